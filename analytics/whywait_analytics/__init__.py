@@ -1,0 +1,1 @@
+"""Views, charts and report pages over stored traces and runs. Private: use `whywait`."""

@@ -1,0 +1,1 @@
+"""Why jobs wait in a shared GPU cluster, and what to change."""

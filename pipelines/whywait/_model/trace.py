@@ -1,0 +1,149 @@
+"""A trace: jobs, cluster and history, in the one form that every reader produces.
+
+Times are whole seconds. A null `from_s` or `until_s` is open-ended. A null resource is unstated:
+a node has plenty of it, a job needs none, and a quota does not limit it.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+
+Text, Whole, Real, Flag = pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()
+
+DEFAULT_TENANT = "default"
+
+# In source order, which breaks ties between jobs. Resources are totals for the job.
+JOBS = pl.Schema(
+    {
+        "job_id": Text,
+        "name": Text,
+        "tenant": Text,  # never null
+        "user": Text,
+        "pool": Text,  # `a|b`; null: any node
+        "qos": Text,
+        "priority": Whole,  # higher goes first
+        "gpus": Real,  # 0, a fraction of one, or whole; with groups, their sum
+        "cpus": Real,
+        "memory_gb": Real,
+        "nodes": Whole,  # a request to split evenly over this many nodes, never an outcome
+        "gpu_type": Text,  # `a|b`; what was demanded, not what it got
+        "gpu_memory_gb": Real,  # needed on each GPU
+        "exclusive": Flag,  # never null
+        "submit_s": Whole,
+        "eligible_s": Whole,  # never null, and never before submit_s
+        "duration_s": Whole,  # sum over attempts; null: it never started
+        "time_limit_s": Whole,
+        "start_s": Whole,  # recorded first start
+        "end_s": Whole,  # when it left the system, started or not; null: still there, or not recorded
+        "state": Text,  # the source's own word
+        "model": Text,
+    }
+)
+
+# Only for jobs whose source describes their workers. Resources are per worker; workers may share a node.
+GROUPS = pl.Schema(
+    {
+        "job_id": Text,
+        "name": Text,
+        "workers": Whole,
+        "gpus": Real,
+        "cpus": Real,
+        "memory_gb": Real,
+        "gpu_type": Text,  # null: the job's
+    }
+)
+
+# History: one row each time a job was admitted or started. A job's attempts do not overlap.
+ATTEMPTS = pl.Schema(
+    {
+        "job_id": Text,
+        "attempt": Whole,  # 0, 1, ...
+        "eligible_s": Whole,  # when it began to wait for this attempt
+        "admitted_s": Whole,  # from when it held quota without nodes; null: no such step
+        "start_s": Whole,  # null: this last attempt never started
+        "end_s": Whole,  # null: still so at the trace's `observed_until_s`
+        "gpus": Real,  # held, where that differs from the request; else null
+        "node_count": Whole,  # how many nodes it got, where the source gives only a count
+        "preempted": Flag,  # never null; it ended by eviction
+    }
+)
+
+# History: where an attempt ran, for sources that say. Every node named here is in `nodes`.
+PLACEMENTS = pl.Schema({"job_id": Text, "attempt": Whole, "node": Text, "gpus": Real})
+
+# One row per node and interval of service, in listed order, which breaks ties between nodes.
+NODES = pl.Schema(
+    {
+        "node": Text,
+        "gpus": Whole,
+        "pool": Text,  # `a|b`; null: only jobs that name no pool
+        "rack": Text,  # a path, `spine/leaf/nvlink`
+        "gpu_type": Text,
+        "gpu_memory_gb": Real,
+        "cpus": Real,
+        "memory_gb": Real,
+        "from_s": Whole,
+        "until_s": Whole,
+    }
+)
+
+# A row applies to jobs that match each of tenant, user and qos that it states, and every row that
+# applies must hold. Rows alike in those three and gpu_type are one limit at different dates.
+QUOTAS = pl.Schema(
+    {
+        "tenant": Text,
+        "user": Text,
+        "qos": Text,
+        "gpu_type": Text,  # limits that type alone
+        "parent": Text,  # the tenant above this one, whose rows cover its whole subtree
+        "gpus": Real,  # the hard quota, or the guarantee where the policy lends
+        "ceiling": Real,  # most it may reach by borrowing; null: no ceiling
+        "lendable": Real,  # most of `gpus` that others may borrow; null: all
+        "weight": Real,  # its share among siblings; null: the policy decides
+        "cpus": Real,
+        "memory_gb": Real,
+        "jobs": Whole,  # most running at once
+        "from_s": Whole,
+        "until_s": Whole,
+    }
+)
+
+EXCLUDED = pl.Schema({"job_id": Text, "reason": Text})
+ASSUMPTIONS = pl.Schema({"subject": Text, "text": Text})
+
+TRACE_TABLES = {
+    "jobs": JOBS,
+    "groups": GROUPS,
+    "attempts": ATTEMPTS,
+    "placements": PLACEMENTS,
+    "nodes": NODES,
+    "quotas": QUOTAS,
+    "excluded": EXCLUDED,
+    "assumptions": ASSUMPTIONS,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A cluster's jobs, nodes, quotas and history, as polars tables."""
+
+    name: str
+    format: str
+    origin: Literal["recorded", "synthetic"]
+    credit: str  # whom to cite; empty for a user's own data
+    calendar: bool  # times are Unix time, not seconds from an arbitrary zero
+    observed_until_s: int  # the last moment that the source knows of; open waits and runs end here
+    jobs: pl.DataFrame = field(repr=False)
+    groups: pl.DataFrame = field(repr=False)
+    attempts: pl.DataFrame = field(repr=False)
+    placements: pl.DataFrame = field(repr=False)
+    nodes: pl.DataFrame = field(repr=False)
+    quotas: pl.DataFrame = field(repr=False)
+    excluded: pl.DataFrame = field(repr=False)
+    assumptions: pl.DataFrame = field(repr=False)
+
+    @property
+    def has_history(self) -> bool:
+        """Whether the source recorded when jobs started, so that a `recorded` schedule exists."""
+        return not self.attempts.is_empty()

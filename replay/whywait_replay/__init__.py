@@ -1,0 +1,1 @@
+"""Policies, scheduler and attribution: arrays in, arrays out. Private: use `whywait`."""
