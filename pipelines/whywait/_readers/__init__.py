@@ -1,0 +1,1 @@
+"""Native files in, a trace out."""
