@@ -1,0 +1,99 @@
+-- Waits summed up. The schema `internal` holds shared steps, and is not a public interface.
+
+CREATE SCHEMA IF NOT EXISTS internal;
+
+-- Headlines count GPU jobs; a trace that has none counts all its jobs.
+CREATE OR REPLACE VIEW internal.counted_outcomes AS
+SELECT outcomes.*, gpus > 0 OR NOT has_gpu_jobs AS counted
+FROM main.outcomes
+JOIN (SELECT trace, max(gpus) > 0 AS has_gpu_jobs FROM stored.jobs GROUP BY trace) USING (trace);
+
+-- Unfinished jobs are few, so looking them up is cheaper than counting each job's finishes.
+CREATE OR REPLACE VIEW internal.compared_outcomes AS
+SELECT o.*, unfinished.job_id IS NULL AS compared
+FROM internal.counted_outcomes AS o
+LEFT JOIN (SELECT DISTINCT trace, job_id FROM stored.outcomes WHERE status <> 'finished') AS unfinished
+    ON unfinished.trace = o.trace AND unfinished.job_id = o.job_id;
+
+CREATE OR REPLACE MACRO internal.summary(dimension) AS TABLE
+SELECT
+    trace, policy, part, fewest_gpus, jobs, compared_jobs,
+    jobs - compared_jobs AS left_out_jobs,
+    unfinished_jobs, cut_short_jobs,
+    mean_wait_s, waits[1] AS p50_wait_s, waits[2] AS p90_wait_s, waits[3] AS p99_wait_s, max_wait_s,
+    mean_completion_s,
+    completions[1] AS p50_completion_s, completions[2] AS p90_completion_s, completions[3] AS p99_completion_s,
+    wait_job_h, wait_gpu_h,
+    fair_share_job_h, capacity_job_h, fragmentation_job_h, ordering_job_h, unexplained_job_h
+FROM (
+    SELECT
+        trace, policy, part,
+        min(gpus) AS fewest_gpus,
+        count(*) AS jobs,
+        count(compared_wait_s) AS compared_jobs,
+        count(CASE WHEN status <> 'finished' THEN 1 END) AS unfinished_jobs,
+        count(CASE WHEN cut_short AND wait_s > 0 THEN 1 END) AS cut_short_jobs,
+        avg(compared_wait_s) AS mean_wait_s,
+        quantile_cont(compared_wait_s, [0.5, 0.9, 0.99]) AS waits,
+        max(compared_wait_s) AS max_wait_s,
+        avg(compared_completion_s) AS mean_completion_s,
+        quantile_cont(compared_completion_s, [0.5, 0.9, 0.99]) AS completions,
+        sum(weight * wait_s) / 3600 AS wait_job_h,
+        sum(gpus * wait_s) / 3600 AS wait_gpu_h,
+        sum(weight * root_fair_share_s) / 3600 AS fair_share_job_h,
+        sum(weight * root_capacity_s) / 3600 AS capacity_job_h,
+        sum(weight * root_fragmentation_s) / 3600 AS fragmentation_job_h,
+        sum(weight * root_ordering_s) / 3600 AS ordering_job_h,
+        sum(weight * root_unexplained_s) / 3600 AS unexplained_job_h
+    FROM (
+        SELECT
+            *,
+            CASE dimension WHEN 'tenant' THEN tenant WHEN 'size' THEN job_size END AS part,
+            (counted OR dimension = 'size')::INTEGER AS weight,
+            CASE WHEN compared THEN wait_s END AS compared_wait_s,
+            CASE WHEN compared THEN end_s - submit_s END AS compared_completion_s
+        FROM internal.compared_outcomes
+    )
+    GROUP BY trace, policy, part
+);
+
+CREATE OR REPLACE VIEW by_policy AS
+SELECT trace, policy, basis, oracle, summary.* EXCLUDE (trace, policy, part, fewest_gpus)
+FROM internal.summary('policy') AS summary
+JOIN stored.runs USING (trace, policy);
+
+CREATE OR REPLACE VIEW by_tenant AS
+SELECT trace, policy, part AS tenant, * EXCLUDE (trace, policy, part, fewest_gpus)
+FROM internal.summary('tenant');
+
+CREATE OR REPLACE VIEW by_size AS
+SELECT trace, policy, part AS job_size, * EXCLUDE (trace, policy, part)
+FROM internal.summary('size');
+
+CREATE OR REPLACE VIEW causes AS
+SELECT
+    trace, policy, cause, job_h, gpu_h, direct_job_h,
+    job_h / nullif(all_job_h, 0) AS share,
+    gpu_h / nullif(all_gpu_h, 0) AS gpu_share,
+    direct_job_h / nullif(all_job_h, 0) AS direct_share
+FROM (
+    SELECT
+        trace, policy,
+        sum(wait_s) / 3600 AS all_job_h,
+        sum(gpus * wait_s) / 3600 AS all_gpu_h,
+        unnest(['fair_share', 'capacity', 'fragmentation', 'ordering', 'unexplained']) AS cause,
+        unnest([
+            sum(root_fair_share_s), sum(root_capacity_s), sum(root_fragmentation_s),
+            sum(root_ordering_s), sum(root_unexplained_s)
+        ]) / 3600 AS job_h,
+        unnest([
+            sum(gpus * root_fair_share_s), sum(gpus * root_capacity_s), sum(gpus * root_fragmentation_s),
+            sum(gpus * root_ordering_s), sum(gpus * root_unexplained_s)
+        ]) / 3600 AS gpu_h,
+        unnest([
+            sum(fair_share_s), sum(capacity_s), sum(fragmentation_s), sum(ordering_s), sum(unexplained_s)
+        ]) / 3600 AS direct_job_h
+    FROM internal.counted_outcomes
+    WHERE counted
+    GROUP BY trace, policy
+);

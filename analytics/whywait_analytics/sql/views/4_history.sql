@@ -1,0 +1,67 @@
+-- The question turned round, the Philly paper's roll-up, and replays beside history.
+
+CREATE OR REPLACE VIEW gpu_hours AS
+SELECT
+    trace, policy,
+    sum(cluster_gpu_s) / 3600 AS cluster_gpu_h,
+    sum(allocated_gpu_s) / 3600 AS allocated_gpu_h,
+    sum(no_demand_gpu_s) / 3600 AS no_demand_gpu_h,
+    sum(quota_gpu_s) / 3600 AS quota_gpu_h,
+    sum(scattered_gpu_s + cpu_memory_gpu_s + too_few_gpu_s) / 3600 AS stranded_gpu_h,
+    sum(CASE WHEN basis = 'replayed' THEN ordering_gpu_s ELSE 0 END) / 3600 AS ordering_gpu_h,
+    sum(CASE WHEN basis = 'replayed' THEN 0 ELSE ordering_gpu_s END) / 3600 AS unexplained_gpu_h,
+    sum(out_of_service_gpu_s) / 3600 AS out_of_service_gpu_h,
+    sum(scattered_gpu_s) / 3600 AS scattered_gpu_h,
+    sum(cpu_memory_gpu_s) / 3600 AS cpu_memory_gpu_h,
+    sum(too_few_gpu_s) / 3600 AS too_few_gpu_h,
+    sum(elsewhere_gpu_s) / 3600 AS elsewhere_gpu_h,
+    sum(over_inventory_gpu_s) / 3600 AS over_inventory_gpu_h
+FROM stored.timeline
+JOIN stored.runs USING (trace, policy)
+GROUP BY trace, policy;
+
+CREATE OR REPLACE VIEW philly_split AS
+SELECT
+    trace, policy,
+    CASE
+        WHEN gpus <= 1 THEN 'up to 1 GPU'
+        WHEN gpus <= 4 THEN '2-4 GPUs'
+        WHEN gpus <= 8 THEN '5-8 GPUs'
+        ELSE 'over 8 GPUs'
+    END AS job_size,
+    min(gpus) AS fewest_gpus,
+    count(CASE WHEN over_quota_s > 0 THEN 1 END) AS over_quota_jobs,
+    count(CASE WHEN wait_s > over_quota_s THEN 1 END) AS within_quota_jobs,
+    sum(over_quota_s) / 3600 AS over_quota_job_h,
+    sum(wait_s - over_quota_s) / 3600 AS within_quota_job_h,
+    sum(root_fair_share_s) / 3600 AS fair_share_job_h,
+    sum(root_fragmentation_s) / 3600 AS fragmentation_job_h
+FROM stored.outcomes
+WHERE gpus > 0
+GROUP BY ALL;
+
+CREATE OR REPLACE VIEW fidelity AS
+SELECT
+    trace, policy, paired_jobs, mean_wait_s, recorded_mean_wait_s,
+    mean_wait_s / nullif(recorded_mean_wait_s, 0) AS mean_ratio,
+    waits[1] AS p50_wait_s, recorded[1] AS recorded_p50_wait_s,
+    waits[2] AS p90_wait_s, recorded[2] AS recorded_p90_wait_s,
+    waits[3] AS p99_wait_s, recorded[3] AS recorded_p99_wait_s,
+    nullif(pearson, 'NaN') AS correlation,
+    identical OR coalesce(abs(mean_ratio - 1) <= 0.25 AND correlation >= 0.7, false) AS is_close
+FROM (
+    SELECT
+        replay.trace, replay.policy,
+        count(*) AS paired_jobs,
+        avg(replay.wait_s) AS mean_wait_s,
+        avg(history.wait_s) AS recorded_mean_wait_s,
+        quantile_cont(replay.wait_s, [0.5, 0.9, 0.99]) AS waits,
+        quantile_cont(history.wait_s, [0.5, 0.9, 0.99]) AS recorded,
+        corr(replay.wait_s, history.wait_s) AS pearson,
+        bool_and(replay.wait_s = history.wait_s) AS identical
+    FROM stored.outcomes AS replay
+    JOIN stored.outcomes AS history ON history.trace = replay.trace AND history.job_id = replay.job_id
+    WHERE history.policy = 'recorded' AND replay.policy <> 'recorded'
+        AND history.status = 'finished' AND replay.status = 'finished'
+    GROUP BY replay.trace, replay.policy
+);
