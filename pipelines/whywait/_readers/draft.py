@@ -11,8 +11,9 @@ class Draft:
     """A trace before finishing: each frame has any subset of the stored model's columns.
 
     Jobs need `job_id`, `submit_s` and `gpus`. History is either `jobs.start_s` with `duration_s`,
-    or `attempts`, from which a missing `start_s`, `duration_s` or `end_s` column is derived.
+    or `attempts`, which then decide the job's start and end, and a missing `duration_s`.
     A job with a start and a duration but a null in its `end_s` column is still running.
+    Jobs without `attempts` may carry their one attempt's `node_count`.
     """
 
     jobs: pl.DataFrame
@@ -48,3 +49,7 @@ class Draft:
             rows if self.excluded is None else pl.concat([self.excluded, rows], how="diagonal_relaxed")
         )
         self.jobs = self.jobs.filter(~hit)
+
+    def count(self, condition: pl.Expr) -> int:
+        """How many jobs meet a condition."""
+        return int(self.jobs.select(condition.sum()).item())

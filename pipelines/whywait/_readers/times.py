@@ -43,9 +43,9 @@ class Clock:
         self._options = options
         self._date_order = options.date_order
 
-    def seconds(self, values: pl.Series, fail: Fail) -> pl.Series:
+    def seconds(self, values: pl.Series, fail: Fail, point_is_usual: bool = True) -> pl.Series:
         """Seconds for text, numbers or datetimes; blanks become null."""
-        first, second = self.both(values, fail)
+        first, second = self.both(values, fail, point_is_usual)
         if self._options.repeated_hour is None:
             problem = (
                 f"occurs twice in {self.zone}, as daylight saving ends. "
@@ -54,7 +54,7 @@ class Clock:
             refuse(values, first != second, fail, problem)
         return first
 
-    def both(self, values: pl.Series, fail: Fail) -> tuple[pl.Series, pl.Series]:
+    def both(self, values: pl.Series, fail: Fail, point_is_usual: bool = True) -> tuple[pl.Series, pl.Series]:
         """The earliest and the latest reading of each value. They differ only in a repeated hour."""
         values = blank_to_null(values)
         if values.null_count() == len(values):
@@ -66,12 +66,12 @@ class Clock:
         if values.dtype in (pl.Datetime, pl.Date):
             return self._place(values, values.cast(pl.Datetime("ms")), None, fail)
         if values.dtype != pl.String or re.match(_NUMBER, values[int(values.is_not_null().arg_max() or 0)]):
-            counted = self._counted(values, fail)
+            counted = self._counted(values, fail, point_is_usual)
             return counted, counted
         return self._place(values, *self._wall_times(values, fail), fail)
 
-    def _counted(self, values: pl.Series, fail: Fail) -> pl.Series:
-        numbers = parse_numbers(values, self._options, fail)
+    def _counted(self, values: pl.Series, fail: Fail, point_is_usual: bool) -> pl.Series:
+        numbers = parse_numbers(values, self._options, fail, point_is_usual)
         refuse(
             values,
             numbers.abs() >= LATEST_S,
@@ -166,7 +166,9 @@ def _read_day(text: str, month_first: bool) -> date | None:
     return None
 
 
-def parse_durations(values: pl.Series, options: ReadOptions, fail: Fail) -> pl.Series:
+def parse_durations(
+    values: pl.Series, options: ReadOptions, fail: Fail, point_is_usual: bool = True
+) -> pl.Series:
     """Whole seconds for numbers, `HH:MM:SS` or `D-HH:MM:SS`; blanks become null."""
     values = blank_to_null(values)
     if values.dtype == pl.Duration:
@@ -176,9 +178,11 @@ def parse_durations(values: pl.Series, options: ReadOptions, fail: Fail) -> pl.S
         spans = parts["d"].fill_null(0) * 86400 + parts["h"] * 3600 + parts["m"] * 60 + parts["s"]
         problem = "is not a duration. Write seconds, or hours, minutes and seconds like 01:30:00."
         refuse(values, spans.is_null() & values.str.contains(":", literal=True), fail, problem)
-        numbers = parse_numbers(values.set(spans.is_not_null(), None), options, fail).fill_null(spans)
+        numbers = parse_numbers(
+            values.set(spans.is_not_null(), None), options, fail, point_is_usual
+        ).fill_null(spans)
     else:
-        numbers = parse_numbers(values, options, fail)
+        numbers = parse_numbers(values, options, fail, point_is_usual)
     refuse(
         values, numbers.abs() >= LATEST_S, fail, "is too large for seconds. Convert the column to seconds."
     )

@@ -1,0 +1,153 @@
+"""Attempts and placements that agree with their jobs: eligible <= admitted <= start <= end, never overlapping."""
+
+import polars as pl
+
+from whywait._model.tables import conform
+from whywait._model.trace import ATTEMPTS, PLACEMENTS
+from whywait._readers.draft import Draft
+
+START, END, ELIGIBLE, DURATION = (pl.col(name) for name in ("start_s", "end_s", "eligible_s", "duration_s"))
+KEY = ["job_id", "attempt"]
+
+
+def finish_history(draft: Draft, ends_are_stated: bool) -> tuple[pl.DataFrame, pl.DataFrame, int]:
+    """Complete the draft's jobs, and give attempts, placements and the last moment observed."""
+    stated = conform(draft.attempts, ATTEMPTS)
+    placements = conform(draft.placements, PLACEMENTS).with_columns(pl.col("attempt").fill_null(0))
+    if not ends_are_stated:
+        draft.jobs = draft.jobs.with_columns(end_s=START + DURATION)
+    observed = _last_moment(draft, stated)
+    if not stated.is_empty():
+        stated, placements = _order_attempts(draft, stated, placements)
+        _summarise_attempts(draft, stated, observed)
+    _complete_jobs(draft, observed)
+    attempts = _all_attempts(draft, stated, observed)
+    return attempts, _complete_placements(placements, attempts, draft.jobs), observed
+
+
+def _last_moment(draft: Draft, attempts: pl.DataFrame) -> int:
+    ran = DURATION.is_not_null() & START.is_null()
+    moments = [pl.col("submit_s"), START, END, START + DURATION, pl.when(ran).then(ELIGIBLE)]
+    latest = [
+        draft.jobs.select(pl.max_horizontal(moment.max() for moment in moments)).item(),
+        attempts.select(pl.max_horizontal(pl.col("admitted_s", "start_s", "end_s").max())).item(),
+        draft.observed_until_s,
+    ]
+    return max(moment for moment in latest if moment is not None)
+
+
+def _order_attempts(
+    draft: Draft, attempts: pl.DataFrame, placements: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    jobs = draft.jobs.select("job_id", "submit_s", job_eligible_s=ELIGIBLE).with_row_index("row")
+    attempts = attempts.with_columns(pl.col("attempt").fill_null(pl.int_range(pl.len()).over("job_id")))
+    attempts = attempts.join(jobs, on="job_id").sort("row", "start_s", "attempt", nulls_last=True)
+    followed = (pl.col("row") == pl.col("row").shift(-1)).fill_null(False)
+    # The wait of an attempt that never started runs on into the next one.
+    attempts = attempts.filter(START.is_not_null() | ~followed)
+
+    next_start = pl.when(followed).then(pl.coalesce(START, pl.max_horizontal(ELIGIBLE, END)).shift(-1))
+    overlaps = followed & (END.is_null() | (START.shift(-1) < END))
+    impossible = overlaps | (END < START) | (pl.col("submit_s") > START)
+    draft.assume_for(
+        attempts.select(impossible.sum()).item(),
+        "attempts",
+        "Attempts shortened to lie between submission, their own start and the next attempt",
+    )
+    attempts = attempts.with_columns(start_s=START.clip(pl.col("submit_s")))
+    cut = pl.when(overlaps).then(pl.coalesce(next_start, START)).otherwise(END)
+    attempts = attempts.with_columns(end_s=cut.clip(pl.coalesce(START, "submit_s")))
+
+    follows = (pl.col("row") == pl.col("row").shift(1)).fill_null(False)
+    earliest = pl.when(follows).then(END.shift(1)).otherwise("submit_s")
+    usual = pl.when(follows).then(END.shift(1)).otherwise("job_eligible_s")
+    attempts = attempts.with_columns(
+        eligible_s=pl.min_horizontal(ELIGIBLE.fill_null(usual), "admitted_s", START, END).clip(earliest),
+        end_s=END.clip(earliest),
+        number=pl.int_range(pl.len()).over("row"),
+    )
+    renumbered = placements.join(attempts.select(*KEY, "number"), on=KEY, maintain_order="left")
+    return (
+        conform(attempts.with_columns(attempt="number"), ATTEMPTS),
+        conform(renumbered.with_columns(attempt="number"), PLACEMENTS),
+    )
+
+
+def _summarise_attempts(draft: Draft, attempts: pl.DataFrame, observed: int) -> None:
+    summary = attempts.group_by("job_id").agg(
+        first_eligible=ELIGIBLE.first(),
+        first_start=START.first(),
+        last_end=END.last(),
+        total=(END.fill_null(observed) - START).sum(),
+    )
+    jobs = draft.jobs.join(summary, on="job_id", how="left", maintain_order="left")
+    has_attempts = pl.col("first_eligible").is_not_null()
+    total = pl.when(pl.col("first_start").is_not_null()).then(pl.coalesce(DURATION, "total"))
+    draft.jobs = jobs.with_columns(
+        eligible_s=pl.coalesce("first_eligible", ELIGIBLE),
+        start_s=pl.when(has_attempts).then("first_start").otherwise(START),
+        end_s=pl.when(has_attempts).then("last_end").otherwise(END),
+        duration_s=pl.when(has_attempts).then(total).otherwise(DURATION),
+    ).select(draft.jobs.columns)
+
+
+def _complete_jobs(draft: Draft, observed: int) -> None:
+    draft.assume_for(
+        draft.count(START < ELIGIBLE),
+        "eligibility",
+        "Jobs that started before they were eligible, counted from their start",
+    )
+    end = END.clip(pl.col("submit_s"))
+    draft.jobs = draft.jobs.with_columns(
+        eligible_s=pl.min_horizontal(ELIGIBLE, START, end, observed),
+        end_s=end,
+        duration_s=DURATION.fill_null(END.fill_null(observed) - START),
+    )
+    notes = {
+        "Jobs that had not ended when the trace did, replayed for their run time so far": START.is_not_null()
+        & END.is_null(),
+        "Jobs that never started, which have no run time and use nothing in replays": DURATION.is_null(),
+    }
+    if draft.count(START.is_not_null()):
+        notes["Jobs that ran but have no recorded start, so that history lacks them"] = (
+            START.is_null() & DURATION.is_not_null()
+        )
+    for text, condition in notes.items():
+        draft.assume_for(draft.count(condition), "run times", text)
+
+
+def _all_attempts(draft: Draft, stated: pl.DataFrame, observed: int) -> pl.DataFrame:
+    """Add one attempt for each job that has none stated, if the source has any history."""
+    if stated.is_empty() and not draft.count(START.is_not_null()):
+        return stated
+    rest = draft.jobs.select("job_id", ELIGIBLE, START, END, DURATION, "node_count")
+    rest = rest.filter(START.is_not_null() | DURATION.is_null())
+    attempts = conform(rest.with_columns(attempt=0), ATTEMPTS)
+    if not stated.is_empty():
+        attempts = pl.concat([stated, attempts.join(stated, on="job_id", how="anti")])
+        rows = draft.jobs.select("job_id").with_row_index("row")
+        attempts = attempts.join(rows, on="job_id").sort("row", "attempt").drop("row")
+    return attempts.with_columns(
+        ELIGIBLE.clip(upper_bound=observed),
+        pl.col("admitted_s").clip(ELIGIBLE, pl.coalesce(START, END, observed)),
+        pl.col("preempted").fill_null(False),
+    )
+
+
+def _complete_placements(
+    placements: pl.DataFrame, attempts: pl.DataFrame, jobs: pl.DataFrame
+) -> pl.DataFrame:
+    if placements.is_empty():
+        return placements
+    started = attempts.filter(START.is_not_null()).select(*KEY, held="gpus")
+    started = started.join(jobs.select("job_id", asked="gpus"), on="job_id")
+    placed = placements.drop_nulls("node").join(started, on=KEY, maintain_order="left")
+    if placed["gpus"].has_nulls():
+        total, width, rank = (
+            pl.coalesce("held", "asked"),
+            pl.len().over(KEY),
+            pl.int_range(pl.len()).over(KEY),
+        )
+        share = pl.when(total % 1 == 0).then(total // width + (rank < total % width)).otherwise(total / width)
+        placed = placed.with_columns(pl.col("gpus").fill_null(share))
+    return conform(placed, PLACEMENTS)

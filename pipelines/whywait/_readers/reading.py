@@ -1,0 +1,42 @@
+"""Choosing a source's reader, and applying the options that hold for every format."""
+
+from importlib import import_module
+
+from whywait._errors import WhywaitError
+from whywait._model.trace import Trace
+from whywait._readers import FORMATS
+from whywait._readers.draft import Draft
+from whywait._readers.finishing import finish
+from whywait._readers.options import ReadOptions
+from whywait._readers.pseudonyms import with_pseudonyms
+from whywait._readers.source import Source
+from whywait._readers.table import replace_cluster
+
+NAMES_TO_LIST = 8
+
+
+def read_source(source: Source, name: str, options: ReadOptions) -> Trace:
+    format_name = options.format or _recognise(source, options)
+    if format_name not in FORMATS:
+        raise WhywaitError(f"--format {format_name} is unknown. Choose one of: {', '.join(FORMATS)}.")
+    draft: Draft = import_module(FORMATS[format_name]).read(source, options)
+    if unread := [file.name for file in source if not file.used]:
+        more = f" and {len(unread) - NAMES_TO_LIST} more" if len(unread) > NAMES_TO_LIST else ""
+        draft.assume("files", f"These files were not read: {', '.join(unread[:NAMES_TO_LIST])}{more}.")
+    replace_cluster(draft, options)
+    trace = finish(draft, name, format_name, str(source.path))
+    return with_pseudonyms(trace) if options.pseudonyms else trace
+
+
+def _recognise(source: Source, options: ReadOptions) -> str:
+    if any("." not in ours for ours in options.columns):
+        return "table"
+    for name, module in FORMATS.items():
+        if import_module(module).recognises(source):
+            return name
+    for file in source:
+        file.check()
+    raise WhywaitError(
+        f"{source.path} is in no format that whywait knows ({', '.join(FORMATS)}). For your own data, give a CSV "
+        "or Parquet file with the columns job_id, submit_time, duration and gpus, or a folder that has it as jobs.csv."
+    )

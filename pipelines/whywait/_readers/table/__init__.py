@@ -1,0 +1,144 @@
+"""The table format, for anyone's own data: jobs, and optionally nodes, quotas and allocations."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from whywait._errors import WhywaitError
+from whywait._model.trace import Trace
+from whywait._readers.draft import Draft
+from whywait._readers.finishing import finish
+from whywait._readers.options import ReadOptions
+from whywait._readers.sheet import Sheet, column_key, find_layout, is_parquet
+from whywait._readers.source import Source, SourceFile
+from whywait._readers.table.allocations import read_allocations
+from whywait._readers.table.cluster import read_nodes, read_quotas
+from whywait._readers.table.columns import COLUMNS, apply_map, check_map
+from whywait._readers.table.jobs import read_jobs
+from whywait._readers.times import Clock
+
+TABLE_ENDINGS = (".csv", ".tsv", ".psv", ".parquet", ".pq")
+
+
+def recognises(source: Source) -> bool:
+    file = _files_by_role(source).get("jobs")
+    if file is None or file.head.lstrip().startswith(("{", "[")):
+        return False
+    return is_parquet(file) or ("\0" not in file.head and len(find_layout(file, COLUMNS["jobs"]).names) > 1)
+
+
+def read(source: Source, options: ReadOptions) -> Draft:
+    files = _files_by_role(source)
+    if "jobs" not in files:
+        raise WhywaitError(f"{source.path} has no table of jobs. Name it jobs.csv or jobs.parquet.")
+    replaced = {"nodes": options.nodes, "quotas": options.quotas}
+    return _draft(
+        {role: _open(file, role, options) for role, file in files.items() if not replaced.get(role)}, options
+    )
+
+
+def trace_from_frames(
+    jobs: pl.DataFrame,
+    nodes: pl.DataFrame | None = None,
+    quotas: pl.DataFrame | None = None,
+    allocations: pl.DataFrame | None = None,
+    name: str = "trace",
+) -> Trace:
+    """Build a trace from frames that have the table format's columns."""
+    options = ReadOptions()
+    frames = {"jobs": jobs, "nodes": nodes, "quotas": quotas, "allocations": allocations}
+    sheets = {
+        role: Sheet.from_frame(frame, role, options) for role, frame in frames.items() if frame is not None
+    }
+    return finish(_draft(sheets, options), name, "table", name)
+
+
+def replace_cluster(draft: Draft, options: ReadOptions) -> None:
+    """Apply --nodes and --quotas, which work with every format."""
+    check_map(options.columns)
+    clock = Clock(options)
+    clock.calendar = draft.calendar
+    if options.nodes:
+        _forget(draft, "nodes")
+        draft.nodes = _read_replacement(options.nodes, "nodes", draft, clock, options)
+        placed = draft.placements
+        if (
+            placed is not None
+            and len(placed)
+            and not placed["node"].is_in(draft.nodes["node"].implode()).any()
+        ):
+            draft.placements = None
+            draft.assume(
+                "placements", "History names none of the given nodes, so its placements are left out."
+            )
+    if options.quotas:
+        _forget(draft, "quotas")
+        draft.quotas = _read_replacement(options.quotas, "quotas", draft, clock, options)
+
+
+def _forget(draft: Draft, subject: str) -> None:
+    draft.assumptions = [note for note in draft.assumptions if note[0] != subject]
+
+
+def _read_replacement(
+    path: Path, role: str, draft: Draft, clock: Clock, options: ReadOptions
+) -> pl.DataFrame:
+    with Source(path) as source:
+        if len(source.files) > 1:
+            raise WhywaitError(f"{path} holds several files. Give --{role} one CSV or Parquet file.")
+        sheet = _open(source.files[0], role, options)
+        _note_unread(draft, role, sheet)
+        draft.assume(role, f"The {role} are those of {path.name}, not the source's own.")
+        return read_nodes(sheet, clock) if role == "nodes" else read_quotas(sheet, clock)
+
+
+def _files_by_role(source: Source) -> dict[str, SourceFile]:
+    if len(source.files) == 1:
+        return {"jobs": source.files[0]}
+    top = [file for file in source if file.folder == source.files[0].folder]
+    roles = {}
+    for role in COLUMNS:
+        named = [file for file in top if column_key(Path(file.name).stem) in (role, role.removesuffix("s"))]
+        if len(named) > 1:
+            raise WhywaitError(
+                f"{named[0].label} and {named[1].name} both look like the {role}. Move one away."
+            )
+        roles |= {role: file for file in named}
+    others = [
+        file for file in top if file not in roles.values() and file.name.lower().endswith(TABLE_ENDINGS)
+    ]
+    if "jobs" not in roles and len(others) == 1:
+        roles["jobs"] = others[0]
+    return roles
+
+
+def _open(file: SourceFile, role: str, options: ReadOptions) -> Sheet:
+    check_map(options.columns)
+    sheet = Sheet.read(file, [*COLUMNS[role], *options.columns.values()], options)
+    apply_map(sheet, role, options.columns)
+    return sheet
+
+
+def _draft(sheets: Mapping[str, Sheet], options: ReadOptions) -> Draft:
+    clock = Clock(options)
+    timed = "allocations" in sheets and "start_time" in sheets["allocations"]
+    draft = read_jobs(sheets["jobs"], clock, needs_run_time=not timed)
+    if "nodes" in sheets:
+        draft.nodes = read_nodes(sheets["nodes"], clock)
+    if "quotas" in sheets:
+        draft.quotas = read_quotas(sheets["quotas"], clock)
+    if "allocations" in sheets:
+        read_allocations(sheets["allocations"], clock, draft)
+    for role, sheet in sheets.items():
+        _note_unread(draft, role, sheet)
+    if clock.used_zone and not options.timezone:
+        draft.assume("times", "Times without an offset are read as UTC. Name another zone with --timezone.")
+    return draft
+
+
+def _note_unread(draft: Draft, role: str, sheet: Sheet) -> None:
+    if unread := sheet.unread(COLUMNS[role]):
+        draft.assume(
+            "columns", f"These columns of the {role} were not read: {', '.join(unread)}. --map names them."
+        )
