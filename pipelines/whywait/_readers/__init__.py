@@ -17,6 +17,7 @@ __all__ = ["FORMATS", "PUBLIC_TRACES", "ReadOptions", "read_public", "read_trace
 # Each module has `recognises(source) -> bool` and `read(source, options) -> Draft`.
 # They are asked in this order, so `table`, which takes any table, comes last.
 FORMATS = {
+    "kubernetes": "whywait._readers.kubernetes",
     "table": "whywait._readers.table",
 }
 

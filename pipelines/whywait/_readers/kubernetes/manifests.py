@@ -1,0 +1,134 @@
+"""From the JSON or YAML that kubectl writes to typed objects. No message quotes a file's values."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from whywait._errors import WhywaitError
+from whywait._readers.kubernetes.objects import KINDS, Object
+
+MAX_DEPTH = 200  # the JSON parser's own limit; real objects nest about 20 deep
+MAX_ALIASED_VALUES = 1_000_000  # kubectl writes no aliases, and manifests repeat a few hundred values
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+# One JSON value cannot hold this, so it marks where a second dump was appended.
+_NEXT_JSON = re.compile(r"\}\s*\n(?=\{)")
+_EXPORT_AGAIN = "Export it again with `kubectl get ... -o json`."
+
+
+@dataclass(frozen=True)
+class Document:
+    objects: list[Object]
+    is_list: bool  # a listing, which also says what no longer exists
+
+
+@dataclass
+class Parser:
+    """Parses files, sharing each version of an object among the files that repeat it."""
+
+    skipped: Counter[str] = field(default_factory=Counter)  # by kind
+    _known: dict[tuple[str, str], Object] = field(default_factory=dict)
+
+    def parse(self, text: str, file: str) -> Iterator[Document]:
+        load = _load_json if text.lstrip().startswith(("{", "[")) else _load_yaml
+        for document in load(text, file):
+            if document is None:
+                continue
+            listing = {"items": document} if isinstance(document, list) else document
+            is_list = isinstance(listing, dict) and "items" in listing
+            items = (listing["items"] or []) if is_list else [document]
+            if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+                raise WhywaitError(f"{file}: expected Kubernetes objects or a List of them. {_EXPORT_AGAIN}")
+            # The API server's own lists name the kind once, as in PodList, and not on each item.
+            kind = str(listing.get("kind", "")).removesuffix("List")
+            shared = {"kind": kind, "apiVersion": listing.get("apiVersion", "")}
+            found = (self._object(shared | item, f"{file}, item {n}") for n, item in enumerate(items, 1))
+            yield Document([each for each in found if each], is_list)
+
+    def _object(self, item: dict[str, Any], place: str) -> Object | None:
+        kind, api, metadata = item["kind"], item["apiVersion"], item.get("metadata")
+        if not (kind and api and isinstance(kind, str) and isinstance(api, str)):
+            raise WhywaitError(f"{place}: `kind` or `apiVersion` is missing. {_EXPORT_AGAIN}")
+        model = KINDS.get((api.rpartition("/")[0], kind))
+        if model is None:
+            self.skipped[kind] += 1
+            return None
+        metadata = metadata if isinstance(metadata, dict) else {}
+        identity = str(metadata.get("uid", "")), str(metadata.get("resourceVersion", ""))
+        if all(identity) and identity in self._known:
+            return self._known[identity]
+        try:
+            self._known[identity] = model.model_validate(item)
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            path = ".".join(map(str, first["loc"]))
+            problem = first["msg"].removeprefix("Value error, ")
+            name = f" {metadata['name']}" if isinstance(metadata.get("name"), str) else ""
+            raise WhywaitError(
+                f"{place} ({kind}{name}), {path}: {problem}. Correct the field, or export the file again."
+            ) from None
+        return self._known[identity]
+
+
+def _load_json(text: str, file: str) -> Iterator[Any]:
+    cuts = [0, *(match.end() for match in _NEXT_JSON.finditer(text)), len(text)]
+    for start, end in pairwise(cuts):
+        try:
+            yield from_json(text[start:end])
+        except ValueError as error:
+            problem = str(error).replace("recursion limit exceeded", f"nested over {MAX_DEPTH} deep")
+            first_line = text.count("\n", 0, start) + 1
+            where = f" of the dump that begins at line {first_line}" if start else ""
+            raise WhywaitError(
+                f"{file}: cannot be read as JSON: {problem}{where}. "
+                "If the export was cut short, remove the file or export it again."
+            ) from None
+
+
+def _load_yaml(text: str, file: str) -> list[Any]:
+    try:
+        _check_yaml(text, file)
+        return list(yaml.load_all(text, _LOADER))
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
+        # The last three come from values such as 2026-13-45. PyYAML's own words may quote the file.
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise WhywaitError(f"{file}{where}: not valid YAML. Correct it, or export it again.") from None
+
+
+def _check_yaml(text: str, file: str) -> None:
+    """Refuse what would exhaust the loader, or make it lose a dump, before it builds anything."""
+    sizes: dict[str | None, int] = {}  # values under each anchor, with aliases expanded
+    enclosing: list[tuple[str | None, int]] = []
+    values = aliased = listings = 0
+    for event in yaml.parse(text, _LOADER):
+        problem = None
+        if isinstance(event, yaml.DocumentStartEvent):
+            listings = 0
+        elif isinstance(event, yaml.CollectionStartEvent):
+            enclosing.append((event.anchor, values))
+            values += 1
+            if len(enclosing) > MAX_DEPTH:
+                problem = f"nested over {MAX_DEPTH} deep. {_EXPORT_AGAIN}"
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = enclosing.pop()
+            sizes[anchor] = values - before
+        elif isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 1)
+            aliased += sizes.get(event.anchor, 1)
+            if aliased > MAX_ALIASED_VALUES:
+                problem = f"aliases expand to over {MAX_ALIASED_VALUES:,} values. {_EXPORT_AGAIN}"
+        elif isinstance(event, yaml.ScalarEvent):
+            values += 1
+            listings += len(enclosing) == 1 and event.value == "apiVersion"
+            if listings > 1:
+                problem = "a second dump begins here. Put a line of `---` before it."
+        if problem and event.start_mark:
+            raise WhywaitError(f"{file}, line {event.start_mark.line + 1}: {problem}")
