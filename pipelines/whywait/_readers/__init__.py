@@ -15,8 +15,14 @@ if TYPE_CHECKING:
 __all__ = ["FORMATS", "PUBLIC_TRACES", "ReadOptions", "read_public", "read_trace", "trace_name"]
 
 # Each module has `recognises(source) -> bool` and `read(source, options) -> Draft`.
-# They are asked in this order, so `table`, which takes any table, comes last.
+# `table` takes any table that no other format claims, so it comes last.
 FORMATS = {
+    "philly": "whywait._readers.public.philly",
+    "helios": "whywait._readers.public.helios",
+    "pai": "whywait._readers.public.pai",
+    "acme": "whywait._readers.public.acme",
+    "openb": "whywait._readers.public.openb",
+    "swf": "whywait._readers.swf",
     "kubernetes": "whywait._readers.kubernetes",
     "table": "whywait._readers.table",
 }

@@ -10,7 +10,7 @@ from whywait._readers.finishing import finish
 from whywait._readers.options import ReadOptions
 from whywait._readers.pseudonyms import with_pseudonyms
 from whywait._readers.source import Source
-from whywait._readers.table import replace_cluster
+from whywait._readers.table import has_our_columns, replace_cluster
 
 NAMES_TO_LIST = 8
 
@@ -29,14 +29,21 @@ def read_source(source: Source, name: str, options: ReadOptions) -> Trace:
 
 
 def _recognise(source: Source, options: ReadOptions) -> str:
-    if any("." not in ours for ours in options.columns):
+    if any("." not in ours for ours in options.columns) or has_our_columns(source):
         return "table"
-    for name, module in FORMATS.items():
-        if import_module(module).recognises(source):
-            return name
+    found = [name for name, module in FORMATS.items() if import_module(module).recognises(source)]
+    if len(native := [name for name in found if name != "table"]) > 1:
+        raise WhywaitError(
+            f"{source.path} holds traces in several formats ({', '.join(native)}). "
+            "Give the path of one, or choose with --format."
+        )
+    if found:
+        return found[0]
     for file in source:
         file.check()
     raise WhywaitError(
-        f"{source.path} is in no format that whywait knows ({', '.join(FORMATS)}). For your own data, give a CSV "
-        "or Parquet file with the columns job_id, submit_time, duration and gpus, or a folder that has it as jobs.csv."
+        f"{source.path} is in no format that whywait knows ({', '.join(FORMATS)}). For your own data, "
+        "give a CSV "
+        "or Parquet file with the columns job_id, submit_time, duration and gpus, "
+        "or a folder that has it as jobs.csv."
     )

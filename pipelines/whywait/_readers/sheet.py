@@ -33,16 +33,22 @@ class Layout:
     skip: int  # lines before the data
 
 
-def find_layout(file: SourceFile, known: Collection[str]) -> Layout:
-    """Find the header: the line and separator that give the most known names, or else the most fields."""
-    keys = {column_key(name) for name in known}
+def layouts(file: SourceFile) -> list[Layout]:
+    """Each of the first lines, split by each separator."""
     lines = re.split(r"\r\n|\r|\n", file.head.replace("\0", ""), maxsplit=LINES_TO_SEARCH)[:LINES_TO_SEARCH]
-    candidates = [
+    return [
         Layout(separator, [name.strip() for name in _split(line, separator)], number)
         for number, line in enumerate(lines, start=1)
         for separator in SEPARATORS
     ]
-    return max(candidates, key=lambda c: (len(keys & set(map(column_key, c.names))), sum(map(bool, c.names))))
+
+
+def find_layout(file: SourceFile, known: Collection[str]) -> Layout:
+    """Find the header: the line and separator that give the most known names, or else the most fields."""
+    keys = {column_key(name) for name in known}
+    return max(
+        layouts(file), key=lambda c: (len(keys & set(map(column_key, c.names))), sum(map(bool, c.names)))
+    )
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -86,10 +92,11 @@ class Sheet:
             raise WhywaitError(f"{file.label} is cut off or damaged. Write or copy it again.") from None
 
     @classmethod
-    def read_text(cls, file: SourceFile, layout: Layout, options: ReadOptions) -> "Sheet":
-        sheet = cls(
-            file.label, list(zip(layout.names, _read_rows(file, layout).columns, strict=False)), options
-        )
+    def read_text(
+        cls, file: SourceFile, layout: Layout, options: ReadOptions, unused: Collection[str] = ()
+    ) -> "Sheet":
+        table = _without_fillers(_read_rows(file, layout, unused))
+        sheet = cls(file.label, list(zip(table.column_names, table.columns, strict=True)), options)
         sheet._origin = (file, layout)
         return sheet
 
@@ -186,13 +193,14 @@ class Sheet:
         return f"line {next(islice(_records(*self._origin), row, None))[0]}"
 
 
-def _read_rows(file: SourceFile, layout: Layout) -> pa.Table:
-    """All fields as text, without empty rows and repeats of the header."""
+def _read_rows(file: SourceFile, layout: Layout, unused: Collection[str]) -> pa.Table:
+    """All fields as text."""
     first = next(_records(file, layout), None)
-    # Some programs end only the header, or only the rows, with a separator.
-    names = [str(index) for index in range(len(first[1] if first else layout.names))]
     if first is None:
-        return pa.table({name: pa.array([], pa.string()) for name in names})
+        return pa.table([pa.array([], pa.string()) for _ in layout.names], list(layout.names))
+    # Some programs end only the header, or only the rows, with a separator.
+    names = [str(index) for index in range(len(first[1]))]
+    kept = {index: name for index, name in zip(names, layout.names, strict=False) if name not in unused}
     try:
         table = pyarrow.csv.read_csv(
             pa.input_stream(file.path(), compression=None),
@@ -202,7 +210,9 @@ def _read_rows(file: SourceFile, layout: Layout) -> pa.Table:
                 newlines_in_values=True,
                 invalid_row_handler=lambda row: "error" if row.text.strip(SEPARATORS + ' "\x1a') else "skip",
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), include_columns=list(kept)
+            ),
         )
     except pa.ArrowInvalid as error:
         _check_records(file, layout, len(names))
@@ -211,12 +221,13 @@ def _read_rows(file: SourceFile, layout: Layout) -> pa.Table:
         ) from None
     if len(names) != len(layout.names) or _has_quotes(file):
         _check_records(file, layout, len(names))
-    return _without_fillers(table, layout)
+    return table.rename_columns(list(kept.values()))
 
 
-def _without_fillers(table: pa.Table, layout: Layout) -> pa.Table:
+def _without_fillers(table: pa.Table) -> pa.Table:
+    """Drop empty rows, and repeats of the header from files that were joined."""
     blank = header = pl.repeat(True, table.num_rows, eager=True)
-    for name, column in zip(layout.names, table.columns, strict=False):
+    for name, column in zip(table.column_names, table.columns, strict=True):
         values = pl.Series(column).str.strip_chars(" \t\ufeff")
         blank, header = blank & (values == ""), header & (values == name)
         if not (blank | header).any():
@@ -254,7 +265,8 @@ def _check_records(file: SourceFile, layout: Layout, width: int) -> None:
     for line, fields in _records(file, layout):
         if len(fields) != width or len(fields) < named or any(map(str.strip, fields[len(layout.names) :])):
             raise WhywaitError(
-                f"{file.label}, line {line}: {len(fields)} fields where {max(named, min(width, len(layout.names)))} "
+                f"{file.label}, line {line}: "
+                f"{len(fields)} fields where {max(named, min(width, len(layout.names)))} "
                 f"are expected. Quote values that contain {layout.separator!r}, complete or remove the line, "
                 "or copy the file again if it was cut off."
             )

@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -106,6 +106,18 @@ class Source:
     def __iter__(self) -> Iterator[SourceFile]:
         return iter(self.files)
 
+    def find(
+        self, name: str, matches: Callable[[SourceFile], bool], beside: SourceFile | None = None
+    ) -> SourceFile | None:
+        """The file of that name, even if it is unusable, or else the first whose content matches."""
+        files = [file for file in self.files if beside is None or file.folder == beside.folder]
+        return next((file for file in files if file.name == name), None) or next(filter(matches, files), None)
+
+    def require(self, name: str, matches: Callable[[SourceFile], bool]) -> SourceFile:
+        if file := self.find(name, matches):
+            return file
+        raise WhywaitError(f"{self.path} has no {name}. Give a folder or an archive that holds it.")
+
     def _expand(self, path: Path) -> list[SourceFile]:
         label = path.as_posix()
         with _reading(label):
@@ -149,6 +161,22 @@ class Source:
         if self._only:
             return any(f"/{member}".endswith(f"/{ending}") for ending in self._only)
         return not any(_is_litter(part) for part in PurePosixPath(member).parts)
+
+
+def choose_cluster(clusters: Sequence[tuple[str, SourceFile]], wanted: str | None) -> SourceFile:
+    """One file, where a source has one for each of several clusters."""
+    chosen = [
+        file for name, file in clusters if len(clusters) == 1 or name.lower() == (wanted or name).lower()
+    ]
+    if len(chosen) == 1:
+        return chosen[0]
+    names = sorted({name for name, _ in clusters})
+    remedy = (
+        f"Choose with --cluster: {', '.join(names)}."
+        if len(names) == len(clusters)
+        else "Give a path that holds one."
+    )
+    raise WhywaitError(f"{clusters[0][1].label} is one of {len(clusters)} job logs in this source. {remedy}")
 
 
 def _walk(path: Path) -> list[Path]:
@@ -204,5 +232,6 @@ def _reading(label: str) -> Iterator[None]:
         ) from None
     except OSError as error:
         raise WhywaitError(
-            f"{label} cannot be read ({error.strerror or error}). Check its permissions, and the free space in TMPDIR."
+            f"{label} cannot be read ({error.strerror or error}). Check its permissions, "
+            "and the free space in TMPDIR."
         ) from None

@@ -17,8 +17,9 @@ EARLIEST_UNIX_S, LATEST_S = 631_152_000, 10**11
 
 _NUMBER = r"^[+-]?(\d{1,3}([ ,.'\u00a0\u202f]\d{3})+|\d*)([.,]\d*)?([eE][+-]?\d+)?$"
 _STAMP = (
-    r"(?i)^(?<day>.+?)(?:(?:T|_|,?\s+(?:at\s+)?)(?<h>\d{1,2}):(?<m>[0-5]\d)(?::(?<s>[0-5]\d)(?:[.,]\d+)?)?"
-    r"\s*(?:(?<half>[AP])\.?M\.?)?\s*(?<zone>(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zh>\d\d?):?(?<zm>\d\d)?)?)(?: UTC)?)?$"
+    r"(?i)^(?<day>.+?)(?:(?:T|_|,?\s+(?:at\s+)?)(?<h>\d{1,2}):(?<m>[0-5]\d)"
+    r"(?::(?<s>[0-5]\d)(?:[.,]\d+)?)?\s*(?:(?<half>[AP])\.?M\.?)?"
+    r"\s*(?<zone>(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zh>\d\d?):?(?<zm>\d\d)?)?)(?: UTC)?)?$"
 )
 _SPAN = r"^(?:(?<d>\d+)(?:-| days?,? ))?(?<h>\d+):(?<m>[0-5]\d):(?<s>[0-5]\d(?:\.\d+)?)$"
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)")
@@ -133,7 +134,10 @@ class Clock:
             elif any(int(m[3]) > 12 for m in matches):
                 self._date_order = "mdy"
             elif unclear := [m[0] for m in matches if m[2] != "." and int(m[1]) != int(m[3])]:
-                problem = "could have the day or the month first. Say which with --date-order dmy or --date-order mdy."
+                problem = (
+                    "could have the day or the month first. "
+                    "Say which with --date-order dmy or --date-order mdy."
+                )
                 refuse(days, days == unclear[0], fail, problem)
         return lambda text: _read_day(text, month_first=self._date_order == "mdy")
 

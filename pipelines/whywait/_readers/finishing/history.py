@@ -1,4 +1,4 @@
-"""Attempts and placements that agree with their jobs: eligible <= admitted <= start <= end, never overlapping."""
+"""Attempts that agree with their jobs: eligible <= admitted <= start <= end, never overlapping."""
 
 import polars as pl
 

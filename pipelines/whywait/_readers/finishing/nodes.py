@@ -27,7 +27,8 @@ def finish_nodes(
     elif not named.is_empty():
         draft.assume(
             "nodes",
-            f"There is no node list. The cluster is estimated as the {len(named):,} nodes that history names, "
+            "There is no node list. "
+            f"The cluster is estimated as the {len(named):,} nodes that history names, "
             f"each with the most GPUs that it held at once ({named['gpus'].sum():,} in all). {REMEDY}",
         )
         nodes = named

@@ -45,7 +45,10 @@ def check_totals(trace: Trace, published: Mapping[str, float], own_nodes: bool =
         text = f"The trace differs from its published totals: {'; '.join(differing)}."
         print(f"Warning: {text}", file=sys.stderr)
     else:
-        text = f"The trace meets its published totals: {'; '.join(f'{n} {total:,}' for n, total in totals.items())}."
+        text = (
+            "The trace meets its published totals: "
+            f"{'; '.join(f'{n} {total:,}' for n, total in totals.items())}."
+        )
     note = pl.DataFrame({"subject": ["published totals"], "text": [text]})
     return replace(trace, assumptions=trace.assumptions.vstack(note))
 

@@ -10,7 +10,7 @@ from whywait._model.trace import Trace
 from whywait._readers.draft import Draft
 from whywait._readers.finishing import finish
 from whywait._readers.options import ReadOptions
-from whywait._readers.sheet import Sheet, column_key, find_layout, is_parquet
+from whywait._readers.sheet import Sheet, column_key, find_layout, has_columns, is_parquet
 from whywait._readers.source import Source, SourceFile
 from whywait._readers.table.allocations import read_allocations
 from whywait._readers.table.cluster import read_nodes, read_quotas
@@ -22,15 +22,26 @@ TABLE_ENDINGS = (".csv", ".tsv", ".psv", ".parquet", ".pq")
 
 
 def recognises(source: Source) -> bool:
-    file = _files_by_role(source).get("jobs")
-    if file is None or file.head.lstrip().startswith(("{", "[")):
-        return False
-    return is_parquet(file) or ("\0" not in file.head and len(find_layout(file, COLUMNS["jobs"]).names) > 1)
+    if len(source.files) > 1:
+        return any(_is_named(file, "jobs") or file.name.lower().endswith(TABLE_ENDINGS) for file in source)
+    file = source.files[0]
+    if is_parquet(file):
+        return True
+    is_text = "\0" not in file.head and not file.head.lstrip().startswith(("{", "["))
+    return is_text and len(find_layout(file, COLUMNS["jobs"]).names) > 1
+
+
+def has_our_columns(source: Source) -> bool:
+    """Whether the jobs are beyond doubt in this format, whatever else lies beside them."""
+    top = [file for file in source if file.folder == source.files[0].folder]
+    return any(has_columns(file, ("submit_time", "gpus")) for file in top)
 
 
 def read(source: Source, options: ReadOptions) -> Draft:
     files = _files_by_role(source)
     if "jobs" not in files:
+        for file in source:
+            file.check()
         raise WhywaitError(f"{source.path} has no table of jobs. Name it jobs.csv or jobs.parquet.")
     replaced = {"nodes": options.nodes, "quotas": options.quotas}
     return _draft(
@@ -97,20 +108,27 @@ def _files_by_role(source: Source) -> dict[str, SourceFile]:
     if len(source.files) == 1:
         return {"jobs": source.files[0]}
     top = [file for file in source if file.folder == source.files[0].folder]
-    roles = {}
+    roles: dict[str, SourceFile] = {}
     for role in COLUMNS:
-        named = [file for file in top if column_key(Path(file.name).stem) in (role, role.removesuffix("s"))]
+        named = [file for file in top if _is_named(file, role)]
         if len(named) > 1:
             raise WhywaitError(
                 f"{named[0].label} and {named[1].name} both look like the {role}. Move one away."
             )
-        roles |= {role: file for file in named}
+        if named:
+            roles[role] = named[0]
     others = [
         file for file in top if file not in roles.values() and file.name.lower().endswith(TABLE_ENDINGS)
     ]
+    if len(others) > 1:
+        others = [file for file in others if has_columns(file, ("submit_time", "gpus"))]
     if "jobs" not in roles and len(others) == 1:
         roles["jobs"] = others[0]
     return roles
+
+
+def _is_named(file: SourceFile, role: str) -> bool:
+    return column_key(Path(file.name).stem) in (role, role.removesuffix("s"))
 
 
 def _open(file: SourceFile, role: str, options: ReadOptions) -> Sheet:

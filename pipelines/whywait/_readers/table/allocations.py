@@ -25,7 +25,7 @@ def read_allocations(sheet: Sheet, clock: Clock, draft: Draft) -> None:
         staggered=(START.n_unique() > 1) | (END.n_unique() > 1),
     )
     text = "Attempts whose allocations begin or end at different times, taken to hold them all throughout"
-    draft.assume_for(attempts["staggered"].sum(), "attempts", text)
+    draft.assume_for(len(attempts.filter("staggered")), "attempts", text)
     draft.attempts = attempts.with_columns(gpus=pl.when(pl.col("gpus") != pl.col("asked")).then("gpus"))
     draft.placements = rows.group_by("job_id", "attempt", "node", maintain_order=True).agg(
         pl.col("gpus").sum()

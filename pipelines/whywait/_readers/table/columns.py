@@ -53,7 +53,8 @@ def check_map(columns: Mapping[str, str]) -> None:
         if column not in COLUMNS.get(role, ()):
             raise WhywaitError(
                 f"--map {ours}: whywait has no such column. Write --map OURS=THEIRS, where OURS is one of "
-                f"{', '.join(COLUMNS.get(role, COLUMNS['jobs']))}; for another table, write it like nodes.gpus."
+                f"{', '.join(COLUMNS.get(role, COLUMNS['jobs']))}; for another table, "
+                "write it like nodes.gpus."
             )
 
 

@@ -1,0 +1,52 @@
+"""Shanghai AI Lab's Acme traces, Seren and Kalos: one job log each."""
+
+import polars as pl
+
+from whywait._readers.draft import Draft
+from whywait._readers.options import ReadOptions
+from whywait._readers.public.catalog import CREDITS
+from whywait._readers.sheet import Sheet, has_columns
+from whywait._readers.source import Source, SourceFile, choose_cluster
+from whywait._readers.times import Clock
+
+COLUMNS = ("job_id", "gpu_num", "state", "submit_time", "start_time", "end_time")
+
+
+def _is_log(file: SourceFile) -> bool:
+    return has_columns(file, ("job_id", "gpu_num", "type", "gpu_time"))
+
+
+def recognises(source: Source) -> bool:
+    return any(map(_is_log, source))
+
+
+def read(source: Source, options: ReadOptions) -> Draft:
+    logs = list(filter(_is_log, source)) or [source.require("trace_seren.csv", _is_log)]
+    log = choose_cluster([(file.stem.removeprefix("trace_"), file) for file in logs], options.cluster)
+    sheet, clock = Sheet.read(log, COLUMNS, options), Clock(options)
+    sheet.require(*COLUMNS)
+    submit, start, end = (sheet.time(name, clock) for name in ("submit_time", "start_time", "end_time"))
+    end = end.fill_null(sheet.time("fail_time", clock)).fill_null(sheet.time("stop_time", clock))
+    jobs = {
+        "job_id": sheet.text("job_id"),
+        "tenant": sheet.text("user"),
+        "user": sheet.text("user"),
+        "gpus": sheet.number("gpu_num"),
+        "cpus": sheet.number("cpu_num"),
+        "node_count": sheet.whole("node_num").replace(0, None),
+        "state": sheet.text("state"),
+        "submit_s": submit,
+        "start_s": start,
+        "end_s": end,
+        "duration_s": end - start,
+    }
+    draft = Draft(pl.DataFrame(jobs), credit=CREDITS["acme"], calendar=bool(clock.calendar))
+    final = ~pl.col("state").str.to_uppercase().is_in(["RUNNING", "PENDING", "SUSPENDED"])
+    draft.exclude(final & pl.col("end_s").is_null(), "it is over, but its end is not recorded")
+    # Kalos counts the wait into its `duration`.
+    text = "Jobs whose stated duration is not end_time less start_time, which is used instead"
+    draft.assume_for(int((sheet.duration("duration") != end - start).sum()), "run times", text)
+    draft.assume("tenants", "The trace has no teams or quotas, so each user is a tenant without a limit.")
+    if clock.used_zone and not options.timezone:
+        draft.assume("times", "Times without an offset are read as UTC. Name another zone with --timezone.")
+    return draft

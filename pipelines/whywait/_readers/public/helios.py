@@ -1,0 +1,145 @@
+"""SenseTime's Helios trace: a job log, and each virtual cluster's size by day."""
+
+import math
+from pathlib import PurePosixPath
+
+import polars as pl
+
+from whywait._errors import WhywaitError
+from whywait._readers.draft import Draft
+from whywait._readers.options import ReadOptions
+from whywait._readers.public.catalog import CREDITS
+from whywait._readers.sheet import Sheet, column_key, has_columns
+from whywait._readers.source import Source, SourceFile, choose_cluster
+from whywait._readers.times import Clock
+
+LOG_COLUMNS = ("job_id", "vc", "gpu_num", "submit_time", "duration")
+SIZE_COLUMNS = ("date", "total")
+NODE_GPUS = 8
+LARGEST_SIZE = 1_000_000
+
+
+def _is_log(file: SourceFile) -> bool:
+    return has_columns(file, ("vc", "gpu_num"))
+
+
+def recognises(source: Source) -> bool:
+    return any(map(_is_log, source))
+
+
+def read(source: Source, options: ReadOptions) -> Draft:
+    logs = list(filter(_is_log, source)) or [source.require("cluster_log.csv", _is_log)]
+    log = choose_cluster([(PurePosixPath(file.folder).name, file) for file in logs], options.cluster)
+    clock = Clock(options)
+    draft = Draft(_jobs(Sheet.read(log, LOG_COLUMNS, options), clock), credit=CREDITS["helios"])
+    draft.calendar = bool(clock.calendar)
+    if not options.timezone:
+        draft.assume(
+            "times", "The trace names no time zone, so its times are read as UTC and keep their hour of day."
+        )
+    instant = (pl.col("state") == "CANCELLED") & (pl.col("duration_s") == 0)
+    draft.assume_for(
+        draft.count(instant), "run times", "Cancelled jobs of zero length, taken to have started"
+    )
+    sizes = source.find("cluster_gpu_number.csv", lambda file: has_columns(file, SIZE_COLUMNS), beside=log)
+    if sizes is not None:
+        _add_cluster(draft, _sizes(Sheet.read(sizes, SIZE_COLUMNS, options), clock))
+    return draft
+
+
+def _jobs(sheet: Sheet, clock: Clock) -> pl.DataFrame:
+    sheet.require(*LOG_COLUMNS)
+    submit = sheet.time("submit_time", clock)
+    start = sheet.time("start_time", clock).fill_null(submit + sheet.duration("queue"))
+    end = sheet.time("end_time", clock)
+    duration = sheet.duration("duration").fill_null(end - start)
+    tenant = sheet.text("vc")
+    jobs = pl.DataFrame(
+        {
+            "job_id": sheet.text("job_id"),
+            "tenant": tenant,
+            "pool": tenant,
+            "user": sheet.text("user"),
+            "gpus": sheet.number("gpu_num"),
+            "cpus": sheet.number("cpu_num"),
+            "node_count": sheet.whole("node_num").replace(0, None),
+            "state": sheet.text("state"),
+            "submit_s": submit,
+            "start_s": start,
+            "end_s": (start + duration).fill_null(end),
+            "duration_s": duration,
+        }
+    )
+    # Many jobs share a second, and ids follow the order of submission.
+    numbers = jobs["job_id"].cast(pl.Int64, strict=False)
+    return jobs if numbers.has_nulls() or numbers.is_sorted() else jobs.sort(numbers, maintain_order=True)
+
+
+def _sizes(sheet: Sheet, clock: Clock) -> pl.DataFrame:
+    """One row for each virtual cluster and day on which its size changed."""
+    sheet.require("date")
+    days = sheet.time("date", clock)
+    sheet.refuse_empty("date", days.is_null())
+    sheet.refuse("date", ~days.is_first_distinct(), "is listed twice. Remove one of the rows.")
+    frames = []
+    for name in sheet.names:
+        if column_key(name) not in SIZE_COLUMNS:
+            gpus = sheet.whole(name).fill_null(0)
+            sheet.refuse(name, gpus > LARGEST_SIZE, "is too many GPUs. Correct it.")
+            daily = pl.DataFrame({"tenant": name, "gpus": gpus, "from_s": days}).sort("from_s")
+            frames.append(daily.filter(pl.col("gpus").ne_missing(pl.col("gpus").shift(1))))
+    if not frames or not sheet.height:
+        raise WhywaitError(
+            f"{sheet.label} gives no virtual cluster a size. Use the file as it was published."
+        )
+    return pl.concat(frames)
+
+
+def _add_cluster(draft: Draft, sizes: pl.DataFrame) -> None:
+    first_day = sizes["from_s"].min()
+    unlisted = draft.jobs.select(pl.col("tenant").drop_nulls().unique().sort()).join(
+        sizes, on="tenant", how="anti", maintain_order="left"
+    )
+    sizes = pl.concat([sizes, unlisted.with_columns(gpus=0, from_s=first_day)], how="vertical_relaxed")
+    draft.quotas = sizes
+    draft.nodes = _nodes(sizes)
+    draft.assume(
+        "nodes",
+        "Helios lists no nodes. "
+        f"Each virtual cluster is estimated as a pool of {NODE_GPUS}-GPU nodes that follows "
+        "its daily size, with CPUs and memory to spare. Give your own with --nodes.",
+    )
+    draft.assume("quotas", "Each virtual cluster's quota is its daily size, taken to change at midnight.")
+    text = "Jobs submitted before the first daily sizes, which are taken to hold then too"
+    draft.assume_for(draft.count(pl.col("submit_s") < first_day), "quotas", text)
+    text = (
+        "GPU jobs larger than their virtual cluster on the day of submission, "
+        "kept to wait until it grows, if it does"
+    )
+    draft.assume_for(_count_oversized(draft.jobs, sizes), "quotas", text)
+
+
+def _nodes(sizes: pl.DataFrame) -> pl.DataFrame:
+    """A pool's k-th node is in service whenever the pool has more than k nodes."""
+    rows = []
+    for (tenant,), changes in sizes.group_by("tenant", maintain_order=True):
+        counts = [math.ceil(gpus / NODE_GPUS) for gpus in changes["gpus"]]
+        dates = [None, *changes["from_s"][1:], None]
+        for index in range(max(counts)):
+            serving = [False, *(count > index for count in counts), False]
+            edges = [dates[step] for step in range(len(dates)) if serving[step] != serving[step + 1]]
+            rows += [
+                (f"{tenant}-{index:02}", NODE_GPUS, tenant, *span)
+                for span in zip(edges[::2], edges[1::2], strict=True)
+            ]
+    schema = {"node": pl.String, "gpus": pl.Int64, "pool": pl.String, "from_s": pl.Int64, "until_s": pl.Int64}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _count_oversized(jobs: pl.DataFrame, sizes: pl.DataFrame) -> int:
+    count = 0
+    for (tenant,), changes in sizes.group_by("tenant"):
+        own = jobs.select("gpus", "submit_s").filter(jobs["tenant"] == tenant)
+        day = changes["from_s"][1:].search_sorted(own["submit_s"], side="right")
+        count += int((own["gpus"] > changes["gpus"].gather(day)).sum())
+    return count

@@ -1,0 +1,95 @@
+"""The five tables of Alibaba's PAI trace, which are published without headers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from whywait._readers.options import ReadOptions
+from whywait._readers.sheet import Layout, Sheet, has_columns, layouts
+from whywait._readers.source import Source, SourceFile
+
+_STATUS = "(Terminated|Failed|Running|Waiting|Interrupted|Ready)"
+_NUMBER = "[0-9.]*"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: Sequence[str]
+    row: str  # what a row looks like, with commas between its fields
+    unused: Sequence[str] = ()
+
+    def matches(self, file: SourceFile) -> bool:
+        rows = (",".join(name.replace(",", ".") for name in layout.names) for layout in self._layouts(file))
+        return not file.name.endswith(".header") and any(re.fullmatch(self.row, row) for row in rows)
+
+    def find(self, source: Source, options: ReadOptions) -> Sheet | None:
+        file = source.find(f"{self.name}.csv", self.matches)
+        return None if file is None else self._read(file, options)
+
+    def require(self, source: Source, options: ReadOptions) -> Sheet:
+        return self._read(source.require(f"{self.name}.csv", self.matches), options)
+
+    def _layouts(self, file: SourceFile) -> list[Layout]:
+        return [
+            layout
+            for layout in layouts(file)
+            if len(layout.names) == len(self.columns) and sum(map(bool, layout.names)) > 1
+        ]
+
+    def _read(self, file: SourceFile, options: ReadOptions) -> Sheet:
+        if has_columns(file, self.columns):
+            return Sheet.read(file, self.columns, options)
+        first = next(iter(self._layouts(file)), Layout(",", (), 1))
+        return Sheet.read_text(
+            file, Layout(first.separator, self.columns, first.skip - 1), options, self.unused
+        )
+
+
+JOBS = Table(
+    "pai_job_table",
+    ("job_name", "inst_id", "user", "status", "start_time", "end_time"),
+    rf"\w+,\w+,\w+,{_STATUS},{_NUMBER},{_NUMBER}",
+)
+TASKS = Table(
+    "pai_task_table",
+    (
+        "job_name",
+        "task_name",
+        "inst_num",
+        "status",
+        "start_time",
+        "end_time",
+        "plan_cpu",
+        "plan_mem",
+        "plan_gpu",
+        "gpu_type",
+    ),
+    rf"\w+,\w+,{_NUMBER},{_STATUS}(,{_NUMBER}){{5}},\w*",
+)
+INSTANCES = Table(
+    "pai_instance_table",
+    (
+        "job_name",
+        "task_name",
+        "inst_name",
+        "worker_name",
+        "inst_id",
+        "status",
+        "start_time",
+        "end_time",
+        "machine",
+    ),
+    rf"(\w*,){{5}}{_STATUS},{_NUMBER},{_NUMBER},\w*",
+    unused=("inst_name", "inst_id", "status"),
+)
+TAGS = Table(
+    "pai_group_tag_table",
+    ("inst_id", "user", "gpu_type_spec", "group", "workload"),
+    r"[0-9a-f]{20,},[0-9a-f]+,\w*,[0-9a-f]+,\w*",
+)
+MACHINES = Table(
+    "pai_machine_spec",
+    ("machine", "gpu_type", "cap_cpu", "cap_mem", "cap_gpu"),
+    r"[0-9a-f]{20,},[A-Z]\w+(,[0-9.]+){3}",
+)
