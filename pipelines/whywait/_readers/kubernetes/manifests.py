@@ -1,5 +1,6 @@
 """From the JSON or YAML that kubectl writes to typed objects. No message quotes a file's values."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 from pydantic_core import from_json
+from yaml.parser import ParserError
+from yaml.scanner import ScannerError
 
 from whywait._errors import WhywaitError
 from whywait._readers.kubernetes.objects import KINDS, Object
@@ -20,6 +23,7 @@ MAX_ALIASED_VALUES = 1_000_000  # kubectl writes no aliases, and manifests repea
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # One JSON value cannot hold this, so it marks where a second dump was appended.
 _NEXT_JSON = re.compile(r"\}\s*\n(?=\{)")
+_SPELLINGS = {kind.lower(): kind for _, kind in KINDS}
 _EXPORT_AGAIN = "Export it again with `kubectl get ... -o json`."
 
 
@@ -34,7 +38,7 @@ class Parser:
     """Parses files, sharing each version of an object among the files that repeat it."""
 
     skipped: Counter[str] = field(default_factory=Counter)  # by kind
-    _known: dict[tuple[str, str], Object] = field(default_factory=dict)
+    _known: dict[bytes, Object] = field(default_factory=dict)
 
     def parse(self, text: str, file: str) -> Iterator[Document]:
         load = _load_json if text.lstrip().startswith(("{", "[")) else _load_yaml
@@ -58,11 +62,13 @@ class Parser:
             raise WhywaitError(f"{place}: `kind` or `apiVersion` is missing. {_EXPORT_AGAIN}")
         model = KINDS.get((api.rpartition("/")[0], kind))
         if model is None:
+            if not re.fullmatch(r"[A-Za-z0-9-]+", kind) or _SPELLINGS.get(kind.lower(), kind) != kind:
+                raise WhywaitError(f"{place}: the kind {kind!r} is misspelt. Correct it, or export it again.")
             self.skipped[kind] += 1
             return None
-        metadata = metadata if isinstance(metadata, dict) else {}
-        identity = str(metadata.get("uid", "")), str(metadata.get("resourceVersion", ""))
-        if all(identity) and identity in self._known:
+        # By content, since dumps that were edited or scrubbed no longer keep resourceVersion's promise.
+        identity = hashlib.blake2b(repr(item).encode(), digest_size=16).digest()
+        if identity in self._known:
             return self._known[identity]
         try:
             self._known[identity] = model.model_validate(item)
@@ -70,7 +76,8 @@ class Parser:
             first = error.errors(include_input=False)[0]
             path = ".".join(map(str, first["loc"]))
             problem = first["msg"].removeprefix("Value error, ")
-            name = f" {metadata['name']}" if isinstance(metadata.get("name"), str) else ""
+            named = metadata.get("name") if isinstance(metadata, dict) else None
+            name = f" {named}" if isinstance(named, str) else ""
             raise WhywaitError(
                 f"{place} ({kind}{name}), {path}: {problem}. Correct the field, or export the file again."
             ) from None
@@ -88,7 +95,7 @@ def _load_json(text: str, file: str) -> Iterator[Any]:
             where = f" of the dump that begins at line {first_line}" if start else ""
             raise WhywaitError(
                 f"{file}: cannot be read as JSON: {problem}{where}. "
-                "If the export was cut short, remove the file or export it again."
+                "Correct it, or remove the file if its export was cut short."
             ) from None
 
 
@@ -97,10 +104,15 @@ def _load_yaml(text: str, file: str) -> list[Any]:
         _check_yaml(text, file)
         return list(yaml.load_all(text, _LOADER))
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
-        # The last three come from values such as 2026-13-45. PyYAML's own words may quote the file.
+        # The last three come from values such as 2026-13-45. Past syntax, PyYAML's words quote the file.
+        is_syntax = isinstance(error, ScannerError | ParserError)
+        problem = getattr(error, "problem", "") if is_syntax else "a bad alias, tag, date or character"
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise WhywaitError(f"{file}{where}: not valid YAML. Correct it, or export it again.") from None
+        raise WhywaitError(
+            f"{file}{where}: neither JSON nor valid YAML ({problem}). "
+            "Remove any tabs or text around the dump, or export it again."
+        ) from None
 
 
 def _check_yaml(text: str, file: str) -> None:

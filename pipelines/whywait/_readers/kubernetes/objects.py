@@ -74,7 +74,7 @@ class _Part(BaseModel):
 
 class Condition(_Part):
     type: str
-    status: str
+    status: Literal["True", "False", "Unknown"]
     reason: str = ""
     last_transition_time: Time | None = None
     last_heartbeat_time: Time | None = None

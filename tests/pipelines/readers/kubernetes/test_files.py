@@ -111,7 +111,7 @@ BAD = {
     "yaml tag": (
         "d.yaml",
         as_yaml(LATE).replace(f"value: {SECRET}", f"value: !!int {SECRET}"),
-        "not valid YAML",
+        "a bad alias, tag",
     ),
     "yaml appended": ("d.yaml", as_yaml(EARLY) + as_yaml(LATE), r"line \d+: a second dump begins"),
     "quantity": (
@@ -126,6 +126,7 @@ BAD = {
     ),
     "wrong shape": ("d.json", as_json(LATE).replace('"containers"', '"boxes"'), "containers: Field required"),
     "not objects": ("d.json", json.dumps(listing([SECRET])), "expected Kubernetes objects"),
+    "kind": ("d.json", as_json(LATE).replace('"Node"', '"NODE"'), "item 1: the kind 'NODE' is misspelt"),
     "no jobs": ("d.json", as_json(CLUSTER), "no Workloads and no Pods"),
     "deep json": ("d.json", f'{{"apiVersion": "v1", "x": {nested(MAX_DEPTH + 5)}}}', "nested over 200 deep"),
     "deep yaml": ("d.yaml", f"apiVersion: v1\nx: {nested(MAX_DEPTH + 5)}", "line 2: nested over 200 deep"),
@@ -151,6 +152,12 @@ def test_input_within_the_limits_is_read(tmp_path):
 def test_manifests_beside_a_jobs_table_do_not_claim_the_folder(tmp_path):
     files = {"queues.yaml": as_yaml(CLUSTER), "jobs.csv": "job_id,submit_time,duration,gpus\n1,0,5,1\n"}
     assert read_files(tmp_path, files).format == "table"
+
+
+def test_versions_are_told_apart_without_resource_versions(tmp_path):
+    texts = (re.sub(r'"resourceVersion": "\d+"', '"resourceVersion": "1"', as_json(o)) for o in (LATE, EARLY))
+    trace = read_files(tmp_path, dict(zip(("1.json", "2.json"), texts, strict=True)))
+    assert rows(trace.jobs, "job_id", "start_s", "end_s") == EXPECTED
 
 
 def test_a_failed_dump_is_not_passed_over(tmp_path):
