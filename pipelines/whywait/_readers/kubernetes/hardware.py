@@ -36,9 +36,9 @@ class Hardware:
         self.node_types = {name: self._node_type(self._labels[name]) for name in self.gpu_nodes}
         types = {name: self._flavor_type(name) for name in self._flavors}
         self._distinct = {*self.node_types.values(), *filter(None, types.values())}
-        self.flavor_types = {
-            name: found for name, found in types.items() if found and len(self._distinct) > 1
-        }
+        # An estimated cluster has no types, so a typed quota would limit nothing on it.
+        typed = len(self._distinct) > 1 and bool(self.gpu_nodes)
+        self.flavor_types = {name: found for name, found in types.items() if found and typed}
         self.pools: dict[str, list[str]] = defaultdict(list)  # by node; `reach` adds to them
         self._pool_names: dict[frozenset[str], str] = {}
         self._usable: dict[Hashable, frozenset[str]] = {}
@@ -98,7 +98,7 @@ class Hardware:
         types = {found for node, found in self.node_types.items() if _has(self._labels[node], wanted)}
         if types:
             return types.pop() if len(types) == 1 else None
-        return _stated_type(wanted) or (name if wanted and not self.gpu_nodes else None)
+        return _stated_type(wanted)
 
 
 def _key(spec: PodSpec, flavors: Sequence[str], wants_gpus: bool) -> Hashable:

@@ -158,9 +158,12 @@ def _reaches(
 ) -> list[Reach]:
     """Admission writes a flavor's labels into the Pods' selectors, so a flavor once got is a demand."""
     assignments = [a for each in admitted if each.admission for a in each.admission.pod_set_assignments]
+    wanting = [amounts(request)["gpus"] > 0 for _, _, request in requests]
     reaches, narrowed = [], False
-    for pod_set, _, request in requests:
-        wants_gpus = amounts(request)["gpus"] > 0
+    for (pod_set, _, _), wants_gpus in zip(requests, wanting, strict=True):
+        if any(wanting) and not wants_gpus:
+            reaches.append(Reach())  # a job has one pool, which its GPU workers decide
+            continue
         flavors = (pair for each in assignments if each.name == pod_set.name for pair in each.flavors.items())
         got = sorted({flavor for resource, flavor in flavors if is_gpu(resource)})
         open_to = got or (offered if wants_gpus else ())

@@ -2,7 +2,16 @@ import json
 
 import pytest
 
-from tests.pipelines.readers.kubernetes.dumps import VERSIONS, Kueue, assumed, listing, node, read, rows
+from tests.pipelines.readers.kubernetes.dumps import (
+    PRODUCT,
+    VERSIONS,
+    Kueue,
+    assumed,
+    listing,
+    node,
+    read,
+    rows,
+)
 from whywait._errors import WhywaitError
 from whywait._readers.kubernetes.manifests import Parser
 from whywait._readers.kubernetes.quotas import quota_rows
@@ -74,6 +83,13 @@ def test_cpus_are_limited_at_the_most_that_borrowing_reaches(kueue):
 def test_a_cycle_of_cohorts_is_named(kueue):
     with pytest.raises(WhywaitError, match="Cohort x is its own ancestor"):
         quotas([kueue.cohort("x", "y"), kueue.cohort("y", "x")])
+
+
+def test_without_nodes_quotas_stay_in_force_untyped(tmp_path, kueue):
+    flavors = [kueue.flavor(name, {PRODUCT: name}) for name in "ah"]
+    trace = read(tmp_path, {100: [*flavors, kueue.cluster_queue("a", a=8, h=4), kueue.workload("x")]})
+    assert rows(trace.quotas, "gpu_type", "gpus") == [(None, 12)]
+    assert "quotas are summed" in assumed(trace)
 
 
 def test_a_change_is_dated_at_the_snapshot_that_shows_it(tmp_path, kueue):
