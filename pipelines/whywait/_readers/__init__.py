@@ -23,6 +23,7 @@ FORMATS = {
     "acme": "whywait._readers.public.acme",
     "openb": "whywait._readers.public.openb",
     "swf": "whywait._readers.swf",
+    "slurm": "whywait._readers.slurm",
     "kubernetes": "whywait._readers.kubernetes",
     "table": "whywait._readers.table",
 }

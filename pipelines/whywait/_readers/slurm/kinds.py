@@ -1,0 +1,40 @@
+"""Telling Slurm's files apart by their content."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from whywait._readers.options import ReadOptions
+from whywait._readers.slurm import downtime, inventory, limits, sacct, sacct_json
+from whywait._readers.slurm.conf import is_conf
+from whywait._readers.source import Source, SourceFile
+
+Files = dict[str, list[SourceFile]]
+
+# The first that fits names a file's kind.
+_KINDS: dict[str, Callable[[SourceFile], bool]] = {
+    "json": sacct_json.recognises,
+    "sacct": sacct.recognises,
+    "scontrol": inventory.is_scontrol,
+    "conf": lambda file: is_conf(file.head),
+    "sinfo": inventory.is_sinfo,
+    "associations": limits.is_associations,
+    "qos": limits.is_qos,
+    "events": downtime.is_events,
+}
+
+
+def kind_of(file: SourceFile) -> str:
+    return next((kind for kind, fits in _KINDS.items() if fits(file)), "other")
+
+
+def sort_files(source: Source, options: ReadOptions) -> Files:
+    files: Files = defaultdict(list)
+    for file in source:
+        files[kind_of(file)].append(file)
+    for file in files["other"]:
+        # An empty file may be a table with nothing to list, but one in UTF-16 would be missed unseen.
+        if file.head.strip():
+            file.check()
+    if options.sacct_columns and not files["sacct"] and len(files["other"]) == 1:
+        files["sacct"] = files["other"]
+    return files
