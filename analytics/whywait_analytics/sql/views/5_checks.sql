@@ -50,15 +50,18 @@ FROM (
 WHERE tenant IS NOT NULL
 GROUP BY trace, policy, tenant;
 
+-- A whole number from the [preemption] table of a policy's TOML.
+CREATE OR REPLACE MACRO internal.preemption_setting(settings, name) AS
+try_cast(regexp_extract(settings, '(?m)^\[preemption\](?:\n(?:[^\[\n].*)?)*?\n' || name || ' = (\d+)', 1) AS BIGINT);
+
 CREATE OR REPLACE VIEW checks AS
 SELECT
     trace, policy,
     holding_jobs, held_gpu_h,
     direct_fragmentation_job_h, coalesce(stranded_gpu_h, 0) AS stranded_gpu_h,
     preemptions, preempted_jobs, lost_gpu_h,
-    CASE WHEN basis = 'replayed' THEN
-        try_cast(regexp_extract(settings, '(?m)^\[preemption\](?:\n(?:[^\[\n].*)?)*?\ngrace_s = (\d+)', 1) AS BIGINT)
-    END AS grace_s,
+    CASE WHEN basis = 'replayed' THEN internal.preemption_setting(settings, 'grace_s') END AS grace_s,
+    grace_s >= internal.preemption_setting(settings, 'checkpoint_takes_s') AS time_to_checkpoint,
     CASE WHEN preemptions > 0 THEN worst.tenant END AS hardest_hit_tenant,
     worst.lost_gpu_h AS hardest_hit_gpu_h,
     CASE WHEN peak.share > 0 THEN peak.tenant END AS peak_tenant,

@@ -1,0 +1,217 @@
+"""One job's wait, as a short timeline in plain words."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from textwrap import fill
+
+from duckdb import DuckDBPyConnection
+
+from whywait_analytics.evidence import Evidence
+from whywait_analytics.facts import Facts
+from whywait_analytics.queries import Row, query
+from whywait_analytics.words import (
+    CAUSES,
+    VOCABULARY,
+    clip,
+    count,
+    duration,
+    listing,
+    moment,
+    number,
+    percent,
+)
+
+WIDTH = 100
+MOST_STRETCHES = 6
+
+BASES = {
+    "recorded": "As recorded",
+    "inferred": "As recorded (with some placements inferred)",
+    "replayed": "Replayed under {policy}",
+}
+
+# Consecutive pieces of a wait are one stretch while these stay the same.
+REASON = ("cause", "line", "limit_rule", "limit_tenant", "limit_user", "limit_qos", "limit_gpu_type")
+
+Stretch = list[Row]
+
+
+def explain_job(con: DuckDBPyConnection, trace: str, job_id: str, policy: str | None = None) -> str:
+    """Tell a job's wait in one schedule: by default, the one that the report is about.
+
+    Raises LookupError, with a message for the user, if the trace, job or schedule is not there.
+    """
+    return tell(Facts(con, trace), job_id, policy)
+
+
+def tell(facts: Facts, job_id: str, policy: str | None = None) -> str:
+    con, trace = facts.con, facts.trace["trace"]
+    jobs = query(con, "explain/job", trace=trace, job_id=job_id).rows
+    if not jobs:
+        return _excluded(con, trace, job_id)
+    policy = _chosen_policy(facts, policy)
+    job = jobs[0] | {"policy": policy}
+    outcome = query(con, "explain/outcome", **job).rows[0]
+    evidence = Evidence(con, job, outcome["settings"])
+    calendar = facts.trace["calendar"]
+    paragraphs = [_request(job, facts), _fate(outcome, facts)]
+    if outcome["status"] == "unschedulable":
+        paragraphs.append(evidence.never_fits())
+    paragraphs.append(" ".join(_totals(outcome)))
+    opening = "\n".join(fill(paragraph, WIDTH) for paragraph in paragraphs if paragraph)
+    stretches = _stretches(query(con, "explain/stretches", **job).rows)
+    return "\n\n".join([opening, *_timeline(stretches, evidence, calendar)])
+
+
+def _excluded(con: DuckDBPyConnection, trace: str, job_id: str) -> str:
+    reasons = query(con, "explain/excluded", trace=trace, job_id=job_id).rows
+    if not reasons:
+        raise LookupError(f"The trace {trace!r} has no job {job_id!r}. Its ids are in the view `jobs`.")
+    return (
+        f"Job {clip(job_id)} was excluded when the trace was read, so it is in no "
+        f"schedule: {clip(reasons[0]['reason'], 300)}"
+    )
+
+
+def _chosen_policy(facts: Facts, policy: str | None) -> str:
+    trace = facts.trace["trace"]
+    if facts.policy is None:
+        raise LookupError(f"The trace {trace!r} has no schedule yet. `whywait run` replays it.")
+    if policy is not None and policy not in facts.runs:
+        raise LookupError(
+            f"The trace {trace!r} has no run under {policy!r}. Choose from {', '.join(facts.runs)}, "
+            "or add it with `whywait run -p`."
+        )
+    return policy or facts.policy
+
+
+def _request(job: Row, facts: Facts) -> str:
+    calendar = facts.trace["calendar"]
+    who = f"tenant {clip(job['tenant'])}" + (f", user {clip(job['user'])}" if job["user"] else "")
+    wants = [
+        count(job["gpus"], f"{clip(job['gpu_types'])} GPU" if job["gpu_types"] else "GPU")
+        if job["gpus"]
+        else "no GPU"
+    ]
+    wants += [count(job["cpus"], "CPU")] if job["cpus"] else []
+    wants += [f"{number(job['memory_gb'])} GB"] if job["memory_gb"] else []
+    where = f" on {count(job['nodes'], 'node')}" if job["nodes"] else ""
+    where += ", sharing no node" if job["exclusive"] else ""
+    where += f" in pool {clip(job['pool'])}" if job["pool"] else ""
+    synthetic = "Synthetic job" if facts.trace["origin"] == "synthetic" else "Job"
+    text = (
+        f"{synthetic} {clip(job['job_id'])} ({who}) asked for {listing(wants)}{where}, "
+        f"at {moment(job['submit_s'], calendar)}."
+    )
+    if deferred := job["eligible_s"] - job["submit_s"]:
+        text += (
+            f" It was not eligible to start for {duration(deferred)} (a hold or a "
+            "dependency), which does not count as waiting."
+        )
+    return text
+
+
+def _fate(outcome: Row, facts: Facts) -> str:
+    basis = BASES[facts.runs[outcome["policy"]]["basis"]].format(policy=facts.label(outcome["policy"]))
+    wait = duration(outcome["wait_s"])
+    events = []
+    if outcome["wait_s"]:
+        events.append(
+            f"waited at least {wait} (its wait was cut short)" if outcome["cut_short"] else f"waited {wait}"
+        )
+    if outcome["start_s"] is not None:
+        at = moment(outcome["start_s"], facts.trace["calendar"])
+        events.append(f"started at {at}" if outcome["wait_s"] else "started without waiting")
+    if outcome["preemptions"]:
+        events.append(f"was preempted {count(outcome['preemptions'], 'time')}")
+    if outcome["status"] == "finished":
+        events.append(f"ran for {duration(outcome['run_s'])}")
+    text = f"{basis}, it {listing(events) or 'never started'}."
+    if outcome["status"] != "finished":
+        text += (
+            f" Its status is {outcome['status']}: "
+            f"{VOCABULARY['statuses'].get(outcome['status'], 'it did not finish')}."
+        )
+    if outcome["status"] == "cancelled" and outcome["policy"] in facts.replays:
+        text += " The source gives it no run time, so it takes no part in a replay."
+    return text
+
+
+def _totals(outcome: Row) -> Iterator[str]:
+    if not outcome["wait_s"]:
+        return
+    direct = Counter({cause: outcome[f"{cause}_s"] for cause in CAUSES})
+    root = Counter({cause: outcome[f"root_{cause}_s"] for cause in CAUSES})
+    yield f"Causes: {_shares(direct)}."
+    if root != direct:
+        yield f"Root causes, counting what held the jobs in front: {_shares(root)}."
+    if outcome["overtaken_s"]:
+        yield (
+            f"For {duration(outcome['overtaken_s'])} of the wait, a later arrival had "
+            "already started on nodes that it may use."
+        )
+    if outcome["held_gpu_s"]:
+        yield (
+            f"It held {count(outcome['held_gpu_s'] / 3600, 'GPU-hour')} while "
+            "waiting for the rest of its gang."
+        )
+
+
+def _stretches(pieces: list[Row]) -> list[Stretch]:
+    stretches: list[Stretch] = []
+    for piece in pieces:
+        last = stretches[-1][-1] if stretches else None
+        if last and last["until_s"] == piece["from_s"] and _reason(last) == _reason(piece):
+            stretches[-1].append(piece)
+        else:
+            stretches.append([piece])
+    return stretches
+
+
+def _reason(piece: Row) -> list[object]:
+    return [*(piece[column] for column in REASON), piece["cause"] == "fragmentation" and piece["detail"]]
+
+
+def _timeline(stretches: list[Stretch], evidence: Evidence, calendar: bool) -> Iterator[str]:
+    """The longest stretches in full, in order of time, with those between them summed up."""
+    longest = sorted(stretches, key=lambda stretch: -_length(stretch))[:MOST_STRETCHES]
+    told = {stretch[0]["from_s"] for stretch in longest}
+    for in_full, run in groupby(stretches, key=lambda stretch: stretch[0]["from_s"] in told):
+        together = list(run)
+        if not in_full:
+            pieces = [piece for stretch in together for piece in stretch]
+            several = f"{len(together):,} shorter stretches: " if len(together) > 1 else ""
+            causes = _shares(_seconds_by("cause", pieces)) if several else CAUSES[pieces[0]["cause"]]["label"]
+            yield _heading(pieces, calendar, several + causes)
+            continue
+        for stretch in together:
+            text = evidence.about(stretch[0] | {"until_s": stretch[-1]["until_s"]})
+            if (roots := _seconds_by("root_cause", stretch)).keys() != {stretch[0]["cause"]}:
+                text += f" Root cause: {_shares(roots)}."
+            heading = _heading(stretch, calendar, CAUSES[stretch[0]["cause"]]["label"])
+            yield f"{heading}\n{fill(text, WIDTH, initial_indent='    ', subsequent_indent='    ')}"
+
+
+def _heading(pieces: list[Row], calendar: bool, causes: str) -> str:
+    text = f"{moment(pieces[0]['from_s'], calendar)}, for {duration(_length(pieces))}: {causes}"
+    return fill(text, WIDTH, subsequent_indent="    ")
+
+
+def _length(pieces: list[Row]) -> int:
+    return sum(piece["until_s"] - piece["from_s"] for piece in pieces)
+
+
+def _seconds_by(column: str, pieces: list[Row]) -> Counter[str]:
+    seconds: Counter[str] = Counter()
+    for piece in pieces:
+        seconds[piece[column]] += piece["until_s"] - piece["from_s"]
+    return seconds
+
+
+def _shares(seconds: Counter[str]) -> str:
+    return ", ".join(
+        f"{CAUSES[cause]['label']} {percent(amount / seconds.total())}"
+        for cause, amount in seconds.most_common()
+        if amount
+    )

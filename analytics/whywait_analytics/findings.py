@@ -1,0 +1,153 @@
+"""What the figures mean, in sentences that the report and the terminal share."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from whywait_analytics.facts import Facts
+from whywait_analytics.words import CAUSES, VOCABULARY, clip, count, duration, listing, number, percent
+
+# A backlog "keeps growing" if it rose in every quarter of the arrivals, ended this many times as long
+# as in the second (steady growth from nothing gives 7/3), and is more than a job or two.
+GROWTH_FACTOR = 1.5
+FEWEST_IN_BACKLOG = 3
+
+
+def answer(facts: Facts) -> str:
+    """The answer in one sentence, naming its schedule."""
+    if facts.policy is None:
+        return "This trace has no schedule yet: `whywait run` replays it."
+    where, waits, main = schedule(facts), facts.waits, facts.main_cause
+    if not waits["jobs"]:
+        return f"{where}, no {facts.noun} started or queued."
+    if main is None:
+        return f"{where}, no {facts.noun} had to wait."
+    mean = f"{'at least ' if waits['cut_short_jobs'] else ''}{duration(waits['mean_wait_s'])}"
+    largest = "part is" if main["cause"] == "unexplained" else "cause was"
+    weighted = f" ({percent(main['gpu_share'])} of {count(waits['gpu_h'], 'GPU-hour')})"
+    return (
+        f"{where}, {facts.noun}s waited {mean} on average, and the largest {largest} "
+        f"{CAUSES[main['cause']]['label']}: {percent(main['share'])} of "
+        f"{count(waits['job_h'], 'job-hour')} of waiting{weighted if waits['gpu_h'] else ''}."
+    )
+
+
+def schedule(facts: Facts) -> str:
+    synthetic = facts.trace["origin"] == "synthetic"
+    if facts.has_history:
+        return f"In the {'synthetic' if synthetic else 'recorded'} history"
+    return (
+        f"In a replay {'of this synthetic trace ' if synthetic else ''}under {facts.label(str(facts.policy))}"
+    )
+
+
+def best_change(facts: Facts) -> str:
+    """Which of the replayed policies would serve better, if any."""
+    if len(facts.replays) < 2:
+        replayed = "Only one policy was" if facts.replays else "No policy was"
+        return f"{replayed} replayed, so there is no change to suggest. Add some with `whywait run -p`."
+    if not any(row["compared_jobs"] for row in facts.table("policies").rows):
+        return "No job finished under every policy, so the policies cannot be compared."
+    change, oracle = facts.change(), facts.change(oracle=True)
+    baseline = facts.label(str(facts.baseline))
+    if change:
+        text = (
+            f"Changing from {baseline} to {change.best['policy']} cuts the replayed mean wait by "
+            f"{percent(change.saving)}, from {duration(change.baseline['mean_wait_s'])} "
+            f"to {duration(change.best['mean_wait_s'])}."
+        )
+    else:
+        text = (
+            f"No {'practical ' if oracle else ''}policy tried finishes as many jobs "
+            f"as {baseline} with a shorter mean wait."
+        )
+    if oracle and (not change or oracle.saving > change.saving):
+        text += (
+            f" The oracle {oracle.best['policy']} reaches {duration(oracle.best['mean_wait_s'])}, "
+            "but it reads true run times, which no real scheduler knows."
+        )
+    return text
+
+
+def fidelity_verdict(facts: Facts) -> str | None:
+    """Whether any replay resembles history; None where there is nothing to hold side by side."""
+    if not (facts.has_history and facts.replays):
+        return None
+    if not facts.fidelity:
+        return "No job finished both in history and in a replay, so the replays cannot be checked against it."
+    nearest = facts.fidelity[0]
+    figures = (
+        f"a mean wait of {duration(nearest['mean_wait_s'])} against the recorded "
+        f"{duration(nearest['recorded_mean_wait_s'])}"
+    )
+    if nearest["correlation"] is not None:
+        figures += f", and a per-job correlation of {nearest['correlation']:.2f}"
+    if nearest["is_close"]:
+        return f"The replay under {facts.label(nearest['policy'])} is close to history, with {figures}."
+    return (
+        "No replay is close to history: the nearest in mean, "
+        f"{facts.label(nearest['policy'])}, has {figures}. "
+        "Read the policies as compared with one another, not as a forecast for this cluster."
+    )
+
+
+def remarks(facts: Facts) -> Iterator[str]:
+    """What would make the headline's mean misleading."""
+    if facts.main_cause and facts.trace["tenants"] > 1:
+        top = facts.table("tenants").rows[0]
+        share = top["wait_job_h"] / facts.waits["job_h"]
+        if share > 0.5:
+            yield (
+                f"One tenant, {clip(top['tenant'])}, has {percent(share)} of the wait, "
+                f"with {percent(top['jobs'] / facts.trace['jobs'])} of the jobs."
+            )
+    queue = [row["waiting_jobs"] for row in facts.table("backlog").rows]
+    rising = len(queue) == 4 and all(before < after for before, after in pairwise(queue))
+    if rising and queue[3] >= max(GROWTH_FACTOR * queue[1], FEWEST_IN_BACKLOG):
+        yield (
+            "The backlog keeps growing: from "
+            f"{count(queue[0], 'waiting job')} on average in the first quarter "
+            f"of the trace to {number(queue[3])} in the last. The mean wait "
+            "therefore depends on the trace's length."
+        )
+    if unfinished := unfinished_jobs(facts, str(facts.policy)):
+        yield f"Not every job finished: {unfinished}."
+    if cut_short := facts.waits["cut_short_jobs"]:
+        yield f"The wait of {count(cut_short, 'job')} was cut short, and counts as far as it went."
+
+
+def unfinished_jobs(facts: Facts, policy: str) -> str:
+    rows = facts.table("unfinished").where(policy=policy)
+    return listing(
+        [f"{row['jobs']:,} {VOCABULARY['statuses'].get(row['status'], row['status'])}" for row in rows], 7
+    )
+
+
+def cautions(facts: Facts) -> Iterator[str]:
+    """Where the figures come from, and how far to trust them."""
+    run = facts.runs[str(facts.policy)]
+    if facts.trace["origin"] == "synthetic":
+        yield "The jobs and the cluster are synthetic: these figures describe no real cluster."
+    if run["basis"] == "recorded":
+        yield "Waits and placements are recorded. Causes are worked out from them, the nodes and the quotas."
+    elif run["basis"] == "inferred":
+        yield (
+            "Waits are recorded, but the source does not say where every job ran. "
+            "Those placements are inferred, and so are the causes, fragmentation above all."
+        )
+    else:
+        yield "The trace has no recorded starts, so every wait here is replayed, not observed."
+    if run["oracle"]:
+        yield (
+            f"The policy {facts.policy} is an oracle: it reads true run times, which no real scheduler knows."
+        )
+    if verdict := fidelity_verdict(facts):
+        yield verdict
+    if facts.replays:
+        yield "A replay starts with an empty cluster, so its earliest jobs wait less than they would have."
+    if len(facts.replays) > 1:
+        yield (
+            "Each comparison rests on one replay of each policy. Queues are chaotic, "
+            "so a modest difference may be chance."
+        )
+    if stale := [name for name, other in facts.runs.items() if other["stale"]]:
+        yield f"An older version of whywait computed {listing(stale)}. `whywait run` computes them again."

@@ -1,0 +1,58 @@
+"""Self-contained HTML pages: one report per trace, and their index."""
+
+from collections.abc import Mapping
+from functools import cache
+
+import altair as alt
+import vl_convert
+from duckdb import DuckDBPyConnection
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from whywait_analytics import charts, findings, words
+from whywait_analytics.explain import tell
+from whywait_analytics.facts import Facts
+
+
+def render_report(con: DuckDBPyConnection, trace: str) -> str:
+    """One trace's report. The connection must hold the views."""
+    facts = Facts(con, trace)
+    return _templates().get_template("report.html").render(facts=facts)
+
+
+def render_index(con: DuckDBPyConnection, links: Mapping[str, str]) -> str:
+    """A page that gives each trace's answer. `links` maps a trace's name to its report's relative URL."""
+    entries = [(Facts(con, trace), link) for trace, link in sorted(links.items())]
+    return _templates().get_template("index.html").render(entries=entries)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("whywait_analytics"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for word in (
+        words.clip,
+        words.count,
+        words.duration,
+        words.listing,
+        words.moment,
+        words.number,
+        words.percent,
+    ):
+        templates.filters[word.__name__] = word
+    templates.globals.update(
+        charts=charts, findings=findings, explain=tell, vocabulary=words.VOCABULARY, vega=_vega
+    )
+    return templates
+
+
+@cache
+def _vega() -> Markup:
+    """The Vega libraries as one script, so that a page needs no network."""
+    version = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
+    return Markup(vl_convert.javascript_bundle(vl_version=version))  # type: ignore[call-arg]

@@ -1,0 +1,1 @@
+SELECT * EXCLUDE (trace) FROM checks WHERE trace = $trace AND policy = $policy

@@ -1,0 +1,5 @@
+-- The first row is the schedule that the report is about.
+SELECT policy, basis, summary, oracle, stale
+FROM runs
+WHERE trace = $trace
+ORDER BY policy <> 'recorded', policy <> 'fifo', policy

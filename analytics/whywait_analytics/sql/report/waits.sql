@@ -1,0 +1,21 @@
+-- A job that neither started nor queued has no wait, which is not a wait of zero.
+SELECT
+    count(*) AS jobs,
+    count(CASE WHEN wait_s > 0 THEN 1 END) AS waited_jobs,
+    count(CASE WHEN wait_s > 0 AND cut_short THEN 1 END) AS cut_short_jobs,
+    avg(wait_s) AS mean_wait_s,
+    quantile_cont(wait_s, 0.5) AS p50_wait_s,
+    quantile_cont(wait_s, 0.9) AS p90_wait_s,
+    sum(wait_s) / 3600 AS job_h,
+    sum(gpus * wait_s) / 3600 AS gpu_h,
+    sum(overtaken_s) / nullif(sum(wait_s), 0) AS overtaken,
+    sum(fair_share_gpus_free_s) / nullif(sum(fair_share_s), 0) AS gpus_free,
+    sum(fair_share_pool_full_s) / nullif(sum(fair_share_s), 0) AS pool_full,
+    sum(capacity_lent_s) / nullif(sum(capacity_s), 0) AS lent,
+    sum(fragmentation_scattered_s) / nullif(sum(fragmentation_s), 0) AS scattered,
+    sum(fragmentation_within_gpus_s) / nullif(sum(fragmentation_s), 0) AS within_gpus,
+    sum(fragmentation_cpu_memory_s) / nullif(sum(fragmentation_s), 0) AS cpu_memory,
+    sum(fragmentation_topology_s) / nullif(sum(fragmentation_s), 0) AS topology
+FROM outcomes
+WHERE trace = $trace AND policy = $policy AND (gpus > 0 OR NOT $gpu_jobs_only)
+    AND (start_s IS NOT NULL OR wait_s > 0)

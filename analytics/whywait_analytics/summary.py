@@ -1,0 +1,56 @@
+"""The short version of a report, for the terminal."""
+
+from collections.abc import Iterator
+from textwrap import fill
+
+from duckdb import DuckDBPyConnection
+
+from whywait_analytics import findings
+from whywait_analytics.facts import Facts
+from whywait_analytics.words import CAUSES, clip, count, duration, number, percent
+
+WIDTH = 100
+
+
+def short_summary(con: DuckDBPyConnection, trace: str) -> str:
+    """The answer, the causes, the policies compared and the cautions, as plain text."""
+    facts = Facts(con, trace)
+    blocks = [fill(f"{clip(trace)}: {findings.answer(facts)}", WIDTH)]
+    if facts.policy is not None:
+        if facts.main_cause:
+            blocks.append(_aligned(list(_causes(facts))))
+        notes = [*findings.remarks(facts), *findings.cautions(facts)]
+        blocks.append(
+            "\n".join(fill(note, WIDTH, initial_indent="- ", subsequent_indent="  ") for note in notes)
+        )
+        blocks += _comparison(facts)
+        blocks.append(fill(findings.best_change(facts), WIDTH))
+    return "\n\n".join(blocks)
+
+
+def _causes(facts: Facts) -> Iterator[list[str]]:
+    yield ["root cause", "share", "job-hours", "GPU-hours"]
+    for row in facts.table("causes").rows:
+        if row["job_h"]:
+            label = CAUSES[row["cause"]]["label"]
+            yield [label, percent(row["share"]), number(row["job_h"]), number(row["gpu_h"])]
+
+
+def _comparison(facts: Facts) -> list[str]:
+    rows = facts.table("policies").rows if len(facts.runs) > 1 else []
+    if not rows or not rows[0]["compared_jobs"]:
+        return []
+    columns = ("mean_wait_s", "p50_wait_s", "p90_wait_s", "mean_completion_s")
+    table = [["policy", "mean wait", "median", "90th pct", "mean completion"]]
+    table += [[clip(facts.label(row["policy"])), *(duration(row[name]) for name in columns)] for row in rows]
+    scope = f"On the {count(rows[0]['compared_jobs'], 'job')} that finished under every policy"
+    return [f"{scope} ({rows[0]['left_out_jobs']:,} left out):\n{_aligned(table)}"]
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        f"  {name:{first}}"
+        + "".join(f"   {cell:>{width}}" for cell, width in zip(cells, widths, strict=True))
+        for name, *cells in rows
+    )

@@ -1,0 +1,74 @@
+"""Numbers, durations and names as people read them."""
+
+from datetime import UTC, datetime, timedelta
+
+from whywait_analytics.resources import read_toml
+
+VOCABULARY = read_toml("vocabulary.toml")
+CAUSES = VOCABULARY["causes"]
+GPU_USES = VOCABULARY["gpu_uses"]
+
+MISSING = "\N{EN DASH}"
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+def duration(seconds: float | None) -> str:
+    """`45 s`, `3 h 20 min` or `4 d 2 h`: the two largest units, rounded."""
+    if seconds is None:
+        return MISSING
+    if 0 < seconds < 0.5:
+        return "under 1 s"
+    for limit, small, per_large, units in (
+        (HOUR, 1, 60, ("min", "s")),
+        (2 * DAY, MINUTE, 60, ("h", "min")),
+        (float("inf"), HOUR, 24, ("d", "h")),
+    ):
+        steps = round(seconds / small)
+        if steps * small < limit:
+            parts = zip(divmod(steps, per_large), units, strict=True)
+            return " ".join(f"{amount:,} {unit}" for amount, unit in parts if amount) or "0 s"
+    return MISSING
+
+
+def number(value: float | None) -> str:
+    """Whole above a hundred, else three significant figures, so that a small amount never reads as zero."""
+    if value is None:
+        return MISSING
+    if 0 < abs(value) < 0.001:
+        return "<0.001"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{3 if abs(value) >= 1 else 2}g}"
+
+
+def percent(fraction: float | None) -> str:
+    """A whole percentage that says `0%` or `100%` only when it is so."""
+    if fraction is None:
+        return MISSING
+    if 0 < fraction < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < fraction < 1 - 1e-9 else f"{fraction:.0%}"
+
+
+def count(amount: float, noun: str) -> str:
+    shown = number(amount)
+    return f"{shown} {noun}" if shown == "1" or noun == "GB" else f"{shown} {noun}s"
+
+
+def moment(at_s: int, calendar: bool) -> str:
+    if calendar:
+        return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=at_s):%Y-%m-%d %H:%M:%S} UTC"
+    days, rest = divmod(at_s, DAY)
+    return f"day {days} {rest // HOUR:02}:{rest % HOUR // MINUTE:02}:{rest % MINUTE:02}"
+
+
+def clip(text: object, length: int = 80) -> str:
+    """A user's text on one line, of bounded length, with nothing in it that a terminal would obey."""
+    whole = str(text)
+    shown = "".join(letter if letter.isprintable() else " " for letter in whole[:length])
+    return shown if len(whole) <= length else shown[:-1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def listing(items: list[str], most: int = 4) -> str:
+    """`a, b and c`, or `a, b, c, d and 5 more`."""
+    if len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
