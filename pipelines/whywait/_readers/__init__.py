@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["FORMATS", "PUBLIC_TRACES", "ReadOptions", "read_public", "read_trace", "trace_name"]
 
 # Each module has `recognises(source) -> bool` and `read(source, options) -> Draft`.
-# `table` takes any table that no other format claims, so it comes last.
+# They are asked in this order, the choosiest first: `table` takes any table.
 FORMATS = {
     "philly": "whywait._readers.public.philly",
     "helios": "whywait._readers.public.helios",

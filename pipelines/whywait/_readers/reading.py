@@ -31,14 +31,9 @@ def read_source(source: Source, name: str, options: ReadOptions) -> Trace:
 def _recognise(source: Source, options: ReadOptions) -> str:
     if any("." not in ours for ours in options.columns) or has_our_columns(source):
         return "table"
-    found = [name for name, module in FORMATS.items() if import_module(module).recognises(source)]
-    if len(native := [name for name in found if name != "table"]) > 1:
-        raise WhywaitError(
-            f"{source.path} holds traces in several formats ({', '.join(native)}). "
-            "Give the path of one, or choose with --format."
-        )
-    if found:
-        return found[0]
+    for name, module in FORMATS.items():
+        if import_module(module).recognises(source):
+            return name
     for file in source:
         file.check()
     raise WhywaitError(

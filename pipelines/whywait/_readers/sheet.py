@@ -18,6 +18,7 @@ from whywait._readers.times import Clock, parse_durations
 
 SEPARATORS = ",;\t|"
 LINES_TO_SEARCH = 30
+TOTALS = ("total", "totals", "grandtotal", "sum")
 LARGEST_AMOUNT = 10**12
 
 
@@ -98,6 +99,10 @@ class Sheet:
         table = _without_fillers(_read_rows(file, layout, unused))
         sheet = cls(file.label, list(zip(table.column_names, table.columns, strict=True)), options)
         sheet._origin = (file, layout)
+        if sheet.height > 1 and column_key(table[0][-1].as_py()) in TOTALS:
+            raise WhywaitError(
+                f"{file.label}, {sheet.place(sheet.height - 1)}: is a row of totals. Remove it."
+            )
         return sheet
 
     def map(self, ours: str, theirs: str) -> None:
@@ -141,7 +146,13 @@ class Sheet:
         values = self.raw(name)
         if values.dtype.is_float() and (values.fill_nan(None) % 1 == 0).all():
             values = values.cast(pl.Int64, strict=False)
-        return values.cast(pl.String).str.strip_chars().replace("", None)
+        values = values.cast(pl.String).str.strip_chars().replace("", None)
+        if (values.str.len_bytes() != values.str.len_chars()).any():
+            values = values.str.normalize("NFC")
+        # Ids that went through a column of floats.
+        if values.str.ends_with(".0").all() and values.str.contains(r"^\d+\.0$").all():
+            values = values.str.strip_suffix(".0")
+        return values
 
     def number(self, name: str) -> pl.Series:
         return parse_numbers(self.raw(name), self.options, self.fail(name), self._point_is_usual)

@@ -14,6 +14,7 @@ from whywait._readers.options import ReadOptions
 
 # Plain numbers from 1990 on are taken for Unix time; from the year 5138 on they are not seconds.
 EARLIEST_UNIX_S, LATEST_S = 631_152_000, 10**11
+SPREADSHEET_DAYS = (36_526, 54_789)  # the years 2000 to 2049
 
 _NUMBER = r"^[+-]?(\d{1,3}([ ,.'\u00a0\u202f]\d{3})+|\d*)([.,]\d*)?([eE][+-]?\d+)?$"
 _STAMP = (
@@ -79,6 +80,12 @@ class Clock:
             fail,
             "is too large for seconds. Convert the column to seconds.",
         )
+        if self.calendar is None and numbers.is_between(*SPREADSHEET_DAYS).all() and (numbers % 1 != 0).any():
+            problem = (
+                "looks like a spreadsheet's count of days. Format the column as dates, "
+                "or write whole seconds."
+            )
+            refuse(values, numbers % 1 != 0, fail, problem)
         if self.calendar is not False:
             self._agree(bool((numbers >= EARLIEST_UNIX_S).all()), values, fail)
         return numbers.round(mode="half_away_from_zero").cast(pl.Int64)

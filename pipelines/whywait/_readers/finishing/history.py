@@ -18,6 +18,7 @@ def finish_history(draft: Draft, ends_are_stated: bool) -> tuple[pl.DataFrame, p
         draft.jobs = draft.jobs.with_columns(end_s=START + DURATION)
     observed = _last_moment(draft, stated)
     if not stated.is_empty():
+        stated = stated.with_columns(ELIGIBLE.clip(upper_bound=observed))
         stated, placements = _order_attempts(draft, stated, placements)
         _summarise_attempts(draft, stated, observed)
     _complete_jobs(draft, observed)

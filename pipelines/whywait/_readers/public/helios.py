@@ -43,7 +43,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     )
     sizes = source.find("cluster_gpu_number.csv", lambda file: has_columns(file, SIZE_COLUMNS), beside=log)
     if sizes is not None:
-        _add_cluster(draft, _sizes(Sheet.read(sizes, SIZE_COLUMNS, options), clock))
+        _add_cluster(draft, _sizes(Sheet.read(sizes, SIZE_COLUMNS, options), clock, draft.jobs["tenant"]))
     return draft
 
 
@@ -75,24 +75,30 @@ def _jobs(sheet: Sheet, clock: Clock) -> pl.DataFrame:
     return jobs if numbers.has_nulls() or numbers.is_sorted() else jobs.sort(numbers, maintain_order=True)
 
 
-def _sizes(sheet: Sheet, clock: Clock) -> pl.DataFrame:
+def _sizes(sheet: Sheet, clock: Clock, tenants: pl.Series) -> pl.DataFrame:
     """One row for each virtual cluster and day on which its size changed."""
     sheet.require("date")
     days = sheet.time("date", clock)
     sheet.refuse_empty("date", days.is_null())
     sheet.refuse("date", ~days.is_first_distinct(), "is listed twice. Remove one of the rows.")
+    # Two virtual clusters may differ only in case, so a header's case is overlooked only where none has it.
+    respelt = {
+        column_key(name): name for name in tenants.drop_nulls().unique().sort() if name not in sheet.names
+    }
+    in_log = set(tenants.unique())
     frames = []
     for name in sheet.names:
         if column_key(name) not in SIZE_COLUMNS:
             gpus = sheet.whole(name).fill_null(0)
             sheet.refuse(name, gpus > LARGEST_SIZE, "is too many GPUs. Correct it.")
-            daily = pl.DataFrame({"tenant": name, "gpus": gpus, "from_s": days}).sort("from_s")
+            tenant = name if name in in_log else respelt.get(column_key(name), name)
+            daily = pl.DataFrame({"tenant": tenant, "gpus": gpus, "from_s": days}).sort("from_s")
             frames.append(daily.filter(pl.col("gpus").ne_missing(pl.col("gpus").shift(1))))
     if not frames or not sheet.height:
         raise WhywaitError(
             f"{sheet.label} gives no virtual cluster a size. Use the file as it was published."
         )
-    return pl.concat(frames)
+    return pl.concat(frames).sort("tenant", "from_s")
 
 
 def _add_cluster(draft: Draft, sizes: pl.DataFrame) -> None:

@@ -42,7 +42,7 @@ def _jobs(sheet: Sheet) -> pl.DataFrame:
             "inst_id": sheet.text("inst_id"),
             "tenant": user,
             "user": user,
-            "state": sheet.text("status"),
+            "state": sheet.text("status").str.to_titlecase(),
             "submit_s": _moment(sheet, "start_time"),  # despite its name
             "end_s": _moment(sheet, "end_time"),
         }
@@ -154,12 +154,12 @@ def _add_run_times(draft: Draft, tasks: pl.DataFrame, instances: pl.DataFrame | 
 
 
 def _add_placements(draft: Draft, tasks: pl.DataFrame, instances: pl.DataFrame) -> None:
-    """Retries add rows, so each task keeps only as many workers as it asked for: the latest."""
+    """Retries add rows, so each task keeps only as many workers as it asked for: the last to end."""
     task = ["job_id", "name"]
     placed = (
         instances.lazy()
         .drop_nulls(["node", "start_s"])
-        .sort("start_s", descending=True, maintain_order=True)
+        .sort("end_s", "start_s", descending=True, nulls_last=True, maintain_order=True)
         .unique([*task, "worker"], keep="first", maintain_order=True)
         .join(tasks.lazy().select(*task, "workers", "gpus"), on=task, maintain_order="left")
         .filter(pl.int_range(pl.len()).over(task) < pl.col("workers"))

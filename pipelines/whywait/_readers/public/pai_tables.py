@@ -20,8 +20,7 @@ class Table:
     unused: Sequence[str] = ()
 
     def matches(self, file: SourceFile) -> bool:
-        rows = (",".join(name.replace(",", ".") for name in layout.names) for layout in self._layouts(file))
-        return not file.name.endswith(".header") and any(re.fullmatch(self.row, row) for row in rows)
+        return not file.name.endswith(".header") and any(map(self._is_row, layouts(file)))
 
     def find(self, source: Source, options: ReadOptions) -> Sheet | None:
         file = source.find(f"{self.name}.csv", self.matches)
@@ -30,17 +29,16 @@ class Table:
     def require(self, source: Source, options: ReadOptions) -> Sheet:
         return self._read(source.require(f"{self.name}.csv", self.matches), options)
 
-    def _layouts(self, file: SourceFile) -> list[Layout]:
-        return [
-            layout
-            for layout in layouts(file)
-            if len(layout.names) == len(self.columns) and sum(map(bool, layout.names)) > 1
-        ]
+    def _is_row(self, line: Layout) -> bool:
+        return bool(re.fullmatch(self.row, ",".join(field.replace(",", ".") for field in line.names)))
 
     def _read(self, file: SourceFile, options: ReadOptions) -> Sheet:
         if has_columns(file, self.columns):
             return Sheet.read(file, self.columns, options)
-        first = next(iter(self._layouts(file)), Layout(",", (), 1))
+        # The data begins at the first line that fills most columns.
+        width = len(self.columns)
+        full = (line for line in layouts(file) if len(line.names) >= width and sum(map(bool, line.names)) > 2)
+        first = next(full, Layout(",", (), 1))
         return Sheet.read_text(
             file, Layout(first.separator, self.columns, first.skip - 1), options, self.unused
         )

@@ -29,7 +29,7 @@ class Attempt(BaseModel):
 
 
 class Job(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     jobid: str
     submitted_time: str | None
@@ -44,7 +44,7 @@ def _is_log(file: SourceFile) -> bool:
 
 
 def recognises(source: Source) -> bool:
-    return any(map(_is_log, source))
+    return source.find("cluster_job_log", _is_log) is not None
 
 
 def read(source: Source, options: ReadOptions) -> Draft:
