@@ -37,7 +37,7 @@ class Evidence:
     def __init__(self, con: DuckDBPyConnection, job: Row, settings: str) -> None:
         self.con = con
         pools_merged = tomllib.loads(settings or "").get("sharing", {}).get("pools") == "merge"
-        self.job = job | {"pool": None} if pools_merged else job
+        self.job = job | {"pool": None if pools_merged else job["pool"], "name_holders": False}
 
     def about(self, stretch: Row) -> str:
         tell = {
@@ -86,7 +86,7 @@ class Evidence:
         return f"{text}. {self._free(self._rows('usable_nodes', stretch))}."
 
     def _too_few(self, stretch: Row) -> str:
-        nodes = self._rows("usable_nodes", stretch)
+        nodes = self._rows("usable_nodes", stretch | {"name_holders": True})
         held: Counter[str] = Counter()
         for node in nodes:
             held.update({holder["tenant"]: holder["gpus"] for holder in node["holders"] or []})

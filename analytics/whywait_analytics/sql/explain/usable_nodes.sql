@@ -2,8 +2,8 @@
 -- With no moment: every such node that was ever in service.
 WITH taken AS (
     SELECT node, tenant, sum(a.gpus) AS gpus, sum(a.cpus) AS cpus, sum(a.memory_gb) AS memory_gb
-    FROM allocations AS a JOIN jobs USING (trace, job_id)
-    WHERE a.trace = $trace AND policy = $policy AND a.start_s <= $from_s AND $from_s < a.end_s AND job_id <> $job_id
+    FROM allocations AS a LEFT JOIN jobs AS j ON $name_holders AND j.trace = $trace AND j.job_id = a.job_id
+    WHERE a.trace = $trace AND policy = $policy AND a.start_s <= $from_s AND $from_s < a.end_s AND a.job_id <> $job_id
     GROUP BY node, tenant
 ),
 usable AS (

@@ -9,11 +9,10 @@ FROM main.outcomes
 JOIN (SELECT trace, max(gpus) > 0 AS has_gpu_jobs FROM stored.jobs GROUP BY trace) USING (trace);
 
 -- Unfinished jobs are few, so looking them up is cheaper than counting each job's finishes.
+-- As a join, the planner would hash the large side.
 CREATE OR REPLACE VIEW internal.compared_outcomes AS
-SELECT o.*, unfinished.job_id IS NULL AS compared
-FROM internal.counted_outcomes AS o
-LEFT JOIN (SELECT DISTINCT trace, job_id FROM stored.outcomes WHERE status <> 'finished') AS unfinished
-    ON unfinished.trace = o.trace AND unfinished.job_id = o.job_id;
+SELECT *, (trace, job_id) NOT IN (SELECT (trace, job_id) FROM stored.outcomes WHERE status <> 'finished') AS compared
+FROM internal.counted_outcomes;
 
 CREATE OR REPLACE MACRO internal.summary(dimension) AS TABLE
 SELECT

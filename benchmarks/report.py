@@ -1,0 +1,70 @@
+"""Time and peak memory of a report on a million jobs under six policies.
+
+The runs are generated in SQL, not replayed: they are consistent in shape, which is all that the queries' cost
+depends on.
+"""
+
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from whywait._model.run import RUN_TABLES
+from whywait._model.trace import TRACE_TABLES
+from whywait_analytics.report import render_report
+from whywait_analytics.summary import short_summary
+from whywait_analytics.views import create_views
+
+JOBS = 1_000_000
+POLICIES = ("recorded", "fifo", "sjf", "greedy", "borrow", "spread")
+
+
+def write_tables(folder: Path) -> None:
+    con = duckdb.connect()
+    con.execute("SET VARIABLE jobs = ?", [JOBS])
+    con.execute("SET VARIABLE policies = ?", [POLICIES])
+    con.execute(Path(__file__).with_suffix(".sql").read_text())
+    generated = {name for (name,) in con.execute("SHOW TABLES").fetchall()}
+    for name, schema in (TRACE_TABLES | RUN_TABLES).items():
+        keys = {"trace": pl.String} | ({"policy": pl.String} if name in RUN_TABLES else {})
+        con.register("typed", pl.DataFrame(schema=keys | dict(schema)))
+        rows = f'FROM typed UNION ALL BY NAME FROM "{name}"' if name in generated else "FROM typed"
+        con.sql(rows).write_parquet(str(folder / name))
+    for name in ("traces", "runs"):
+        con.table(name).write_parquet(str(folder / name))
+
+
+def measure(folder: Path) -> str:
+    con = duckdb.connect()
+    con.execute("SET enable_progress_bar = false; CREATE SCHEMA stored")
+    for file in folder.iterdir():
+        con.execute(f"""CREATE VIEW stored."{file.name}" AS FROM read_parquet('{file}')""")
+    create_views(con)
+    start = time.perf_counter()
+    page = render_report(con, "large")
+    rendered = time.perf_counter()
+    short_summary(con, "large")
+    return (
+        f"report of {JOBS:,} jobs under {len(POLICIES)} policies: {rendered - start:.1f} s, "
+        f"{len(page.encode()) / 1e6:.1f} MB; short summary {time.perf_counter() - rendered:.1f} s; "
+        f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
+    )
+
+
+def main() -> None:
+    # A process for each step, so that generating the tables does not count towards the peak.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
+        pool.submit(write_tables, Path(folder)).result()
+        print(pool.submit(measure, Path(folder)).result())
+
+
+if __name__ == "__main__":
+    main()
