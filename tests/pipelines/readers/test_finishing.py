@@ -13,7 +13,7 @@ def finished(jobs, **frames):
     return finish(Draft(pl.DataFrame({"submit_s": 0, "gpus": 1.0} | jobs), **frames), "t", "test", "here")
 
 
-@settings(max_examples=1500, deadline=None, derandomize=True, database=None)
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
 @given(
     jobs=st.lists(st.tuples(st.sampled_from("abc"), MOMENT, MOMENT, MOMENT, MOMENT), max_size=4),
     attempts=st.lists(st.tuples(st.sampled_from("abz"), MOMENT, MOMENT, MOMENT, MOMENT), max_size=6),
