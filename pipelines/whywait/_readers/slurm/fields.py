@@ -16,7 +16,7 @@ FREE_TEXT = frozenset(
 JOB_ID = r"[0-9]+(?:_(?:[0-9]+|\[[0-9,:%.-]*\]?))?(?:\+[0-9]+)?(?:\.[A-Za-z0-9_+]+)?"
 STATE = (
     "(?:COMPLETED|COMPLETING|FAILED|TIMEOUT|OUT_OF_MEMORY|NODE_FAIL|BOOT_FAIL|DEADLINE|PREEMPTED|REQUEUED"
-    "|RESIZING|REVOKED|SUSPENDED|RUNNING|PENDING|CANCELLED(?: by -?[0-9]+)?)"
+    "|LAUNCH_FAILED|RESIZING|REVOKED|SUSPENDED|RUNNING|PENDING|CANCELLED(?: by -?[0-9]+)?)"
 )
 _TIME = "(?:[0-9][0-9TZ:/.+ -]{8}[0-9TZ:/.+ -]*|Unknown|None)"
 _COUNT = "[0-9.]+[KM]?"
@@ -37,7 +37,7 @@ _SHAPES = {
     **dict.fromkeys(("priority", "uid", "gid"), "[0-9]*"),
     "cluster": "[A-Za-z0-9_.-]+",
     "flags": "(?:[A-Z][A-Za-z]*(?:,[A-Z][A-Za-z]*)*)?",
-    "state": "(?:CANCELLED by -?[0-9]+|[A-Za-z_+*~#!%$@^-]*)",
+    "state": "[A-Za-z_+*~#!%$@^-]*",
     "nodelist": r"(?:None assigned|[\[\]A-Za-z0-9_.-]*(?:,[\[\]A-Za-z0-9_.-]+)*?)",
 }
 
@@ -111,6 +111,8 @@ class Splitter:
 
     def _shape(self, index: int) -> str:
         shape = _SHAPES.get(self._columns[index], f"[^{MARK}]*")
+        if self._columns[index] == "state" and {"jobid", "jobidraw"} & set(self._columns):
+            shape = f"{STATE}?"
         if self._separator == " ":
             return shape.replace(" by ", f"{MARK}by{MARK}").replace("None assigned", f"None{MARK}assigned")
         return shape.replace(",", MARK) if self._separator == "," else shape

@@ -27,11 +27,7 @@ def plain_name(name: str) -> str:
 
 def find_header(head: str, fits: Callable[[set[str]], bool]) -> Layout | None:
     for index, line in enumerate(top_lines(head)):
-        # --delimiter takes any text, which then shows between the names.
-        between = sorted(
-            {gap for gap in _COMMON_NAME.split(line)[1:-1] if gap.strip()}, key=lambda g: (len(g), g)
-        )
-        for separator in (*USUAL_SEPARATORS, *between[:3], *re.findall(r"[^\w\s]+", line)[:1], " "):
+        for separator in _separators(line):
             columns = tuple(plain_name(name) for name in split_line(line, separator))
             if fits(set(columns)):
                 return Layout(columns, separator, index + 1, line, _is_quoted(head, line, separator))
@@ -58,6 +54,15 @@ def top_lines(head: str) -> list[str]:
 
 def split_line(line: str, separator: str) -> list[str]:
     return line.split() if separator == " " else line.split(separator)
+
+
+def _separators(header: str) -> list[str]:
+    """Likeliest first. --delimiter takes any text, which then shows between the names."""
+    gaps = {gap.strip(' "') for gap in _COMMON_NAME.split(header)[1:-1]} | set(
+        re.findall(r"[^\w \"]+", header)
+    )
+    seen = [mark for mark in {*USUAL_SEPARATORS, *gaps} if mark and mark in header]
+    return [*sorted(seen, key=lambda mark: (-header.count(mark), -len(mark), mark))[:6], " "]
 
 
 def _is_quoted(head: str, first_line: str, separator: str) -> bool:

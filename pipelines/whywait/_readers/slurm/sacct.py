@@ -50,6 +50,7 @@ def batches(file: SourceFile, options: ReadOptions, notes: Notes) -> Iterator[pl
         "(export without that column, or with --delimiter)"
     )
     notes.exclude([f"{file.name}, line {line}" for line in table.damaged], reason)
+    notes.count(len(table.damaged), "rows", f"Lines of {file.name} that fit no row, listed in `excluded`")
     notes.count(table.continuations, "rows", f"Lines of {file.name} taken as more of a free-text field")
 
 

@@ -40,16 +40,14 @@ class Site:
         return listed
 
     def in_service(self, nodes: pl.DataFrame, cluster: str | None) -> pl.DataFrame:
-        events = self._files["events"]
-        if not events:
-            self._notes.count(
-                sum(bool(downtime.OUT_OF_SERVICE.search(node.state)) for node in self.nodes),
-                "downtime",
-                "Nodes now down or drained, taken as in service, since only `sacctmgr show event` has dates",
-            )
-        outages = [
-            outage for file in events for outage in downtime.read_outages(file, cluster, self._options)
-        ]
+        files, options = self._files["events"], self._options
+        outages = [outage for file in files for outage in downtime.read_outages(file, cluster, options)]
+        dated = {node for node, _, until in outages if until is None}
+        self._notes.count(
+            sum(bool(downtime.OUT_OF_SERVICE.search(n.state)) for n in self.nodes if n.name not in dated),
+            "downtime",
+            "Nodes now down or draining, taken as in service, since no event from sacctmgr gives the date",
+        )
         return downtime.in_service(nodes, outages, self._notes)
 
     def add_limits(self, draft: Draft, cluster: str | None) -> None:

@@ -51,7 +51,8 @@ class Table:
     def _lines(self) -> Iterator[pl.DataFrame]:
         layout, text = self._layout, pl.col("text")
         header = (layout.header or "").replace('"', "").replace(layout.separator, self._separator)
-        has_content = text.str.strip_chars(f"{self._separator} \t\ufeff") != ""
+        # A row of empty cells is dropped here. An empty line may be a part of some free text.
+        has_content = (text == "") | (text.str.strip_chars(f"{self._separator} \t\ufeff") != "")
         try:
             with self._file.path().open(encoding="utf-8-sig") as stream:
                 for _ in range(layout.skip):
@@ -97,20 +98,18 @@ class Table:
         """Put together the lines of each row that line breaks took apart."""
         splitter = self._splitter
         row: list[str] = []
-        first = last = separators = 0
+        first = separators = 0
         for line, text in pieces:
-            opens = splitter.opens_row(text) and self._separator in text
-            is_next = opens and (splitter.opens_with_id or splitter.is_long_enough(separators))
-            # A gap may be only blank lines inside the text, so a row that is still short carries on.
-            is_apart = line > last + 1 and (
-                splitter.is_long_enough(separators) or not splitter.opens_row(row[0] if row else "")
-            )
-            if row and (is_next or is_apart):
-                yield first, "\n".join(row)
-                row, separators = [], 0
-            first, last = first if row else line, line
-            row.append(text)
-            separators += text.count(self._separator)
+            if row:
+                opens = splitter.opens_row(text) and self._separator in text
+                is_stray = splitter.opens_with_id and not splitter.opens_row(row[0])
+                if line > first + len(row) or (opens and (is_stray or splitter.is_long_enough(separators))):
+                    yield first, "\n".join(row)
+                    row, separators = [], 0
+            if row or text:
+                first = first if row else line
+                row.append(text)
+                separators += text.count(self._separator)
         if row:
             yield first, "\n".join(row)
 

@@ -1,0 +1,143 @@
+import csv
+import io
+
+import pytest
+from polars.testing import assert_frame_equal
+
+from tests.pipelines.readers.slurm.exports import SINFO, assumed, job, pending, read, refusal, rows, sacct
+from whywait._readers.slurm import table
+
+WIDE = "billing=8,cpu=8,gres/gpu=4,mem=62.50G,node=2"
+JOBS = [
+    job("1", State="CANCELLED by 7"),
+    job("2_1", ReqTRES=WIDE, AllocTRES=WIDE, NodeList="g[1,2]"),
+    pending("2_[2,4]"),
+]
+CLEAN = sacct(*JOBS)
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+def from_spreadsheet(separator, quoting=csv.QUOTE_MINIMAL):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, quoting=quoting).writerows(
+        line.split("|") for line in CLEAN.splitlines()
+    )
+    return out.getvalue()
+
+
+SAVED = {
+    "trailing separator": sacct(*JOBS, end="|\n"),
+    "other order": sacct(*JOBS, columns=sorted(JOBS[0])),
+    **{
+        f"delimiter {mark!r}": sacct(*JOBS, separator=mark)
+        for mark in (";", "\t", ",", "^|^", "<SEP>", "\x1f")
+    },
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "title and empty rows": f"Jobs, January\n\n{HEADER}\n\n{BODY}{'|' * 13}\n",
+    "header respelled": f"{HEADER.upper().replace('JOBID', 'Job ID ')}\n{BODY}",
+    "padded": CLEAN.replace("|", " | "),
+    "joined end to end": CLEAN + CLEAN,
+    "spreadsheet": from_spreadsheet(","),
+    "all quoted": from_spreadsheet(";", csv.QUOTE_ALL),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_every_way_of_saving_gives_the_same_jobs(tmp_path, way):
+    clean, saved = read(tmp_path, CLEAN, SINFO), read(tmp_path, SAVED[way], SINFO)
+    assert clean.jobs.height == 4
+    assert_frame_equal(saved.jobs, clean.jobs)
+    assert_frame_equal(saved.placements, clean.placements)
+    assert saved.excluded.is_empty()
+
+
+@pytest.mark.parametrize("end", ["\n", "|\n"])
+def test_without_a_header_the_columns_must_be_named(tmp_path, end):
+    body = sacct(*JOBS, end=end).split("\n", 1)[1]
+    assert "--sacct-columns" in refusal(tmp_path, body)
+    named = read(tmp_path, body, sacct_columns=tuple(HEADER.replace("JobName", "jobname%30").split("|")))
+    assert_frame_equal(named.jobs, read(tmp_path, CLEAN).jobs)
+
+
+@pytest.mark.parametrize("name", ["a|b", "|", 'say "hi', "two\nlines", "a|b\nc|d\n7", "x\n\ny"])
+@pytest.mark.parametrize("position", [0, 1, 7, 13])
+@pytest.mark.parametrize("batch_characters", [10, 10_000])
+def test_free_text_may_hold_separators_and_line_breaks(
+    tmp_path, monkeypatch, name, position, batch_characters
+):
+    monkeypatch.setattr(table, "_BATCH_CHARACTERS", batch_characters)
+    columns = [column for column in JOBS[0] if column != "JobName"]
+    columns.insert(position, "JobName")
+    jobs = [job("1", 1, JobName=name), job("2", 2, JobName=name), job("3", 3)]
+    trace = read(tmp_path, sacct(*jobs, columns=columns))
+    assert rows(trace.jobs, "job_id", "user", "gpus") == [("1", "ann", 1), ("2", "ann", 2), ("3", "ann", 3)]
+    assert trace.excluded.is_empty()
+    if position in (1, 7) or "\n" not in name:
+        assert trace.jobs["name"][0] == name
+
+
+def test_several_free_text_columns(tmp_path):
+    trace = read(tmp_path, sacct(job("1", JobName="a|b", Comment="c|d\ne", WorkDir="/w")))
+    assert rows(trace.jobs, "name", "user", "gpus") == [("a|b", "ann", 1)]
+
+
+def test_a_row_that_reads_two_ways_is_excluded(tmp_path):
+    columns = ["JobID", "JobName", "User", "Comment", "Submit", "Start", "End", "AllocTRES"]
+    trace = read(tmp_path, sacct(job("1"), job("2", JobName="a|b", Comment="c"), columns=columns))
+    assert trace.jobs["job_id"].to_list() == ["1"]
+    assert trace.excluded["job_id"].to_list() == ["file0, line 3"]
+
+
+@pytest.mark.parametrize("columns", [None, [*list(JOBS[0])[:1], *list(JOBS[0])[2:], "JobName"]])
+def test_a_row_that_is_cut_off_is_reported(tmp_path, columns):
+    trace = read(tmp_path, sacct(job("1"), job("2"), columns=columns)[:-60])
+    assert trace.jobs["job_id"].to_list() == ["1"]
+    assert trace.excluded["job_id"].to_list() == ["file0, line 3"]
+    assert "fit no row" in assumed(trace)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            "JobID  JobName  Partition\n------ -------- ---------\n1      trai+    gpu\n",
+            ["fixed-width", "-P"],
+        ),
+        ("JobID|JobName|Partition|State\n1|a|gpu|FAILED\n", ["no Submit or Start or End column"]),
+        (HEADER + "\n", ["holds no jobs", "-a"]),
+        (SINFO, ["no output of sacct"]),
+        (sacct(job("1"), job("2", Start="Ystday 12:00")), ["line 3, column Start", "SLURM_TIME_FORMAT"]),
+        (sacct(job("1"), job("2", End="soon")), ["line 3, column End", "'soon'"]),
+        (sacct(job("1"), job("2", "many")), ["line 3, column ReqTRES", "many"]),
+        (sacct(job("1"), job("2", Timelimit="long")), ["line 3, column Timelimit", "LONG"]),
+        (sacct(job("1", NodeList="g[1-")), ["line 2, column NodeList", "not a host list"]),
+        (sacct(job("1"), job("2", JobName="café")).encode("latin-1"), ["line 3", "UTF-8"]),
+    ],
+)
+def test_refusals_name_the_place_and_the_cause(tmp_path, text, words):
+    message = refusal(tmp_path, text)
+    assert all(word in message for word in words), message
+
+
+def local(**times):
+    """On the night that Berlin has 02:00 to 03:00 twice."""
+    return {name: f"2025-10-26T{time}:00" for name, time in times.items()}
+
+
+def test_a_repeated_hour_is_settled_by_the_jobs_other_times(tmp_path):
+    times = local(Submit="01:50", Eligible="01:50", Start="02:40", End="02:10")
+    trace = read(tmp_path, sacct(job("1", **times)), timezone="Europe/Berlin")
+    assert trace.jobs["duration_s"].item() == 1800
+    times |= local(End="03:10")
+    trace = read(tmp_path, sacct(job("1", **times, Elapsed="01:30:00")), timezone="Europe/Berlin")
+    assert trace.jobs["duration_s"].item() == 5400
+
+
+def test_a_repeated_hour_that_stays_unclear_needs_the_flag(tmp_path):
+    text = sacct(job("1", **local(Submit="01:50", Eligible="01:50", Start="02:40", End="03:10")))
+    assert "--repeated-hour" in refusal(tmp_path, text, timezone="Europe/Berlin")
+    for hour, seconds in (("first", 5400), ("second", 1800)):
+        assert (
+            read(tmp_path, text, timezone="Europe/Berlin", repeated_hour=hour).jobs["duration_s"].item()
+            == seconds
+        )

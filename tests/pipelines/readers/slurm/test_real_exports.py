@@ -1,0 +1,44 @@
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from whywait._readers import read_trace
+
+
+@pytest.fixture(scope="module")
+def recorded_lab(real_traces):
+    return read_trace(real_traces / "slurm-lab")
+
+
+def test_the_lab_needs_no_flags(recorded_lab):
+    jobs = recorded_lab.jobs
+    assert jobs.height == 78
+    assert round((jobs["start_s"] - jobs["eligible_s"]).mean(), 1) == 49.7
+    assert recorded_lab.nodes["gpus"].to_list() == [8] * 4
+    assert dict(recorded_lab.quotas.select("tenant", "gpus").rows()) == {"nlp": 8, "speech": 16, "vision": 16}
+
+
+@pytest.mark.parametrize("name", ["sacct-with-steps.txt", "sacct.json", "."])
+def test_other_exports_give_the_same_jobs(real_traces, recorded_lab, name):
+    other = read_trace(real_traces / "slurm-lab-other-exports" / name)
+    assert_frame_equal(other.jobs.drop("name", "qos"), recorded_lab.jobs.drop("name", "qos"))
+    assert_frame_equal(other.placements, recorded_lab.placements, check_row_order=False)
+    assert other.jobs["name"][0] == "train|0"
+    unknown = [] if name == "." else ["cpus", "memory_gb"]
+    assert_frame_equal(other.nodes.drop(unknown), recorded_lab.nodes.drop(unknown))
+
+
+def test_every_column_at_once_with_separators_in_several(real_traces):
+    trace = read_trace(real_traces / "sacct-in-the-wild" / "all-fields.log")
+    assert trace.jobs.select("job_id", "name", "user", "cpus", "duration_s").rows() == [
+        ("7957382", "qlogin", "user001", 2, 56)
+    ]
+    assert trace.excluded.is_empty()
+
+
+def test_an_xdmod_log_is_read_whole(real_traces):
+    path = real_traces / "sacct-in-the-wild" / "headerless.log"
+    trace, lines = read_trace(path), path.read_text().splitlines()
+    assert trace.jobs.height == len(lines) == 4285
+    assert trace.jobs["start_s"].null_count() == sum("None assigned" in line for line in lines)
+    assert trace.jobs.filter(pl.col("gpus") > 0)["gpus"].to_list() == [2, 2]
