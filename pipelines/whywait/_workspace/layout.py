@@ -1,0 +1,100 @@
+"""Where things are in a workspace, and how a file gets there whole."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from whywait._errors import WhywaitError
+
+WORKSPACE_VARIABLE = "WHYWAIT_WORKSPACE"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The paths of one workspace. Nothing is created until something is stored."""
+
+    root: Path
+
+    @classmethod
+    def at(cls, folder: str | Path | None = None) -> "Workspace":
+        root = Path(folder or os.environ.get(WORKSPACE_VARIABLE) or ".").expanduser().resolve()
+        if root.is_file():
+            raise WhywaitError(f"The workspace {root} is a file. Give -w a folder.")
+        return cls(root)
+
+    @property
+    def raw(self) -> Path:
+        return self.root / "data" / "raw"
+
+    @property
+    def parquet(self) -> Path:
+        return self.root / "data" / "parquet"
+
+    @property
+    def manifest(self) -> Path:
+        return self.parquet / "manifest.json"
+
+    @property
+    def catalog(self) -> Path:
+        return self.root / "data" / "whywait.duckdb"
+
+    @property
+    def dagster_home(self) -> Path:
+        return self.root / "data" / "dagster"
+
+    @property
+    def policies(self) -> Path:
+        return self.root / "policies"
+
+    @property
+    def index(self) -> Path:
+        return self.root / "reports" / "index.html"
+
+    def report(self, trace: str) -> Path:
+        return self.index.with_name(f"{file_name(trace)}.html")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Take turns with other writers. Readers never wait, and a killed holder lets go."""
+        from filelock import FileLock
+
+        with FileLock(self.root / "data" / ".lock", is_singleton=True):
+            yield
+
+
+def file_name(name: str) -> str:
+    """A plain name as it is; any other as its plain characters and a hash, so that no two collide."""
+    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}", name) and name.lower() != "index":
+        return name
+    plain = "-".join(re.findall(r"[A-Za-z0-9]+", name))[:60]
+    return f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a path to write to, which takes the place of `path` only if the block succeeds. Hold the lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for abandoned in path.parent.glob(".draft-*"):
+        abandoned.unlink()
+    draft = path.with_name(f".draft-{secrets.token_hex(4)}")
+    try:
+        yield draft
+        flush_to_disk(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def replace_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())

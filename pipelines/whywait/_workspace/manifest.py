@@ -1,0 +1,195 @@
+"""The manifest: the one file that says which Parquet folders make up the workspace.
+
+Replacing it is the only way that anything is published, so a reader sees each trace and run whole or not at
+all. Its fields are the stored format: add one only with a default, and raise FORMAT for any other change.
+"""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, fields
+from importlib.resources import files
+from typing import Any, TypeVar
+
+from whywait._errors import WhywaitError
+from whywait._workspace.layout import Workspace, replace_text
+
+FORMAT = 1
+
+Columns = dict[str, dict[str, str]]  # table -> column -> SQL type
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    rows: int
+    size: int
+    crc32: int
+    modified_ns: int
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a trace came from, and how to read it again."""
+
+    kind: str  # demo, public or path
+    location: str  # a public trace's name, or a path: relative to the workspace if inside it
+    options: dict[str, Any] = field(default_factory=dict)  # the reading options that were given
+
+
+@dataclass(frozen=True)
+class StoredTrace:
+    trace: str
+    format: str
+    origin: str
+    credit: str
+    calendar: bool
+    observed_until_s: int
+    source: Source
+    folder: str  # under data/parquet; never rewritten, so it also identifies the content
+    tables: dict[str, StoredFile]
+
+    @property
+    def has_history(self) -> bool:
+        return self.tables["attempts"].rows > 0
+
+    @property
+    def rebuild_command(self) -> str:
+        return shlex.join(["whywait", "ingest", self.trace])
+
+    @property
+    def run_command(self) -> str:
+        return shlex.join(["whywait", "run", self.trace])
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    trace: str
+    policy: str
+    basis: str
+    summary: str
+    oracle: bool
+    settings: str
+    seed: int
+    kernel_seconds: float
+    engine: str
+    folder: str
+    tables: dict[str, StoredFile]
+
+    @property
+    def rebuild_command(self) -> str:
+        return shlex.join(["whywait", "run", self.trace, "-p", self.policy])
+
+
+@dataclass
+class Manifest:
+    traces: dict[str, StoredTrace] = field(default_factory=dict)
+    runs: dict[tuple[str, str], StoredRun] = field(default_factory=dict)
+    # A copy of the model's columns, which spares a query the import of polars while the model is the same.
+    model: str = ""
+    columns: Columns = field(default_factory=dict)
+
+    def trace(self, name: str) -> StoredTrace:
+        if name not in self.traces:
+            known = f"It has: {', '.join(sorted(self.traces))}." if self.traces else "It has none yet."
+            raise WhywaitError(
+                f"The workspace has no trace named {name!r}. {known} Add one with `whywait run SOURCE`."
+            )
+        return self.traces[name]
+
+    def runs_of(self, trace: str) -> list[StoredRun]:
+        return [run for run in self.runs.values() if run.trace == trace]
+
+    def entries(self) -> list[StoredTrace | StoredRun]:
+        return [*self.traces.values(), *self.runs.values()]
+
+    def with_runs(self, trace: str) -> "Manifest":
+        """The part about one trace, which must have something to show."""
+        stored, runs = self.trace(trace), {(trace, run.policy): run for run in self.runs_of(trace)}
+        if not runs:
+            raise WhywaitError(f"The trace {trace!r} has no runs yet. Make them with: {stored.run_command}")
+        return Manifest({trace: stored}, runs, self.model, self.columns)
+
+    def drop(self, entry: StoredTrace | StoredRun) -> None:
+        """Remove a run, or a trace together with its runs."""
+        if isinstance(entry, StoredRun):
+            self.runs.pop((entry.trace, entry.policy), None)
+        else:
+            del self.traces[entry.trace]
+            self.runs = {key: run for key, run in self.runs.items() if run.trace != entry.trace}
+
+    def current_columns(self) -> Columns:
+        if self.model == _model_hash():
+            return self.columns
+        from whywait._workspace.parquet import sql_columns
+
+        return sql_columns()
+
+
+def read_manifest(workspace: Workspace) -> Manifest:
+    if not workspace.manifest.exists():
+        return Manifest()
+    try:
+        saved = json.loads(workspace.manifest.read_bytes())
+        if saved["format"] > FORMAT:
+            raise WhywaitError(
+                f"The workspace {workspace.root} has format {saved['format']}, and this whywait reads up to "
+                f"format {FORMAT}. Nothing was changed. Upgrade whywait, or choose another workspace with -w."
+            )
+        traces = [
+            _entry(StoredTrace, row | {"source": _known(Source, row["source"])}) for row in saved["traces"]
+        ]
+        runs = [_entry(StoredRun, row) for row in saved["runs"]]
+        return Manifest(
+            {trace.trace: trace for trace in traces},
+            {(run.trace, run.policy): run for run in runs},
+            saved["model"],
+            saved["columns"],
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise WhywaitError(
+            f"{workspace.manifest} is damaged ({error}). Restore it from a backup, or move "
+            f"{workspace.parquet} aside and run your sources again."
+        ) from error
+
+
+@contextmanager
+def editing(workspace: Workspace) -> Iterator[Manifest]:
+    """Change the manifest under the lock. The change is published at once when the block succeeds."""
+    with workspace.locked():
+        manifest = read_manifest(workspace)
+        before = {entry.folder for entry in manifest.entries()}
+        yield manifest
+        for folder in before - {entry.folder for entry in manifest.entries()}:
+            # The sweep counts a retired folder's age from now.
+            if (workspace.parquet / folder).is_dir():
+                (workspace.parquet / folder).touch()
+        saved = {
+            "format": FORMAT,
+            "traces": [asdict(trace) for trace in manifest.traces.values()],
+            "runs": [asdict(run) for run in manifest.runs.values()],
+            "model": _model_hash(),
+            "columns": manifest.current_columns(),
+        }
+        replace_text(workspace.manifest, json.dumps(saved, indent=1))
+
+
+Record = TypeVar("Record", StoredTrace, StoredRun, StoredFile, Source)
+
+
+def _entry(kind: type[Record], row: dict[str, Any]) -> Record:
+    tables = {table: _known(StoredFile, file) for table, file in row["tables"].items()}
+    return _known(kind, row | {"tables": tables})
+
+
+def _known(kind: type[Record], row: dict[str, Any]) -> Record:
+    """Build a record, passing over fields that a later release of the same format added."""
+    return kind(**{part.name: row[part.name] for part in fields(kind) if part.name in row})
+
+
+def _model_hash() -> str:
+    sources = sorted(
+        (file.name, file.read_bytes()) for file in files("whywait._model").iterdir() if file.is_file()
+    )
+    return hashlib.sha256(repr(sources).encode()).hexdigest()[:16]

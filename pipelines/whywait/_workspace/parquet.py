@@ -1,0 +1,80 @@
+"""Folders of Parquet files, one file per table of the model. A folder is written once and never changed."""
+
+import secrets
+import shutil
+from collections.abc import Mapping
+
+import polars as pl
+
+from whywait._model.run import RUN_TABLES, Run
+from whywait._model.tables import conform
+from whywait._model.trace import TRACE_TABLES, Flag, Real, Text, Trace, Whole
+from whywait._workspace.damage import describe_file, table_path
+from whywait._workspace.layout import Workspace, file_name, flush_to_disk
+from whywait._workspace.manifest import Columns, StoredFile, StoredTrace
+
+SQL_TYPES = {Text: "VARCHAR", Whole: "BIGINT", Real: "DOUBLE", Flag: "BOOLEAN"}
+
+
+def sql_columns() -> Columns:
+    """Every stored table's columns, beginning with those that say whose rows they are."""
+    keyed = [(TRACE_TABLES, {"trace": Text}), (RUN_TABLES, {"trace": Text, "policy": Text})]
+    return {
+        table: {column: SQL_TYPES[dtype] for column, dtype in {**keys, **schema}.items()}
+        for tables, keys in keyed
+        for table, schema in tables.items()
+    }
+
+
+def write_trace(workspace: Workspace, trace: Trace) -> tuple[str, dict[str, StoredFile]]:
+    return _write(workspace, "traces", {"trace": trace.name}, trace, TRACE_TABLES)
+
+
+def write_run(workspace: Workspace, run: Run) -> tuple[str, dict[str, StoredFile]]:
+    return _write(workspace, "runs", {"trace": run.trace, "policy": run.policy}, run, RUN_TABLES)
+
+
+def read_table(workspace: Workspace, stored: StoredTrace, table: str, schema: pl.Schema) -> pl.DataFrame:
+    """Read the schema's columns. A table or column that the model gained since the write is empty or null."""
+    if table not in stored.tables:
+        return conform(None, schema)
+    scan = pl.scan_parquet(table_path(workspace, stored, table), glob=False, hive_partitioning=False)
+    present = [column for column in schema if column in scan.collect_schema()]
+    return conform(scan.select(present or ["trace"]).collect(), schema)
+
+
+def holds_same_tables(workspace: Workspace, stored: StoredTrace, trace: Trace) -> bool:
+    """Compare a column at a time, so that a large trace is never in memory twice."""
+    for table, schema in TRACE_TABLES.items():
+        frame = conform(getattr(trace, table), schema)
+        for column, dtype in schema.items():
+            if not read_table(workspace, stored, table, pl.Schema({column: dtype})).equals(
+                frame.select(column)
+            ):
+                return False
+    return True
+
+
+def _write(
+    workspace: Workspace,
+    kind: str,
+    keys: dict[str, str],
+    record: Trace | Run,
+    schemas: Mapping[str, pl.Schema],
+) -> tuple[str, dict[str, StoredFile]]:
+    name = f"{kind}/{'.'.join(map(file_name, keys.values()))}.{secrets.token_hex(4)}"
+    folder = workspace.parquet / name
+    folder.mkdir(parents=True)
+    labels = [pl.lit(value, Text).alias(key) for key, value in keys.items()]
+    written = {}
+    try:
+        for table, schema in schemas.items():
+            frame, path = conform(getattr(record, table), schema), folder / f"{table}.parquet"
+            with path.open("wb") as file:
+                frame.lazy().with_columns(labels).select(*keys, *schema).sink_parquet(file)
+            flush_to_disk(path)
+            written[table] = describe_file(path, frame.height)
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+    return name, written

@@ -1,0 +1,87 @@
+"""Which policies to run on a trace, and running those whose stored runs no longer stand."""
+
+import logging
+import threading
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from whywait._engine import compute_run
+from whywait._engine.version import engine_hash
+from whywait._errors import WhywaitError
+from whywait._policies import Policy, load_policy, presets
+from whywait._policies.settings import validated
+from whywait._workspace.damage import find_damage
+from whywait._workspace.layout import Workspace
+from whywait._workspace.manifest import StoredRun, read_manifest
+from whywait._workspace.store import get_trace, put_run
+
+log = logging.getLogger("whywait")
+
+RECORDED = "recorded"
+
+
+def policy_names(workspace: Workspace) -> list[str]:
+    """Every policy that a name alone can reach: presets, the workspace's files, and those of stored runs."""
+    stored = [run.policy for run in read_manifest(workspace).runs.values()]
+    named = [policy.name for policy in (*presets(), *own_policies(workspace))]
+    return list(dict.fromkeys([RECORDED, *named, *stored]))
+
+
+def own_policies(workspace: Workspace) -> list[Policy]:
+    policies = []
+    for file in sorted(workspace.policies.glob("*.toml")):
+        try:
+            policies.append(load_policy(str(file)))
+        except WhywaitError as error:
+            log.warning("%s", error)
+    return policies
+
+
+def find_policy(
+    workspace: Workspace, spec: str, settings: Sequence[str] = (), trace: str | None = None
+) -> Policy:
+    """POLICY is a preset, a file, a name in the policies folder, or else a stored run's policy."""
+    own = {prefix + file.stem for file in workspace.policies.glob("*") for prefix in ("", "site-")}
+    defined = spec in {RECORDED, *own, *(preset.name for preset in presets())} or Path(spec).is_file()
+    stored = [run for run in read_manifest(workspace).runs.values() if run.policy == spec]
+    if defined or settings or not stored:
+        return load_policy(spec, settings, workspace.policies)
+    run = max(stored, key=lambda run: run.trace == trace)
+    return validated(run.policy, tomllib.loads(run.settings), f"The stored run {run.policy} of {run.trace}")
+
+
+def ensure_runs(
+    workspace: Workspace, trace: str, policies: Sequence[Policy], seed: int = 0
+) -> Iterator[tuple[StoredRun, bool]]:
+    """Give each policy's run, and whether it was reused. Each is stored as soon as it is computed."""
+    manifest, engine, tables = read_manifest(workspace), engine_hash(), None
+    stored = manifest.trace(trace)
+    for policy in policies:
+        before, settings = manifest.runs.get((trace, policy.name)), policy.to_toml()
+        if before and before.engine == engine:
+            if (before.settings, before.seed) == (settings, seed) and not find_damage(workspace, before):
+                log.info("%s: %s is up to date", trace, policy.name)
+                yield before, True
+                continue
+            if before.settings != settings:
+                log.warning(
+                    "%s: %s has other settings now, so its earlier run is replaced.", trace, policy.name
+                )
+        log.info("%s: running %s", trace, policy.name)
+        with _explaining_delay() if tables is None else nullcontext():
+            tables = tables or get_trace(workspace, stored)
+            computed = put_run(workspace, compute_run(tables, policy, seed), stored, seed, engine)
+        yield computed, False
+
+
+@contextmanager
+def _explaining_delay() -> Iterator[None]:
+    notice = "Still at it. The first run after an install compiles the scheduler, which takes about a minute."
+    timer = threading.Timer(5, log.info, [notice])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -1,0 +1,32 @@
+"""Writing a trace's report, and the index of all of them."""
+
+from pathlib import Path
+
+from whywait._workspace.catalog import intact_part
+from whywait._workspace.database import connect
+from whywait._workspace.layout import Workspace, replace_text
+from whywait._workspace.manifest import read_manifest
+from whywait_analytics.report import render_index, render_report
+from whywait_analytics.summary import short_summary
+
+
+def write_report(workspace: Workspace, trace: str) -> tuple[Path, str]:
+    """Returns the page's path and its short version."""
+    # Under the lock, so that of two commands the later one's page stays.
+    with workspace.locked():
+        with connect(workspace, read_manifest(workspace).with_runs(trace)) as con:
+            replace_text(workspace.report(trace), render_report(con, trace))
+            summary = short_summary(con, trace)
+        _write_index(workspace)
+    return workspace.report(trace), summary
+
+
+def _write_index(workspace: Workspace) -> None:
+    manifest = intact_part(workspace)
+    reported = [
+        trace for trace in manifest.traces if manifest.runs_of(trace) and workspace.report(trace).exists()
+    ]
+    with connect(workspace, manifest) as con:
+        replace_text(
+            workspace.index, render_index(con, {trace: workspace.report(trace).name for trace in reported})
+        )

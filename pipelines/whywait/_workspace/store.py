@@ -1,0 +1,100 @@
+"""Putting traces and runs into the workspace, and getting them back."""
+
+import logging
+import shutil
+from dataclasses import replace
+from typing import Any
+
+from whywait._errors import WhywaitError
+from whywait._model.run import Run
+from whywait._model.trace import TRACE_TABLES, Trace
+from whywait._workspace import parquet
+from whywait._workspace.damage import find_damage
+from whywait._workspace.layout import Workspace
+from whywait._workspace.manifest import Manifest, Source, StoredRun, StoredTrace, editing
+
+log = logging.getLogger("whywait")
+
+TRACE_FACTS = ("format", "origin", "credit", "calendar", "observed_until_s")
+RUN_FACTS = ("trace", "policy", "basis", "summary", "oracle", "settings", "kernel_seconds")
+
+
+def require_free_name(
+    workspace: Workspace, manifest: Manifest, trace: Trace, source: Source, force: bool
+) -> None:
+    """Refuse a name that another source holds, unless its jobs and cluster are the very same."""
+    if not trace.name.strip() or not trace.name.isprintable():
+        raise WhywaitError(f"{trace.name!r} cannot name a trace. Give it a printable name with --name.")
+    for name, stored in manifest.traces.items():
+        if name != trace.name and name.casefold() == trace.name.casefold():
+            raise WhywaitError(
+                f"The workspace has a trace named {name!r}, and some disks cannot tell that from "
+                f"{trace.name!r}. Choose another name with --name."
+            )
+        elsewhere = (stored.source.kind, stored.source.location) != (source.kind, source.location)
+        if name == trace.name and elsewhere and not force and not _holds(workspace, stored, trace):
+            raise WhywaitError(
+                f"The trace {name!r} already comes from {stored.source.location}. Give {source.location} "
+                "another name with --name, or add --replace to drop that trace and its runs."
+            )
+
+
+def put_trace(workspace: Workspace, trace: Trace, source: Source, force: bool = False) -> StoredTrace:
+    """Store a trace. If it is as before, its runs stand; if not, they go in the same step."""
+    with editing(workspace) as manifest:
+        require_free_name(workspace, manifest, trace, source, force)
+        before = manifest.traces.get(trace.name)
+        if before and _holds(workspace, before, trace):
+            stored = replace(before, source=source)
+        else:
+            folder, tables = parquet.write_trace(workspace, trace)
+            stored = StoredTrace(
+                trace.name, source=source, folder=folder, tables=tables, **_facts(trace, TRACE_FACTS)
+            )
+            if before:
+                _retire(manifest, before)
+        manifest.traces[trace.name] = stored
+    return stored
+
+
+def get_trace(workspace: Workspace, stored: StoredTrace) -> Trace:
+    if damage := find_damage(workspace, stored):
+        raise WhywaitError(damage)
+    tables: dict[str, Any] = {
+        table: parquet.read_table(workspace, stored, table, schema) for table, schema in TRACE_TABLES.items()
+    }
+    return Trace(stored.trace, **_facts(stored, TRACE_FACTS), **tables)
+
+
+def put_run(workspace: Workspace, run: Run, computed_from: StoredTrace, seed: int, engine: str) -> StoredRun:
+    folder, tables = parquet.write_run(workspace, run)
+    stored = StoredRun(seed=seed, engine=engine, folder=folder, tables=tables, **_facts(run, RUN_FACTS))
+    with editing(workspace) as manifest:
+        if manifest.trace(run.trace).folder != computed_from.folder:
+            shutil.rmtree(workspace.parquet / folder)
+            raise WhywaitError(
+                f"Another command changed the trace {run.trace!r} during this replay. Run this one again."
+            )
+        manifest.runs[run.trace, run.policy] = stored
+    return stored
+
+
+def _retire(manifest: Manifest, before: StoredTrace) -> None:
+    policies = ", ".join(run.policy for run in manifest.runs_of(before.trace))
+    dropped = f"; its runs are dropped with it ({policies})" if policies else ""
+    log.warning(
+        "The stored trace %r differs from its source as read now, and is replaced%s.", before.trace, dropped
+    )
+    manifest.drop(before)
+
+
+def _holds(workspace: Workspace, stored: StoredTrace, trace: Trace) -> bool:
+    return (
+        _facts(stored, TRACE_FACTS) == _facts(trace, TRACE_FACTS)
+        and find_damage(workspace, stored) is None
+        and parquet.holds_same_tables(workspace, stored, trace)
+    )
+
+
+def _facts(record: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
