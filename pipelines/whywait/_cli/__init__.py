@@ -1,0 +1,60 @@
+"""The `whywait` command. Each command imports what it needs only when it runs, to start quickly."""
+
+import errno
+import logging
+from typing import Any
+
+import click
+
+from whywait._cli import inspecting, running, sql, ui
+from whywait._cli.options import workspace_option
+from whywait._errors import WhywaitError
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except WhywaitError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:  # As in `whywait sql ... | head`, which click ends quietly.
+                raise
+            raise click.ClickException(
+                f"{error}. Check the path, its permissions and the free space, then run this again."
+            ) from error
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+class Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + record.getMessage(), err=True)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@workspace_option
+@click.version_option(package_name="whywait")
+def main() -> None:
+    """Why jobs wait in a shared GPU cluster, and what to change.
+
+    Start with `whywait run`, which takes a demo cluster through to a report.
+    """
+    log = logging.getLogger("whywait")
+    log.handlers, log.propagate = [Stderr()], False
+    log.setLevel(logging.INFO)
+
+
+for command in (
+    running.run,
+    running.ingest,
+    sql.sql,
+    inspecting.explain,
+    running.report,
+    inspecting.traces,
+    inspecting.policies,
+    ui.ui,
+):
+    main.add_command(command)

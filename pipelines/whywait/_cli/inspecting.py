@@ -1,0 +1,105 @@
+"""The commands that show what the workspace and the presets hold."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from whywait._cli.options import current_workspace, set_option, workspace_option
+from whywait._errors import WhywaitError
+
+if TYPE_CHECKING:
+    from whywait._policies import Policy
+
+
+@click.command()
+@click.argument("trace")
+@click.argument("job")
+@click.option(
+    "-p", "--policy", metavar="POLICY", help="A stored run. Default: the one that leads the report."
+)
+@workspace_option
+def explain(trace: str, job: str, policy: str | None) -> None:
+    """Tell why one job waited, stretch by stretch."""
+    from whywait._workspace.database import connect
+    from whywait._workspace.manifest import read_manifest
+    from whywait_analytics.explain import explain_job
+
+    workspace = current_workspace()
+    part = read_manifest(workspace).with_runs(trace)
+    if policy and (trace, policy) not in part.runs and policy.endswith(".toml"):
+        from whywait._workspace.replays import find_policy
+
+        policy = find_policy(workspace, policy).name
+    with connect(workspace, part) as con:
+        try:
+            click.echo(explain_job(con, trace, job, policy))
+        except LookupError as error:
+            raise WhywaitError(error.args[0]) from error
+
+
+@click.command()
+@workspace_option
+def traces() -> None:
+    """List the workspace's traces, and the public ones."""
+    from whywait._engine.version import engine_hash
+    from whywait._workspace.catalog import follow_move
+    from whywait._workspace.damage import find_damage
+    from whywait._workspace.manifest import read_manifest
+    from whywait._workspace.sources import trace_names
+
+    workspace, engine = current_workspace(), engine_hash()
+    manifest = read_manifest(workspace)
+    follow_move(workspace)
+    for name, stored in sorted(manifest.traces.items()):
+        runs = manifest.runs_of(name)
+        jobs, excluded = stored.tables["jobs"].rows, stored.tables["excluded"].rows
+        click.secho(name, bold=True)
+        _fact("Jobs", f"{jobs:,} {stored.origin}, {excluded:,} excluded")
+        _fact("Source", f"{stored.source.location} ({stored.format})")
+        _fact("Runs", ", ".join(run.policy + " (stale)" * (run.engine != engine) for run in runs) or "none")
+        if runs and workspace.report(name).exists():
+            _fact("Report", str(workspace.report(name)))
+        for damage in filter(
+            None, [find_damage(workspace, stored), *(find_damage(workspace, run) for run in runs)]
+        ):
+            click.echo(f"Warning: {damage}", err=True)
+        click.echo()
+    others = [name for name in trace_names(workspace) if name not in manifest.traces]
+    click.echo(f"Ready for `whywait run NAME`: {', '.join(others)}")
+
+
+@click.command()
+@click.argument("name", metavar="[POLICY]", required=False)
+@set_option
+@workspace_option
+def policies(name: str | None, settings: tuple[str, ...]) -> None:
+    """List the policies, or print one as TOML.
+
+    The TOML has every setting resolved: save it in the workspace's policies folder, and edit it.
+    """
+    from whywait._policies import presets
+    from whywait._workspace.replays import find_policy, own_policies
+
+    workspace = current_workspace()
+    if name:
+        click.echo(find_policy(workspace, name, settings).to_toml(), nl=False)
+        return
+    if settings:
+        raise WhywaitError("--set changes one policy. Name it: whywait policies POLICY --set PART.KEY=VALUE")
+    for policy in (*presets(), *own_policies(workspace)):
+        _describe(policy)
+    click.echo("`whywait policies NAME` prints one as a file to start from.")
+
+
+def _describe(policy: "Policy") -> None:
+    oracle = " (oracle: reads true run times)" if policy.oracle else ""
+    click.echo(click.style(policy.name, bold=True) + oracle)
+    click.echo(f"  {policy.summary}")
+    for label, points in (("Models", policy.models), ("Leaves out", policy.leaves_out)):
+        for position, point in enumerate(points):
+            _fact("" if position else label, point)
+    click.echo()
+
+
+def _fact(label: str, text: str) -> None:
+    click.echo(f"  {label:<12}{text}")

@@ -1,0 +1,176 @@
+"""The assets: source -> trace -> runs -> catalog -> report. Docstrings are their descriptions in the UI."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import dagster as dg
+
+from whywait._dagster import figures
+from whywait._dagster.partitions import RUNS, TRACES, policies_by_trace, run_key, to_key, to_name
+from whywait._errors import WhywaitError
+from whywait._policies import Policy
+from whywait._workspace.catalog import publish_catalog
+from whywait._workspace.damage import find_damage
+from whywait._workspace.manifest import Manifest, read_manifest
+from whywait._workspace.replays import ensure_runs
+from whywait._workspace.reports import write_report
+from whywait._workspace.sources import DEMO, source_files
+from whywait._workspace.work import Work
+
+Context = dg.AssetExecutionContext
+Metadata = dict[str, Any]
+Results = Iterator[Any]  # Dagster reads any narrower annotation as the type of an output.
+
+
+def _checks(asset: str, **descriptions: str) -> list[dg.AssetCheckSpec]:
+    return [dg.AssetCheckSpec(name, asset=asset, description=text) for name, text in descriptions.items()]
+
+
+def _checked(metadata: Metadata, checks: list[dg.AssetCheckResult]) -> Results:
+    """An asset that fails a check as an error is not materialized, so nothing downstream of it runs."""
+    try:
+        figures.require_sound(checks)
+    except WhywaitError:
+        yield from checks
+        raise
+    yield dg.MaterializeResult(metadata=metadata, check_results=checks)
+
+
+@dg.asset(
+    partitions_def=TRACES,
+    group_name="ingest",
+    check_specs=_checks("source", is_present="The files are still where they were read from."),
+)
+def source(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
+    """A trace's raw files: your own, or a public archive, downloaded and checked. The demo has none."""
+    found = work.fetch(to_name(context.partition_key))
+    paths = source_files(work.workspace, found)
+    return dg.MaterializeResult(
+        metadata={
+            "kind": found.kind,
+            "location": found.location,
+            "options": dg.MetadataValue.json(found.options),
+            "files": len(paths),
+            "bytes": sum(path.stat().st_size for path in paths),
+        },
+        check_results=[
+            dg.AssetCheckResult(passed=found.kind == DEMO or bool(paths), severity=dg.AssetCheckSeverity.WARN)
+        ],
+    )
+
+
+@dg.asset(
+    deps=[source],
+    partitions_def=TRACES,
+    group_name="ingest",
+    kinds={"polars", "parquet"},
+    check_specs=_checks(
+        "trace",
+        ids_are_unique="No two stored jobs share an id.",
+        no_job_is_excluded="No job of the source was left out. The `excluded` view has the reasons.",
+    ),
+)
+def trace(context: Context, work: dg.ResourceParam[Work]) -> Results:
+    """Jobs, nodes, quotas and recorded history in one model, with everything that had to be assumed."""
+    stored = work.ingest(to_name(context.partition_key))
+    found = figures.trace_figures(work.workspace, stored)
+    yield from _checked(figures.trace_metadata(work.workspace, stored, found), figures.trace_checks(found))
+
+
+@dg.asset(
+    deps=[trace],
+    partitions_def=RUNS,
+    backfill_policy=dg.BackfillPolicy.single_run(),
+    group_name="analyse",
+    kinds={"python", "parquet"},
+    check_specs=_checks(
+        "runs",
+        every_job_has_an_outcome="A run has one outcome for each job of its trace.",
+        causes_add_up="For every job, direct causes and root causes each add up to its wait.",
+        no_job_is_stranded="No job is unschedulable or deadlocked. If some are, check the nodes and quotas.",
+    ),
+)
+def runs(context: Context, work: dg.ResourceParam[Work]) -> Results:
+    """A trace's schedule under a policy, with the cause of every second of waiting.
+
+    The policy `recorded` is what really happened; the others are replays. A trace that is not stored yet is
+    ingested first. A run is reused while its trace, policy and engine are unchanged.
+    """
+    found: list[figures.Figures] = []
+    for name, policies in policies_by_trace(context.partition_keys).items():
+        if name not in read_manifest(work.workspace).traces:
+            context.log_event(ingest_event(work, name))
+        for event, row in replay(work, name, [work.policy(name, policy) for policy in policies]):
+            context.log_event(event)
+            found += [row] if row else []
+    yield from _checked({"root_causes": figures.cause_table(found)}, figures.run_checks(found))
+
+
+# One file serves all traces. Unpartitioned, it would make a backfill ask for every trace's report.
+@dg.asset(
+    deps=[runs],
+    partitions_def=TRACES,
+    group_name="analyse",
+    kinds={"duckdb"},
+    check_specs=_checks(
+        "catalog", files_are_intact="Every Parquet file has the checksum that it was written with."
+    ),
+)
+def catalog(work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
+    """data/whywait.duckdb: SQL views over every trace and run, for any DuckDB client."""
+    entries = read_manifest(work.workspace).entries()
+    damage = [found for entry in entries if (found := find_damage(work.workspace, entry))]
+    intact = dg.AssetCheckResult(
+        passed=not damage, severity=dg.AssetCheckSeverity.WARN, description=" ".join(damage)
+    )
+    return dg.MaterializeResult(
+        metadata=catalog_metadata(work, publish_catalog(work.workspace)), check_results=[intact]
+    )
+
+
+@dg.asset(deps=[catalog], partitions_def=TRACES, group_name="analyse", kinds={"html"})
+def report(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
+    """One self-contained page per trace: why its jobs waited, and how the policies compare."""
+    return dg.MaterializeResult(metadata=report_metadata(work, to_name(context.partition_key)))
+
+
+def ingest_event(work: Work, name: str) -> dg.AssetMaterialization:
+    stored = work.ingest(name)
+    metadata = figures.trace_metadata(work.workspace, stored, figures.trace_figures(work.workspace, stored))
+    return dg.AssetMaterialization(trace.key, partition=to_key(name), metadata=metadata)
+
+
+def replay(
+    work: Work, name: str, policies: Sequence[Policy]
+) -> Iterator[tuple[dg.AssetObservation, figures.Figures | None]]:
+    """Run the policies, and give each partition's figures as an observation."""
+    has_history = read_manifest(work.workspace).trace(name).has_history
+    possible = [policy for policy in policies if has_history or not policy.recorded]
+    for policy in policies:
+        if policy not in possible:
+            skipped = {"skipped": "This trace has no recorded starts."}
+            yield dg.AssetObservation(runs.key, partition=run_key(name, policy.name), metadata=skipped), None
+    reused = {run.policy: (run, was) for run, was in ensure_runs(work.workspace, name, possible)}
+    for row in figures.run_figures(work.workspace, name, [run for run, _ in reused.values()]):
+        metadata = figures.run_metadata(row) | {"reused": reused[row["policy"]][1]}
+        yield dg.AssetObservation(runs.key, partition=run_key(name, row["policy"]), metadata=metadata), row
+
+
+def catalog_metadata(work: Work, shown: Manifest) -> Metadata:
+    return {
+        "path": dg.MetadataValue.path(work.workspace.catalog),
+        "traces": len(shown.traces),
+        "runs": len(shown.runs),
+    }
+
+
+def report_metadata(work: Work, name: str) -> Metadata:
+    path, work.summaries[name] = write_report(work.workspace, name)
+    return {
+        "report": dg.MetadataValue.url(path.as_uri()),
+        "path": dg.MetadataValue.path(path),
+        "summary": dg.MetadataValue.md(
+            "".join(f"    {line}\n" for line in work.summaries[name].splitlines())
+        ),
+        "bytes": path.stat().st_size,
+    }

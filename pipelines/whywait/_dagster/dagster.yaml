@@ -1,0 +1,18 @@
+# Written once by whywait; your changes are kept.
+nux:
+  enabled: false
+telemetry:
+  enabled: false
+
+# Steps log through Dagster's event log, so there is no output to capture.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+
+# Limits go by tag, because a killed `whywait run` would hold an overall slot for ever.
+concurrency:
+  runs:
+    max_concurrent_runs: -1
+    tag_concurrency_limits:
+      - {key: dagster/backfill, limit: 2}
+      - {key: dagster/schedule_name, limit: 1}

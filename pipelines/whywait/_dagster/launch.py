@@ -1,0 +1,43 @@
+"""Materializing the assets in this process, for `whywait run`."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import dagster as dg
+
+from whywait._dagster import assets
+from whywait._dagster.home import open_instance
+from whywait._dagster.partitions import offer, run_key, to_key, to_name
+from whywait._workspace.work import Work
+
+# Progress goes through whywait's own log, and the events stay in the Dagster home for the UI.
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def materialize(work: Work) -> None:
+    """Take each of the work's traces through its policies to a report."""
+    with open_instance(work.workspace) as instance:
+        offer(instance, work.workspace, work.readings, [policy for _, policy in work.policies])
+        registered = [to_name(key) for key in instance.get_dynamic_partitions("policy")]
+
+        def run(selection: Sequence[dg.AssetsDefinition], **where: Any) -> None:
+            dg.materialize(selection, instance=instance, resources={"work": work}, run_config=QUIET, **where)
+
+        for trace in work.readings:
+            run([assets.source, assets.trace], partition_key=to_key(trace))
+            for first, last in _ranges(registered, {name for owner, name in work.policies if owner == trace}):
+                span = {"start": run_key(trace, first), "end": run_key(trace, last)}
+                run(
+                    [assets.runs],
+                    tags={f"dagster/asset_partition_range_{edge}": key for edge, key in span.items()},
+                )
+            run([assets.catalog, assets.report], partition_key=to_key(trace))
+
+
+def _ranges(registered: Sequence[str], wanted: set[str]) -> Iterator[tuple[str, str]]:
+    """A Dagster run covers neighbouring partitions only."""
+    for is_wanted, group in groupby(registered, wanted.__contains__):
+        if is_wanted:
+            names = list(group)
+            yield names[0], names[-1]

@@ -1,0 +1,71 @@
+"""Traces and policies as partitions, and keeping the UI's lists of them up to date."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+import dagster as dg
+
+from whywait._workspace.layout import Workspace
+from whywait._workspace.replays import policy_names
+from whywait._workspace.sources import trace_names
+from whywait._workspace.work import Work
+
+TRACES = dg.DynamicPartitionsDefinition(name="trace")
+POLICIES = dg.DynamicPartitionsDefinition(name="policy")
+RUNS = dg.MultiPartitionsDefinition({"trace": TRACES, "policy": POLICIES})
+
+
+def to_key(name: str) -> str:
+    """Escape the characters that Dagster reads as separators and ranges."""
+    return re.sub(r"[%|,\[\]]|\.(?=\.\.)", lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def to_name(key: str) -> str:
+    return unquote(key)
+
+
+def run_key(trace: str, policy: str) -> dg.MultiPartitionKey:
+    return dg.MultiPartitionKey({"trace": to_key(trace), "policy": to_key(policy)})
+
+
+def policies_by_trace(keys: Iterable[str]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for key in keys:
+        names = RUNS.get_partition_key_from_str(key).keys_by_dimension
+        grouped.setdefault(to_name(names["trace"]), []).append(to_name(names["policy"]))
+    return grouped
+
+
+def offer(
+    instance: dg.DagsterInstance,
+    workspace: Workspace,
+    traces: Iterable[str] = (),
+    policies: Iterable[str] = (),
+) -> None:
+    """Register everything that can be picked in this workspace, and these names too."""
+    with workspace.locked():
+        for dimension, keys in _offered(workspace, traces, policies).items():
+            instance.add_dynamic_partitions(dimension, keys)
+
+
+def _offered(
+    workspace: Workspace, traces: Iterable[str] = (), policies: Iterable[str] = ()
+) -> dict[str, list[str]]:
+    names = {"trace": [*trace_names(workspace), *traces], "policy": [*policy_names(workspace), *policies]}
+    return {dimension: list(dict.fromkeys(map(to_key, listed))) for dimension, listed in names.items()}
+
+
+@dg.sensor(default_status=dg.DefaultSensorStatus.RUNNING)
+def find_traces_and_policies(
+    context: dg.SensorEvaluationContext, work: dg.ResourceParam[Work]
+) -> dg.SensorResult:
+    """Offers newly ingested traces, and new files in the policies folder, as partitions."""
+    requests = [
+        dg.AddDynamicPartitionsRequest(dimension, new)
+        for dimension, keys in _offered(work.workspace).items()
+        if (new := [key for key in keys if not context.instance.has_dynamic_partition(dimension, key)])
+    ]
+    return dg.SensorResult(
+        dynamic_partitions_requests=requests, skip_reason=None if requests else "Nothing new."
+    )
