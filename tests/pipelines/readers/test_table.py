@@ -76,6 +76,13 @@ def test_a_wrong_map_is_refused(files, columns, expected):
     assert expected in files.refusal(columns=columns)
 
 
+def test_a_table_with_slurms_states_is_still_a_table(files):
+    files.write(
+        "own.csv", "submit_time,start_time,duration,cards,state\n1700000000,1700000001,5,1,COMPLETED\n"
+    )
+    assert "--map gpus=THEIRS" in files.refusal()
+
+
 def test_parquet_and_frames_keep_their_types(files):
     moment = datetime(2024, 3, 1, tzinfo=UTC)
     jobs = pl.DataFrame(

@@ -34,7 +34,9 @@ def recognises(source: Source) -> bool:
 def has_our_columns(source: Source) -> bool:
     """Whether the jobs are beyond doubt in this format, whatever else lies beside them."""
     top = [file for file in source if file.folder == source.files[0].folder]
-    return any(has_columns(file, ("submit_time", "gpus")) for file in top)
+    # Of the other formats only Helios and Acme have a submit_time, and they count GPUs in gpu_num.
+    timed = [file for file in top if has_columns(file, ["submit_time"])]
+    return any(has_columns(file, ["gpus"]) or not has_columns(file, ["gpu_num"]) for file in timed)
 
 
 def read(source: Source, options: ReadOptions) -> Draft:
