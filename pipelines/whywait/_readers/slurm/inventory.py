@@ -13,7 +13,7 @@ from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.conf import SlurmConf
 from whywait._readers.slurm.hostlist import MOST_HOSTS, hosts_in
 from whywait._readers.slurm.layout import Layout, find_header, find_rows
-from whywait._readers.slurm.table import Table, failure
+from whywait._readers.slurm.table import Table, failure, ungrouped
 from whywait._readers.slurm.tres import read_gres
 from whywait._readers.source import SourceFile
 
@@ -51,9 +51,11 @@ def from_sinfo(file: SourceFile, options: ReadOptions) -> Iterator[Node]:
     rows = rows.with_columns(
         pl.lit(None, pl.String).alias(n) for n in _SINFO_COLUMNS if n not in rows.columns
     )
+    if len(blank := rows["gres"].is_null().arg_true()):
+        raise failure(file, rows, "GRES")(blank[0], "it is empty. Write (null), or remove the line.")
     # Without -N, a line stands for several nodes, and `+` marks the least of their sizes.
     rows = rows.with_columns(
-        parse_numbers(rows[name].str.strip_suffix("+"), options, failure(file, rows, name.upper()))
+        parse_numbers(ungrouped(rows[name].str.strip_suffix("+")), options, failure(file, rows, name.upper()))
         for name in ("cpus", "memory")
     )
     for row in rows.iter_rows(named=True):
@@ -145,7 +147,7 @@ def to_frame(nodes: list[Node]) -> pl.DataFrame:
 
 def _sinfo_layout(file: SourceFile) -> Layout | None:
     def is_row(fields: list[str]) -> bool:
-        sizes = all(re.fullmatch(r"\d[\d,. ]*\+?", size) for size in fields[2:4])
+        sizes = all(re.fullmatch(r"\d[\d,.\seE+]*", size) for size in fields[2:4])
         return sizes and bool(re.match(r"\(null\)|[a-z]\w*:\w|gpu$", fields[4]))
 
     headed = find_header(file.head, lambda names: "gres" in names and bool(names & {"nodelist", "hostnames"}))

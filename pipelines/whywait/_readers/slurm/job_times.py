@@ -8,6 +8,7 @@ import polars as pl
 
 from whywait._readers.numbers import Fail, refuse
 from whywait._readers.options import ReadOptions
+from whywait._readers.slurm.table import ungrouped
 from whywait._readers.slurm.tres import per_distinct
 from whywait._readers.times import Clock, parse_durations
 
@@ -87,7 +88,12 @@ class JobTimes:
 
 def _span_seconds(values: pl.Series, options: ReadOptions, fail: Fail) -> pl.Series:
     def read(distinct: pl.Series) -> pl.DataFrame:
-        text = distinct.str.to_uppercase().replace(_NO_SPAN, None).str.replace(r"^(\d+:[\d.]+)$", "0:$1")
+        text = (
+            ungrouped(distinct)
+            .str.to_uppercase()
+            .replace(_NO_SPAN, None)
+            .str.replace(r"^(\d+:[\d.]+)$", "0:$1")
+        )
         return parse_durations(
             text, options, lambda i, why: fail(values.index_of(distinct[i]) or 0, why)
         ).to_frame()

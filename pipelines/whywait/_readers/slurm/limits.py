@@ -10,7 +10,7 @@ from whywait._readers.numbers import parse_numbers
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.layout import Layout, find_header
 from whywait._readers.slurm.notes import Notes
-from whywait._readers.slurm.table import Table, failure
+from whywait._readers.slurm.table import Table, failure, ungrouped
 from whywait._readers.slurm.tres import read_tres, typed_gpus
 from whywait._readers.source import SourceFile
 
@@ -56,7 +56,8 @@ def read_rows(file: SourceFile, options: ReadOptions, notes: Notes) -> list[Row]
     for name, spelled in _NOT_MODELLED.items():
         notes.count(rows[name].count(), "quotas", f"Limits on {spelled}, which are not modelled")
     counts = [
-        parse_numbers(rows[n].replace("parent", None), options, failure(file, rows, n)) for n in _COUNTS
+        parse_numbers(ungrouped(rows[n].replace("parent", None)), options, failure(file, rows, n))
+        for n in _COUNTS
     ]
     sizes = [read_tres(rows[n], failure(file, rows, n)).to_struct(f"{n}_sizes") for n in _LISTS]
     for listed in sizes:

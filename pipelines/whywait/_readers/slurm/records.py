@@ -34,7 +34,7 @@ def read_records(
     times = JobTimes(options)
     records = []
     for batch in batches:
-        rows = _without_steps(batch, notes)
+        rows = _job_rows(batch, place.rpartition("/")[2], notes)
         if rows.is_empty():
             continue
 
@@ -51,14 +51,13 @@ def read_records(
     return records
 
 
-def _without_steps(batch: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+def _job_rows(batch: pl.DataFrame, place: str, notes: Notes) -> pl.DataFrame:
     absent = [pl.lit(None, pl.String).alias(name) for name in COLUMNS if name not in batch.columns]
-    rows = batch.with_columns(absent).with_columns(
-        id=pl.coalesce("jobid", "jobidraw", pl.format("line-{}", "line"))
-    )
-    is_step = rows["id"].str.contains(_STEP)
+    rows = batch.with_columns(absent).with_columns(id=pl.coalesce("jobid", "jobidraw", pl.lit("")))
+    is_step, is_nameless = rows["id"].str.contains(_STEP), ~rows["id"].str.contains("[0-9]")
     notes.count(is_step.sum(), "rows", "Rows of job steps, which run inside their job's allocation, skipped")
-    return rows.filter(~is_step) if is_step.any() else rows
+    notes.exclude([f"{place} {line}" for line in rows["line"].filter(is_nameless)], "it has no job id")
+    return rows.filter(~is_step & ~is_nameless)
 
 
 def _labels(rows: pl.DataFrame) -> pl.DataFrame:

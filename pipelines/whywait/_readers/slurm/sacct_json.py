@@ -34,7 +34,7 @@ def batches(file: SourceFile) -> Iterator[pl.DataFrame]:
             f"{file.label}, line {error.lineno}: not valid JSON ({error.msg}). "
             "Export it again, one export to a file."
         ) from None
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise WhywaitError(
             f"{file.label} is not laid out as `sacct --json` writes it (at {error}). "
             "Export it again, or with -P instead."
@@ -78,7 +78,7 @@ def _job_id(job: dict[str, Any]) -> str:
             return f"{parent}_[{_tasks(tasks)}{f'%{cap}' if cap and '%' not in tasks else ''}]"
     if leader := _number(het.get("job_id")):
         return f"{leader}+{_number(het.get('job_offset')) or 0}"
-    return str(job["job_id"])
+    return str(int(job["job_id"]))
 
 
 def _tasks(tasks: str) -> str:
@@ -89,13 +89,15 @@ def _tasks(tasks: str) -> str:
     return ",".join(f"{run.start()}-{run.end() - 1}" for run in re.finditer("1+", bits))
 
 
-def _number(value: Any) -> Any:
+def _number(value: Any) -> int | None:
     """Later versions wrap numbers as {set, infinite, number}."""
     if isinstance(value, dict):
         value = value.get("number") if value.get("set") and not value.get("infinite") else None
-    return None if value in _NO_VALUE else value
+    return None if value is None or value in _NO_VALUE else int(value)
 
 
 def _tres(items: list[dict[str, Any]] | None) -> str:
-    counted = (item for item in items or () if (item.get("count") or 0) > 0)
-    return ",".join(f"{'/'.join(filter(None, (i['type'], i.get('name'))))}={i['count']}" for i in counted)
+    counted = (item for item in items or () if (_number(item.get("count")) or 0) > 0)
+    return ",".join(
+        f"{'/'.join(filter(None, (i['type'], i.get('name'))))}={_number(i['count'])}" for i in counted
+    )

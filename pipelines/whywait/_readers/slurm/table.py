@@ -58,7 +58,9 @@ class Table:
                 for _ in range(layout.skip):
                     stream.readline()
                 for lines in self._unquoted(stream) if layout.quoted else self._plain(stream):
-                    yield lines.filter(has_content, text.str.strip_prefix("\ufeff") != header)
+                    yield lines.filter(
+                        has_content, ~text.str.starts_with("```"), text.str.strip_prefix("\ufeff") != header
+                    )
         except UnicodeDecodeError:
             self._file.text()  # names the line
             raise
@@ -123,6 +125,12 @@ def failure(file: SourceFile, rows: pl.DataFrame, column: str) -> Fail:
     return lambda row, problem: WhywaitError(
         f"{file.label}, line {rows['line'][row]}, column {column}: {problem}"
     )
+
+
+def ungrouped(values: pl.Series) -> pl.Series:
+    """Slurm's counts are whole, so a mark before three digits can only be a spreadsheet's for thousands."""
+    grouped = values.str.contains(r"^\d{1,3}([.,\s]\d{3})+$").fill_null(False)
+    return values.str.replace_all(r"\D", "").zip_with(grouped, values) if grouped.any() else values
 
 
 def _tidy(rows: pl.DataFrame) -> pl.DataFrame:

@@ -57,7 +57,7 @@ def amount(text: pl.Expr, bare_unit: str = "") -> pl.Expr:
     """A number with an optional binary suffix."""
     units = _UNITS | {"": _UNITS[bare_unit]}
     unit = text.str.extract("([KMGTP]?)$").replace_strict(units, default=None, return_dtype=pl.Float64)
-    return text.str.strip_chars_end("KMGTP").cast(pl.Float64, strict=False) * unit
+    return text.str.extract(r"^([0-9]{1,15}(?:\.[0-9]+)?)[KMGTP]?$").cast(pl.Float64) * unit
 
 
 def memory_gb(text: pl.Expr) -> pl.Expr:

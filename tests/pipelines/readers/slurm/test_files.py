@@ -37,6 +37,7 @@ SAVED = {
     "header respelled": f"{HEADER.upper().replace('JOBID', 'Job ID ')}\n{BODY}",
     "padded": CLEAN.replace("|", " | "),
     "joined end to end": CLEAN + CLEAN,
+    "copied with its fence": f"```\n{CLEAN}```\n",
     "spreadsheet": from_spreadsheet(","),
     "all quoted": from_spreadsheet(";", csv.QUOTE_ALL),
 }
@@ -117,6 +118,19 @@ def test_a_row_that_is_cut_off_is_reported(tmp_path, columns):
 def test_refusals_name_the_place_and_the_cause(tmp_path, text, words):
     message = refusal(tmp_path, text)
     assert all(word in message for word in words), message
+
+
+def test_a_row_of_totals_is_no_job(tmp_path):
+    trace = read(tmp_path, sacct(job("1", NNodes="inf"), job("Total", Submit=10**9)))
+    assert trace.jobs["job_id"].to_list() == ["1"]
+    assert trace.excluded.rows() == [("file0, line 3", "it has no job id")]
+
+
+@pytest.mark.parametrize("mark", [".", ",", "\u202f"])
+def test_counts_may_have_marks_for_thousands(tmp_path, mark):
+    trace = read(tmp_path, sacct(job("1", TimelimitRaw=f"1{mark}440")), SINFO.replace("512", f"512{mark}"))
+    assert trace.jobs["time_limit_s"].item() == 86_400
+    assert trace.nodes["memory_gb"].to_list() == [500, 500]
 
 
 def local(**times):

@@ -2,6 +2,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from whywait._engine import compute_run
+from whywait._policies import load_policy
 from whywait._readers import read_trace
 
 
@@ -16,6 +18,35 @@ def test_the_lab_needs_no_flags(recorded_lab):
     assert round((jobs["start_s"] - jobs["eligible_s"]).mean(), 1) == 49.7
     assert recorded_lab.nodes["gpus"].to_list() == [8] * 4
     assert dict(recorded_lab.quotas.select("tenant", "gpus").rows()) == {"nlp": 8, "speech": 16, "vision": 16}
+
+
+@pytest.fixture(scope="module")
+def history(recorded_lab):
+    return compute_run(recorded_lab, load_policy("recorded"))
+
+
+def test_recorded_waits_equal_slurms_to_the_second(real_traces, history):
+    sacct = pl.read_csv(
+        real_traces / "slurm-lab" / "sacct.txt", separator="|", schema_overrides={"JobID": pl.String}
+    )
+    slurms = dict(sacct.select("JobID", pl.col("Start") - pl.col("Eligible")).rows())
+    assert dict(history.outcomes.select("job_id", "wait_s").rows()) == slurms
+
+
+def test_causes_agree_with_slurms_own_reasons(real_traces, history):
+    path = real_traces / "expected" / "slurm-lab-squeue-reasons.txt"
+    reasons = pl.read_csv(path, separator="|", schema_overrides={"job_id": pl.String})
+    during = pl.col("time").is_between("from_s", "until_s", closed="left")
+    waiting = reasons.join(history.waits, on="job_id").filter(during).select("time", "reason", "kind")
+    judged = waiting.join(history.stretches, on="kind").filter(during)
+
+    def fair_share(*slurms):
+        """Of all the seconds with those reasons, including any that we do not count as waiting."""
+        theirs = pl.col("reason").is_in(slurms)
+        return judged.filter(theirs, cause="fair_share").height / reasons.filter(theirs).height
+
+    assert fair_share("AssocGrpGRES") >= 0.9
+    assert fair_share("Resources", "Priority") <= 0.2
 
 
 @pytest.mark.parametrize("name", ["sacct-with-steps.txt", "sacct.json", "."])
