@@ -1,0 +1,17 @@
+"""Between tables and the kernel: a trace goes in as arrays, and a schedule comes back as a run."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from whywait._model.run import Run
+    from whywait._model.trace import Trace
+    from whywait_replay.policy.parts import Policy
+
+
+def compute_run(trace: "Trace", policy: "Policy", seed: int = 0) -> "Run":
+    """Replay a trace under a policy, or retrace its history, and attribute the waits."""
+    from whywait._engine import compute  # numba takes half a second to import
+
+    return (
+        compute.recorded_run(trace, policy) if policy.recorded else compute.replayed_run(trace, policy, seed)
+    )

@@ -1,0 +1,159 @@
+"""The kernel's arrays as a run's tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from whywait._model import run as model
+from whywait._model.tables import conform
+from whywait._model.trace import Trace
+from whywait_replay.attribution.run import Causes
+from whywait_replay.attribution.state import CAUSES, DETAILS, FIRST_DETAIL, FLOWS, WAITING
+from whywait_replay.cluster.limits import RULES
+from whywait_replay.compiled.records import GPU, NONE, PLENTY, Ints
+from whywait_replay.problem.build import Problem
+from whywait_replay.problem.quotas import MIB_PER_GB
+from whywait_replay.schedule import BLOCKS, Schedule
+
+
+def named(names: Sequence[str | None] | pl.Series, numbers: Ints) -> pl.Series:
+    """Look each number up; NONE is null."""
+    positions = pl.Series(np.ascontiguousarray(numbers, np.int64)).replace(NONE, None)
+    return pl.Series(names, dtype=pl.String).gather(positions)
+
+
+def unless(column: Ints, absent: int) -> pl.Series:
+    return pl.Series(np.ascontiguousarray(column, np.int64)).replace(absent, None)
+
+
+def cause_names(recorded: bool) -> list[str]:
+    """History does not say why a job that could start was held."""
+    return ["unexplained" if recorded and cause == "ordering" else cause for cause in CAUSES]
+
+
+def allocations(trace: Trace, problem: Problem, schedule: Schedule, node_names: pl.Series) -> pl.DataFrame:
+    """A row for each state that each piece went through."""
+    pieces = schedule.pieces
+    start, end, on_node = pieces["start"], pieces["end"], pieces["node"] != NONE
+    launch, ready = np.minimum(pieces["launch"], end), np.minimum(pieces["ready"], end)
+    kept = pieces["job"] != NONE
+    states = {
+        "admitted": (start, launch, ~on_node & (start < launch)),
+        "held": (start, launch, on_node & (start < launch)),
+        "restoring": (launch, ready, on_node & (launch < ready)),
+        "running": (ready, end, on_node & ((ready < end) | (pieces["ready"] == end) & (launch == end))),
+    }
+    rows = [np.flatnonzero(happens & kept) for _, _, happens in states.values()]
+    row, nodes = np.concatenate(rows), problem.cluster.nodes
+    first_device = np.append(nodes["first_device"], 0)[pieces["node"][row]]
+    frame = pl.DataFrame(
+        {
+            "job_id": named(trace.jobs["job_id"], pieces["job"][row]),
+            "node": named(node_names, pieces["node"][row]),
+            "gpus": pieces["gpus"][row] / GPU,
+            "cpus": unless(pieces["cpus"][row], 0) / GPU,
+            "memory_gb": unless(pieces["memory"][row], 0) / MIB_PER_GB,
+            "start_s": np.concatenate(
+                [since[r] for (since, _, _), r in zip(states.values(), rows, strict=True)]
+            ),
+            "end_s": np.concatenate(
+                [until[r] for (_, until, _), r in zip(states.values(), rows, strict=True)]
+            ),
+            "state": named(list(states), np.repeat(np.arange(len(rows)), [len(r) for r in rows])),
+            "device": unless(np.maximum(NONE, pieces["device"][row] - first_device), NONE),
+            "inferred": pieces["inferred"][row],
+        }
+    )
+    return conform(frame, model.ALLOCATIONS)
+
+
+def gpu_seconds_held(schedule: Schedule, jobs: int) -> np.ndarray:
+    pieces = schedule.pieces
+    pieces = pieces[(pieces["node"] != NONE) & (pieces["start"] < pieces["launch"])]
+    seconds = np.minimum(pieces["launch"], pieces["end"]) - pieces["start"]
+    return np.bincount(pieces["job"], seconds * (pieces["gpus"] / GPU), jobs).astype(float)
+
+
+def outcomes(trace: Trace, fates: pl.DataFrame, causes: Causes, recorded: bool) -> pl.DataFrame:
+    """`fates` has what the schedule says of each job; this adds who it is, and its wait by cause."""
+    names = cause_names(recorded)
+    counters = [*names, *(f"root_{name}" for name in names), *DETAILS]
+    seconds = {f"{name}_s": np.ascontiguousarray(causes.seconds[:, i]) for i, name in enumerate(counters)}
+    other = "ordering" if recorded else "unexplained"
+    frame = pl.concat(
+        [
+            trace.jobs.select("job_id", "tenant", "user", "gpus", "submit_s", "eligible_s"),
+            fates,
+            pl.DataFrame(seconds | {"overtaken_s": np.ascontiguousarray(causes.overtaken)}),
+        ],
+        how="horizontal",
+    ).with_columns(pl.lit(0).alias(f"{other}_s"), pl.lit(0).alias(f"root_{other}_s"))
+    waited = np.zeros(len(frame), np.int64)
+    np.add.at(waited, causes.waits["job"], causes.waits["end"] - causes.waits["start"])
+    return conform(frame.with_columns(wait_s=waited), model.OUTCOMES)
+
+
+def waits(trace: Trace, causes: Causes) -> pl.DataFrame:
+    rows = causes.waits
+    columns = {"kind": rows["kind"].copy(), "from_s": rows["start"].copy(), "until_s": rows["end"].copy()}
+    return conform(pl.DataFrame({"job_id": named(trace.jobs["job_id"], rows["job"])} | columns), model.WAITS)
+
+
+def stretches(problem: Problem, causes: Causes, recorded: bool) -> pl.DataFrame:
+    rows, holders = (
+        causes.stretches[causes.stretches["start"] < causes.stretches["end"]],
+        problem.quotas.holders,
+    )
+    detail = np.full(len(rows), NONE)
+    for i in reversed(range(DETAILS.index("over_quota"))):
+        detail[rows["counters"] >> (FIRST_DETAIL + i) & 1 == 1] = i
+    unit = np.array([{"memory": MIB_PER_GB, "jobs": 1}.get(rule, GPU) for rule in RULES])[rows["rule"]]
+    limited = rows["limit"] != NONE
+    frame = pl.DataFrame(
+        {
+            "kind": rows["kind"].copy(),
+            "from_s": rows["start"].copy(),
+            "until_s": rows["end"].copy(),
+            "cause": named(cause_names(recorded), rows["cause"]),
+            "detail": named(DETAILS, detail),
+            "root_cause": named(cause_names(recorded), rows["root"]),
+            "free_gpus": rows["free_gpus"] / GPU,
+            "limit_rule": named(RULES, rows["rule"]),
+            "limit_size": unless(np.where(limited, rows["limit_size"], PLENTY), PLENTY) / pl.Series(unit),
+            "limit_used": unless(np.where(limited, rows["limit_used"], NONE), NONE) / pl.Series(unit),
+            "line": unless(rows["line"], NONE),
+        }
+        | {
+            f"limit_{part}": named([getattr(holder, part) for holder in holders], rows["limit"])
+            for part in ("tenant", "user", "qos", "gpu_type")
+        }
+    )
+    return conform(frame, model.STRETCHES)
+
+
+def blockers(trace: Trace, schedule: Schedule) -> pl.DataFrame:
+    events = schedule.events[schedule.events["what"] == BLOCKS]
+    frame = pl.DataFrame(
+        {
+            "line": events["subject"].copy(),
+            "job_id": named(trace.jobs["job_id"], events["value"]),
+            "from_s": events["time"].copy(),
+        }
+    ).with_columns(until_s=pl.col("from_s").shift(-1).over("line").fill_null(schedule.end))
+    return conform(
+        frame.filter(pl.col("job_id").is_not_null(), pl.col("from_s") < pl.col("until_s")), model.BLOCKERS
+    )
+
+
+def timeline(problem: Problem, causes: Causes, recorded: bool) -> pl.DataFrame:
+    flows, edges = dict(zip(FLOWS, causes.timeline.T, strict=True)), causes.bucket_edges
+    flows["no_demand"] = flows["free"] - causes.timeline[:, :WAITING].sum(axis=1)
+    flows["cluster"] = np.diff(edges) * float(problem.workload.nodes.gpus.sum() * GPU)
+    by_root = zip(cause_names(recorded), CAUSES, strict=True)
+    frame = pl.DataFrame(
+        {"from_s": edges[:-1], "until_s": edges[1:]}
+        | {f"{name}_gpu_s": flow / GPU for name, flow in flows.items()}
+        | {f"waiting_{name}_job_s": flows[f"waiting_{cause}"].copy() for name, cause in by_root}
+    )
+    return conform(frame, model.TIMELINE).fill_null(0)

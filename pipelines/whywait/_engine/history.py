@@ -1,0 +1,120 @@
+"""A trace's history as the kernel's arrays, and what it says of each job."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from whywait._engine.encode import Encoded, demand_of, ints, numbered, requests, units
+from whywait._model.trace import Trace
+from whywait_replay.compiled.records import NEVER
+from whywait_replay.workload import Attempts, Placements, Workload
+
+
+def all_attempts(trace: Trace) -> pl.DataFrame:
+    """The recorded attempts, and one without a start for each job that only ever waited."""
+    jobs = trace.jobs.select("job_id", "eligible_s", "duration_s", left_s="end_s").with_row_index("job")
+    tried = trace.attempts.join(jobs.select("job_id", "job", "left_s"), "job_id")
+    untried = jobs.filter(pl.col("duration_s").is_null()).join(trace.attempts, "job_id", "anti")
+    left = pl.when(pl.col("start_s").is_null()).then("left_s")
+    return (
+        pl.concat(
+            [tried, untried.drop("duration_s").with_columns(attempt=pl.lit(0, pl.Int64))], how="diagonal"
+        )
+        .with_columns(is_open=pl.coalesce("end_s", left).is_null())
+        .with_columns(
+            end_s=pl.max_horizontal(
+                pl.coalesce("end_s", left, trace.observed_until_s), "eligible_s", "admitted_s", "start_s"
+            )
+        )
+        .sort("job", "attempt")
+    )
+
+
+def _held_demands(trace: Trace, attempts: pl.DataFrame) -> pl.DataFrame:
+    """What each attempt held: its job's request, but for a recorded count of GPUs or of nodes."""
+    asked = requests(trace)[attempts["job"]]
+    held = attempts.select(held=units("gpus", -1), spanned="node_count")
+    differs = (pl.col("held") >= 0) & (pl.col("held") != pl.col("gpus"))
+    return (
+        asked.hstack(held)
+        .with_columns(
+            gpus=pl.when(differs).then("held").otherwise("gpus"),
+            groups=pl.when(~differs).then("groups"),
+            nodes=pl.coalesce("spanned", "nodes"),
+        )
+        .drop("held", "spanned")
+    )
+
+
+def _placements(trace: Trace, encoded: Encoded, attempts: pl.DataFrame) -> Placements:
+    """A node that changed over time is several to the kernel: take the last to enter service by then."""
+    service = encoded.workload.service
+    intervals = pl.DataFrame({"node": trace.nodes["node"], "number": service.node, "since": service.start})
+    first = pl.col("since") == pl.col("since").min().over("node")
+    intervals = intervals.with_columns(since=pl.when(first).then(-NEVER).otherwise("since")).sort(
+        "since", "number"
+    )
+    started = attempts.with_row_index("row").select("job_id", "attempt", "row", "start_s").drop_nulls()
+    placed = (
+        trace.placements.with_row_index("listed")
+        .join(started, ["job_id", "attempt"])
+        .sort("start_s")
+        .join_asof(intervals, left_on="start_s", right_on="since", by="node", check_sortedness=False)
+        .sort("row", "listed")
+    )
+    return Placements(
+        ints(placed["row"]), ints(placed["number"]), ints(placed.select(units("gpus")).to_series())
+    )
+
+
+def encode_history(
+    trace: Trace, encoded: Encoded, attempts: pl.DataFrame
+) -> tuple[Workload, Attempts, Placements]:
+    workload, placements = encoded.workload, _placements(trace, encoded, attempts)
+    held, demand = numbered(_held_demands(trace, attempts))
+    placed = np.zeros(len(attempts), bool)
+    placed[placements.attempt] = True
+    arrays = Attempts(
+        job=ints(attempts["job"]),
+        demand=demand + len(workload.demands),
+        eligible=ints(attempts["eligible_s"]),
+        admitted=ints(attempts["admitted_s"], NEVER),
+        start=ints(attempts["start_s"], NEVER),
+        end=ints(attempts["end_s"]),
+        placed=placed,
+    )
+    demands = workload.demands + [demand_of(request) for request in held.iter_rows(named=True)]
+    return replace(workload, demands=demands), arrays, placements
+
+
+def recorded_fates(trace: Trace, attempts: pl.DataFrame) -> pl.DataFrame:
+    """Each job's status and times. Holds between attempts, when it was not eligible, are overhead."""
+    waited = pl.coalesce("start_s", "end_s") - pl.col("eligible_s")
+    by_job = attempts.group_by("job").agg(
+        start_s=pl.col("start_s").min(),
+        end_s=pl.col("end_s").last(),
+        run_s=(pl.col("end_s") - pl.col("start_s")).sum(),
+        waited=waited.sum(),
+        preemptions=pl.col("preempted").sum(),
+        cut_short=pl.col("start_s").last().is_null(),
+        is_open=pl.col("is_open").last(),
+    )
+    status = (
+        pl.when(pl.col("is_open").is_null())
+        .then(pl.lit("unrecorded"))
+        .when("cut_short")
+        .then(pl.when("is_open").then(pl.lit("pending")).otherwise(pl.lit("cancelled")))
+        .otherwise(pl.when("is_open").then(pl.lit("running")).otherwise(pl.lit("finished")))
+    )
+    jobs = trace.jobs.select("eligible_s").with_row_index("job")
+    return jobs.join(by_job, "job", "left", maintain_order="left").select(
+        "start_s",
+        pl.col("run_s", "preemptions").fill_null(0),
+        pl.col("cut_short").fill_null(False),
+        status=status,
+        end_s=pl.when(status == "finished").then("end_s"),
+        overhead_s=(pl.col("end_s") - pl.col("eligible_s") - pl.col("waited") - pl.col("run_s")).fill_null(0),
+        lost_gpu_s=0.0,
+        held_gpu_s=0.0,
+    )

@@ -1,0 +1,9 @@
+"""Which engine computed a run."""
+
+from pathlib import Path
+
+from whywait_replay.version import source_hash
+
+
+def engine_hash() -> str:
+    return source_hash()[:8] + source_hash(Path(__file__).parent)[:8]

@@ -1,0 +1,70 @@
+"""Layering settings over one another, and checking the result."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from whywait._errors import WhywaitError
+from whywait_replay.policy.parts import Part, Policy, Quota
+
+Settings = dict[str, Any]
+
+
+def layered(base: Mapping[str, Any], top: Mapping[str, Any]) -> Settings:
+    both = {key for key in top if isinstance(top[key], Mapping) and isinstance(base.get(key), Mapping)}
+    return {**base, **top, **{key: layered(base[key], top[key]) for key in both}}
+
+
+def nested(key: str, value: object) -> Settings:
+    part, _, rest = key.partition(".")
+    return {part: nested(rest, value) if rest else value}
+
+
+def parse_setting(setting: str) -> Settings:
+    """`part.key=value`, with the value as in TOML. A bare word is text, and `none` unsets a key."""
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals:
+        raise WhywaitError(f"--set {setting}: write it as part.key=value, such as blocking.round_s=3600.")
+    try:
+        return nested(key, tomllib.loads(f"value = {text}")["value"])
+    except tomllib.TOMLDecodeError:
+        return nested(key, None if text == "none" and not key.endswith("mode") else text)
+
+
+def all_keys(part: type[Part] = Policy, prefix: str = "") -> dict[str, Any]:
+    """Every dotted key, with its field."""
+    keys = {}
+    for name, field in part.model_fields.items():
+        if isinstance(field.default, Part):
+            keys |= all_keys(type(field.default), f"{prefix}{name}.")
+        elif not field.exclude:
+            keys[prefix + name] = field
+    return keys
+
+
+def _complaint(error: ErrorDetails) -> str:
+    key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in error["loc"])
+    if error["type"] != "extra_forbidden":
+        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        return f"{key} is {error['input']!r}, but {problem}." if key else f"{problem}."
+    prefix, _, last = key.rpartition(".")
+    known = (
+        [f"{prefix}.{name}" for name in Quota.model_fields]
+        if "quotas" in error["loc"][:-1]
+        else [*all_keys()]
+    )
+    known += dict.fromkeys(name.rpartition(".")[0] for name in known)
+    close = [name for name in known if name.endswith(f".{last}")] or difflib.get_close_matches(key, known, 1)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    return f"there is no key {key}. {hint}`whywait policies fifo` prints the keys."
+
+
+def validated(name: str, settings: Settings, place: str) -> Policy:
+    try:
+        return Policy.model_validate(settings | {"name": name})
+    except ValidationError as error:
+        raise WhywaitError(f"{place}: {_complaint(error.errors()[0])}") from None

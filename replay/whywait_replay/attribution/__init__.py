@@ -1,0 +1,1 @@
+"""Attribution: a second pass over any schedule, which gives each waiting second its cause."""

@@ -1,0 +1,89 @@
+"""The cause of a kind's wait at this instant: the first of the four that holds."""
+
+from whywait_replay.attribution.state import (
+    CAPACITY,
+    CPU_MEMORY,
+    FAIR_SHARE,
+    FRAGMENTATION,
+    GPUS_FREE,
+    LENT,
+    ORDERING,
+    OVER_QUOTA,
+    POOL_FULL,
+    SCATTERED,
+    TOPOLOGY,
+    WITHIN_GPUS,
+    Pass,
+    Watch,
+)
+from whywait_replay.cluster.limits import BORROWING, CEILING, LENDING, guarantee_passed, limit_in_way
+from whywait_replay.cluster.nodes import occupy
+from whywait_replay.cluster.placement import enough_free, fits
+from whywait_replay.cluster.state import ANY_DOMAIN, Cluster, Kind, Shape
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import GPU, NONE
+
+
+@compiled
+def _misfit(cluster: Cluster, shape: Shape) -> int:
+    """Why enough free GPUs give no placement, or NONE if they give one. Each try lifts one rule."""
+    for lifted in range(3):
+        cluster.search.ignores_cpus = lifted == 2
+        placed = fits(cluster, shape, ANY_DOMAIN if lifted == 1 else shape.domain)
+        cluster.search.ignores_cpus = False
+        if placed:
+            return (NONE, TOPOLOGY, CPU_MEMORY)[lifted]
+    whole_short = cluster.scopes[shape.scope].free_whole * GPU < shape.gpus
+    return WITHIN_GPUS if whole_short else SCATTERED
+
+
+@compiled
+def _judge(state: Pass, kind: Kind, s: int) -> tuple[int, int, int, int]:
+    """For one of the kind's shapes: the cause, its details as bits, and the limit and rule in the way."""
+    cluster = state.cluster
+    shape, account = cluster.shapes[s], NONE if kind.admitted else kind.account
+    scope, enough = cluster.scopes[shape.scope], enough_free(cluster, shape)
+    own, guaranteed = guarantee_passed(cluster, account, shape)
+    limit, rule = limit_in_way(cluster, account, shape)
+    details = 0 if own == NONE else 1 << OVER_QUOTA
+    lent = state.progress.lends and guaranteed and not enough and cluster.borrowed[kind.lane] > 0
+    lent = lent and own == NONE
+    if limit != NONE and own == NONE and not enough and (rule == LENDING or (lent and rule <= CEILING)):
+        limit = NONE  # What is left to lend is gone because the GPUs are.
+    if limit == NONE and own != NONE and state.progress.lends and not enough:
+        limit, rule = own, BORROWING
+    if limit != NONE:
+        pool_full = rule <= CEILING and cluster.limits[limit].ceiling >= scope.size
+        return FAIR_SHARE, details | (enough << GPUS_FREE) | (pool_full << POOL_FULL), limit, rule
+    if not enough:
+        return CAPACITY, details | (lent << LENT), NONE, NONE
+    verdict = state.verdicts[s]
+    if verdict.judged != state.progress.judgement:
+        verdict.judged, verdict.detail = state.progress.judgement, _misfit(cluster, shape)
+    if verdict.detail != NONE:
+        return FRAGMENTATION, details | (1 << verdict.detail), NONE, NONE
+    return ORDERING, details, NONE, NONE
+
+
+@compiled
+def _set_aside(state: Pass, holder: int, sign: int) -> None:
+    if holder != NONE:
+        state.progress.judgement += 1
+        p = state.waiters[holder].held
+        while p != NONE:
+            occupy(state.cluster, state.pieces[p], sign)
+            p = state.held_with[p]
+
+
+@compiled
+def classify(state: Pass, watch: Watch) -> None:
+    """With a choice of GPU types, the one that gets furthest counts. What a job holds is free to it."""
+    kind = state.cluster.kinds[watch.kind]
+    _set_aside(state, watch.holder, -1)
+    watch.cause = NONE
+    for s in range(kind.first_shape, kind.last_shape):
+        cause, details, limit, rule = _judge(state, kind, s)
+        if cause > watch.cause:
+            watch.cause, watch.counters, watch.limit, watch.rule = cause, details | (1 << cause), limit, rule
+    watch.free_gpus = state.cluster.scopes[kind.scope].free_gpus
+    _set_aside(state, watch.holder, 1)

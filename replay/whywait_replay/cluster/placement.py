@@ -1,0 +1,195 @@
+"""Placing a whole gang: its pieces are pushed on `cluster.pieces` and put on their nodes."""
+
+from whywait_replay.cluster.devices import device_for, mig_run
+from whywait_replay.cluster.nodes import occupy
+from whywait_replay.cluster.scores import CONSOLIDATE, LEAST_FRAGMENTATION, SPREAD, least_fragmenting
+from whywait_replay.cluster.search import choose_node, gpus_on_offer, largest_offer
+from whywait_replay.cluster.state import ANY_DOMAIN, Cluster, Group, Piece, Shape
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import GPU, NONE, OutOfRoomError
+
+
+@compiled
+def new_piece(cluster: Cluster, node: int, gpus: int, cpus: int, memory: int) -> Piece:
+    if cluster.tally.pieces == len(cluster.pieces):
+        raise OutOfRoomError
+    piece = cluster.pieces[cluster.tally.pieces]
+    cluster.tally.pieces += 1
+    piece.node, piece.gpus, piece.cpus, piece.memory = node, gpus, cpus, memory
+    piece.gpu_type = NONE if node == NONE else cluster.nodes[node].gpu_type
+    piece.device, piece.slots, piece.account = NONE, 0, NONE
+    piece.exclusive, piece.counts_job, piece.inferred = False, False, False
+    return piece
+
+
+@compiled
+def undo(cluster: Cluster, mark: int) -> None:
+    """Take back every piece placed since there were `mark` of them."""
+    while cluster.tally.pieces > mark:
+        cluster.tally.pieces -= 1
+        occupy(cluster, cluster.pieces[cluster.tally.pieces], -1)
+
+
+@compiled
+def _put(cluster: Cluster, n: int) -> None:
+    search, node = cluster.search, cluster.nodes[n]
+    piece = new_piece(cluster, n, search.gpus, search.cpus, search.memory)
+    if search.gpus % GPU:
+        by_fragments = search.rule == LEAST_FRAGMENTATION
+        piece.device = least_fragmenting(cluster, n)[1] if by_fragments else device_for(cluster, node)
+        piece.slots = mig_run(cluster.devices[piece.device].slots, search.mig_slots, search.mig_starts)
+    node.mark = search.mark
+    occupy(cluster, piece, 1)
+
+
+@compiled
+def seek(cluster: Cluster, group: Group) -> None:
+    search = cluster.search
+    search.scope, search.gpus, search.cpus, search.memory = group.scope, group.gpus, group.cpus, group.memory
+    search.mig_slots, search.mig_starts = group.mig_slots, group.mig_starts
+
+
+@compiled
+def _seek_part(cluster: Cluster, group: Group, gpus: int) -> None:
+    """CPUs and memory split as the GPUs do, rounded down."""
+    search, wanted = cluster.search, group.gpus // GPU
+    search.gpus, search.cpus, search.memory = (
+        gpus * GPU,
+        group.cpus * gpus // wanted,
+        group.memory * gpus // wanted,
+    )
+
+
+@compiled
+def place_worker(cluster: Cluster, rule: int) -> bool:
+    n = choose_node(cluster, rule)
+    if n != NONE:
+        _put(cluster, n)
+    return n != NONE
+
+
+@compiled
+def _place_divided(cluster: Cluster, group: Group, loose: bool) -> bool:
+    """Whole empty nodes, largest first, and the rest on one node; or, if loose, whatever is free."""
+    left = group.gpus // GPU
+    while left:
+        n = largest_offer(cluster, group, not loose)
+        gpus = 0 if n == NONE else gpus_on_offer(cluster, cluster.nodes[n], group)
+        if n == NONE or (gpus > left and not loose):
+            _seek_part(cluster, group, left)
+            return place_worker(
+                cluster, SPREAD if cluster.search.rule == CONSOLIDATE else cluster.search.rule
+            )
+        _seek_part(cluster, group, min(gpus, left))
+        _put(cluster, n)
+        left -= min(gpus, left)
+    return True
+
+
+@compiled
+def _place_group(cluster: Cluster, group: Group, loose: bool) -> bool:
+    seek(cluster, group)
+    if group.divisible and group.gpus > cluster.scopes[group.scope].largest:
+        return _place_divided(cluster, group, loose)
+    for _ in range(group.workers):
+        if not place_worker(cluster, cluster.search.rule):
+            return loose and group.divisible and _place_divided(cluster, group, loose)
+    return True
+
+
+@compiled
+def begin_search(cluster: Cluster, shape: Shape, rule: int, domain: int) -> None:
+    search = cluster.search
+    search.rule, search.domain, search.exclusive, search.apart = rule, domain, shape.exclusive, shape.apart
+    search.mark += 1
+
+
+@compiled
+def seal(cluster: Cluster, mark: int) -> None:
+    """Keep other jobs off the nodes of the pieces placed since `mark`."""
+    for p in range(mark, cluster.tally.pieces):
+        occupy(cluster, cluster.pieces[p], -1)
+        cluster.pieces[p].exclusive = True
+        occupy(cluster, cluster.pieces[p], 1)
+
+
+@compiled
+def _place_within(cluster: Cluster, shape: Shape, rule: int, domain: int) -> bool:
+    mark = cluster.tally.pieces
+    begin_search(cluster, shape, rule, domain)
+    for g in range(shape.first_group, shape.last_group):
+        if not _place_group(cluster, cluster.groups[g], shape.loose):
+            undo(cluster, mark)
+            return False
+    if shape.exclusive:
+        seal(cluster, mark)
+    return True
+
+
+@compiled
+def _next_domain(cluster: Cluster, level: int, gpus: int, after: int) -> int:
+    """Domains with enough free GPUs, tightest first: the one that follows `after`, or NONE."""
+    best = NONE
+    floor = gpus if after == NONE else cluster.scopes[after].free_gpus
+    for d in range(cluster.domains[level], cluster.domains[level + 1]):
+        free = cluster.scopes[d].free_gpus
+        follows = free > floor or (free == floor and d > after)
+        if follows and (best == NONE or free < cluster.scopes[best].free_gpus):
+            best = d
+    return best
+
+
+@compiled
+def enough_free(cluster: Cluster, shape: Shape) -> bool:
+    """Whether the nodes that it may use have enough free in total: GPUs, or CPUs for a job without."""
+    if shape.gpus == 0:
+        return cluster.scopes[shape.scope].free_cpus >= max(1, shape.cpus)
+    for g in range(shape.first_group, shape.last_group):
+        group = cluster.groups[g]
+        if cluster.scopes[group.scope].free_gpus < group.workers * group.gpus:
+            return False
+    return cluster.scopes[shape.scope].free_gpus >= shape.gpus
+
+
+@compiled
+def _fits_by_count(cluster: Cluster, shape: Shape) -> bool:
+    scope = cluster.scopes[shape.scope]
+    if shape.loose:
+        return scope.free_whole * GPU >= shape.gpus
+    if shape.gpus <= scope.largest:
+        return scope.levels >> (shape.gpus // GPU) != 0
+    size, rest = scope.largest // GPU, shape.gpus % scope.largest // GPU
+    spare = cluster.level_counts[shape.scope, size] - shape.gpus // scope.largest
+    return spare > 0 or (spare == 0 and (rest == 0 or (scope.levels & ~(1 << size)) >> rest != 0))
+
+
+@compiled
+def may_fit(cluster: Cluster, shape: Shape) -> bool:
+    """A quick test: False is certain, and so is True for a countable shape."""
+    if shape.countable:
+        return _fits_by_count(cluster, shape)
+    return shape.gpus == 0 or enough_free(cluster, shape)
+
+
+@compiled
+def place(cluster: Cluster, shape: Shape, rule: int, widest: int) -> bool:
+    """Place every worker or none, in the closest domain that holds them, up to `widest`."""
+    if not may_fit(cluster, shape):
+        return False
+    level, domain = 0 if shape.seeks_domain else ANY_DOMAIN, NONE
+    while level <= widest:
+        domain = NONE if level == ANY_DOMAIN else _next_domain(cluster, level, shape.gpus, domain)
+        if (domain != NONE or level == ANY_DOMAIN) and _place_within(cluster, shape, rule, domain):
+            return True
+        level += domain == NONE
+    return False
+
+
+@compiled
+def fits(cluster: Cluster, shape: Shape, widest: int) -> bool:
+    if shape.countable:
+        return _fits_by_count(cluster, shape)
+    mark = cluster.tally.pieces
+    placed = place(cluster, shape, CONSOLIDATE, widest)
+    undo(cluster, mark)
+    return placed

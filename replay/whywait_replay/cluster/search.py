@@ -1,0 +1,137 @@
+"""Finding a node for one worker, through the index of free GPUs."""
+
+import math
+
+from whywait_replay.cluster.devices import device_for
+from whywait_replay.cluster.nodes import free_gpus
+from whywait_replay.cluster.scores import BEST_FIT, CONSOLIDATE, FIRST_FIT, SPREAD, scored_cost
+from whywait_replay.cluster.state import TOP_LEVEL, Cluster, Group, Node
+from whywait_replay.compiled.bits import WORD, highest_bit, lowest_bit
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import GPU, NONE
+
+
+@compiled
+def _is_open(cluster: Cluster, node: Node) -> bool:
+    search = cluster.search
+    if node.mark == search.mark:
+        return not search.apart
+    return not (search.exclusive and node.pieces > 0)
+
+
+@compiled
+def has_room(cluster: Cluster, node: Node) -> bool:
+    search = cluster.search
+    if not search.ignores_cpus and (
+        search.cpus > max(0, node.free_cpus) or search.memory > max(0, node.free_memory)
+    ):
+        return False
+    if not _is_open(cluster, node):
+        return False
+    if search.gpus % GPU:
+        return device_for(cluster, node) != NONE
+    return max(0, node.whole) * GPU >= search.gpus
+
+
+@compiled
+def _candidates(cluster: Cluster, level: int, word: int) -> int:
+    search = cluster.search
+    nodes = cluster.at_level[level, word] & cluster.members[search.scope, word]
+    if search.domain != NONE:
+        nodes &= cluster.members[search.domain, word]
+    return nodes & cluster.sharing[word] if level == 0 and search.gpus > 0 else nodes
+
+
+@compiled
+def _cost(cluster: Cluster, n: int, rule: int) -> float:
+    if rule in (CONSOLIDATE, BEST_FIT):
+        return float(free_gpus(cluster.nodes[n]))
+    if rule == SPREAD:
+        return -float(cluster.nodes[n].whole)
+    return 0.0 if rule == FIRST_FIT else scored_cost(cluster, n, rule)
+
+
+@compiled
+def _least_cost(level: int, rule: int) -> float:
+    """No node of this level costs less, so one that costs this much ends the search of the level."""
+    if rule in (CONSOLIDATE, BEST_FIT):
+        return float(level * GPU)
+    if rule == SPREAD and level < TOP_LEVEL:
+        return -float(level)
+    return 0.0 if rule == FIRST_FIT else -math.inf
+
+
+@compiled
+def _best_at_level(cluster: Cluster, level: int, rule: int) -> tuple[int, float]:
+    search = cluster.search
+    span = cluster.scopes[search.scope if search.domain == NONE else search.domain]
+    best, lowest = NONE, math.inf
+    for word in range(span.first_word, span.last_word):
+        nodes = _candidates(cluster, level, word)
+        while nodes:
+            n = word * WORD + lowest_bit(nodes)
+            nodes &= nodes - 1
+            if has_room(cluster, cluster.nodes[n]):
+                cost = _cost(cluster, n, rule)
+                if cost <= _least_cost(level, rule):
+                    return n, cost
+                if cost < lowest:
+                    best, lowest = n, cost
+    return best, lowest
+
+
+@compiled
+def choose_node(cluster: Cluster, rule: int) -> int:
+    """The node that the rule prefers for the searched worker, or NONE. Ties go to the first listed."""
+    levels = cluster.scopes[cluster.search.scope].levels & -(1 << min(cluster.search.gpus // GPU, TOP_LEVEL))
+    best, lowest = NONE, math.inf
+    while levels:
+        level = highest_bit(levels) if rule == SPREAD else lowest_bit(levels)
+        levels ^= 1 << level
+        if _least_cost(level, rule) > lowest:
+            break
+        n, cost = _best_at_level(cluster, level, rule)
+        if cost < lowest or (cost == lowest and n < best):
+            best, lowest = n, cost
+    return best
+
+
+@compiled
+def gpus_on_offer(cluster: Cluster, node: Node, group: Group) -> int:
+    """How many of a divisible group's GPUs a node can take, with the CPUs and memory that go with them."""
+    gpus = node.whole
+    if not cluster.search.ignores_cpus:
+        wanted = group.gpus // GPU
+        if group.cpus > max(0, node.free_cpus):
+            gpus = min(gpus, node.free_cpus * wanted // group.cpus)
+        if group.memory > max(0, node.free_memory):
+            gpus = min(gpus, node.free_memory * wanted // group.memory)
+    return gpus
+
+
+@compiled
+def largest_offer(cluster: Cluster, group: Group, empty_only: bool) -> int:
+    """The node with most free GPUs that can take some of a divisible group, or all its GPUs' worth."""
+    search = cluster.search
+    span = cluster.scopes[search.scope if search.domain == NONE else search.domain]
+    levels = cluster.scopes[search.scope].levels & ~1
+    best, most = NONE, 0
+    while levels and best == NONE:
+        level = highest_bit(levels)
+        levels ^= 1 << level
+        for word in range(span.first_word, span.last_word):
+            nodes = _candidates(cluster, level, word)
+            while nodes:
+                n = word * WORD + lowest_bit(nodes)
+                nodes &= nodes - 1
+                node = cluster.nodes[n]
+                least = node.size if empty_only else 1
+                if (
+                    node.whole > most
+                    and gpus_on_offer(cluster, node, group) >= least
+                    and _is_open(cluster, node)
+                ):
+                    if level < TOP_LEVEL:
+                        return n
+                    best, most = n, node.whole
+    return best

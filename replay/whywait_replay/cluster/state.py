@@ -1,0 +1,256 @@
+"""The records of a cluster and of what jobs ask of it."""
+
+from typing import NamedTuple
+
+from whywait_replay.compiled.bits import WORD
+from whywait_replay.compiled.records import NEVER, NONE, PLENTY, Code, Index, Ints, Table
+
+TOP_LEVEL = WORD - 1  # nodes with this many free GPUs or more share one level of the index
+
+
+class Node:
+    gpus: Index
+    size: Index  # GPUs that can be had whole: all but those in a fixed MIG layout
+    cpus: int
+    memory: int
+    gpu_type: Index
+    lane: Index
+    first_scope: Index  # a range of `node_scopes`
+    last_scope: Index
+    first_device: Index
+    last_device: Index
+
+    whole: Index  # GPUs that nobody uses; negative where history overfills the node
+    shared_free: int
+    free_cpus: int
+    free_memory: int
+    pieces: Index
+    in_service: bool
+    closed: Index  # exclusive jobs and claims that keep others off
+    mark: int  # equals the search's mark once the job being placed has a worker here
+
+    # What its scopes have last been told.
+    level: Index = NONE
+    offered_gpus: int
+    offered_whole: int
+    offered_cpus: int
+
+
+class Device:
+    """A GPU while it is shared."""
+
+    used: Index
+    slots: Index  # MIG memory slots in use
+    cuts: int  # MIG instances that exist, a byte of slots for each starting slot
+    fixed: bool
+
+
+class Scope:
+    """A set of nodes: those that some job may use, or a domain of the topology."""
+
+    first_word: Index
+    last_word: Index
+    largest: int  # most GPUs on one node
+    uniform: bool  # all its nodes have that many
+    size: int  # GPUs in service
+    free_gpus: int
+    free_whole: int
+    free_cpus: int
+    levels: int  # bit n: some open node has n free GPUs
+
+
+class Group:
+    """Like workers, with the resources of each; or, if divisible, totals that may span nodes."""
+
+    workers: Index
+    gpus: int
+    cpus: int
+    memory: int
+    scope: Index
+    divisible: bool
+    mig_slots: Index  # the size of its MIG instance, and the slots where that may start
+    mig_starts: Index
+
+
+# How closely a shape's workers must lie.
+ANY_DOMAIN, NVLINK, LEAF, SPINE = 3, 0, 1, 2
+
+
+class Shape:
+    """Everything that placement reads of a job."""
+
+    first_group: Index
+    last_group: Index
+    gpus: int
+    cpus: int
+    memory: int
+    workers: Index
+    scope: Index  # all the nodes that any worker may use
+    gpu_type: Index = NONE  # set where typed limits make it choose one
+    apart: bool  # no two workers on one node
+    loose: bool  # divisible groups take GPUs wherever they are free
+    exclusive: bool
+    seeks_domain: bool
+    domain: Code = ANY_DOMAIN  # the widest that will do
+    countable: bool  # whether it fits follows from the counts of free GPUs alone
+    slowdown: float = 1.0
+    first_part: Index  # a range of `parts`: what it takes of each node of an empty cluster
+    last_part: Index
+
+
+class Part:
+    """So many nodes, and what a shape takes of each."""
+
+    nodes: Index
+    scope: Index
+    gpus: int
+    cpus: int
+    memory: int
+
+
+class Limit:
+    """A quota, or a node of the quota tree."""
+
+    parent: Index = NONE
+    gpu_type: Index = NONE
+    lane: Index
+    is_tenant: bool  # a leaf of the tree, which can borrow
+    is_pool: bool  # it stands for all that can be lent, not for anyone's quota
+
+    guarantee: int = PLENTY
+    ceiling: int = PLENTY
+    kept: int  # the part of the guarantee that is never lent
+    max_cpus: int = PLENTY
+    max_memory: int = PLENTY
+    max_jobs: int = PLENTY
+    share: int = PLENTY  # a computed cap
+    spent_out: bool
+
+    gpus: int
+    load: int  # GPUs in use, with what children keep counted as in use
+    cpus: int
+    memory: int
+    jobs: int
+
+
+class Account:
+    """The limits that a job starts from, as a range of `account_limits`; each leads on to its parents."""
+
+    first: Index
+    last: Index
+
+
+class Kind:
+    """Jobs that no rule can tell apart but by their place in line."""
+
+    first_shape: Index  # a range of `shapes`, tried in turn
+    last_shape: Index
+    scope: Index
+    account: Index = NONE
+    lane: Index
+    line: Index  # where it stands if it finds no nodes: its scope's, for jobs with or without GPUs
+    tenant_line: Index
+    owner: Index
+    has_gpus: bool
+    admitted: bool  # it has its quota
+    first_admitted: Index = NONE  # the kind that it becomes when admitted with its first shape
+    relaxed: Index = NONE  # the kind that it becomes after waiting
+    fits_until: int = NEVER  # no configuration from this time on could hold it
+
+
+class Change:
+    """A node entering or leaving service, or a limit's new terms."""
+
+    time: int
+    previous: Index  # the change that this one overrides
+    node: Index = NONE
+    limit: Index = NONE
+    in_service: bool
+    guarantee: int
+    ceiling: int
+    kept: int
+    max_cpus: int
+    max_memory: int
+    max_jobs: int
+
+
+class Piece:
+    """What one job holds on one node, or, with no node, its quota while admitted."""
+
+    job: Index
+    node: Index
+    device: Index
+    slots: Index
+    account: Index  # charged to this, unless NONE
+    gpu_type: Index
+    next: Index  # the job's other pieces
+    gpus: int
+    cpus: int
+    memory: int
+    counts_job: bool
+    exclusive: bool
+    inferred: bool
+    start: int
+    launch: int  # when the gang was complete
+    ready: int  # when it had restored its state
+    end: int
+
+
+class Search:
+    """The worker for which a node is being sought."""
+
+    scope: Index
+    domain: Index  # another scope that the node must be in, or NONE
+    gpus: int
+    cpus: int
+    memory: int
+    mig_slots: Index
+    mig_starts: Index
+    exclusive: bool
+    apart: bool
+    mark: int
+    ignores_cpus: bool  # and memory: asks whether those are what stands in the way
+    rule: Code
+
+
+class Tally:
+    pieces: int
+    parts: int
+    changes: int  # how many have been applied
+    gpu_weight: float  # for scored placement
+    cpu_weight: float
+    memory_weight: float
+
+
+class Popular:
+    """A common worker, by which fragmentation is measured."""
+
+    gpus: int
+    cpus: int
+    scope: Index
+    share: float
+
+
+class Cluster(NamedTuple):
+    nodes: Table[Node]
+    devices: Table[Device]
+    scopes: Table[Scope]
+    members: Ints  # [scope, word]: a bit for each node
+    at_level: Ints  # [level, word]: open nodes with that many free GPUs
+    sharing: Ints  # [word]: nodes with room on a shared GPU
+    level_counts: Ints  # [scope, level]
+    node_scopes: Ints
+    domains: Ints  # [level]: the first scope that is a domain of that level; they follow one another
+    groups: Table[Group]
+    shapes: Table[Shape]
+    parts: Table[Part]
+    popular: Table[Popular]
+    limits: Table[Limit]
+    accounts: Table[Account]
+    account_limits: Ints
+    borrowed: Ints  # [lane]: GPUs that tenants hold beyond their guarantees
+    kinds: Table[Kind]
+    changes: Table[Change]
+    pieces: Table[Piece]  # a stack: trial placements are pushed on top, and popped if not kept
+    search: Search
+    tally: Tally

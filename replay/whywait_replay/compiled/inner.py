@@ -1,0 +1,63 @@
+"""Compiling a function that only other compiled functions call.
+
+numba optimises each function, with all that it calls, and generates machine code for it, so deep code
+is compiled many times over. Here an inner function stops at LLVM's IR, and only the entry point that
+links it is optimised. That cuts a first run's wait to a third.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+
+
+class _NoMachineCode:
+    def __init__(self, codegen: Any) -> None:
+        self._codegen = codegen
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._codegen, name)
+
+    def set_env(self, name: str, environment: Any) -> None:
+        """There is no address at which to store it."""
+
+
+class _IntermediateLibrary(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        """Left to the entry point."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _IntermediateCompiler(Compiler):
+    def __init__(self, typing_context: Any, target_context: Any, library: Any, *rest: Any) -> None:
+        library = _IntermediateLibrary(_NoMachineCode(target_context.codegen()), "inner")
+        super().__init__(typing_context, target_context, library, *rest)
+
+
+def _widened(argument: Any) -> Any:
+    plain = types.unliteral(argument)
+    return types.int64 if isinstance(plain, types.Integer) else plain
+
+
+class InnerFunction(CPUDispatcher):
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        options = options | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        super().__init__(function, locals={}, targetoptions=options, pipeline_class=_IntermediateCompiler)
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        # Else numba compiles a copy for each width of integer and each constant.
+        return super().get_call_template(tuple(map(_widened, args)), kws)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.py_func(*args)

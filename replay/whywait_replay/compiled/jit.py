@@ -1,0 +1,41 @@
+"""The two decorators that compile the kernel."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+from whywait_replay.compiled.inner import InnerFunction
+from whywait_replay.version import source_hash
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reference counting makes a nested call a hundred times dearer. Without it, nothing can allocate.
+_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy"}
+
+
+def compiled(function: Function) -> Function:
+    """Compile into whichever entry point calls it. Called from Python, it runs as Python."""
+    return cast(Function, InnerFunction(function, _OPTIONS))
+
+
+def entry_point(function: Function) -> Function:
+    """Compile for calls from Python, and cache the machine code."""
+    # numba checks only the caller's file for changes, so each version of the source gets its own folder.
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("whywait")
+    shared_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(Path(root) / source_hash())
+    try:
+        return cast(Function, numba.jit(cache=True, nogil=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = shared_folder
+
+
+def loaded(function: Function, *arguments: Any) -> Function:
+    """An entry point's machine code for arguments like these, so that a call pays for nothing else."""
+    if numba.config.DISABLE_JIT:
+        return function
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))

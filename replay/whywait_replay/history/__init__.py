@@ -1,0 +1,1 @@
+"""History as a schedule: recorded starts, on recorded nodes or inferred ones."""

@@ -1,0 +1,94 @@
+"""Building the `recorded` schedule."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from whywait_replay.compiled.jit import loaded
+from whywait_replay.compiled.records import GPU, NEVER, Table, table
+from whywait_replay.history import steps
+from whywait_replay.history.steps import Attempt, History, Moment
+from whywait_replay.policy.parts import Policy
+from whywait_replay.problem.build import Problem, prepare, with_room
+from whywait_replay.schedule import Schedule, new_journal
+from whywait_replay.workload import Attempts, Placements, Workload
+
+
+class Retraced(NamedTuple):
+    problem: Problem
+    schedule: Schedule
+    attempts: Table[Attempt]
+    kernel_seconds: float
+
+
+def _moments(attempts: Attempts) -> Table[Moment]:
+    started, waited_until = attempts.start < NEVER, np.minimum(attempts.start, attempts.end)
+    happenings = [
+        (steps.ENDS, attempts.end, started & (attempts.end > attempts.start)),
+        (steps.ENDS_WAITING, attempts.end, ~started),
+        (steps.STARTS_PLACED, attempts.start, started & attempts.placed),
+        (steps.STARTS_UNPLACED, attempts.start, started & ~attempts.placed),
+        (
+            steps.BEGINS_WAITING,
+            attempts.eligible,
+            attempts.eligible < np.minimum(attempts.admitted, waited_until),
+        ),
+        (steps.IS_ADMITTED, attempts.admitted, attempts.admitted < waited_until),
+    ]
+    times = np.concatenate([when[happens] for _, when, happens in happenings])
+    moments = table(
+        Moment,
+        len(times),
+        time=times,
+        attempt=np.concatenate([np.flatnonzero(happens) for _, _, happens in happenings]),
+        what=np.concatenate([np.full(happens.sum(), what, np.int8) for what, _, happens in happenings]),
+    )
+    return moments[np.argsort(times, kind="stable")]
+
+
+def _attempts(problem: Problem, attempts: Attempts, placements: Placements) -> Table[Attempt]:
+    shapes = np.zeros((len(problem.workload.demands), 2), np.int64)
+    for demand, pair in problem.held_shapes.items():
+        shapes[demand] = pair
+    first = np.searchsorted(placements.attempt, np.arange(len(attempts.job) + 1))
+    return table(
+        Attempt,
+        len(attempts.job),
+        job=attempts.job,
+        kind=problem.job_kinds[attempts.job],
+        shape=shapes[attempts.demand, 0],
+        loosest=shapes[attempts.demand, 1],
+        first_placement=first[:-1],
+        last_placement=first[1:],
+        admitted=attempts.admitted,
+        start=attempts.start,
+        end=attempts.end,
+    )
+
+
+def retrace(workload: Workload, policy: Policy, attempts: Attempts, placements: Placements) -> Retraced:
+    """History as a schedule, to be judged by the policy's limits and locality rule."""
+    problem = prepare(
+        workload,
+        policy,
+        admits=bool((attempts.admitted < NEVER).any()),
+        held=np.unique(attempts.demand).tolist(),
+        shares_gpus=bool((placements.gpus % GPU).any()),
+    )
+    moments = _moments(attempts)
+
+    def attempt(factor: int) -> Retraced:
+        room = factor * (2 * (len(attempts.job) + len(placements.node)) + problem.widest_gang)
+        rows = _attempts(problem, attempts, placements)
+        history = History(problem.fresh_cluster(room), rows, moments, *placements[1:], new_journal(4 * room))
+        run = loaded(steps.retrace, history)
+        began = time.perf_counter()
+        run(history)
+        seconds = time.perf_counter() - began
+        events = history.journal.events[: history.journal.filled.size]
+        pieces = history.cluster.pieces[: history.cluster.tally.pieces]
+        end = int(attempts.end.max(initial=problem.start))
+        return Retraced(problem, Schedule(events, pieces, problem.start, end), rows, seconds)
+
+    return with_room(attempt)

@@ -1,0 +1,255 @@
+"""The parts of a policy. Each field is a key of its TOML file; the defaults together make `fifo`."""
+
+from typing import Annotated, Literal
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field
+
+Seconds = Annotated[int, Field(ge=0, le=10**10)]
+Period = Annotated[int, Field(gt=0, le=10**10)]
+Count = Annotated[int, Field(gt=0, le=10**9)]
+Amount = Annotated[float, Field(ge=0, le=10**10)]
+Budget = Annotated[float, Field(gt=0, le=10**10)]
+Factor = Annotated[float, Field(ge=1, le=10**6)]
+MigProfile = Literal["1g", "2g", "3g", "4g", "7g"]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Weights(Part):
+    gpus: Amount = Field(0, description="Weight of a GPU.")
+    cpus: Amount = Field(0, description="Weight of a CPU.")
+    memory: Amount = Field(0, description="Weight of a GB of memory.")
+
+
+class Multifactor(Part):
+    age: Amount = Field(0, description="Weight of time waited.")
+    max_age_s: Period = Field(604_800, description="The wait at which the age factor reaches 1.")
+    fair_share: Amount = Field(0, description="Weight of the fair-share factor.")
+    algorithm: Literal["fair_tree", "classic"] = Field("fair_tree", description="How that factor is found.")
+    size: Amount = Field(0, description="Weight of the job's share of the cluster's nodes and CPUs.")
+    favor_small: bool = Field(False, description="Turn the size factor round.")
+    gpus: Amount = Field(0, description="Weight of the job's share of its pool's GPUs.")
+    priority: Amount = Field(0, description="Weight of the trace's priority, as a share of the highest.")
+    pool: Amount = Field(0, description="Weight of the pool's factor.")
+    pools: dict[str, Amount] = Field({}, description="Each pool's factor.")
+    qos: Amount = Field(0, description="Weight of the QOS's factor.")
+    qoses: dict[str, Amount] = Field({}, description="Each QOS's factor.")
+    normalise: bool = Field(True, description="Divide pool and QOS factors by the largest.")
+
+
+class Order(Part):
+    by: Literal[
+        "arrival",
+        "size",
+        "true_run_time",
+        "predicted_run_time",
+        "multifactor",
+        "dominant_share",
+        "decayed_usage",
+        "user_priority",
+        "quota_use",
+        "borrowing",
+        "borrowed_share",
+        "share_use",
+    ] = Field("arrival", description="Who goes first. Ties go by arrival.")
+    tiers: Literal["ignored", "first", "second"] = Field(
+        "ignored", description="Whether the trace's priority counts, before or after `by`."
+    )
+    pool_tiers: dict[str, int] = Field({}, description="Tiers by pool, in place of the trace's priority.")
+    per: Literal["tenant", "user"] = Field("tenant", description="Whose share or usage counts.")
+    half_life_s: Seconds = Field(604_800, description="How fast past usage fades; 0: never.")
+    period_s: Period = Field(300, description="How often usage-based priorities are recomputed.")
+    billing: Weights = Field(Weights(gpus=1), description="What a second of a job adds to usage.")
+    billing_max: bool = Field(False, description="Bill the largest weighted resource, not their sum.")
+    multifactor: Multifactor = Multifactor()
+
+    @property
+    def remembers_usage(self) -> bool:
+        return self.by in ("multifactor", "decayed_usage", "user_priority")
+
+    @property
+    def party(self) -> Literal["tenant", "user"] | None:
+        """Whose holdings and usage it keeps track of."""
+        if self.by == "multifactor":
+            return "user"
+        return self.per if self.remembers_usage or self.by == "dominant_share" else None
+
+
+class Quota(Part):
+    """A row of the trace's `quotas` table, or one that a policy puts in its place."""
+
+    tenant: str | None = None
+    user: str | None = None
+    qos: str | None = None
+    gpu_type: str | None = None
+    parent: str | None = None
+    gpus: Amount | None = None
+    ceiling: Amount | None = None
+    lendable: Amount | None = None
+    weight: Amount | None = None
+    cpus: Amount | None = None
+    memory_gb: Amount | None = None
+    jobs: Annotated[int, Field(ge=0, le=10**10)] | None = None
+    gpu_hours: Budget | None = None
+    from_s: int | None = None
+    until_s: int | None = None
+
+
+class Sharing(Part):
+    mode: Literal["none", "hard", "borrow", "shares"] = Field(
+        "hard",
+        description="Quotas are ignored, are caps, are lent while idle, or give way to computed shares.",
+    )
+    pools: Literal["keep", "merge"] = Field("keep", description="Whether jobs stay in their pools.")
+    burst: Factor | None = Field(None, description="The ceiling, as a multiple of a quota that states none.")
+    surplus: Literal["proportion", "over_quota"] = Field(
+        "proportion", description="Shares divide the whole cluster by weight, or only what quotas leave."
+    )
+    weights: Literal["quota", "equal"] = Field(
+        "quota", description="A tenant's weight, where none is stated."
+    )
+    admission: bool = Field(False, description="A job takes its quota first, and looks for nodes afterwards.")
+    user_gpus: Amount | None = Field(None, description="Most GPUs that one user may hold.")
+    user_factor: Amount | None = Field(None, description="The same, as a multiple of their tenant's quota.")
+    gpu_hours: Budget | None = Field(
+        None, description="Each tenant's budget; once spent, nothing more starts."
+    )
+    budget_period_s: Period = Field(604_800, description="How often budgets are renewed.")
+    quotas: tuple[Quota, ...] = Field((), description="Rows that replace the trace's for the same owner.")
+
+
+class Blocking(Part):
+    mode: Literal["strict", "per_tenant", "skip", "easy", "conservative"] = Field(
+        "strict", description="What a job that finds no nodes does to later ones."
+    )
+    quota_blocks: bool = Field(
+        True, description="Under `strict`, a job stopped by a limit holds back its tenant's later jobs."
+    )
+    round_s: Seconds = Field(0, description="Decide only at multiples of this; 0: on every event.")
+    reserve_after_s: Seconds | None = Field(
+        None, description="After this wait, nodes are drained for the first such job in line."
+    )
+    backfill_every_s: Seconds = Field(0, description="Backfill only this often, and be strict in between.")
+    depth: Count = Field(500, description="Most reservations in one conservative plan.")
+    horizon_s: Period | None = Field(None, description="A job that would start later gets no reservation.")
+    resolution_s: Period = Field(1, description="Planned times are rounded to this.")
+    whole_nodes: bool = Field(False, description="A reservation covers whole nodes.")
+    estimate: Literal["history", "fixed", "true"] = Field(
+        "history", description="Stands in for a missing time limit: the mean of its user's last two runs, "
+        "`estimate_s`, or the true run time."
+    )  # fmt: skip
+    estimate_s: Period = Field(3600, description="The fixed estimate, and the one for a user's first job.")
+    kill_at_limit: bool = Field(False, description="Jobs end at their time limit.")
+
+
+class Placement(Part):
+    rule: Literal[
+        "consolidate",
+        "best_fit",
+        "first_fit",
+        "spread",
+        "least_allocated",
+        "most_allocated",
+        "binpack",
+        "least_used",
+        "fewest_cpus",
+        "fewest_jobs",
+        "most_free",
+        "nomad",
+        "pack_then_spread",
+        "least_fragmentation",
+    ] = Field("consolidate", description="Which node a worker goes to.")
+    weights: Weights = Field(Weights(cpus=1, memory=1), description="What the scored rules look at.")
+    locality: Literal["consolidate", "any"] = Field(
+        "consolidate", description="A job takes the fewest nodes, or GPUs wherever they are free."
+    )
+    topology: Literal["ignored", "preferred", "required"] = Field(
+        "ignored", description="Whether a job of several nodes stays within one domain."
+    )
+    domain: Literal["nvlink", "leaf", "spine"] = Field("leaf", description="The domain that is required.")
+    relax_after_s: Period | None = Field(
+        None, description="After each such wait, give up a required domain, and then locality."
+    )
+    exclusive: bool = Field(False, description="Every job has its nodes to itself.")
+    gangs: bool = Field(True, description="Place all workers or none; else pod by pod.")
+    timeout_s: Period | None = Field(None, description="An admitted job lets go after waiting this long.")
+    backoff_s: Period = Field(60, description="And stays out of the queue for this long.")
+
+
+class Preemption(Part):
+    when: tuple[Literal["priority", "reclaim", "defragment"], ...] = Field(
+        (), description="Reasons for which a waiting job may evict others."
+    )
+    within_tenant: bool = Field(False, description="Priority evicts only a tenant's own jobs.")
+    priority_gap: Count = Field(1, description="How far below the claimant's a victim's priority must be.")
+    protected_from: int | None = Field(None, description="Jobs of this priority or more are never evicted.")
+    reclaim_to: Literal["quota", "share"] = Field("quota", description="What a tenant may take back.")
+    above_use: Annotated[float, Field(ge=0, le=1)] = Field(
+        0, description="Evict only while this share of the claimant's nodes' GPUs is allocated."
+    )
+    after_s: Seconds = Field(0, description="How long a job waits before it evicts.")
+    min_run_s: Seconds = Field(0, description="How long a job runs before it can be evicted.")
+    max_moves: Count = Field(16, description="Most jobs moved to defragment for one.")
+    grace_s: Seconds = Field(30, description="How long a victim runs on.")
+    checkpoint_every_s: Seconds = Field(1800, description="How often jobs save their work; 0: never.")
+    checkpoint_takes_s: Seconds = Field(
+        60, description="A victim with this much grace saves before it stops."
+    )
+    restart_s: Seconds = Field(60, description="How long a victim holds GPUs before it works again.")
+    requeue_s: Seconds = Field(0, description="How long a victim stays out of the queue.")
+
+
+class SharedGpus(Part):
+    mode: Literal["share", "memory", "whole", "mig", "mps", "time_slice"] = Field(
+        "share", description="What a job that asks for a fraction of a GPU gets."
+    )
+    slowdown: Factor = Field(1.25, description="Its run time under `mps` and `time_slice`, as a multiple.")
+    replicas: Annotated[int, Field(ge=2, le=1000)] = Field(4, description="Time slices in a GPU.")
+    mig_layout: tuple[MigProfile, ...] = Field((), description="A fixed layout; empty: cut on demand.")
+    mig_gpus: Count = Field(1, description="GPUs of each node that have the fixed layout.")
+    recut_s: Seconds = Field(30, description="What cutting a new MIG instance adds to a job's start.")
+
+
+class Policy(Part):
+    """A scheduling policy: what it is called, what it stands for, and its parts."""
+
+    name: str = Field(exclude=True)
+    summary: str = ""
+    models: tuple[str, ...] = ()
+    leaves_out: tuple[str, ...] = ()
+    recorded: bool = False  # judge history by these limits and this locality rule, and replay nothing
+    order: Order = Order()
+    sharing: Sharing = Sharing()
+    blocking: Blocking = Blocking()
+    placement: Placement = Placement()
+    preemption: Preemption = Preemption()
+    shared_gpus: SharedGpus = SharedGpus()
+
+    @property
+    def plans(self) -> bool:
+        """Whether it makes reservations."""
+        return self.blocking.mode in ("easy", "conservative") or self.blocking.reserve_after_s is not None
+
+    @property
+    def admits(self) -> bool:
+        """Whether taking quota and finding nodes are two steps."""
+        return self.sharing.admission or not self.placement.gangs
+
+    @property
+    def computes_shares(self) -> bool:
+        """Whether it divides the cluster among the tenants that want it."""
+        reclaims = "reclaim" in self.preemption.when and self.preemption.reclaim_to == "share"
+        return self.sharing.mode == "shares" or self.order.by == "share_use" or reclaims
+
+    @property
+    def oracle(self) -> bool:
+        """Whether it reads true run times, which no real scheduler knows."""
+        estimates = self.plans or self.order.by == "predicted_run_time"
+        return self.order.by == "true_run_time" or (estimates and self.blocking.estimate == "true")
+
+    def to_toml(self) -> str:
+        """Every setting, as a policy file."""
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))

@@ -1,0 +1,1 @@
+"""Setting up: a workload under a policy becomes the tables that compiled code works on."""

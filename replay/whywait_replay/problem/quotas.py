@@ -1,0 +1,171 @@
+"""Turning quota rows into a tree of limits with dated terms, as a policy enforces them."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from whywait_replay.cluster.state import Limit
+from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY, Ints, Table, table
+from whywait_replay.policy.parts import Policy, Quota, Sharing
+from whywait_replay.workload import Owner, Workload
+
+MIB_PER_GB = 1024
+
+
+class Holder(NamedTuple):
+    """Whose limit it is. With no tenant, user or QOS, it is the pool from which all borrow."""
+
+    tenant: str | None = None
+    user: str | None = None
+    qos: str | None = None
+    gpu_type: str | None = None
+
+    @property
+    def in_tree(self) -> bool:
+        return self.tenant is not None and self.user is None and self.qos is None
+
+
+class Terms(NamedTuple):
+    guarantee: int = PLENTY
+    ceiling: int = PLENTY
+    kept: int = 0
+    max_cpus: int = PLENTY
+    max_memory: int = PLENTY
+    max_jobs: int = PLENTY
+
+
+def _holder(row: Quota) -> Holder:
+    return Holder(row.tenant, row.user, row.qos, row.gpu_type)
+
+
+def _amount(value: float | None, unit: int) -> int:
+    return PLENTY if value is None else min(PLENTY, round(value * unit))
+
+
+def _terms(row: Quota, sharing: Sharing) -> Terms:
+    guarantee = _amount(row.gpus, GPU)
+    if sharing.mode == "none":
+        return Terms(guarantee)
+    others = _amount(row.cpus, GPU), _amount(row.memory_gb, MIB_PER_GB), _amount(row.jobs, 1)
+    if sharing.mode == "hard":
+        return Terms(guarantee, min(guarantee, _amount(row.ceiling, GPU)), 0, *others)
+    burst = sharing.burst if _holder(row).in_tree else 1.0
+    ceiling = row.gpus * burst if row.ceiling is None and row.gpus is not None and burst else row.ceiling
+    kept = 0 if row.gpus is None else max(0, guarantee - _amount(row.lendable, GPU))
+    return Terms(guarantee, _amount(ceiling, GPU), kept, *others)
+
+
+def _rows(workload: Workload, policy: Policy) -> list[Quota]:
+    """The trace's rows, the policy's in their place, and the rows that its settings imply."""
+    sharing = policy.sharing
+    replaced = {_holder(row) for row in sharing.quotas}
+    rows = [row for row in workload.quotas if _holder(row) not in replaced] + list(sharing.quotas)
+    members = dict.fromkeys((owner.tenant, owner.user) for owner in workload.owners if owner.user is not None)
+    if sharing.user_gpus is not None:
+        rows += [Quota(user=user, gpus=sharing.user_gpus) for user in dict.fromkeys(u for _, u in members)]
+    if sharing.user_factor is not None:
+        rows += [
+            Quota(tenant=tenant, user=user, gpus=row.gpus * sharing.user_factor, from_s=row.from_s)
+            for row in rows
+            for tenant, user in members
+            if _holder(row) == Holder(tenant) and row.gpus is not None
+        ]
+    if policy.computes_shares or sharing.gpu_hours is not None or policy.order.by == "quota_use":
+        stated = {row.tenant for row in rows if _holder(row) == Holder(row.tenant)}
+        tenants = dict.fromkeys(owner.tenant for owner in workload.owners)
+        rows += [Quota(tenant=tenant) for tenant in tenants if tenant not in stated]
+    return rows
+
+
+class Quotas:
+    """The limits, their terms over time, and which of them each owner is charged to."""
+
+    def __init__(self, workload: Workload, policy: Policy, gpu_types: list[str]) -> None:
+        self.gpu_types = gpu_types
+        self.rows: dict[Holder, list[Quota]] = {}
+        for row in _rows(workload, policy):
+            if row.gpu_type is None or row.gpu_type in gpu_types:
+                self.rows.setdefault(_holder(row), []).append(row)
+        self.parents = {
+            row.tenant: row.parent
+            for rows in self.rows.values()
+            for row in rows
+            if _holder(row).in_tree and row.parent
+        }
+        self.terms = {holder: self._dated(rows, policy.sharing) for holder, rows in self.rows.items()}
+        self._lends_from_pool = policy.sharing.mode != "none" and (
+            policy.sharing.admission or any(t.kept for dated in self.terms.values() for t in dated.values())
+        )
+        self._types = list(dict.fromkeys([None, *(holder.gpu_type for holder in self.rows)]))
+        pools = [Holder(gpu_type=name) for name in self._types] if self._lends_from_pool else []
+        self.holders = [*self.rows, *(pool for pool in pools if pool not in self.rows)]
+        self.index = {holder: i for i, holder in enumerate(self.holders)}
+
+    @staticmethod
+    def _dated(rows: list[Quota], sharing: Sharing) -> dict[int, Terms]:
+        by_time = {-NEVER if row.from_s is None else row.from_s: _terms(row, sharing) for row in rows}
+        first, *later = sorted(by_time)
+        return {-NEVER: by_time[first]} | {time: by_time[time] for time in later}
+
+    def lineage(self, tenant: str | None) -> Iterator[str]:
+        seen = set()
+        while tenant is not None and tenant not in seen:
+            yield tenant
+            seen.add(tenant)
+            tenant = self.parents.get(tenant)
+
+    def _nearest(self, tenant: str | None, gpu_type: str | None) -> int:
+        holders = [Holder(name, gpu_type=gpu_type) for name in self.lineage(tenant)] + [
+            Holder(gpu_type=gpu_type)
+        ]
+        return next((self.index[holder] for holder in holders if holder in self.index), NONE)
+
+    def parent_of(self, holder: Holder) -> int:
+        return self._nearest(self.parents.get(holder.tenant), holder.gpu_type) if holder.in_tree else NONE
+
+    def charged(self, owner: Owner) -> tuple[int, ...]:
+        """The limits from which an owner's charges start: its tenant's first."""
+        entries = [self._nearest(owner.tenant, gpu_type) for gpu_type in self._types]
+        for tenant in (*self.lineage(owner.tenant), None):
+            for user, qos in dict.fromkeys([(owner.user, None), (None, owner.qos), (owner.user, owner.qos)]):
+                if user is not None or qos is not None:
+                    entries += [self.index.get(Holder(tenant, user, qos, name), NONE) for name in self._types]
+        found = [entry for entry in entries if entry != NONE]
+        # A job with typed quotas is charged to the untyped pool only through a quota of its own.
+        if any(self.holders[entry].in_tree for entry in found):
+            found = [entry for entry in found if self.holders[entry] != Holder() or Holder() in self.rows]
+        return tuple(found)
+
+    def add_pool_terms(self, times: Ints, node_types: Ints, gpu_changes: Ints) -> None:
+        """A pool holds all the GPUs in service, or all that is guaranteed if that is more."""
+        for pool in self.holders[len(self.rows) :]:
+            counted = np.full(len(times), True)
+            if pool.gpu_type is not None:
+                counted = node_types == self.gpu_types.index(pool.gpu_type)
+            in_service = dict(zip(times.tolist(), np.cumsum(gpu_changes * counted).tolist(), strict=True))
+            tops = [self.terms[holder] for holder in self.rows if self.parent_of(holder) == self.index[pool]]
+            guarantees = [{t: terms.guarantee % PLENTY for t, terms in top.items()} for top in tops]
+            self.terms[pool] = {
+                time: Terms(ceiling=max(_at(in_service, time), sum(_at(steps, time) for steps in guarantees)))
+                for time in sorted({-NEVER, *in_service, *(time for top in tops for time in top)})
+            }
+
+    def table(self) -> Table[Limit]:
+        parents = [self.parent_of(holder) for holder in self.holders]
+        inner = set(parents)
+        return table(
+            Limit,
+            len(self.holders),
+            parent=parents,
+            gpu_type=[NONE if h.gpu_type is None else self.gpu_types.index(h.gpu_type) for h in self.holders],
+            is_tenant=[holder.in_tree and i not in inner for i, holder in enumerate(self.holders)],
+            is_pool=[holder not in self.rows for holder in self.holders],
+        )
+
+
+def _at(steps: dict[int, int], time: int) -> int:
+    times = list(steps)
+    reached = bisect_right(times, time)
+    return steps[times[reached - 1]] if reached else 0

@@ -1,0 +1,207 @@
+"""Turning what a job asks for into the groups of workers that a policy places."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whywait_replay.cluster.state import ANY_DOMAIN, LEAF, NVLINK, SPINE, TOP_LEVEL, Group, Shape
+from whywait_replay.compiled.records import GPU, NONE, PLENTY, Table, table
+from whywait_replay.policy.parts import Policy
+from whywait_replay.problem.fractions import slice_for
+from whywait_replay.problem.scopes import Scopes
+from whywait_replay.workload import Demand
+
+DOMAINS = {"nvlink": NVLINK, "leaf": LEAF, "spine": SPINE}
+
+
+class GroupPlan(NamedTuple):
+    workers: int
+    gpus: int
+    cpus: int
+    memory: int
+    scope: int
+    divisible: bool = False
+    mig_slots: int = 0
+    mig_starts: int = 0
+
+
+class ShapePlan(NamedTuple):
+    groups: tuple[GroupPlan, ...]
+    gpu_type: int
+    apart: bool
+    loose: bool
+    exclusive: bool
+    seeks_domain: bool
+    domain: int
+    slowdown: float
+
+
+def _part_of(total: GroupPlan, workers: int, gpus: int) -> GroupPlan:
+    cpus, memory = total.cpus * gpus // total.gpus, total.memory * gpus // total.gpus
+    return GroupPlan(workers, gpus, cpus, memory, total.scope)
+
+
+def _split_evenly(total: GroupPlan, nodes: int) -> list[GroupPlan]:
+    each, extra = divmod(total.gpus // GPU, nodes)
+    if each:
+        return [_part_of(total, extra, (each + 1) * GPU), _part_of(total, nodes - extra, each * GPU)]
+    # Fewer GPUs than nodes: CPUs and memory are what is split.
+    worker = total._replace(cpus=total.cpus // nodes, memory=total.memory // nodes, divisible=False)
+    with_gpu = -(-total.gpus // GPU)
+    bare = GroupPlan(nodes - with_gpu, 0, worker.cpus, worker.memory, total.scope)
+    return [worker._replace(workers=with_gpu, gpus=min(total.gpus, GPU)), bare]
+
+
+def _pooled(group: GroupPlan) -> GroupPlan:
+    if group.gpus < GPU:
+        return group
+    totals = (group.workers * amount for amount in (group.gpus, group.cpus, group.memory))
+    return GroupPlan(1, *totals, group.scope, divisible=True)  # type: ignore[misc, arg-type, call-arg]
+
+
+class Shapes:
+    """Collects, for each demand, the shapes to try in turn."""
+
+    def __init__(self, scopes: Scopes, policy: Policy) -> None:
+        self.scopes, self.policy = scopes, policy
+        self.plans: list[ShapePlan] = []
+        self._ranges: dict[tuple[ShapePlan, ...], range] = {}
+        self._has_racks = any(scopes.nodes.rack)
+
+    def stages(self, demand: Demand, by_type: bool) -> list[range]:
+        """The demand's shapes at first, and after each time that it relaxes."""
+        placement = self.policy.placement
+        required = placement.topology == "required"
+        rules = [(required, placement.locality == "any")]
+        if placement.relax_after_s is not None:
+            rules += [(False, rules[0][1]), (False, True)]
+        flavors = self._flavors(demand, by_type)
+        stages = [tuple(self._plan(demand, flavor, *rule) for flavor in flavors) for rule in rules]
+        return [self._register(plans) for plans in dict.fromkeys(stages)]
+
+    def loosest(self, demand: Demand) -> int:
+        return self._register((self._plan(demand, (NONE, 0.0), required=False, loose=True),))[0]
+
+    def _register(self, plans: tuple[ShapePlan, ...]) -> range:
+        if plans not in self._ranges:
+            self._ranges[plans] = range(len(self.plans), len(self.plans) + len(plans))
+            self.plans += plans
+        return self._ranges[plans]
+
+    def _flavors(self, demand: Demand, by_type: bool) -> list[tuple[int, float]]:
+        """The GPU types and memory sizes between which it must choose; (NONE, 0) where it need not."""
+        workers = [group for group in demand.groups if group.gpus]
+        by_memory = self.policy.shared_gpus.mode == "memory" and any(
+            group.gpus < GPU and group.needs.gpu_memory_gb for group in workers
+        )
+        if not workers or not (by_type or by_memory):
+            return [(NONE, 0.0)]
+        masks = [self.scopes.masks[self.scopes.usable(group.needs, True)] for group in workers]
+        usable = np.logical_and.reduce(masks)
+        types = np.where(by_type, self.scopes.node_types[usable], NONE).tolist()
+        memories = np.where(by_memory, self.scopes.nodes.gpu_memory_gb[usable], 0.0).tolist()
+        return list(dict.fromkeys(zip(types, memories, strict=True))) or [(NONE, 0.0)]
+
+    def _narrowed(self, scope: int, gpu_type: int, gpu_memory: float) -> int:
+        mask = self.scopes.masks[scope]
+        if gpu_type != NONE:
+            mask = mask & (self.scopes.node_types == gpu_type)
+        if gpu_memory:
+            mask = mask & (self.scopes.nodes.gpu_memory_gb == gpu_memory)
+        return scope if mask is self.scopes.masks[scope] else self.scopes.number(mask)
+
+    def _nodes_for_cpus(self, total: GroupPlan) -> int:
+        mask, nodes = self.scopes.masks[total.scope], self.scopes.nodes
+        cpus, memory = nodes.cpus[mask].max(initial=1), nodes.memory[mask].max(initial=1)
+        return int(max(1, -(-total.cpus // cpus), -(-total.memory // memory)))
+
+    def _pods(self, total: GroupPlan) -> list[GroupPlan]:
+        """The largest pods of which the cluster could hold enough."""
+        sizes = self.scopes.sizes[self.scopes.masks[total.scope]] * GPU
+        enough = [int(s) for s in np.unique(sizes[sizes > 0]) if (sizes // s).sum() * s >= total.gpus]
+        size = min(max(enough, default=total.gpus), total.gpus)
+        return [
+            _part_of(total, total.gpus // size, size),
+            _part_of(total, total.gpus % size > 0, total.gpus % size),
+        ]
+
+    def _plan(self, demand: Demand, flavor: tuple[int, float], required: bool, loose: bool) -> ShapePlan:
+        placement = self.policy.placement
+        groups, slowdown = [], 1.0
+        for workers in demand.groups:
+            scope = self.scopes.usable(workers.needs, workers.gpus > 0)
+            scope = self._narrowed(scope, *flavor) if workers.gpus else scope
+            memory_share = workers.needs.gpu_memory_gb / flavor[1] if flavor[1] else 0.0
+            part = slice_for(workers.gpus, memory_share, self.policy.shared_gpus)
+            slowdown = max(slowdown, part.slowdown)
+            divisible = demand.divisible and part.gpus > GPU
+            amounts = (workers.number, part.gpus, workers.cpus, workers.memory)
+            groups.append(GroupPlan(*amounts, scope, divisible, part.mig_slots, part.mig_starts))
+        total, nodes = groups[0], demand.nodes
+        if demand.divisible and not nodes and total.gpus == 0:
+            nodes = self._nodes_for_cpus(total)
+        loose = loose and any(group.gpus >= GPU and group.workers * group.gpus > GPU for group in groups)
+        if loose:
+            groups, nodes = [_pooled(group) for group in groups], 0
+        elif nodes:
+            groups = _split_evenly(total, nodes)
+        if not placement.gangs:
+            groups = [pod for group in groups for pod in self._as_pods(group, loose)]
+        groups = sorted(
+            (group for group in groups if group.workers), key=lambda g: (-g.gpus, -g.cpus, -g.memory)
+        )
+        spans = sum(g.workers for g in groups) > 1 or groups[0].gpus > self.scopes.largest[groups[0].scope]
+        seeks = placement.topology != "ignored" and self._has_racks and (spans or loose)
+        domain = DOMAINS[placement.domain] if seeks and required else ANY_DOMAIN
+        exclusive = demand.exclusive or placement.exclusive
+        return ShapePlan(tuple(groups), flavor[0], nodes > 1, loose, exclusive, seeks, domain, slowdown)
+
+    def _as_pods(self, group: GroupPlan, loose: bool) -> list[GroupPlan]:
+        if not group.divisible:
+            return [group]
+        return [_part_of(group, group.gpus // GPU, GPU)] if loose else self._pods(group)
+
+    def scope_of(self, shapes: range) -> int:
+        return self.scopes.union({group.scope for shape in shapes for group in self.plans[shape].groups})
+
+    def _countable(self, plan: ShapePlan, nodes_close: bool) -> bool:
+        group, nodes = plan.groups[0], self.scopes.nodes
+        mask, largest = self.scopes.masks[group.scope], self.scopes.largest[group.scope]
+        if len(plan.groups) > 1 or group.workers > 1 or group.gpus < GPU or plan.exclusive or not largest:
+            return False
+        if (group.cpus and nodes.cpus[mask].min() < PLENTY) or (
+            group.memory and nodes.memory[mask].min() < PLENTY
+        ):
+            return False
+        if plan.domain != ANY_DOMAIN:
+            return False
+        if plan.loose:
+            return group.divisible and not nodes_close
+        if group.gpus <= largest:
+            return group.gpus <= TOP_LEVEL * GPU
+        return (
+            group.divisible and largest < TOP_LEVEL * GPU and self.scopes.sizes[mask].min() * GPU == largest
+        )
+
+    def tables(self) -> tuple[Table[Shape], Table[Group]]:
+        plans = self.plans
+        groups = [group for plan in plans for group in plan.groups]
+        ends = np.cumsum([0] + [len(plan.groups) for plan in plans])
+        nodes_close = bool(self.policy.preemption.when) or any(plan.exclusive for plan in plans)
+        totals = {
+            amount: [sum(group.workers * getattr(group, amount) for group in plan.groups) for plan in plans]
+            for amount in ("gpus", "cpus", "memory")
+        }
+        shapes = table(
+            Shape,
+            len(plans),
+            first_group=ends[:-1],
+            last_group=ends[1:],
+            workers=[sum(group.workers for group in plan.groups) for plan in plans],
+            scope=[self.scope_of(range(i, i + 1)) for i in range(len(plans))],
+            countable=[self._countable(plan, nodes_close) for plan in plans],
+            **totals,
+            **{name: [getattr(plan, name) for plan in plans] for name in ShapePlan._fields[1:]},
+        )
+        columns = {name: [getattr(group, name) for group in groups] for name in GroupPlan._fields}
+        return shapes, table(Group, len(groups), **columns)

@@ -1,0 +1,66 @@
+"""A schedule: who held which GPUs when. A replay makes one, so does history, and attribution reads either."""
+
+from typing import NamedTuple
+
+from whywait_replay.cluster.state import Piece
+from whywait_replay.compiled.heap import Size
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import Code, Index, OutOfRoomError, Table, blank, single
+
+STATUSES = ("pending", "finished", "unschedulable", "cancelled", "deadlocked", "livelocked")
+PENDING, FINISHED, UNSCHEDULABLE, CANCELLED, DEADLOCKED, LIVELOCKED = range(len(STATUSES))
+
+# What an event's `subject` and `value` are.
+WAITS = 0  # a job; its kind
+WAITS_HOLDING = 1  # the same, for a job that holds some of its nodes
+STOPS_WAITING = 2  # a job
+TAKES = 3  # a piece
+GIVES = 4  # a piece
+BLOCKS = 5  # a line; the job at its front, or NONE. `rank` orders blockers as the queue did
+SHARE_SET = 6  # a limit; its computed cap is in `rank`
+BUDGET_SET = 7  # a limit; whether it is spent
+
+
+class Event:
+    time: int
+    rank: float
+    subject: Index
+    value: Index
+    what: Code
+
+
+class Journal(NamedTuple):
+    """Events in order of time."""
+
+    events: Table[Event]
+    filled: Size
+
+
+class Outcome:
+    status: Code
+    preemptions: Index
+    start: int  # NEVER: it did not run
+    end: int
+    run: int
+    overhead: int
+
+
+class Schedule(NamedTuple):
+    events: Table[Event]
+    pieces: Table[Piece]
+    start: int
+    end: int
+
+
+def new_journal(room: int) -> Journal:
+    return Journal(blank(Event, room), single(Size))
+
+
+@compiled
+def log(journal: Journal, time: int, what: int, subject: int, value: int) -> Event:
+    if journal.filled.size == len(journal.events):
+        raise OutOfRoomError
+    event = journal.events[journal.filled.size]
+    journal.filled.size += 1
+    event.time, event.what, event.subject, event.value = time, what, subject, value
+    return event

@@ -1,0 +1,1 @@
+"""The scheduler: one event loop, whose parts a policy switches on."""

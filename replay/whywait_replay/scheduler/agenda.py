@@ -1,0 +1,62 @@
+"""What has to be looked at, now or later."""
+
+from whywait_replay.compiled.heap import push
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import NEVER, NONE
+from whywait_replay.schedule import STOPS_WAITING, WAITS, WAITS_HOLDING, log
+from whywait_replay.scheduler.state import FUTURE, RUNNING, Replay
+
+
+@compiled
+def touch(replay: Replay, lane: int) -> None:
+    """Have a lane's queue walked at the next decision."""
+    if not replay.lanes[lane].dirty:
+        replay.lanes[lane].dirty = True
+        replay.dirty_lanes[replay.clock.dirty_lanes] = lane
+        replay.clock.dirty_lanes += 1
+
+
+@compiled
+def set_timer(replay: Replay, j: int, time: int) -> None:
+    """A job has one timer; an earlier one stays in the heap, and is passed over."""
+    replay.jobs[j].timer = min(time, NEVER)
+    if time < NEVER:
+        push(replay.timers, float(time), 0.0, time, j, j)
+
+
+@compiled
+def wake_lane(replay: Replay, lane: int, time: int) -> None:
+    """Walk a lane again by `time`. Each walk asks anew for what it needs."""
+    wake = replay.lanes[lane].wake
+    if wake <= replay.clock.now or time < wake:
+        replay.lanes[lane].wake = time
+        push(replay.timers, float(time), 1.0, time, lane, -1 - lane)
+
+
+@compiled
+def next_multiple(time: int, period: int) -> int:
+    return (time // period + 1) * period
+
+
+@compiled
+def note(replay: Replay, j: int) -> None:
+    if not replay.jobs[j].noted:
+        replay.jobs[j].noted = True
+        replay.noted[replay.clock.noted] = j
+        replay.clock.noted += 1
+
+
+@compiled
+def log_waiting(replay: Replay) -> None:
+    """Log who waits once the second is over, so that a wait of no length leaves no trace."""
+    for i in range(replay.clock.noted):
+        j = replay.noted[i]
+        job = replay.jobs[j]
+        waiting = 2 * job.kind + (job.placed > 0) if FUTURE < job.state < RUNNING else NONE
+        changed = waiting != job.logged
+        if changed and job.logged != NONE:
+            log(replay.journal, replay.clock.now, STOPS_WAITING, j, NONE)
+        if changed and waiting != NONE:
+            log(replay.journal, replay.clock.now, WAITS_HOLDING if job.placed else WAITS, j, job.kind)
+        job.logged, job.noted = waiting, False
+    replay.clock.noted = 0

@@ -1,0 +1,108 @@
+"""Trying one job: admitting it, placing its gang, or placing its next pod."""
+
+from whywait_replay.cluster.limits import limit_in_way
+from whywait_replay.cluster.placement import begin_search, may_fit, place, place_worker, seek, undo
+from whywait_replay.cluster.state import Kind, Shape
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import NONE
+from whywait_replay.scheduler.agenda import note
+from whywait_replay.scheduler.lifecycle import admit, keep_pieces, launch
+from whywait_replay.scheduler.queues import dequeue, enqueue
+from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, STARTED, Job, Replay
+
+
+@compiled
+def within_limits(replay: Replay, kind: Kind, s: int) -> bool:
+    cluster = replay.cluster
+    if kind.first_admitted != NONE:
+        if cluster.kinds[kind.first_admitted + s - kind.first_shape].fits_until <= replay.clock.now:
+            return False
+    return kind.admitted or limit_in_way(cluster, kind.account, cluster.shapes[s])[0] == NONE
+
+
+@compiled
+def any_within_limits(replay: Replay, kind: Kind) -> bool:
+    within = False
+    for s in range(kind.first_shape, kind.last_shape):
+        within = within or within_limits(replay, kind, s)
+    return within
+
+
+@compiled
+def goes_by_pod(replay: Replay, shape: Shape) -> bool:
+    return not replay.rules.gangs and shape.workers > 1 and not shape.exclusive and not shape.seeks_domain
+
+
+@compiled
+def might_start(replay: Replay, k: int) -> bool:
+    """A quick test: False is certain."""
+    kind = replay.cluster.kinds[k]
+    for s in range(kind.first_shape, kind.last_shape):
+        shape = replay.cluster.shapes[s]
+        needs_room = kind.first_admitted == NONE and not goes_by_pod(replay, shape)
+        if (not needs_room or may_fit(replay.cluster, shape)) and within_limits(replay, kind, s):
+            return True
+    return False
+
+
+@compiled
+def _place_pods(replay: Replay, job: Job, shape: Shape, pods: int) -> bool:
+    """Place the job's next `pods` workers, all or none."""
+    cluster, mark, p = replay.cluster, replay.cluster.tally.pieces, job.pieces
+    begin_search(cluster, shape, replay.rules.rule, NONE)
+    while p != NONE:
+        if cluster.pieces[p].node != NONE:
+            cluster.nodes[cluster.pieces[p].node].mark = cluster.search.mark
+        p = cluster.pieces[p].next
+    g, before = shape.first_group, 0
+    for worker in range(job.placed, job.placed + pods):
+        while worker >= before + cluster.groups[g].workers:
+            g, before = g + 1, before + cluster.groups[g].workers
+        seek(cluster, cluster.groups[g])
+        if not place_worker(cluster, replay.rules.rule):
+            undo(cluster, mark)
+            return False
+    return True
+
+
+@compiled
+def find_room(replay: Replay, j: int, whole_gang: bool) -> tuple[int, int]:
+    """The verdict, and the shape that won it. What was placed is left on the stack, to keep or to undo."""
+    job, cluster = replay.jobs[j], replay.cluster
+    kind, verdict = cluster.kinds[job.kind], OVER_LIMIT
+    for s in range(kind.first_shape, kind.last_shape):
+        if not within_limits(replay, kind, s):
+            continue
+        shape, verdict = cluster.shapes[s], NO_ROOM
+        if kind.first_admitted != NONE:
+            return STARTED, s
+        if goes_by_pod(replay, shape):
+            if _place_pods(replay, job, shape, shape.workers - job.placed if whole_gang else 1):
+                return STARTED, s
+        elif replay.failed[s] != replay.clock.epoch:
+            if place(cluster, shape, replay.rules.rule, shape.domain):
+                return STARTED, s
+            replay.failed[s] = replay.clock.epoch
+    return verdict, NONE
+
+
+@compiled
+def attempt(replay: Replay, j: int) -> int:
+    """STARTED stands for any step forward: a job may still be queued after it."""
+    job, mark = replay.jobs[j], replay.cluster.tally.pieces
+    verdict, s = find_room(replay, j, False)
+    if verdict != STARTED:
+        return verdict
+    kind, shape = replay.cluster.kinds[job.kind], replay.cluster.shapes[s]
+    if kind.first_admitted != NONE:
+        admit(replay, j, s)
+        return STARTED
+    dequeue(replay, j)
+    keep_pieces(replay, j, mark, NONE if kind.admitted else kind.account)
+    if goes_by_pod(replay, shape) and job.placed + 1 < shape.workers:
+        job.placed += 1
+        enqueue(replay, j)
+        note(replay, j)
+    else:
+        launch(replay, j, s)
+    return STARTED

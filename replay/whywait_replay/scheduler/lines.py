@@ -1,0 +1,66 @@
+"""Who holds back whom in one walk of the queue, and the log of it that root causes need."""
+
+from whywait_replay.cluster.state import Kind
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import NONE
+from whywait_replay.schedule import BLOCKS, log
+from whywait_replay.scheduler.state import Replay
+
+TIER_SPAN = 1e15  # wider than any key, so that one number orders blockers by tier and then by key
+
+
+@compiled
+def put_in_front(replay: Replay, number: int, j: int) -> None:
+    line, job = replay.lines[number], replay.jobs[j]
+    if line.fronted == replay.clock.walk:
+        return
+    line.fronted = replay.clock.walk
+    if line.job == NONE:
+        lane = replay.lanes[replay.cluster.kinds[job.kind].lane]
+        line.next, lane.lines = lane.lines, number
+    if line.job != j:
+        line.job = j
+        rank = job.tier * TIER_SPAN + replay.queues[job.kind].key
+        log(replay.journal, replay.clock.now, BLOCKS, number, j).rank = rank
+
+
+@compiled
+def block_tenant(replay: Replay, kind: Kind, j: int) -> None:
+    if kind.has_gpus:
+        put_in_front(replay, kind.tenant_line, j)
+        replay.lines[kind.tenant_line].blocked = replay.clock.walk
+
+
+@compiled
+def block_nodes(replay: Replay, kind: Kind, j: int) -> None:
+    """Hold back later jobs whose nodes overlap; but a job with GPUs never holds back one without."""
+    put_in_front(replay, kind.line, j)
+    for i in range(replay.overlaps.first[kind.scope], replay.overlaps.first[kind.scope + 1]):
+        replay.lines[2 * replay.overlaps.items[i]].blocked = replay.clock.walk
+        if not kind.has_gpus:
+            replay.lines[2 * replay.overlaps.items[i] + 1].blocked = replay.clock.walk
+
+
+@compiled
+def tenant_is_blocked(replay: Replay, kind: Kind) -> bool:
+    return kind.has_gpus and not kind.admitted and replay.lines[kind.tenant_line].blocked == replay.clock.walk
+
+
+@compiled
+def nodes_are_blocked(replay: Replay, kind: Kind) -> bool:
+    return replay.lines[kind.line].blocked == replay.clock.walk
+
+
+@compiled
+def clear_fronts(replay: Replay, lane: int) -> None:
+    """Log the end of each block that this walk did not renew."""
+    number, replay.lanes[lane].lines = replay.lanes[lane].lines, NONE
+    while number != NONE:
+        line = replay.lines[number]
+        following = line.next
+        if line.fronted == replay.clock.walk:
+            line.next, replay.lanes[lane].lines = replay.lanes[lane].lines, number
+        else:
+            line.job = NONE
+            log(replay.journal, replay.clock.now, BLOCKS, number, NONE)
+        number = following

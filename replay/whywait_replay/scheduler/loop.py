@@ -1,0 +1,226 @@
+"""The event loop. In each second: finishes, then changes of quota and nodes, then arrivals, then decisions.
+
+`may_plan` and `may_preempt` are True or None. numba compiles a version for each combination that is
+used, and leaves out what None rules out, so a simple policy does not wait for the rest to compile.
+"""
+
+from whywait_replay.cluster.limits import apply_next_change, next_change
+from whywait_replay.compiled.heap import pop
+from whywait_replay.compiled.jit import compiled, entry_point
+from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY
+from whywait_replay.compiled.reference import by_reference
+from whywait_replay.schedule import DEADLOCKED, LIVELOCKED, PENDING, UNSCHEDULABLE
+from whywait_replay.scheduler.agenda import log_waiting, next_multiple, touch, wake_lane
+from whywait_replay.scheduler.eviction import count_stall, evict, victim_left
+from whywait_replay.scheduler.lifecycle import finish, join_queue, leave, release, stop_running, wait_again
+from whywait_replay.scheduler.order import PREDICTED_RUN_TIME
+from whywait_replay.scheduler.queues import dequeue
+from whywait_replay.scheduler.shares import (
+    count_demand,
+    next_budget_event,
+    set_cap,
+    spend_budgets,
+    update_shares,
+)
+from whywait_replay.scheduler.state import BACKING_OFF, DONE, FUTURE, LEAVING, RUNNING, Replay
+from whywait_replay.scheduler.usage import update_standings
+from whywait_replay.scheduler.walk import walk
+
+STALLS_PER_JOB = 100  # so many evictions and timeouts with nothing achieved make a livelock
+
+
+@compiled
+def _is_due(replay: Replay) -> bool:
+    """Whether the earliest timer still stands."""
+    timer = replay.timers.entries[1]
+    set_for = replay.jobs[timer.item].timer if timer.item >= 0 else replay.lanes[-1 - timer.item].wake
+    return set_for == timer.since
+
+
+@compiled
+def _next_event(replay: Replay) -> int:
+    while replay.timers.filled.size and not _is_due(replay):
+        pop(replay.timers)
+    time = replay.timers.entries[1].since if replay.timers.filled.size else NEVER
+    if replay.clock.arrived < len(replay.arrivals):
+        time = min(time, replay.jobs[replay.arrivals[replay.clock.arrived]].eligible)
+    return min(time, next_change(replay.cluster), next_budget_event(replay))
+
+
+@compiled
+def _waited_too_long(replay: Replay, j: int) -> None:
+    """It lets go of what it holds, and either starts over or settles for less locality."""
+    job = replay.jobs[j]
+    kind = replay.cluster.kinds[job.kind]
+    dequeue(replay, j)
+    if kind.admitted and replay.clock.now >= job.since + replay.rules.timeout_s:
+        count_stall(replay)
+        release(replay, j)
+        wait_again(replay, j, replay.rules.backoff_s)
+        return
+    job.first_kind = replay.cluster.kinds[job.first_kind].relaxed
+    if job.placed:
+        release(replay, j)
+    join_queue(replay, j, kind.relaxed if job.pieces != NONE else job.first_kind)
+
+
+@compiled
+def _ring(replay: Replay, j: int) -> None:
+    job = replay.jobs[j]
+    job.timer = NEVER
+    touch(replay, replay.cluster.kinds[job.kind].lane)
+    if job.state == LEAVING:
+        victim_left(replay, j)
+    if job.state in (RUNNING, LEAVING) and job.finish == replay.clock.now:
+        finish(replay, j)
+    elif job.state == LEAVING:
+        evict(replay, j)
+    elif job.state == BACKING_OFF:
+        join_queue(replay, j, job.first_kind)
+    else:
+        _waited_too_long(replay, j)
+
+
+@compiled
+def _ring_timers(replay: Replay) -> None:
+    while replay.timers.filled.size and replay.timers.entries[1].since <= replay.clock.now:
+        due, item = _is_due(replay), pop(replay.timers)
+        if due and item >= 0:
+            _ring(replay, item)
+        elif due:
+            touch(replay, -1 - item)
+
+
+@compiled
+def _count_capacity(replay: Replay, n: int, sign: int) -> None:
+    if n != NONE and replay.cluster.nodes[n].in_service:
+        node, clock = replay.cluster.nodes[n], replay.clock
+        clock.gpus += sign * node.gpus * GPU
+        clock.cpus += sign * node.cpus
+        clock.memory += sign * node.memory
+
+
+@compiled
+def _apply_changes(replay: Replay) -> None:
+    cluster = replay.cluster
+    if next_change(cluster) > replay.clock.now:
+        return
+    while next_change(cluster) <= replay.clock.now:
+        n = cluster.changes[cluster.tally.changes].node
+        _count_capacity(replay, n, -1)
+        touch(replay, apply_next_change(cluster))
+        _count_capacity(replay, n, 1)
+    replay.clock.shares_stale = True
+    for i in range(replay.clock.dirty_lanes):
+        k = replay.lanes[replay.dirty_lanes[i]].queues
+        while k != NONE:
+            queue = replay.queues[k]
+            while queue.root != NONE and cluster.kinds[k].fits_until <= replay.clock.now:
+                j = queue.first
+                dequeue(replay, j)
+                leave(replay, j, UNSCHEDULABLE)
+            k = queue.after
+
+
+@compiled
+def _arrive(replay: Replay, j: int) -> None:
+    job, rules = replay.jobs[j], replay.rules
+    memory = replay.memories[job.owner]
+    if rules.learns_estimates and not job.stated_limit and memory.last != NONE:
+        job.estimate = max(
+            1, memory.last if memory.before_last == NONE else (memory.last + memory.before_last) // 2
+        )
+    if rules.order == PREDICTED_RUN_TIME:
+        job.key = float(job.estimate)
+    job.since = replay.clock.now
+    replay.clock.arrived += 1
+    replay.clock.present += 1
+    replay.clock.stalls = 0
+    if rules.computes_shares:
+        count_demand(replay, j, 1)
+    join_queue(replay, j, job.first_kind)
+    touch(replay, replay.cluster.kinds[job.kind].lane)
+
+
+@compiled
+def _break_standstill(replay: Replay) -> bool:
+    """If every gang is larger than its tenant's share, none would ever start: lift the shares for now."""
+    lifted = False
+    for at in range(len(replay.cluster.limits)):
+        if replay.cluster.limits[at].share < PLENTY:
+            set_cap(replay, at, PLENTY)
+            touch(replay, replay.cluster.limits[at].lane)
+            lifted = True
+    return lifted
+
+
+@compiled
+def _decide(replay: Replay, may_plan: bool | None, may_preempt: bool | None) -> None:
+    rules, clock = replay.rules, replay.clock
+    if rules.computes_shares and clock.shares_stale:
+        update_shares(replay)
+    in_session = rules.round_s == 0 or clock.now % rules.round_s == 0
+    while clock.dirty_lanes or (
+        rules.caps_at_share and in_session and not clock.running and _break_standstill(replay)
+    ):
+        clock.dirty_lanes -= 1
+        lane = replay.dirty_lanes[clock.dirty_lanes]
+        replay.lanes[lane].dirty = False
+        if in_session:
+            walk(replay, lane, may_plan, may_preempt)
+        else:
+            wake_lane(replay, lane, next_multiple(clock.now, rules.round_s))
+
+
+@compiled
+def _is_livelocked(replay: Replay) -> bool:
+    clock = replay.clock
+    if clock.stalls <= STALLS_PER_JOB * clock.present:
+        return False
+    clock.stalls = 0
+    for lane in range(len(replay.lanes)):
+        j = replay.lanes[lane].newest
+        while j != NONE:
+            if replay.jobs[j].since <= clock.stalled_since:
+                return False  # this one is getting somewhere, and its end may free the rest
+            j = replay.jobs[j].left
+    return clock.arrived == len(replay.arrivals) and next_change(replay.cluster) == NEVER
+
+
+@compiled
+def _close(replay: Replay, livelocked: bool) -> None:
+    """The schedule ends with jobs that will never finish."""
+    for j in range(len(replay.jobs)):
+        job = replay.jobs[j]
+        if FUTURE < job.state < DONE:
+            if job.state in (RUNNING, LEAVING):
+                stop_running(replay, j, 0)
+            leave(replay, j, LIVELOCKED if livelocked else DEADLOCKED if job.pieces != NONE else PENDING)
+    log_waiting(replay)
+
+
+@entry_point
+def run(given: Replay, may_plan: bool | None, may_preempt: bool | None) -> None:
+    replay = by_reference(given)
+    clock, livelocked = replay.clock, False
+    while True:
+        if len(replay.budgets):
+            spend_budgets(replay)
+        if replay.rules.remembers_usage:
+            update_standings(replay)
+        _ring_timers(replay)
+        _apply_changes(replay)
+        while (
+            clock.arrived < len(replay.arrivals)
+            and replay.jobs[replay.arrivals[clock.arrived]].eligible <= clock.now
+        ):
+            _arrive(replay, replay.arrivals[clock.arrived])
+        _decide(replay, may_plan, may_preempt)
+        log_waiting(replay)
+        if clock.present == 0 and clock.arrived == len(replay.arrivals):
+            return
+        livelocked, time = _is_livelocked(replay), _next_event(replay)
+        if livelocked or time == NEVER:
+            _close(replay, livelocked)
+            return
+        clock.now = time

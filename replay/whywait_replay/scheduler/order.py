@@ -1,0 +1,100 @@
+"""Whose turn it is. Within a kind the order is fixed; between kinds it may shift with what is running."""
+
+import math
+from typing import get_args
+
+from whywait_replay.compiled.heap import pop, push
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import GPU, NONE, PLENTY
+from whywait_replay.policy.parts import Order
+from whywait_replay.scheduler.state import Job, Party, Replay
+
+ORDER_NAMES = get_args(Order.model_fields["by"].annotation)
+PREDICTED_RUN_TIME, MULTIFACTOR, DOMINANT_SHARE, DECAYED_USAGE, USER_PRIORITY = map(
+    ORDER_NAMES.index,
+    ("predicted_run_time", "multifactor", "dominant_share", "decayed_usage", "user_priority"),
+)
+QUOTA_USE, BORROWING, BORROWED_SHARE, SHARE_USE = map(
+    ORDER_NAMES.index, ("quota_use", "borrowing", "borrowed_share", "share_use")
+)
+CONDOR_PRIORITY_FLOOR = 0.5
+
+
+@compiled
+def _over(amount: float, weight: float) -> float:
+    return amount / weight if weight > 0 else (math.inf if amount > 0 else 0.0)
+
+
+@compiled
+def _multifactor(replay: Replay, job: Job, party: Party) -> float:
+    rules = replay.rules
+    age = min(1.0, max(0, replay.clock.standings_at - job.eligible) / rules.max_age_s)
+    fair_share = rules.fair_share_weight * party.standing if rules.fair_share_weight > 0 else 0.0
+    return max(1.0, float(math.floor(rules.age_weight * age + fair_share - job.key)))
+
+
+@compiled
+def _by_party(replay: Replay, job: Job, party: Party) -> float:
+    rules, clock = replay.rules, replay.clock
+    if rules.order == MULTIFACTOR:
+        return -_multifactor(replay, job, party)
+    if rules.order == DOMINANT_SHARE:
+        shares = (
+            party.gpus / max(1, clock.gpus),
+            party.cpus / max(1, clock.cpus),
+            party.memory / max(1, clock.memory),
+        )
+        return _over(max(shares[0], shares[1], shares[2]), party.weight)
+    if rules.order == DECAYED_USAGE:
+        return _over(party.standing, party.weight)
+    # Serving the least of priority times holdings gives each user a slice in proportion to 1 / priority.
+    return _over(
+        max(CONDOR_PRIORITY_FLOOR, party.standing * (1 - rules.decay)) * (party.rate + 1), party.weight
+    )
+
+
+@compiled
+def _by_limit(replay: Replay, k: int, at: int) -> float:
+    limit, share, order = replay.cluster.limits[at], replay.shares[at], replay.rules.order
+    if order == QUOTA_USE:
+        return _over(limit.gpus, limit.guarantee if limit.guarantee < PLENTY else GPU)
+    if order == SHARE_USE:
+        return _over(limit.gpus, share.deserved)
+    borrowed = max(
+        0, limit.gpus + replay.cluster.shapes[replay.cluster.kinds[k].first_shape].gpus - limit.guarantee
+    )
+    return float(min(borrowed, 1)) if order == BORROWING else _over(borrowed, share.weight)
+
+
+@compiled
+def rank_of(replay: Replay, j: int) -> float:
+    job = replay.jobs[j]
+    if not replay.rules.shifting_order:
+        return job.key
+    queue = replay.queues[job.kind]
+    if replay.rules.tracks_parties:
+        return _by_party(replay, job, replay.parties[queue.party])
+    return 0.0 if queue.tenant_limit == NONE else _by_limit(replay, job.kind, queue.tenant_limit)
+
+
+@compiled
+def offer_turn(replay: Replay, k: int, j: int) -> None:
+    """Make `j` the next job of its kind to be tried in this walk."""
+    if j != NONE:
+        job, queue = replay.jobs[j], replay.queues[k]
+        queue.cursor, queue.key = j, rank_of(replay, j)
+        major, minor = (queue.key, job.tier) if replay.rules.tiers_second else (job.tier, queue.key)
+        # Jobs that arrive together take turns pod by pod.
+        push(replay.turns, major, minor, job.eligible, (int(job.placed) << 32) + j, k)
+
+
+@compiled
+def next_turn(replay: Replay) -> int:
+    """The kind whose cursor is first in line, or NONE. Starts can only have moved a kind back."""
+    while replay.turns.filled.size:
+        k = pop(replay.turns)
+        queue = replay.queues[k]
+        if not replay.rules.shifting_order or rank_of(replay, queue.cursor) <= queue.key:
+            return k
+        offer_turn(replay, k, queue.cursor)
+    return NONE

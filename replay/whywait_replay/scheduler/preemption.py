@@ -1,0 +1,115 @@
+"""Making room for a job: take candidates until it fits, then spare each one that is not needed."""
+
+from whywait_replay.cluster.placement import place, undo
+from whywait_replay.compiled.heap import pop
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.scheduler.agenda import touch
+from whywait_replay.scheduler.attempt import find_room
+from whywait_replay.scheduler.eviction import begin_claim, evict, fence, give_notice, victim_left
+from whywait_replay.scheduler.plan import give_back, withhold
+from whywait_replay.scheduler.state import EVICTED_OTHERS, STARTED, Replay
+from whywait_replay.scheduler.victims import (
+    DEFRAGMENT,
+    PRIORITY,
+    is_borrower,
+    lift,
+    outranks,
+    reasons_for,
+    sort_candidates,
+)
+
+
+@compiled
+def _would_start(replay: Replay, j: int) -> bool:
+    mark = replay.cluster.tally.pieces
+    verdict = find_room(replay, j, True)[0]
+    undo(replay.cluster, mark)
+    return verdict == STARTED
+
+
+@compiled
+def _take_until_it_fits(replay: Replay, j: int, reasons: int) -> tuple[int, bool]:
+    taken, fits = 0, False
+    while replay.sorter.filled.size and not fits:
+        v = pop(replay.sorter)
+        # Earlier victims may have brought a borrower's tenant back within its quota.
+        if reasons & DEFRAGMENT or (reasons & PRIORITY and outranks(replay, j, v)) or is_borrower(replay, v):
+            lift(replay, v, -1)
+            replay.victims[taken] = v
+            taken += 1
+            fits = _would_start(replay, j)
+    return taken, fits
+
+
+@compiled
+def _spare(replay: Replay, j: int, taken: int) -> int:
+    for i in range(taken - 2, -1, -1):
+        lift(replay, replay.victims[i], 1)
+        if _would_start(replay, j):
+            taken -= 1
+            replay.victims[i] = replay.victims[taken]
+        else:
+            lift(replay, replay.victims[i], -1)
+    return taken
+
+
+@compiled
+def _all_fit_elsewhere(replay: Replay, j: int, taken: int) -> bool:
+    cluster, mark, fit = replay.cluster, replay.cluster.tally.pieces, taken <= replay.rules.max_moves
+    find_room(replay, j, True)
+    for i in range(taken):
+        shape = cluster.shapes[replay.jobs[replay.victims[i]].shape]
+        fit = fit and place(cluster, shape, replay.rules.rule, shape.domain)
+    undo(cluster, mark)
+    return fit
+
+
+@compiled
+def _claim(replay: Replay, j: int) -> None:
+    """With its victims lifted, find the job's room and keep it."""
+    cluster, mark = replay.cluster, replay.cluster.tally.pieces
+    s = find_room(replay, j, True)[1]
+    placed = cluster.tally.pieces
+    undo(cluster, mark)
+    for p in range(mark, placed):
+        fence(replay, j, cluster.pieces[p].node)
+    begin_claim(replay, j, s)
+
+
+@compiled
+def _find_victims(replay: Replay, j: int, reasons: int, verdict: int) -> int:
+    """Claim room for the job if there is any to be made, and return how many victims that takes."""
+    kind = replay.cluster.kinds[replay.jobs[j].kind]
+    within_reach = sort_candidates(replay, j, reasons, verdict) + replay.cluster.scopes[kind.scope].free_gpus
+    taken, fits = 0, False
+    if within_reach >= replay.cluster.shapes[kind.first_shape].gpus or replay.jobs[j].placed:
+        taken, fits = _take_until_it_fits(replay, j, reasons)
+    replay.sorter.filled.size = 0
+    if fits:
+        taken = _spare(replay, j, taken)
+        fits = not reasons & DEFRAGMENT or _all_fit_elsewhere(replay, j, taken)
+    if fits:
+        _claim(replay, j)
+    for i in range(taken):
+        lift(replay, replay.victims[i], 1)
+    return taken if fits else 0
+
+
+@compiled
+def preempt_for(replay: Replay, j: int, verdict: int) -> int:
+    """EVICTED_OTHERS, after which the walk must start afresh; or the verdict as it was."""
+    for defragmenting in (True, False):
+        reasons = reasons_for(replay, j, verdict, defragmenting)
+        if reasons:
+            withhold(replay, replay.clock.now + replay.rules.grace_s + replay.jobs[j].estimate)
+            taken = _find_victims(replay, j, reasons, verdict)
+            give_back(replay)
+            for i in range(taken):
+                give_notice(replay, replay.victims[i], j)
+            for i in range(0 if replay.rules.grace_s else taken):
+                victim_left(replay, replay.victims[i])
+                evict(replay, replay.victims[i])
+            if taken:
+                touch(replay, replay.cluster.kinds[replay.jobs[j].kind].lane)
+                return EVICTED_OTHERS
+    return verdict

@@ -1,0 +1,54 @@
+"""A policy's settings, as the record that compiled code reads."""
+
+import math
+
+from whywait_replay.cluster.scores import RULE_NAMES
+from whywait_replay.compiled.records import NEVER, single
+from whywait_replay.policy.parts import Part, Policy
+from whywait_replay.scheduler.order import ORDER_NAMES
+from whywait_replay.scheduler.state import BLOCKING_NAMES, Rules
+
+SLURM_LOG_2 = 0.693  # Slurm's own rounding, kept so that its factors come out the same
+BY_LIMIT = ("quota_use", "borrowing", "borrowed_share", "share_use")
+
+
+def _same_names(*parts: Part) -> dict[str, float]:
+    settings = {name: value for part in parts for name, value in part if name in Rules.__annotations__}
+    return {name: NEVER if value is None else value for name, value in settings.items()}
+
+
+def rules_of(policy: Policy, lowest_tier: float) -> Rules:
+    order, sharing, when = policy.order, policy.sharing, policy.preemption.when
+    protected = policy.preemption.protected_from
+    derived = {
+        "order": ORDER_NAMES.index(order.by),
+        "tiers_second": order.tiers == "second",
+        "shifting_order": order.party is not None or order.by in BY_LIMIT,
+        "tracks_parties": order.party is not None,
+        "remembers_usage": order.remembers_usage,
+        "decay": 1 - SLURM_LOG_2 / order.half_life_s if order.half_life_s else 1.0,
+        "bill_gpus": order.billing.gpus,
+        "bill_cpus": order.billing.cpus,
+        "bill_memory": order.billing.memory,
+        "age_weight": order.multifactor.age,
+        "max_age_s": order.multifactor.max_age_s,
+        "fair_share_weight": order.multifactor.fair_share if order.by == "multifactor" else 0,
+        "fair_tree": order.multifactor.algorithm == "fair_tree",
+        "computes_shares": policy.computes_shares,
+        "caps_at_share": sharing.mode == "shares",
+        "quota_first": sharing.surplus == "over_quota",
+        "admits": policy.admits,
+        "blocking": BLOCKING_NAMES.index(policy.blocking.mode),
+        "plans": policy.plans,
+        "learns_estimates": policy.blocking.estimate == "history",
+        "rule": RULE_NAMES.index(policy.placement.rule),
+        "preempts": bool(when),
+        "for_priority": "priority" in when,
+        "to_reclaim": "reclaim" in when,
+        "to_defragment": "defragment" in when,
+        "lowest_tier": lowest_tier,
+        "protected_from": math.inf if protected is None else protected,
+        "reclaim_to_share": policy.preemption.reclaim_to == "share",
+    }
+    parts = (order, sharing, policy.blocking, policy.placement, policy.preemption, policy.shared_gpus)
+    return single(Rules, **_same_names(*parts) | derived)

@@ -1,0 +1,150 @@
+"""Running a replay."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from whywait_replay.compiled.heap import new_heap
+from whywait_replay.compiled.jit import loaded
+from whywait_replay.compiled.records import GPU, NEVER, NONE, Ints, Table, blank, single, table
+from whywait_replay.problem.build import Problem, with_room
+from whywait_replay.problem.scopes import Ragged, ragged
+from whywait_replay.schedule import CANCELLED, Outcome, Schedule, new_journal
+from whywait_replay.scheduler import loop
+from whywait_replay.scheduler.ranking import job_keys, job_tiers, parties, weight_of
+from whywait_replay.scheduler.rules import rules_of
+from whywait_replay.scheduler.state import (
+    Clock,
+    Hold,
+    Job,
+    Lane,
+    Line,
+    Memory,
+    Pick,
+    Queue,
+    Replay,
+    Share,
+    Step,
+)
+
+
+class Replayed(NamedTuple):
+    schedule: Schedule
+    outcomes: Table[Outcome]
+    kernel_seconds: float
+
+
+def _jobs(problem: Problem) -> Table[Job]:
+    jobs, blocking = problem.workload.jobs, problem.policy.blocking
+    stated = jobs.time_limit != NONE
+    guess = jobs.duration if blocking.estimate == "true" else blocking.estimate_s
+    killed = stated & blocking.kill_at_limit
+    return table(
+        Job,
+        len(jobs.eligible),
+        eligible=jobs.eligible,
+        work=np.where(killed, np.minimum(jobs.duration, jobs.time_limit), jobs.duration),
+        estimate=np.maximum(1, np.where(stated, jobs.time_limit, guess)),
+        stated_limit=stated,
+        owner=jobs.owner,
+        first_kind=problem.job_kinds,
+        kind=problem.job_kinds,
+        tier=job_tiers(problem),
+        key=job_keys(problem),
+    )
+
+
+def _queues(problem: Problem, owner_parties: Ints) -> Table[Queue]:
+    cluster = problem.cluster
+    first_limits = cluster.account_limits[cluster.accounts["first"]].tolist()
+    tenant_limits = np.array(
+        [*(i if problem.quotas.holders[i].in_tree else NONE for i in first_limits), NONE]
+    )
+    kinds = cluster.kinds
+    return table(
+        Queue, len(kinds), party=owner_parties[kinds["owner"]], tenant_limit=tenant_limits[kinds["account"]]
+    )
+
+
+def _shares(problem: Problem) -> Table[Share]:
+    quotas, default = problem.quotas, problem.policy.sharing.gpu_hours
+    hours = [
+        quotas.rows[holder][-1].gpu_hours if holder in quotas.rows else None for holder in quotas.holders
+    ]
+    of_tenant = problem.cluster.limits["is_tenant"] & (problem.cluster.limits["gpu_type"] == NONE)
+    budgets = [
+        (own or (default if tenant else 0) or 0) * 3600 * GPU
+        for own, tenant in zip(hours, of_tenant, strict=True)
+    ]
+    return table(
+        Share, len(hours), weight=[weight_of(problem, holder) for holder in quotas.holders], budget=budgets
+    )
+
+
+def _siblings(problem: Problem) -> Ragged:
+    quotas = problem.quotas
+    tenants = [holder for holder in quotas.holders if holder.in_tree and holder.gpu_type is None]
+    families: dict[int, list[int]] = {}
+    for holder in sorted(tenants, key=lambda holder: len(list(quotas.lineage(holder.tenant)))):
+        families.setdefault(quotas.parent_of(holder), []).append(quotas.index[holder])
+    return ragged(list(families.values()))
+
+
+def _new_replay(problem: Problem, factor: int) -> Replay:
+    given, jobs = problem.workload.jobs, _jobs(problem)
+    ran = np.flatnonzero(given.duration != NONE)
+    room = factor * (4 * len(jobs) + 1000)
+    cluster = problem.fresh_cluster(room + problem.widest_gang)
+    tree, owner_parties = parties(problem)
+    shares, nodes = _shares(problem), len(cluster.nodes)
+    return Replay(
+        cluster=cluster,
+        rules=rules_of(problem.policy, jobs["tier"].max(initial=-np.inf)),
+        clock=single(Clock, now=problem.start, budgets_at=problem.start),
+        jobs=jobs,
+        outcomes=table(
+            Outcome, len(jobs), status=np.where(given.duration == NONE, CANCELLED, 0), start=NEVER
+        ),
+        arrivals=ran[np.argsort(given.eligible[ran], kind="stable")],
+        journal=new_journal(3 * room),
+        timers=new_heap(room),
+        noted=np.zeros(len(jobs), np.int64),
+        queues=_queues(problem, owner_parties),
+        turns=new_heap(len(cluster.kinds)),
+        lanes=table(Lane, problem.lanes),
+        dirty_lanes=np.zeros(problem.lanes, np.int64),
+        lines=table(Line, problem.lines),
+        overlaps=problem.overlaps,
+        failed=np.full(len(cluster.shapes), NONE),
+        memories=table(Memory, len(problem.workload.owners)),
+        parties=tree,
+        shares=shares,
+        siblings=_siblings(problem),
+        budgets=np.flatnonzero(shares["budget"]),
+        sorter=new_heap(len(jobs) + nodes + len(tree)),
+        holds=table(Hold, nodes),
+        steps=blank(Step, room),
+        reserved_nodes=np.zeros(nodes, np.int64),
+        picks=blank(Pick, nodes),
+        victims=np.zeros(len(jobs), np.int64),
+    )
+
+
+def replay(problem: Problem) -> Replayed:
+    """Schedule a workload under its policy."""
+    mechanisms = (problem.policy.plans or None, bool(problem.policy.preemption.when) or None)
+
+    def attempt(factor: int) -> Replayed:
+        state = _new_replay(problem, factor)
+        run = loaded(loop.run, state, *mechanisms)
+        began = time.perf_counter()
+        run(state, *mechanisms)
+        seconds = time.perf_counter() - began
+        events = state.journal.events[: state.journal.filled.size]
+        pieces = state.cluster.pieces[: state.cluster.tally.pieces]
+        return Replayed(
+            Schedule(events, pieces, problem.start, int(state.clock.now)), state.outcomes, seconds
+        )
+
+    return with_room(attempt)

@@ -1,0 +1,269 @@
+"""The records of a replay."""
+
+from typing import NamedTuple
+
+from whywait_replay.cluster.state import Cluster
+from whywait_replay.compiled.heap import Heap
+from whywait_replay.compiled.records import NEVER, NONE, Code, Index, Ints, Table
+from whywait_replay.problem.scopes import Ragged
+from whywait_replay.schedule import Journal, Outcome
+
+# A job's states. It waits in the three between the first and RUNNING.
+FUTURE, QUEUED, BACKING_OFF, CLAIMING, RUNNING, LEAVING, DONE = range(7)
+# What came of trying a job.
+STARTED, OVER_LIMIT, NO_ROOM, EVICTED_OTHERS = range(4)
+BLOCKING_NAMES = ("strict", "per_tenant", "skip", "easy", "conservative")
+STRICT, PER_TENANT, SKIP, EASY, CONSERVATIVE = range(len(BLOCKING_NAMES))
+
+
+class Job:
+    eligible: int
+    work: float  # seconds still to run at full speed, as of its last checkpoint
+    estimate: int  # of its run time
+    stated_limit: bool
+    owner: Index
+    first_kind: Index
+    kind: Index
+    shape: Index  # the one it runs with
+    state: Code
+    timer: int = NEVER
+    logged: Index = NONE  # how the journal has it waiting
+    noted: bool
+
+    # Its place in line: tier, key, eligible time, pods placed, row.
+    tier: float
+    key: float
+    placed: Index
+    # While queued, its kind's tree; while running, `left` and `right` are its neighbours by start time.
+    left: Index
+    right: Index
+    up: Index
+    shortest: int  # least estimate in its subtree
+
+    since: int  # when it last began to wait, or to run
+    ready: int  # when it has restored its state
+    finish: int
+    speed: float
+    pieces: Index = NONE
+    claimant: Index = NONE  # for whom it is leaving
+    promise: Index  # the piece that keeps its quota while it claims
+    awaited: Index  # victims that it waits for
+    fenced: Index = NONE  # nodes kept for it, linked through `Hold.next_fenced`
+
+
+class Queue:
+    """A kind's waiting jobs."""
+
+    root: Index = NONE
+    first: Index = NONE
+    last: Index = NONE
+    cursor: Index  # the next job that this walk will try
+    before: Index  # neighbours among its lane's queues that are not empty
+    after: Index
+    holders: Index  # jobs that hold some of their nodes
+    unseen_holders: Index
+    too_long: int  # in this walk, no job with such an estimate can be backfilled
+    key: float  # what it was last ranked with
+    party: Index
+    tenant_limit: Index
+
+
+class Lane:
+    queues: Index = NONE
+    newest: Index = NONE  # of its running jobs
+    lines: Index = NONE  # that have a job at the front
+    claims: Index = NONE  # jobs whose victims have left, linked through `Job.up`
+    dirty: bool
+    wake: int = -NEVER
+
+
+class Line:
+    job: Index = NONE
+    next: Index
+    fronted: int  # the last walk in which it had a job at the front
+    blocked: int  # the last walk in which it was held back
+
+
+class Party:
+    """A tenant or user whose holdings and past usage decide its place in line. Parents come first."""
+
+    parent: Index
+    depth: Index
+    is_leaf: bool
+    weight: float  # its part of its siblings' shares
+    gpus: int
+    cpus: int
+    memory: int
+    rate: float  # of billing
+    usage: float
+    settled: int
+    norm: float  # the classic formula's share and effective usage
+    effective: float
+    rank: Index
+    standing: float  # as of the last period: a fair-share factor, or usage
+
+
+class Share:
+    """A limit's claim on the cluster, and its budget."""
+
+    weight: float
+    wanted: int
+    deserved: float
+    satisfied: bool
+    budget: float  # thousandths of a GPU-second
+    spent: float
+
+
+class Step:
+    """A planned change in what a node has free."""
+
+    time: int
+    gpus: int
+    cpus: int
+    memory: int
+    next: Index
+
+
+class Hold:
+    """What planning and preemption keep about a node."""
+
+    steps: Index
+    planned: int  # `steps` belongs to this plan
+    reserved: int  # the last plan that reserved it
+    picked: int
+    whole: Index  # withheld while a job is tried
+    cpus: int
+    memory: int
+    closed: Index
+    fenced_for: Index = NONE
+    next_fenced: Index
+
+
+class Pick:
+    node: Index
+    part: Index
+
+
+class Memory:
+    """An owner's last two run times."""
+
+    last: int = NONE
+    before_last: int = NONE
+
+
+class Rules:
+    """The policy's settings, as compiled code reads them. Times that are unset are NEVER."""
+
+    order: Code
+    tiers_second: bool
+    shifting_order: bool  # a kind's rank depends on what is running, or has run
+    tracks_parties: bool
+    remembers_usage: bool
+    period_s: int
+    decay: float
+    bill_gpus: float
+    bill_cpus: float
+    bill_memory: float
+    billing_max: bool
+    age_weight: float
+    max_age_s: int
+    fair_share_weight: float
+    fair_tree: bool
+
+    computes_shares: bool
+    caps_at_share: bool
+    quota_first: bool
+    admits: bool
+    budget_period_s: int
+
+    blocking: Code
+    plans: bool
+    quota_blocks: bool
+    round_s: int
+    reserve_after_s: int
+    backfill_every_s: int
+    depth: int
+    horizon_s: int
+    resolution_s: int
+    whole_nodes: bool
+    learns_estimates: bool
+
+    rule: Code
+    gangs: bool
+    relax_after_s: int
+    timeout_s: int
+    backoff_s: int
+    recut_s: int
+
+    preempts: bool
+    for_priority: bool
+    to_reclaim: bool
+    to_defragment: bool
+    within_tenant: bool
+    priority_gap: int
+    lowest_tier: float
+    protected_from: float
+    reclaim_to_share: bool
+    above_use: float
+    after_s: int
+    min_run_s: int
+    max_moves: int
+    grace_s: int
+    checkpoint_every_s: int
+    checkpoint_takes_s: int
+    restart_s: int
+    requeue_s: int
+
+
+class Clock:
+    now: int
+    arrived: int
+    present: int  # jobs that have arrived and are not done
+    running: int
+    noted: int
+    dirty_lanes: int
+    walk: int
+    epoch: int  # a shape that failed in this epoch would fail again
+    plan: int
+    steps: int
+    reserved_nodes: int
+    picks: int
+    pick_round: int
+    standings_at: int = -NEVER
+    budgets_at: int
+    shares_stale: bool
+    stalls: int  # evictions and timeouts since anything was achieved
+    stalled_since: int
+    gpus: int  # in service
+    cpus: int
+    memory: int
+
+
+class Replay(NamedTuple):
+    cluster: Cluster
+    rules: Rules
+    clock: Clock
+    jobs: Table[Job]
+    outcomes: Table[Outcome]
+    arrivals: Ints
+    journal: Journal
+    timers: Heap
+    noted: Ints  # jobs whose waiting may have changed in this second
+    queues: Table[Queue]
+    turns: Heap  # queues, by the rank of their cursor
+    lanes: Table[Lane]
+    dirty_lanes: Ints
+    lines: Table[Line]
+    overlaps: Ragged
+    failed: Ints  # [shape]: an epoch
+    memories: Table[Memory]
+    parties: Table[Party]
+    shares: Table[Share]
+    siblings: Ragged  # tenants' limits with one parent, parents first
+    budgets: Ints
+    sorter: Heap
+    holds: Table[Hold]
+    steps: Table[Step]
+    reserved_nodes: Ints
+    picks: Table[Pick]
+    victims: Ints

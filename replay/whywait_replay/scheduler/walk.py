@@ -1,0 +1,127 @@
+"""One decision for one lane: going down the queue and starting what the policy lets start."""
+
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import NEVER, NONE
+from whywait_replay.scheduler.agenda import next_multiple, wake_lane
+from whywait_replay.scheduler.attempt import attempt, might_start
+from whywait_replay.scheduler.backfill import walk_with_reservations
+from whywait_replay.scheduler.eviction import end_claim
+from whywait_replay.scheduler.lifecycle import join_queue
+from whywait_replay.scheduler.lines import (
+    block_nodes,
+    block_tenant,
+    clear_fronts,
+    nodes_are_blocked,
+    tenant_is_blocked,
+)
+from whywait_replay.scheduler.order import next_turn, offer_turn
+from whywait_replay.scheduler.preemption import preempt_for
+from whywait_replay.scheduler.queues import goes_before, next_shorter
+from whywait_replay.scheduler.state import (
+    EVICTED_OTHERS,
+    NO_ROOM,
+    PER_TENANT,
+    QUEUED,
+    SKIP,
+    STARTED,
+    STRICT,
+    Replay,
+)
+
+
+@compiled
+def _gather(replay: Replay, lane: int, admitting: bool, only_hopeful: bool) -> None:
+    """Give a turn to the first job of each kind that awaits admission, or of each that awaits nodes."""
+    replay.turns.filled.size = 0
+    k = replay.lanes[lane].queues
+    while k != NONE:
+        queue = replay.queues[k]
+        in_phase = (replay.cluster.kinds[k].first_admitted != NONE) == admitting
+        if in_phase and (not only_hopeful or might_start(replay, k)):
+            queue.unseen_holders = queue.holders
+            offer_turn(replay, k, queue.first)
+        k = queue.after
+
+
+@compiled
+def _stopped(replay: Replay, j: int, verdict: int, blocking: int, following: int) -> None:
+    job = replay.jobs[j]
+    kind, queue = replay.cluster.kinds[job.kind], replay.queues[job.kind]
+    if blocking == STRICT and verdict == NO_ROOM:
+        block_nodes(replay, kind, j)
+    elif blocking == PER_TENANT or (blocking == STRICT and replay.rules.quota_blocks):
+        block_tenant(replay, kind, j)
+    # Later jobs of the kind would fail too, unless they are further on and need another pod.
+    queue.unseen_holders -= job.placed > 0
+    if queue.unseen_holders > 0 or job.placed > 0:
+        offer_turn(replay, job.kind, following)
+
+
+@compiled
+def _walk_in_order(replay: Replay, blocking: int, may_preempt: bool | None) -> None:
+    while True:
+        k = next_turn(replay)
+        if k == NONE:
+            return
+        kind, j = replay.cluster.kinds[k], replay.queues[k].cursor
+        if nodes_are_blocked(replay, kind) or tenant_is_blocked(replay, kind):
+            continue
+        following = next_shorter(replay, j, NEVER)
+        verdict = attempt(replay, j)
+        if may_preempt is not None and verdict != STARTED:
+            verdict = preempt_for(replay, j, verdict)
+        if verdict == EVICTED_OTHERS:
+            return
+        if verdict != STARTED:
+            _stopped(replay, j, verdict, blocking, following)
+            continue
+        has_more_pods = replay.jobs[j].state == QUEUED and replay.jobs[j].kind == k
+        offer_turn(
+            replay,
+            k,
+            j if has_more_pods and (following == NONE or goes_before(replay, j, following)) else following,
+        )
+
+
+@compiled
+def _start_claimants(replay: Replay, lane: int) -> None:
+    """Jobs whose victims have left go first, into the room that was kept for them."""
+    while replay.lanes[lane].claims != NONE:
+        j = replay.lanes[lane].claims
+        replay.lanes[lane].claims = replay.jobs[j].up
+        end_claim(replay, j)
+        join_queue(replay, j, replay.jobs[j].kind)
+        while replay.jobs[j].state == QUEUED and attempt(replay, j) == STARTED:
+            pass
+
+
+@compiled
+def _ask_for_wake_ups(replay: Replay, lane: int, backfilled: bool) -> None:
+    rules, now = replay.rules, replay.clock.now
+    if rules.plans and not backfilled:
+        wake_lane(replay, lane, next_multiple(now, rules.backfill_every_s))
+    if rules.remembers_usage and rules.blocking != SKIP and replay.clock.running:
+        wake_lane(replay, lane, next_multiple(now, rules.period_s))
+
+
+@compiled
+def walk(replay: Replay, lane: int, may_plan: bool | None, may_preempt: bool | None) -> None:
+    rules, clock = replay.rules, replay.clock
+    clock.walk += 1
+    clock.epoch += 1
+    if may_preempt is not None:
+        _start_claimants(replay, lane)
+    backfills = rules.plans and (rules.backfill_every_s == 0 or clock.now % rules.backfill_every_s == 0)
+    for phase in range(0 if rules.admits else 1, 2):
+        admitting = phase == 0
+        # Between backfill cycles the order is strict. Admitted jobs never hold one another back.
+        blocking = STRICT if rules.plans and not admitting else rules.blocking
+        blocking = SKIP if rules.admits and not admitting else blocking
+        _gather(replay, lane, admitting, blocking == SKIP and not rules.plans and not rules.preempts)
+        if may_plan is not None and backfills and not admitting:
+            walk_with_reservations(replay, lane, may_preempt)
+        else:
+            _walk_in_order(replay, blocking, may_preempt)
+    clear_fronts(replay, lane)
+    if replay.lanes[lane].queues != NONE:
+        _ask_for_wake_ups(replay, lane, backfills)
