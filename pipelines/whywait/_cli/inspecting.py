@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @workspace_option
 def explain(trace: str, job: str, policy: str | None) -> None:
     """Tell why one job waited, stretch by stretch."""
-    from whywait._workspace.database import connect
+    from whywait._workspace.catalog import connect_quickly
     from whywait._workspace.manifest import read_manifest
     from whywait_analytics.explain import explain_job
 
@@ -30,7 +30,7 @@ def explain(trace: str, job: str, policy: str | None) -> None:
         from whywait._workspace.replays import find_policy
 
         policy = find_policy(workspace, policy).name
-    with connect(workspace, part) as con:
+    with connect_quickly(workspace, part) as con:
         try:
             click.echo(explain_job(con, trace, job, policy))
         except LookupError as error:

@@ -1,5 +1,6 @@
 """`whywait sql`: one query, read only, as a table or as CSV."""
 
+import codecs
 import csv
 import re
 import sys
@@ -65,9 +66,9 @@ def _print_table(con: "DuckDBPyConnection", query: str) -> None:
 
 
 def _print_csv(con: "DuckDBPyConnection", query: str) -> None:
-    result: Any = con.execute(query)
+    result = con.execute(query)
     rows = result.fetchmany(10_000)  # Before the header, so that a query that fails prints nothing.
-    writer = csv.writer(click.get_text_stream("stdout", encoding="utf-8"), lineterminator="\n")
+    writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer), lineterminator="\n")
     writer.writerow(_cell(column[0]) for column in result.description)
     while rows:
         writer.writerows(map(_cell, row) for row in rows)

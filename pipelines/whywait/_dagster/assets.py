@@ -1,5 +1,6 @@
 """The assets: source -> trace -> runs -> catalog -> report. Docstrings are their descriptions in the UI."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from whywait._workspace.replays import ensure_runs
 from whywait._workspace.reports import write_report
 from whywait._workspace.sources import DEMO, source_files
 from whywait._workspace.work import Work
+
+warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
 Context = dg.AssetExecutionContext
 Metadata = dict[str, Any]

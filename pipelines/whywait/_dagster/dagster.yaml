@@ -4,6 +4,13 @@ nux:
 telemetry:
   enabled: false
 
+# One database for all runs. The default sets up one for each, which adds seconds to every command.
+event_log_storage:
+  module: dagster._core.storage.event_log
+  class: ConsolidatedSqliteEventLogStorage
+  config:
+    base_dir: {env: DAGSTER_HOME}
+
 # Steps log through Dagster's event log, so there is no output to capture.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager

@@ -5,6 +5,7 @@ from importlib.resources import files
 from typing import Any
 
 import dagster as dg
+from duckdb import DuckDBPyConnection
 
 from whywait._errors import WhywaitError
 from whywait._model.run import CAUSES
@@ -16,7 +17,8 @@ Figures = dict[str, Any]
 
 
 def trace_figures(workspace: Workspace, stored: StoredTrace) -> Figures:
-    return _query(workspace, Manifest({stored.trace: stored}), "trace.sql")[0]
+    with connect(workspace, Manifest({stored.trace: stored}), analytics=False) as con:
+        return _query(con, "trace.sql")[0]
 
 
 def trace_metadata(workspace: Workspace, stored: StoredTrace, figures: Figures) -> dict[str, Any]:
@@ -51,7 +53,8 @@ def trace_checks(figures: Figures) -> list[dg.AssetCheckResult]:
 def run_figures(workspace: Workspace, trace: str, runs: list[StoredRun]) -> list[Figures]:
     stored = read_manifest(workspace).trace(trace)
     part = Manifest({trace: stored}, {(trace, run.policy): run for run in runs})
-    rows = {row["policy"]: row for row in _query(workspace, part, "runs.sql")}
+    with connect(workspace, part) as con:
+        rows = {row["policy"]: row for row in _query(con, "runs.sql")}
     return [rows[run.policy] | {"run": run, "trace_jobs": stored.tables["jobs"].rows} for run in runs]
 
 
@@ -116,8 +119,7 @@ def _lines(lines: list[str] | None) -> dg.MetadataValue:
     return dg.MetadataValue.text("\n".join(lines or ["None"]))
 
 
-def _query(workspace: Workspace, manifest: Manifest, file: str) -> list[Figures]:
-    with connect(workspace, manifest) as con:
-        result = con.execute(files(__package__).joinpath("sql", file).read_text(encoding="utf-8"))
-        names = [column[0] for column in result.description]
-        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+def _query(con: DuckDBPyConnection, file: str) -> list[Figures]:
+    result = con.execute(files(__package__).joinpath("sql", file).read_text(encoding="utf-8"))
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

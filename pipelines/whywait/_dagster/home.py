@@ -1,8 +1,10 @@
 """The workspace's Dagster home, which the command line and the UI share."""
 
+import os
 import re
 import shutil
 from importlib.resources import files
+from pathlib import Path
 
 import dagster as dg
 
@@ -20,7 +22,7 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     with workspace.locked():
         if not workspace.dagster_home.exists():
             _create(workspace)
-    return dg.DagsterInstance.from_config(str(workspace.dagster_home))
+    return _load(workspace.dagster_home)
 
 
 def _create(workspace: Workspace) -> None:
@@ -29,8 +31,14 @@ def _create(workspace: Workspace) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     (draft / "dagster.yaml").write_bytes(files(__package__).joinpath("dagster.yaml").read_bytes())
-    with dg.DagsterInstance.from_config(str(draft)) as instance:
+    with _load(draft) as instance:
         instance.get_runs(limit=1)
         instance.get_dynamic_partitions("trace")
         instance.all_instigator_state()
     draft.rename(workspace.dagster_home)
+
+
+def _load(home: Path) -> dg.DagsterInstance:
+    # dagster.yaml names its folder through this variable, so that the workspace can be moved.
+    os.environ["DAGSTER_HOME"] = str(home)
+    return dg.DagsterInstance.from_config(str(home))

@@ -37,11 +37,16 @@ RUN_COLUMNS = {
 
 
 @contextmanager
-def connect(workspace: Workspace, manifest: Manifest | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-    """An in-memory connection with every view, of the workspace as it is now or of part of its manifest."""
+def connect(
+    workspace: Workspace, manifest: Manifest | None = None, analytics: bool = True
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """An in-memory connection to the workspace as it is now, or to part of its manifest.
+
+    It has the schema `stored` and, unless `analytics` is false, the public views.
+    """
     manifest = manifest or read_manifest(workspace)
     with naming_damage(workspace, manifest), scratch_database() as con:
-        create_all_views(con, workspace, manifest)
+        create_all_views(con, workspace, manifest, analytics)
         yield con
 
 
@@ -69,17 +74,20 @@ def scratch_database(content: bytes | None = None) -> Iterator[duckdb.DuckDBPyCo
             yield con
 
 
-def create_all_views(con: duckdb.DuckDBPyConnection, workspace: Workspace, manifest: Manifest) -> None:
+def create_all_views(
+    con: duckdb.DuckDBPyConnection, workspace: Workspace, manifest: Manifest, analytics: bool = True
+) -> None:
     engine, tables = engine_hash(), manifest.current_columns()
     traces = [vars(trace) for trace in manifest.traces.values()]
     runs = [vars(run) | {"stale": run.engine != engine} for run in manifest.runs.values()]
     con.execute("CREATE SCHEMA stored")
     _create_view(con, "traces", TRACE_COLUMNS, _rows(traces, TRACE_COLUMNS))
     _create_view(con, "runs", RUN_COLUMNS, _rows(runs, RUN_COLUMNS))
-    # Each view that is created opens every file beneath it, so the files are put in last.
-    for table, columns in tables.items():
-        _create_view(con, table, columns, None)
-    create_views(con)
+    if analytics:
+        # Each view that is created opens every file beneath it, so the files are put in last.
+        for table, columns in tables.items():
+            _create_view(con, table, columns, None)
+        create_views(con)
     for table, columns in tables.items():
         holders = [entry for entry in manifest.entries() if table in entry.tables]
         _create_view(con, table, columns, _files([table_path(workspace, entry, table) for entry in holders]))

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from whywait._workspace.catalog import intact_part
-from whywait._workspace.database import connect
+from whywait._workspace.catalog import connect_quickly, intact_part
 from whywait._workspace.layout import Workspace, replace_text
 from whywait._workspace.manifest import read_manifest
 from whywait_analytics.report import render_index, render_report
@@ -14,7 +13,7 @@ def write_report(workspace: Workspace, trace: str) -> tuple[Path, str]:
     """Returns the page's path and its short version."""
     # Under the lock, so that of two commands the later one's page stays.
     with workspace.locked():
-        with connect(workspace, read_manifest(workspace).with_runs(trace)) as con:
+        with connect_quickly(workspace, read_manifest(workspace).with_runs(trace)) as con:
             replace_text(workspace.report(trace), render_report(con, trace))
             summary = short_summary(con, trace)
         _write_index(workspace)
@@ -26,7 +25,7 @@ def _write_index(workspace: Workspace) -> None:
     reported = [
         trace for trace in manifest.traces if manifest.runs_of(trace) and workspace.report(trace).exists()
     ]
-    with connect(workspace, manifest) as con:
+    with connect_quickly(workspace, manifest) as con:
         replace_text(
             workspace.index, render_index(con, {trace: workspace.report(trace).name for trace in reported})
         )
