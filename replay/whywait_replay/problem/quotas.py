@@ -95,7 +95,7 @@ class Quotas:
             if _holder(row).in_tree and row.parent
         }
         self.terms = {holder: self._dated(rows, policy.sharing) for holder, rows in self.rows.items()}
-        self._lends_from_pool = policy.sharing.mode != "none" and (
+        self._lends_from_pool = policy.sharing.mode in ("borrow", "shares") and (
             policy.sharing.admission or any(t.kept for dated in self.terms.values() for t in dated.values())
         )
         self._types = list(dict.fromkeys([None, *(holder.gpu_type for holder in self.rows)]))

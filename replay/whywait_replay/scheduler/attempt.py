@@ -5,18 +5,23 @@ from whywait_replay.cluster.placement import begin_search, may_fit, place, place
 from whywait_replay.cluster.state import Kind, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
-from whywait_replay.scheduler.agenda import note
-from whywait_replay.scheduler.lifecycle import admit, keep_pieces, launch
+from whywait_replay.scheduler.agenda import note, touch
+from whywait_replay.scheduler.lifecycle import admit, admitted_kind, keep_pieces, launch
 from whywait_replay.scheduler.queues import dequeue, enqueue
-from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, STARTED, Job, Replay
+from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, REORDERED, STARTED, Job, Replay
+
+
+@compiled
+def awaits_admission(replay: Replay, kind: Kind) -> bool:
+    """Without a step of admission, a job takes its quota with its first pod."""
+    return replay.rules.admission and not kind.admitted
 
 
 @compiled
 def within_limits(replay: Replay, kind: Kind, s: int) -> bool:
     cluster = replay.cluster
-    if kind.first_admitted != NONE:
-        if cluster.kinds[kind.first_admitted + s - kind.first_shape].fits_until <= replay.clock.now:
-            return False
+    if kind.first_admitted != NONE and cluster.kinds[admitted_kind(kind, s)].fits_until <= replay.clock.now:
+        return False
     return kind.admitted or limit_in_way(cluster, kind.account, cluster.shapes[s])[0] == NONE
 
 
@@ -39,7 +44,7 @@ def might_start(replay: Replay, k: int) -> bool:
     kind = replay.cluster.kinds[k]
     for s in range(kind.first_shape, kind.last_shape):
         shape = replay.cluster.shapes[s]
-        needs_room = kind.first_admitted == NONE and not goes_by_pod(replay, shape)
+        needs_room = not awaits_admission(replay, kind) and not goes_by_pod(replay, shape)
         if (not needs_room or may_fit(replay.cluster, shape)) and within_limits(replay, kind, s):
             return True
     return False
@@ -74,7 +79,7 @@ def find_room(replay: Replay, j: int, whole_gang: bool) -> tuple[int, int]:
         if not within_limits(replay, kind, s):
             continue
         shape, verdict = cluster.shapes[s], NO_ROOM
-        if kind.first_admitted != NONE:
+        if awaits_admission(replay, kind):
             return STARTED, s
         if goes_by_pod(replay, shape):
             if _place_pods(replay, job, shape, shape.workers - job.placed if whole_gang else 1):
@@ -94,15 +99,20 @@ def attempt(replay: Replay, j: int) -> int:
     if verdict != STARTED:
         return verdict
     kind, shape = replay.cluster.kinds[job.kind], replay.cluster.shapes[s]
-    if kind.first_admitted != NONE:
+    by_pod = goes_by_pod(replay, shape)
+    dequeue(replay, j)
+    if awaits_admission(replay, kind):
         admit(replay, j, s)
         return STARTED
-    dequeue(replay, j)
-    keep_pieces(replay, j, mark, NONE if kind.admitted else kind.account)
-    if goes_by_pod(replay, shape) and job.placed + 1 < shape.workers:
-        job.placed += 1
+    keep_pieces(replay, j, mark, NONE if kind.admitted or by_pod else kind.account)
+    job.placed += by_pod
+    if not by_pod or job.placed == shape.workers:
+        launch(replay, j, s)
+    elif kind.admitted:
         enqueue(replay, j)
         note(replay, j)
     else:
-        launch(replay, j, s)
+        admit(replay, j, s)
+        touch(replay, kind.lane)
+        return REORDERED
     return STARTED

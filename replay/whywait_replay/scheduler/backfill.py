@@ -13,7 +13,7 @@ from whywait_replay.scheduler.reservations import reserve
 from whywait_replay.scheduler.state import (
     CONSERVATIVE,
     EASY,
-    EVICTED_OTHERS,
+    REORDERED,
     NO_ROOM,
     OVER_LIMIT,
     RUNNING,
@@ -88,9 +88,9 @@ def walk_with_reservations(replay: Replay, lane: int, may_preempt: bool | None) 
             clock.now - replay.jobs[j].since >= rules.reserve_after_s,
         )
         verdict = _try_around_reservations(replay, j)
-        if may_preempt is not None and verdict != STARTED:
+        if may_preempt is not None and verdict >= OVER_LIMIT:
             verdict = preempt_for(replay, j, verdict)
-        if verdict == EVICTED_OTHERS:
+        if verdict == REORDERED:
             break
         if verdict == OVER_LIMIT:
             if starving:  # else its own tenant's small jobs could keep it out for ever

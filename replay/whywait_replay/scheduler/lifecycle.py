@@ -6,7 +6,7 @@ from whywait_replay.cluster.devices import cut_instance
 from whywait_replay.cluster.limits import charge
 from whywait_replay.cluster.nodes import occupy
 from whywait_replay.cluster.placement import new_piece
-from whywait_replay.cluster.state import Piece
+from whywait_replay.cluster.state import Kind, Piece
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
 from whywait_replay.schedule import FINISHED, GIVES, TAKES, UNSCHEDULABLE, log
@@ -57,7 +57,7 @@ def leave(replay: Replay, j: int, status: int) -> None:
 def _set_waiting_timer(replay: Replay, j: int) -> None:
     job, rules = replay.jobs[j], replay.rules
     kind = replay.cluster.kinds[job.kind]
-    relaxes = replay.clock.now + rules.relax_after_s if kind.relaxed != NONE else NEVER
+    relaxes = max(job.relaxes, replay.clock.now + 1) if kind.relaxed != NONE else NEVER
     set_timer(replay, j, min(relaxes, job.since + rules.timeout_s if kind.admitted else NEVER))
 
 
@@ -94,15 +94,19 @@ def quota_piece(replay: Replay, s: int) -> Piece:
 
 
 @compiled
+def admitted_kind(kind: Kind, s: int) -> int:
+    return kind.first_admitted + s - kind.first_shape
+
+
+@compiled
 def admit(replay: Replay, j: int, s: int) -> None:
     job = replay.jobs[j]
     kind = replay.cluster.kinds[job.kind]
-    dequeue(replay, j)
     if kind.account != NONE:
         quota_piece(replay, s)
         keep_pieces(replay, j, replay.cluster.tally.pieces - 1, kind.account)
     job.since = replay.clock.now
-    join_queue(replay, j, kind.first_admitted + s - kind.first_shape)
+    join_queue(replay, j, admitted_kind(kind, s))
 
 
 @compiled

@@ -59,6 +59,7 @@ def _waited_too_long(replay: Replay, j: int) -> None:
         wait_again(replay, j, replay.rules.backoff_s)
         return
     job.first_kind = replay.cluster.kinds[job.first_kind].relaxed
+    job.relaxes = replay.clock.now + replay.rules.relax_after_s
     if job.placed:
         release(replay, j)
     join_queue(replay, j, kind.relaxed if job.pieces != NONE else job.first_kind)
@@ -132,7 +133,7 @@ def _arrive(replay: Replay, j: int) -> None:
         )
     if rules.order == PREDICTED_RUN_TIME:
         job.key = float(job.estimate)
-    job.since = replay.clock.now
+    job.since, job.relaxes = replay.clock.now, replay.clock.now + rules.relax_after_s
     replay.clock.arrived += 1
     replay.clock.present += 1
     replay.clock.stalls = 0

@@ -7,7 +7,7 @@ from whywait_replay.scheduler.agenda import touch
 from whywait_replay.scheduler.attempt import find_room
 from whywait_replay.scheduler.eviction import begin_claim, evict, fence, give_notice, victim_left
 from whywait_replay.scheduler.plan import give_back, withhold
-from whywait_replay.scheduler.state import EVICTED_OTHERS, STARTED, Replay
+from whywait_replay.scheduler.state import REORDERED, STARTED, Replay
 from whywait_replay.scheduler.victims import (
     DEFRAGMENT,
     PRIORITY,
@@ -97,7 +97,7 @@ def _find_victims(replay: Replay, j: int, reasons: int, verdict: int) -> int:
 
 @compiled
 def preempt_for(replay: Replay, j: int, verdict: int) -> int:
-    """EVICTED_OTHERS, after which the walk must start afresh; or the verdict as it was."""
+    """REORDERED if room was made; else the verdict as it was."""
     for defragmenting in (True, False):
         reasons = reasons_for(replay, j, verdict, defragmenting)
         if reasons:
@@ -111,5 +111,5 @@ def preempt_for(replay: Replay, j: int, verdict: int) -> int:
                 evict(replay, replay.victims[i])
             if taken:
                 touch(replay, replay.cluster.kinds[replay.jobs[j].kind].lane)
-                return EVICTED_OTHERS
+                return REORDERED
     return verdict

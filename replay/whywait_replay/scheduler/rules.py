@@ -37,7 +37,6 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "computes_shares": policy.computes_shares,
         "caps_at_share": sharing.mode == "shares",
         "quota_first": sharing.surplus == "over_quota",
-        "admits": policy.admits,
         "blocking": BLOCKING_NAMES.index(policy.blocking.mode),
         "plans": policy.plans,
         "learns_estimates": policy.blocking.estimate == "history",

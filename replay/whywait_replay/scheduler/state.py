@@ -10,8 +10,8 @@ from whywait_replay.schedule import Journal, Outcome
 
 # A job's states. It waits in the three between the first and RUNNING.
 FUTURE, QUEUED, BACKING_OFF, CLAIMING, RUNNING, LEAVING, DONE = range(7)
-# What came of trying a job.
-STARTED, OVER_LIMIT, NO_ROOM, EVICTED_OTHERS = range(4)
+# What came of trying a job. After REORDERED the walk starts afresh.
+STARTED, REORDERED, OVER_LIMIT, NO_ROOM = range(4)
 BLOCKING_NAMES = ("strict", "per_tenant", "skip", "easy", "conservative")
 STRICT, PER_TENANT, SKIP, EASY, CONSERVATIVE = range(len(BLOCKING_NAMES))
 
@@ -41,6 +41,7 @@ class Job:
     shortest: int  # least estimate in its subtree
 
     since: int  # when it last began to wait, or to run
+    relaxes: int  # when it will next settle for less locality
     ready: int  # when it has restored its state
     finish: int
     speed: float
@@ -173,7 +174,7 @@ class Rules:
     computes_shares: bool
     caps_at_share: bool
     quota_first: bool
-    admits: bool
+    admission: bool
     budget_period_s: int
 
     blocking: Code

@@ -1,6 +1,6 @@
 """Whom a waiting job may evict, and in what order."""
 
-from whywait_replay.cluster.limits import charge, guarantee_passed
+from whywait_replay.cluster.limits import charge
 from whywait_replay.cluster.nodes import free_gpus, is_member, occupy
 from whywait_replay.cluster.placement import enough_free
 from whywait_replay.compiled.heap import push
@@ -44,17 +44,11 @@ def is_borrower(replay: Replay, v: int) -> bool:
 def _may_reclaim(replay: Replay, j: int) -> bool:
     cluster, k = replay.cluster, replay.jobs[j].kind
     kind, at = cluster.kinds[k], replay.queues[k].tenant_limit
-    if at == NONE or kind.admitted or not kind.has_gpus:
+    if at == NONE or not kind.has_gpus:
         return False
-    shape = cluster.shapes[kind.first_shape]
-    if replay.rules.reclaim_to_share:
-        return cluster.limits[at].gpus + shape.gpus <= _entitlement(replay, at)
-    has_quota = cluster.limits[at].guarantee < PLENTY
-    return (
-        has_quota
-        and cluster.borrowed[kind.lane] > 0
-        and guarantee_passed(cluster, kind.account, shape)[0] == NONE
-    )
+    extra = 0 if kind.admitted else cluster.shapes[kind.first_shape].gpus
+    is_lent = replay.rules.reclaim_to_share or cluster.borrowed[kind.lane] > 0
+    return is_lent and cluster.limits[at].gpus + extra <= _entitlement(replay, at) < PLENTY
 
 
 @compiled
@@ -98,7 +92,7 @@ def _node_in_use(replay: Replay, v: int, scope: int) -> int:
 
 @compiled
 def _consider(replay: Replay, j: int, v: int, reasons: int, frees_quota: bool) -> bool:
-    """Borrowers go first, then the lowest priority, then the latest start. To defragment: the emptiest node's."""
+    """Borrowers go first, then the lowest priority, then the latest start. Or the emptiest node's."""
     victim, cluster = replay.jobs[v], replay.cluster
     kind = cluster.kinds[replay.jobs[j].kind]
     borrows = (

@@ -3,7 +3,7 @@
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
 from whywait_replay.scheduler.agenda import next_multiple, wake_lane
-from whywait_replay.scheduler.attempt import attempt, might_start
+from whywait_replay.scheduler.attempt import attempt, awaits_admission, might_start
 from whywait_replay.scheduler.backfill import walk_with_reservations
 from whywait_replay.scheduler.eviction import end_claim
 from whywait_replay.scheduler.lifecycle import join_queue
@@ -18,8 +18,9 @@ from whywait_replay.scheduler.order import next_turn, offer_turn
 from whywait_replay.scheduler.preemption import preempt_for
 from whywait_replay.scheduler.queues import goes_before, next_shorter
 from whywait_replay.scheduler.state import (
-    EVICTED_OTHERS,
+    REORDERED,
     NO_ROOM,
+    OVER_LIMIT,
     PER_TENANT,
     QUEUED,
     SKIP,
@@ -36,7 +37,7 @@ def _gather(replay: Replay, lane: int, admitting: bool, only_hopeful: bool) -> N
     k = replay.lanes[lane].queues
     while k != NONE:
         queue = replay.queues[k]
-        in_phase = (replay.cluster.kinds[k].first_admitted != NONE) == admitting
+        in_phase = awaits_admission(replay, replay.cluster.kinds[k]) == admitting
         if in_phase and (not only_hopeful or might_start(replay, k)):
             queue.unseen_holders = queue.holders
             offer_turn(replay, k, queue.first)
@@ -68,19 +69,16 @@ def _walk_in_order(replay: Replay, blocking: int, may_preempt: bool | None) -> N
             continue
         following = next_shorter(replay, j, NEVER)
         verdict = attempt(replay, j)
-        if may_preempt is not None and verdict != STARTED:
+        if may_preempt is not None and verdict >= OVER_LIMIT:
             verdict = preempt_for(replay, j, verdict)
-        if verdict == EVICTED_OTHERS:
+        if verdict == REORDERED:
             return
         if verdict != STARTED:
             _stopped(replay, j, verdict, blocking, following)
             continue
         has_more_pods = replay.jobs[j].state == QUEUED and replay.jobs[j].kind == k
-        offer_turn(
-            replay,
-            k,
-            j if has_more_pods and (following == NONE or goes_before(replay, j, following)) else following,
-        )
+        goes_again = has_more_pods and (following == NONE or goes_before(replay, j, following))
+        offer_turn(replay, k, j if goes_again else following)
 
 
 @compiled
@@ -91,7 +89,7 @@ def _start_claimants(replay: Replay, lane: int) -> None:
         replay.lanes[lane].claims = replay.jobs[j].up
         end_claim(replay, j)
         join_queue(replay, j, replay.jobs[j].kind)
-        while replay.jobs[j].state == QUEUED and attempt(replay, j) == STARTED:
+        while replay.jobs[j].state == QUEUED and attempt(replay, j) < OVER_LIMIT:
             pass
 
 
@@ -112,11 +110,11 @@ def walk(replay: Replay, lane: int, may_plan: bool | None, may_preempt: bool | N
     if may_preempt is not None:
         _start_claimants(replay, lane)
     backfills = rules.plans and (rules.backfill_every_s == 0 or clock.now % rules.backfill_every_s == 0)
-    for phase in range(0 if rules.admits else 1, 2):
+    for phase in range(0 if rules.admission else 1, 2):
         admitting = phase == 0
         # Between backfill cycles the order is strict. Admitted jobs never hold one another back.
         blocking = STRICT if rules.plans and not admitting else rules.blocking
-        blocking = SKIP if rules.admits and not admitting else blocking
+        blocking = SKIP if rules.admission and not admitting else blocking
         _gather(replay, lane, admitting, blocking == SKIP and not rules.plans and not rules.preempts)
         if may_plan is not None and backfills and not admitting:
             walk_with_reservations(replay, lane, may_preempt)
