@@ -13,9 +13,9 @@ from whywait_replay.scheduler.reservations import reserve
 from whywait_replay.scheduler.state import (
     CONSERVATIVE,
     EASY,
-    REORDERED,
     NO_ROOM,
     OVER_LIMIT,
+    REORDERED,
     RUNNING,
     STARTED,
     Replay,

@@ -11,7 +11,7 @@ from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
 from whywait_replay.schedule import FINISHED, GIVES, TAKES, UNSCHEDULABLE, log
 from whywait_replay.scheduler.agenda import note, set_timer, touch
-from whywait_replay.scheduler.queues import dequeue, enqueue
+from whywait_replay.scheduler.queues import enqueue
 from whywait_replay.scheduler.shares import count_demand
 from whywait_replay.scheduler.state import BACKING_OFF, DONE, QUEUED, RUNNING, Replay
 from whywait_replay.scheduler.usage import count_holding

@@ -18,11 +18,11 @@ from whywait_replay.scheduler.order import next_turn, offer_turn
 from whywait_replay.scheduler.preemption import preempt_for
 from whywait_replay.scheduler.queues import goes_before, next_shorter
 from whywait_replay.scheduler.state import (
-    REORDERED,
     NO_ROOM,
     OVER_LIMIT,
     PER_TENANT,
     QUEUED,
+    REORDERED,
     SKIP,
     STARTED,
     STRICT,
