@@ -81,13 +81,19 @@ def has_reported(instance):
 
 
 def pick(page, names, offered=()):
-    page.get_by_text("Select a partition or create one").first.click()
+    def is_open():
+        # The dialog takes the focus as it settles, which closes a list that was opened too soon.
+        page.get_by_text("Select a partition or create one").first.click()
+        page.wait_for_timeout(2000)
+        return page.get_by_placeholder("Filter partitions").is_visible()
+
+    page.get_by_text("Are you sure?").wait_for(state="detached")
+    wait_until(is_open)
     for name in (*offered, *names):
-        page.get_by_placeholder("Filter partitions").last.fill(name)
         entry = page.get_by_role("menuitem").filter(has=page.get_by_title(name, exact=True))
-        expect(entry).to_be_visible()
+        entry.wait_for()
         if name in names:
-            entry.get_by_role("checkbox").dispatch_event("click")
+            entry.locator("label").click()
     page.get_by_text("Launch runs to materialize").click()
 
 

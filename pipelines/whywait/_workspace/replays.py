@@ -25,8 +25,8 @@ RECORDED = "recorded"
 def policy_names(workspace: Workspace) -> list[str]:
     """Every policy that a name alone can reach: presets, the workspace's files, and those of stored runs."""
     stored = [run.policy for run in read_manifest(workspace).runs.values()]
-    named = [policy.name for policy in (*presets(), *own_policies(workspace))]
-    return list(dict.fromkeys([RECORDED, *named, *stored]))
+    own = [policy.name for policy in own_policies(workspace)]
+    return list(dict.fromkeys([*own, RECORDED, *(preset.name for preset in presets()), *stored]))
 
 
 def own_policies(workspace: Workspace) -> list[Policy]:
@@ -78,7 +78,7 @@ def ensure_runs(
 
 @contextmanager
 def _explaining_delay() -> Iterator[None]:
-    notice = "Still at it. The first run after an install compiles the scheduler, which takes about a minute."
+    notice = "Still working. If this is the first run since installing, compiling adds about a minute."
     timer = threading.Timer(5, log.info, [notice])
     timer.start()
     try:
