@@ -110,7 +110,7 @@ def main() -> None:
         measure("run", "-w", Path(scratch) / "demo")  # compiling the kernel happens once, so it is left out
         for command in ("ingest", "run"):
             seconds, peak = measure(command, source, "-w", Path(scratch) / command)
-            print(f"whywait {command}: {seconds:.1f} s, {peak / 1e9:.2f} GB")
+            print(f"whywait {command}: {seconds:.1f} s, {peak / 1e9:.2f} GB", flush=True)
     if seconds > LIMIT_S or peak > LIMIT_BYTES:
         raise SystemExit(f"The report took more than {LIMIT_S} s or {LIMIT_BYTES / 1e9:.0f} GB.")
 
