@@ -15,6 +15,14 @@ Palette = dict[str, dict[str, str]]
 USES: Palette = {key: CAUSES.get(use.get("cause"), {}) | use for key, use in GPU_USES.items()}
 INK, GRID = "#39424e", "#e6e8eb"
 BAR_STEP = 26
+DATE_FORMATS = {
+    "seconds": "%H:%M:%S",
+    "minutes": "%H:%M",
+    "hours": "%H:%M",
+    "date": "%-d %b",
+    "week": "%-d %b",
+    "month": "%-d %b",
+}
 NARROW = "containerSize()[0] < 520"
 
 
@@ -70,6 +78,7 @@ def _cause_bars(
     names = alt.Axis(
         labelExpr="slice(datum.value, 4)",
         labelLimit=alt.expr(f"{NARROW} ? 110 : 220"),
+        labelPadding=6,
         ticks=False,
         domain=False,
     )
@@ -100,8 +109,11 @@ def _areas(table: Table, palette: Palette, title: str, calendar: bool) -> Spec:
         for row in rows
     ]
     labels = [series["label"] for series in shown.values()]
-    axis = alt.Axis(grid=False, tickCount=alt.expr(f"{NARROW} ? 4 : 8"))
+    axis = alt.Axis(
+        grid=False, tickCount=alt.expr(f"{NARROW} ? 4 : 8"), labelSeparation=10, labelOverlap=True
+    )
     if calendar:
+        axis["format"] = DATE_FORMATS
         x = alt.X("x:T", title="time (UTC)", scale=alt.Scale(type="utc"), axis=axis)
     else:
         x = alt.X("x:Q", title=f"time ({unit})", scale=alt.Scale(nice=False, zero=False), axis=axis)
@@ -127,7 +139,7 @@ def _finish(chart: alt.Chart, palette: Palette, values: list[Row]) -> Spec:
         domain=[series["label"] for series in palette.values()],
         range=[series["colour"] for series in palette.values()],
     )
-    legend = alt.Legend(orient="top", columns=alt.expr(f"{NARROW} ? 2 : 7"), symbolType="square")
+    legend = alt.Legend(orient="top", columns=alt.expr(f"{NARROW} ? 1 : 7"), symbolType="square")
     spec = (
         chart.encode(color=alt.Color("series:N", title=None, scale=colours, legend=legend), order="layer:Q")
         .properties(data=alt.NamedData("rows"), width="container")

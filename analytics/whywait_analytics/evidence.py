@@ -75,7 +75,7 @@ class Evidence:
         if holders:
             named = [
                 f"job {clip(row['job_id'])} "
-                f"({number(row[column])}{', ' + clip(row['user']) if row['user'] else ''})"
+                f"({count(row[column], unit)}{', user ' + clip(row['user']) if row['user'] else ''})"
                 for row in sorted(holders, key=lambda row: -row[column])
             ]
             text += f", with {number(_total(holders, column))} held by {listing(named, MOST_NAMED)}"
@@ -93,7 +93,9 @@ class Evidence:
         text = f"{self._free(nodes)}, and it needed {number(self.job['gpus'] or self.job['cpus'])}."
         if held and self.job["gpus"]:
             tenants = [f"{clip(tenant)} ({number(gpus)})" for tenant, gpus in held.most_common()]
-            text += f" The others were held by {listing(tenants, MOST_NAMED)}."
+            text += (
+                f" The others were held by tenant{'s' * (len(tenants) > 1)} {listing(tenants, MOST_NAMED)}."
+            )
         if stretch["detail"] == "capacity_lent":
             text += " It was within its guarantee, and borrowers held GPUs."
         return text

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
-from textwrap import fill
+from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
@@ -20,9 +20,10 @@ from whywait_analytics.words import (
     moment,
     number,
     percent,
+    wrap,
 )
 
-WIDTH = 100
+INDENT = "    "
 MOST_STRETCHES = 6
 
 BASES = {
@@ -37,19 +38,29 @@ REASON = ("cause", "line", "limit_rule", "limit_tenant", "limit_user", "limit_qo
 Stretch = list[Row]
 
 
+class Story(NamedTuple):
+    opening: list[str]  # paragraphs
+    steps: list[tuple[str, str]]  # a heading and its evidence, which is empty for short stretches
+
+
 def explain_job(con: DuckDBPyConnection, trace: str, job_id: str, policy: str | None = None) -> str:
     """Tell a job's wait in one schedule: by default, the one that the report is about.
 
     Raises LookupError, with a message for the user, if the trace, job or schedule is not there.
     """
-    return tell(Facts(con, trace), job_id, policy)
+    story = tell(Facts(con, trace), job_id, policy)
+    steps = [
+        f"{wrap(heading, rest=INDENT)}\n{wrap(text, INDENT, INDENT)}".rstrip()
+        for heading, text in story.steps
+    ]
+    return "\n\n".join(["\n".join(map(wrap, story.opening)), *steps])
 
 
-def tell(facts: Facts, job_id: str, policy: str | None = None) -> str:
+def tell(facts: Facts, job_id: str, policy: str | None = None) -> Story:
     con, trace = facts.con, facts.trace["trace"]
     jobs = query(con, "explain/job", trace=trace, job_id=job_id).rows
     if not jobs:
-        return _excluded(con, trace, job_id)
+        return Story([_excluded(con, trace, job_id)], [])
     policy = _chosen_policy(facts, policy)
     job = jobs[0] | {"policy": policy}
     outcome = query(con, "explain/outcome", **job).rows[0]
@@ -59,9 +70,8 @@ def tell(facts: Facts, job_id: str, policy: str | None = None) -> str:
     if outcome["status"] == "unschedulable":
         paragraphs.append(evidence.never_fits())
     paragraphs.append(" ".join(_totals(outcome)))
-    opening = "\n".join(fill(paragraph, WIDTH) for paragraph in paragraphs if paragraph)
     stretches = _stretches(query(con, "explain/stretches", **job).rows)
-    return "\n\n".join([opening, *_timeline(stretches, evidence, calendar)])
+    return Story(list(filter(None, paragraphs)), list(_timeline(stretches, evidence, calendar)))
 
 
 def _excluded(con: DuckDBPyConnection, trace: str, job_id: str) -> str:
@@ -173,7 +183,7 @@ def _reason(piece: Row) -> list[object]:
     return [*(piece[column] for column in REASON), piece["cause"] == "fragmentation" and piece["detail"]]
 
 
-def _timeline(stretches: list[Stretch], evidence: Evidence, calendar: bool) -> Iterator[str]:
+def _timeline(stretches: list[Stretch], evidence: Evidence, calendar: bool) -> Iterator[tuple[str, str]]:
     """The longest stretches in full, in order of time, with those between them summed up."""
     longest = sorted(stretches, key=lambda stretch: -_length(stretch))[:MOST_STRETCHES]
     told = {stretch[0]["from_s"] for stretch in longest}
@@ -181,21 +191,20 @@ def _timeline(stretches: list[Stretch], evidence: Evidence, calendar: bool) -> I
         together = list(run)
         if not in_full:
             pieces = [piece for stretch in together for piece in stretch]
-            several = f"{len(together):,} shorter stretches: " if len(together) > 1 else ""
+            several = f"{len(together):,} shorter stretches of " if len(together) > 1 else ""
             causes = _shares(_seconds_by("cause", pieces)) if several else CAUSES[pieces[0]["cause"]]["label"]
-            yield _heading(pieces, calendar, several + causes)
+            yield _heading(pieces, calendar, several + causes), ""
             continue
         for stretch in together:
             text = evidence.about(stretch[0] | {"until_s": stretch[-1]["until_s"]})
             if (roots := _seconds_by("root_cause", stretch)).keys() != {stretch[0]["cause"]}:
                 text += f" Root cause: {_shares(roots)}."
             heading = _heading(stretch, calendar, CAUSES[stretch[0]["cause"]]["label"])
-            yield f"{heading}\n{fill(text, WIDTH, initial_indent='    ', subsequent_indent='    ')}"
+            yield heading, text
 
 
 def _heading(pieces: list[Row], calendar: bool, causes: str) -> str:
-    text = f"{moment(pieces[0]['from_s'], calendar)}, for {duration(_length(pieces))}: {causes}"
-    return fill(text, WIDTH, subsequent_indent="    ")
+    return f"{moment(pieces[0]['from_s'], calendar)}, for {duration(_length(pieces))}: {causes}"
 
 
 def _length(pieces: list[Row]) -> int:

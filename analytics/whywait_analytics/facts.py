@@ -83,6 +83,12 @@ class Facts:
         close = [row["policy"] for row in self.fidelity if row["is_close"]]
         return min([*close, *self.replays], key=lambda name: self.runs[name]["oracle"], default=None)
 
+    def tenant_changes(self, change: Change) -> Table:
+        return self.table("tenant_changes", baseline=change.baseline["policy"], best=change.best["policy"])
+
+    def tenants_worse_off(self, change: Change) -> int:
+        return next((row["tenants_worse_off"] for row in self.tenant_changes(change).rows), 0)
+
     def change(self, oracle: bool = False) -> Change | None:
         """The replay with the shortest mean wait, if it beats the baseline and finishes as many jobs."""
         if len(self.replays) < 2:

@@ -49,6 +49,11 @@ def best_change(facts: Facts) -> str:
         return "No job finished under every policy, so the policies cannot be compared."
     change, oracle = facts.change(), facts.change(oracle=True)
     baseline = facts.label(str(facts.baseline))
+    if facts.table("policies").where(policy=facts.baseline, mean_wait_s=0):
+        return (
+            f"In the replay under {baseline}, none of the jobs compared had to "
+            "wait, so no policy can do better."
+        )
     if change:
         text = (
             f"Changing from {baseline} to {change.best['policy']} cuts the replayed mean wait by "
@@ -92,6 +97,18 @@ def fidelity_verdict(facts: Facts) -> str | None:
 
 def remarks(facts: Facts) -> Iterator[str]:
     """What would make the headline's mean misleading."""
+    if main := facts.main_cause:
+        heaviest = max(facts.table("causes").rows, key=lambda row: row["gpu_h"])
+        if heaviest["gpu_h"] > main["gpu_h"]:
+            yield (
+                f"In GPU-hours, which weigh large jobs more, {CAUSES[heaviest['cause']]['label']} "
+                f"comes first, with {percent(heaviest['gpu_share'])}."
+            )
+        if main["cause"] == "unexplained":
+            yield (
+                "Jobs waited while the listed nodes had room for them. Perhaps the trace lacks something: "
+                "other jobs, limits (`--quotas`), or pools and downtime (`--nodes`)."
+            )
     if facts.main_cause and facts.trace["tenants"] > 1:
         top = facts.table("tenants").rows[0]
         share = top["wait_job_h"] / facts.waits["job_h"]

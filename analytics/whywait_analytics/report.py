@@ -1,13 +1,17 @@
 """Self-contained HTML pages: one report per trace, and their index."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
+from importlib.metadata import version as package_version
+from uuid import uuid4
 
 import altair as alt
 import vl_convert
 from duckdb import DuckDBPyConnection
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from platformdirs import user_cache_path
 
 from whywait_analytics import charts, findings, words
 from whywait_analytics.explain import tell
@@ -53,6 +57,15 @@ def _templates() -> Environment:
 
 @cache
 def _vega() -> Markup:
-    """The Vega libraries as one script, so that a page needs no network."""
+    """The Vega libraries as one script, so that a page needs no network. Bundling takes seconds."""
     version = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
-    return Markup(vl_convert.javascript_bundle(vl_version=version))  # type: ignore[call-arg]
+    kept = user_cache_path("whywait") / f"vega-{version}-{package_version('vl-convert-python')}.js"
+    with suppress(OSError):
+        return Markup(kept.read_bytes().decode())
+    script = vl_convert.javascript_bundle(vl_version=version)  # type: ignore[call-arg]
+    with suppress(OSError):  # a read-only home only costs time
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        draft = kept.with_name(uuid4().hex)
+        draft.write_bytes(script.encode())
+        draft.replace(kept)
+    return Markup(script)

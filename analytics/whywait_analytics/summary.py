@@ -1,30 +1,25 @@
 """The short version of a report, for the terminal."""
 
 from collections.abc import Iterator
-from textwrap import fill
 
 from duckdb import DuckDBPyConnection
 
 from whywait_analytics import findings
 from whywait_analytics.facts import Facts
-from whywait_analytics.words import CAUSES, clip, count, duration, number, percent
-
-WIDTH = 100
+from whywait_analytics.words import CAUSES, clip, count, duration, number, percent, wrap
 
 
 def short_summary(con: DuckDBPyConnection, trace: str) -> str:
     """The answer, the causes, the policies compared and the cautions, as plain text."""
     facts = Facts(con, trace)
-    blocks = [fill(f"{clip(trace)}: {findings.answer(facts)}", WIDTH)]
+    blocks = [wrap(f"{clip(trace)}: {findings.answer(facts)}")]
     if facts.policy is not None:
         if facts.main_cause:
             blocks.append(_aligned(list(_causes(facts))))
         notes = [*findings.remarks(facts), *findings.cautions(facts)]
-        blocks.append(
-            "\n".join(fill(note, WIDTH, initial_indent="- ", subsequent_indent="  ") for note in notes)
-        )
+        blocks.append("\n".join(wrap(note, "- ", "  ") for note in notes))
         blocks += _comparison(facts)
-        blocks.append(fill(findings.best_change(facts), WIDTH))
+        blocks.append(wrap(findings.best_change(facts)))
     return "\n\n".join(blocks)
 
 

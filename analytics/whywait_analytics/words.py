@@ -1,5 +1,7 @@
 """Numbers, durations and names as people read them."""
 
+import re
+import textwrap
 from datetime import UTC, datetime, timedelta
 
 from whywait_analytics.resources import read_toml
@@ -8,6 +10,7 @@ VOCABULARY = read_toml("vocabulary.toml")
 CAUSES = VOCABULARY["causes"]
 GPU_USES = VOCABULARY["gpu_uses"]
 
+WIDTH = 100
 MISSING = "\N{EN DASH}"
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -65,6 +68,20 @@ def clip(text: object, length: int = 80) -> str:
     whole = str(text)
     shown = "".join(letter if letter.isprintable() else " " for letter in whole[:length])
     return shown if len(whole) <= length else shown[:-1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def wrap(text: str, first: str = "", rest: str = "") -> str:
+    """Text for a terminal, indented by `first` and `rest`, with names and durations kept whole."""
+    glued = re.sub(r"(?<=\d) (?=(s|min|h|d)\b)", "\0", text)
+    lines = textwrap.fill(
+        glued,
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+    return lines.replace("\0", " ")
 
 
 def listing(items: list[str], most: int = 4) -> str:

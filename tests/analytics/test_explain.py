@@ -28,7 +28,7 @@ def test_fair_share_names_the_limit_and_who_held_it():
     text = told(world(OVER_QUOTA, cluster(4), RED_QUOTA), "second")
     assert "Replayed under fifo, it waited 1 h" in text
     assert "day 0 00:00:00, for 1 h: fair-share (quota)" in text
-    assert "The quota of tenant red was 2 GPUs, with 2 held by job first (2, ann)." in text
+    assert "The quota of tenant red was 2 GPUs, with 2 held by job first (2 GPUs, user ann)." in text
     assert "2 GPUs free" in text
 
 
@@ -39,13 +39,13 @@ def test_a_parents_limit_is_held_by_its_whole_subtree():
     ]
     jobs = [job("sibling", 0, HOUR, 2, "blue"), job("stranger", 0, HOUR, 1, "green"), job("mine", 0, HOUR, 2)]
     text = told(world(jobs, cluster(8), quotas), "mine")
-    assert "The quota of tenant lab was 2 GPUs, with 2 held by job sibling (2)." in text
+    assert "The quota of tenant lab was 2 GPUs, with 2 held by job sibling (2 GPUs)." in text
 
 
 def test_capacity_says_what_was_free_and_who_had_the_rest():
     text = told(world(QUEUE, cluster(4)), "big")
     assert "for 1 h: capacity" in text
-    assert "had 1 GPU free, and it needed 4. The others were held by red (3)." in text
+    assert "had 1 GPU free, and it needed 4. The others were held by tenant red (3)." in text
 
 
 def test_evidence_is_of_the_moment_when_this_job_began_to_wait():
@@ -71,6 +71,12 @@ def test_only_the_jobs_own_pool_is_evidence_unless_pools_are_merged():
     jobs = [job("first", 0, HOUR, 4, pool="a"), job("second", 0, HOUR, 4, pool="a")]
     assert "had 0 GPUs free" in told(world(jobs, nodes), "second")
     assert "had 2 GPUs free" in told(world(jobs, nodes, settings=["sharing.pools=merge"]), "second")
+
+
+def test_only_nodes_of_the_demanded_type_are_evidence():
+    nodes = [{"node": f"n{n}", "gpus": 4, "gpu_type": kind} for n, kind in enumerate(["A100", "T4", None])]
+    jobs = [job(name, 0, HOUR, 3, gpu_type="A100") for name in ("first", "second")]
+    assert "the 1 node that it may use had 1 GPU free" in told(world(jobs, nodes), "second")
 
 
 def test_ordering_names_the_job_in_front_and_what_held_it():

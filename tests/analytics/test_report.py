@@ -78,8 +78,16 @@ def test_history_leads_and_an_unfaithful_replay_is_flagged_before_the_comparison
     jobs = [row | {"start_time": (5 + 2 * n) * HOUR} for n, row in enumerate(QUEUE)]
     text = report(world(jobs, cluster(4), policies=["fifo", "greedy", "recorded"]))
     assert "In the recorded history, GPU jobs waited 7 h on average" in text
-    assert "placements are inferred" in text
+    assert "placements are inferred" in text and "the trace lacks something" in text
     assert text.index("No replay is close to history") < text.index("Changing from fifo to greedy")
+
+
+def test_it_says_when_gpu_hours_point_to_another_cause():
+    # Four small jobs queue for a quota of one GPU: 6 job-hours. The wide one waits 4 hours for 16 GPUs.
+    jobs = [*(job(name, 0, HOUR, 1) for name in "abcd"), job("wide", 0, HOUR, 16, "blue")]
+    text = report(world(jobs, cluster(16), [{"tenant": "red", "gpus": 1}], policies=["greedy"]))
+    assert "the largest cause was fair-share (quota): 60%" in text
+    assert "capacity comes first, with 91%" in text
 
 
 def test_a_dominant_tenant_and_a_growing_backlog_are_pointed_out_only_where_they_are():
@@ -145,7 +153,8 @@ def test_a_browser_draws_every_chart_with_no_error_and_no_request(demo, crowded,
             for chart in charts:
                 chart.locator(".mark-rect path").first.wait_for(state="attached")
                 assert chart.locator(".mark-rect").bounding_box()["width"] > width / 3
-            page.locator("#who .mark-rect").last.hover(position={"x": 3, "y": 5}, force=True)
+            bars = page.locator("#policies .mark-rect path").all()
+            max(bars[:6], key=lambda bar: bar.bounding_box()["width"]).hover()
             assert "job-hour" in page.locator("#vg-tooltip-element").inner_text()
             assert page.evaluate("document.documentElement.scrollWidth") <= width
             assert events == [file.as_uri()]

@@ -166,6 +166,12 @@ def test_fidelity_tells_the_policy_that_made_history_from_another():
     assert (greedy["recorded_p50_wait_s"], greedy["p50_wait_s"], greedy["is_close"]) == (HOUR, 0, False)
 
 
+def test_history_under_another_name_is_not_taken_for_a_replay():
+    trace = make_trace(LATE, cluster(4))
+    con = catalog([trace], [replay(trace, "recorded", "placement.locality=any"), replay(trace, "fifo")])
+    assert con.execute("SELECT policy, recorded_mean_wait_s FROM fidelity").fetchall() == [("fifo", HOUR)]
+
+
 def test_fidelity_where_waits_never_vary():
     con = world(LATE, cluster(4), policies=["recorded", "fifo"])
     assert con.execute("SELECT correlation, is_close FROM fidelity").fetchall() == [(None, False)]

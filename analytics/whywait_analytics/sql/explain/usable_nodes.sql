@@ -12,8 +12,10 @@ usable AS (
     WHERE trace = $trace
         AND coalesce(from_s <= $from_s, true) AND coalesce($from_s < until_s, true)
         AND ($pool::TEXT IS NULL OR list_has_any(string_split(pool, '|'), string_split($pool, '|')))
-        AND coalesce(list_contains(string_split($gpu_types, '|'), gpu_type), true)
-        AND coalesce(gpu_memory_gb >= $gpu_memory_gb, true)
+        AND ($gpus = 0 OR (
+            gpus > 0 AND coalesce(gpu_memory_gb >= $gpu_memory_gb, true)
+            AND ($gpu_types::TEXT IS NULL OR list_contains(string_split($gpu_types, '|'), gpu_type))
+        ))
     GROUP BY node
 )
 SELECT

@@ -2,4 +2,4 @@
 SELECT policy, basis, summary, oracle, stale
 FROM runs
 WHERE trace = $trace
-ORDER BY policy <> 'recorded', policy <> 'fifo', policy
+ORDER BY basis = 'replayed', policy <> 'recorded', policy <> 'fifo', policy

@@ -61,7 +61,11 @@ FROM (
         bool_and(replay.wait_s = history.wait_s) AS identical
     FROM stored.outcomes AS replay
     JOIN stored.outcomes AS history ON history.trace = replay.trace AND history.job_id = replay.job_id
-    WHERE history.policy = 'recorded' AND replay.policy <> 'recorded'
+    -- History may be stored under several names, judged by other rules. The waits are the same in each.
+    WHERE (history.trace, history.policy) IN (
+            SELECT trace, min(policy) FROM stored.runs WHERE basis <> 'replayed' GROUP BY trace
+        )
+        AND (replay.trace, replay.policy) IN (SELECT trace, policy FROM stored.runs WHERE basis = 'replayed')
         AND history.status = 'finished' AND replay.status = 'finished'
     GROUP BY replay.trace, replay.policy
 );
