@@ -1,6 +1,7 @@
 """Real processes, killed or racing, in one workspace."""
 
 import random
+import signal
 import subprocess
 import time
 
@@ -56,3 +57,19 @@ def test_a_kill_leaves_nothing_partial_and_the_next_run_carries_on(
         assert_nothing_is_partial(whywait)
     subprocess.run(command, check=True)
     assert whywait.rows(WHOLE) == [(str(JOBS + 6),) * 2] * 2
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_run_without_a_traceback(workspace, executable):
+    with subprocess.Popen(
+        [executable, "run", "-w", workspace.root],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert "running" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        rest = process.stderr.read()
+    assert process.returncode == 1
+    assert rest.endswith("Aborted!\n")
+    assert "Traceback" not in rest

@@ -64,7 +64,8 @@ def git_url(_):
 def test_an_install_outside_the_checkout_writes_its_report(tmp_path, package):
     environment, work = tmp_path / "environment", tmp_path / "work"
     uv("venv", "--python", sys.executable, environment)
-    uv("pip", "install", "--python", environment / "bin" / "python", package(tmp_path / "dist"))
+    python = environment / "bin" / "python"
+    uv("pip", "install", "--no-compile-bytecode", "--python", python, package(tmp_path / "dist"))
     work.mkdir()
     variables = {
         name: value for name, value in os.environ.items() if not name.startswith(("WHYWAIT", "PYTHON"))

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 import dagster as dg
+from dagster._core.errors import DagsterExecutionInterruptedError
 
 from whywait._dagster import assets
 from whywait._dagster.home import open_instance
@@ -22,7 +23,12 @@ def materialize(work: Work) -> None:
         registered = [to_name(key) for key in instance.get_dynamic_partitions("policy")]
 
         def run(selection: Sequence[dg.AssetsDefinition], **where: Any) -> None:
-            dg.materialize(selection, instance=instance, resources={"work": work}, run_config=QUIET, **where)
+            try:
+                dg.materialize(
+                    selection, instance=instance, resources={"work": work}, run_config=QUIET, **where
+                )
+            except DagsterExecutionInterruptedError:
+                raise KeyboardInterrupt from None
 
         for trace in work.readings:
             run([assets.source, assets.trace], partition_key=to_key(trace))
