@@ -43,6 +43,9 @@ class Outcome:
     end: int
     run: int
     overhead: int
+    work: float  # done, in seconds at the recorded speed
+    gpu_seconds: float  # held while running
+    lost_gpu_seconds: float
 
 
 class Schedule(NamedTuple):

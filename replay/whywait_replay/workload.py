@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from whywait_replay.compiled.records import Flags, Floats, Ints
+from whywait_replay.compiled.records import GPU, Flags, Floats, Ints
 from whywait_replay.policy.parts import Quota
 
 
@@ -45,6 +45,10 @@ class Demand(NamedTuple):
     nodes: int = 0  # a request to split the totals evenly over this many
     exclusive: bool = False
 
+    @property
+    def resizable(self) -> bool:
+        return self.divisible and not self.nodes and self.groups[0].gpus >= GPU
+
 
 class Owner(NamedTuple):
     tenant: str
@@ -55,6 +59,7 @@ class Owner(NamedTuple):
 class Nodes(NamedTuple):
     """A column per field, in listed order."""
 
+    machine: Ints  # a machine whose size, pool or type changes is several nodes
     gpus: Ints
     cpus: Ints  # PLENTY: not stated
     memory: Ints

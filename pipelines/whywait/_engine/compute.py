@@ -15,6 +15,7 @@ from whywait._model.trace import Trace
 from whywait_replay.attribution.run import Causes, attribute
 from whywait_replay.compiled.records import NEVER
 from whywait_replay.history.run import retrace
+from whywait_replay.plugins import Plugins
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.schedule import FINISHED, STATUSES, Schedule
@@ -34,12 +35,12 @@ def _tables(
         "waits": decode.waits(trace, causes),
         "stretches": decode.stretches(problem, causes, problem.policy.recorded),
         "blockers": decode.blockers(trace, schedule),
-        "timeline": decode.timeline(problem, causes, problem.policy.recorded),
+        "timeline": decode.timeline(causes, problem.policy.recorded),
         "notes": pl.DataFrame(list(dict.fromkeys(notes)), NOTES, orient="row"),
     }
 
 
-def _replayed_fates(trace: Trace, replayed: Replayed) -> pl.DataFrame:
+def _replayed_fates(replayed: Replayed) -> pl.DataFrame:
     outcomes = replayed.outcomes
     finished = outcomes["status"] == FINISHED
     return pl.DataFrame(
@@ -51,19 +52,27 @@ def _replayed_fates(trace: Trace, replayed: Replayed) -> pl.DataFrame:
             "run_s": outcomes["run"].copy(),
             "overhead_s": outcomes["overhead"].copy(),
             "cut_short": ~finished,
-            "lost_gpu_s": outcomes["overhead"] * trace.jobs["gpus"].to_numpy(),
+            "lost_gpu_s": outcomes["lost_gpu_seconds"].copy(),
+            "work_s": outcomes["work"].copy(),
             "held_gpu_s": decode.gpu_seconds_held(replayed.schedule, len(outcomes)),
         }
     )
 
 
-def replayed_run(trace: Trace, policy: Policy, seed: int) -> Run:
+def replayed_run(trace: Trace, policy: Policy, seed: int, plugins: Plugins | None) -> Run:
     encoded = encode(trace)
     problem = prepare(encoded.workload, policy)
-    replayed = replay(problem)
+    replayed = replay(problem, seed, plugins)
     causes = attribute(problem, replayed.schedule)
-    outcomes = decode.outcomes(trace, _replayed_fates(trace, replayed), causes, recorded=False)
-    tables = _tables(trace, encoded, problem, replayed.schedule, causes, replay_notes(problem, outcomes))
+    outcomes = decode.outcomes(trace, _replayed_fates(replayed), causes, recorded=False)
+    tables = _tables(
+        trace,
+        encoded,
+        problem,
+        replayed.schedule,
+        causes,
+        [*replay_notes(problem, outcomes), *replayed.notes],
+    )
     seconds = replayed.kernel_seconds + causes.kernel_seconds
     return Run(
         trace.name,

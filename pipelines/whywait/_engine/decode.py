@@ -11,9 +11,8 @@ from whywait._model.trace import Trace
 from whywait_replay.attribution.run import Causes
 from whywait_replay.attribution.state import CAUSES, DETAILS, FIRST_DETAIL, FLOWS, WAITING
 from whywait_replay.cluster.limits import RULES
-from whywait_replay.compiled.records import GPU, NONE, PLENTY, Ints
+from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, PLENTY, Ints
 from whywait_replay.problem.build import Problem
-from whywait_replay.problem.quotas import MIB_PER_GB
 from whywait_replay.schedule import BLOCKS, Schedule
 
 
@@ -146,10 +145,10 @@ def blockers(trace: Trace, schedule: Schedule) -> pl.DataFrame:
     )
 
 
-def timeline(problem: Problem, causes: Causes, recorded: bool) -> pl.DataFrame:
+def timeline(causes: Causes, recorded: bool) -> pl.DataFrame:
     flows, edges = dict(zip(FLOWS, causes.timeline.T, strict=True)), causes.bucket_edges
     flows["no_demand"] = flows["free"] - causes.timeline[:, :WAITING].sum(axis=1)
-    flows["cluster"] = np.diff(edges) * float(problem.workload.nodes.gpus.sum() * GPU)
+    flows["cluster"] = flows["allocated"] + flows["free"] + flows["out_of_service"]
     by_root = zip(cause_names(recorded), CAUSES, strict=True)
     frame = pl.DataFrame(
         {"from_s": edges[:-1], "until_s": edges[1:]}

@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from whywait._model.trace import Trace
-from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY, Ints
+from whywait_replay.compiled.records import GPU, MIB_PER_GB, NEVER, NONE, PLENTY, Ints
 from whywait_replay.policy.parts import Quota
-from whywait_replay.problem.quotas import MIB_PER_GB
 from whywait_replay.workload import Demand, Jobs, Needs, Nodes, Owner, Service, Workers, Workload
 
 NODE_TRAITS = ("node", "gpus", "pool", "rack", "gpu_type", "gpu_memory_gb", "cpus", "memory_gb")
@@ -72,6 +71,7 @@ def _nodes(trace: Trace) -> tuple[Nodes, Service, pl.Series]:
     distinct, number = numbered(trace.nodes.select(NODE_TRAITS))
     amounts = distinct.select(units("cpus", PLENTY), units("memory_gb", PLENTY))
     nodes = Nodes(
+        machine=numbered(distinct.select("node"))[1],
         gpus=ints(distinct["gpus"]),
         cpus=ints(amounts["cpus"]),
         memory=ints(amounts["memory_gb"]),

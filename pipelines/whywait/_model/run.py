@@ -29,7 +29,7 @@ OUTCOMES = pl.Schema(
         "tenant": Text,
         "user": Text,
         "gpus": Real,
-        # finished, unschedulable, cancelled, pending, running, rejected, deadlocked or livelocked
+        # finished, unschedulable, cancelled, pending, running, unrecorded, deadlocked or livelocked
         "status": Text,
         "submit_s": Whole,
         "eligible_s": Whole,
@@ -40,6 +40,7 @@ OUTCOMES = pl.Schema(
         "overhead_s": Whole,  # restarts, work done twice, and holds between recorded attempts
         "wait_s": Whole,
         "cut_short": Flag,  # the wait was still open when the job left or the schedule ended
+        "work_s": Real,  # work done, in seconds at the recorded speed and size
         "lost_gpu_s": Real,  # work lost to preemption, and restarts
         "held_gpu_s": Real,  # GPUs held while waiting for the rest of the gang
     }

@@ -9,7 +9,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from whywait._errors import WhywaitError
-from whywait_replay.policy.parts import Part, Policy, Quota
+from whywait_replay.policy.base import Part
+from whywait_replay.policy.parts import Policy, Quota
 
 Settings = dict[str, Any]
 

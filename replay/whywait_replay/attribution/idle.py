@@ -20,7 +20,7 @@ from whywait_replay.attribution.state import (
     Pass,
     Watch,
 )
-from whywait_replay.cluster.nodes import free_gpus
+from whywait_replay.cluster.nodes import current_form, free_gpus
 from whywait_replay.compiled.bits import lowest_bit
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
@@ -30,7 +30,7 @@ from whywait_replay.compiled.records import GPU, NONE
 def count_node(state: Pass, n: int, sign: int) -> None:
     """Add a node's GPUs to the flows, or take them out before it changes."""
     if n != NONE:
-        node = state.cluster.nodes[n]
+        node = current_form(state.cluster, n)
         free = max(0, free_gpus(node))
         state.flows[ALLOCATED] += sign * (node.gpus * GPU - free)
         state.flows[FREE if node.in_service else OUT_OF_SERVICE] += sign * free

@@ -161,7 +161,8 @@ def _second(state: Pass, first: int) -> int:
 def sweep(given: Pass, end: int) -> None:
     state = by_reference(given)
     for n in range(len(state.cluster.nodes)):
-        count_node(state, n, 1)
+        if state.cluster.nodes[n].is_current:
+            count_node(state, n, 1)
     at = 0
     while True:
         at = _second(state, at)

@@ -52,8 +52,9 @@ def charge(cluster: Cluster, piece: Piece, sign: int) -> None:
 
 @compiled
 def _rule_broken(limit: Limit, shape: Shape, extra: int) -> int:
-    if extra > 0 and limit.load + extra > limit.ceiling:
-        if limit.is_pool or (limit.load > limit.gpus and limit.gpus + shape.gpus <= limit.ceiling):
+    overdrawn = shape.gpus > 0 and not limit.is_pool and limit.gpus + shape.gpus > limit.ceiling
+    if overdrawn or (extra > 0 and limit.load + extra > limit.ceiling):
+        if not overdrawn:
             return LENDING
         return CEILING if limit.ceiling > limit.guarantee else QUOTA
     if shape.gpus > 0 and limit.gpus + shape.gpus > limit.share:

@@ -47,14 +47,15 @@ def reindex(cluster: Cluster, n: int) -> None:
 
 
 @compiled
-def _share_device(cluster: Cluster, node: Node, piece: Piece, sign: int) -> None:
+def _share_device(cluster: Cluster, node: Node, piece: Piece, sign: int) -> int:
+    """Returns how many whole GPUs that takes."""
     device = cluster.devices[piece.device]
     was_shared = device.used > 0 or device.fixed
     device.used += sign * piece.gpus
     device.slots ^= piece.slots
     opened = int(device.used > 0 or device.fixed) - int(was_shared)
-    node.whole -= opened
     node.shared_free += opened * GPU - sign * piece.gpus
+    return opened
 
 
 @compiled
@@ -62,16 +63,27 @@ def occupy(cluster: Cluster, piece: Piece, sign: int) -> None:
     """Put a piece on its node (sign 1), or take it off (-1)."""
     if piece.node == NONE:
         return
-    node = cluster.nodes[piece.node]
-    if piece.device == NONE:
-        node.whole -= sign * (piece.gpus // GPU)
-    else:
-        _share_device(cluster, node, piece, sign)
-    node.free_cpus -= sign * piece.cpus
-    node.free_memory -= sign * piece.memory
-    node.pieces += sign
-    node.closed += sign * piece.exclusive
-    reindex(cluster, piece.node)
+    n, whole = piece.node, sign * (piece.gpus // GPU)
+    if piece.device != NONE:
+        whole = _share_device(cluster, cluster.nodes[n], piece, sign)
+    while True:
+        node = cluster.nodes[n]
+        node.whole -= whole
+        node.free_cpus -= sign * piece.cpus
+        node.free_memory -= sign * piece.memory
+        node.pieces += sign
+        node.closed += sign * piece.exclusive
+        reindex(cluster, n)
+        n = node.twin
+        if n == piece.node:
+            return
+
+
+@compiled
+def current_form(cluster: Cluster, n: int) -> Node:
+    while not cluster.nodes[n].is_current:
+        n = cluster.nodes[n].twin
+    return cluster.nodes[n]
 
 
 @compiled
@@ -80,6 +92,9 @@ def set_service(cluster: Cluster, n: int, in_service: bool) -> None:
     gained = (int(in_service) - int(node.in_service)) * node.gpus * GPU
     for i in range(node.first_scope, node.last_scope):
         cluster.scopes[cluster.node_scopes[i]].size += gained
+    if in_service:
+        current_form(cluster, n).is_current = False
+        node.is_current = True
     node.in_service = in_service
     reindex(cluster, n)
 

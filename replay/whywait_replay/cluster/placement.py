@@ -38,7 +38,7 @@ def _put(cluster: Cluster, n: int) -> None:
         by_fragments = search.rule == LEAST_FRAGMENTATION
         piece.device = least_fragmenting(cluster, n)[1] if by_fragments else device_for(cluster, node)
         piece.slots = mig_run(cluster.devices[piece.device].slots, search.mig_slots, search.mig_starts)
-    node.mark = search.mark
+    node.mark, node.affinity = search.mark, node.affinity if node.pieces else search.gpus
     occupy(cluster, piece, 1)
 
 
@@ -114,7 +114,7 @@ def seal(cluster: Cluster, mark: int) -> None:
 
 
 @compiled
-def _place_within(cluster: Cluster, shape: Shape, rule: int, domain: int) -> bool:
+def place_within(cluster: Cluster, shape: Shape, rule: int, domain: int) -> bool:
     mark = cluster.tally.pieces
     begin_search(cluster, shape, rule, domain)
     for g in range(shape.first_group, shape.last_group):
@@ -179,7 +179,7 @@ def place(cluster: Cluster, shape: Shape, rule: int, widest: int) -> bool:
     level, domain = 0 if shape.seeks_domain else ANY_DOMAIN, NONE
     while level <= widest:
         domain = NONE if level == ANY_DOMAIN else _next_domain(cluster, level, shape.gpus, domain)
-        if (domain != NONE or level == ANY_DOMAIN) and _place_within(cluster, shape, rule, domain):
+        if (domain != NONE or level == ANY_DOMAIN) and place_within(cluster, shape, rule, domain):
             return True
         level += domain == NONE
     return False

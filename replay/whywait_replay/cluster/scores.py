@@ -1,12 +1,14 @@
 """How each placement rule rates a node for the searched worker. The lowest cost wins."""
 
+import math
 from typing import get_args
 
 from whywait_replay.cluster.devices import device_for
 from whywait_replay.cluster.nodes import free_gpus, is_member
 from whywait_replay.cluster.state import Cluster, Node, Popular
+from whywait_replay.compiled.hooks import call
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import GPU, NONE, PLENTY
+from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, PLENTY
 from whywait_replay.policy.parts import Placement
 
 RULE_NAMES = get_args(Placement.model_fields["rule"].annotation)
@@ -25,6 +27,8 @@ RULE_NAMES = get_args(Placement.model_fields["rule"].annotation)
     NOMAD,
     PACK_THEN_SPREAD,
     LEAST_FRAGMENTATION,
+    AFFINITY,
+    FUNCTION,
 ) = range(len(RULE_NAMES))
 
 RAY_SPREAD_THRESHOLD = 0.5
@@ -136,6 +140,32 @@ def least_fragmenting(cluster: Cluster, n: int) -> tuple[float, int]:
 
 
 @compiled
+def _affinity_cost(node: Node, gpus: int) -> float:
+    """Gandiva's choice: the least loaded node of like workers, else an empty one, else any."""
+    preference = 1 if node.pieces == 0 else 0 if node.affinity == gpus else 2
+    return preference + (1 - free_gpus(node) / max(GPU, node.gpus * GPU)) / 2
+
+
+@compiled
+def _users_cost(cluster: Cluster, n: int) -> float:
+    node, search, view = cluster.nodes[n], cluster.search, cluster.node_view
+    view.row, view.gpus, view.workers, view.gpu_type, view.rack = (
+        n,
+        node.gpus,
+        node.pieces,
+        node.gpu_type,
+        node.leaf,
+    )
+    view.free_gpus, view.free_cpus = free_gpus(node) / GPU, node.free_cpus / GPU
+    view.free_memory_gb, view.asked_memory_gb = node.free_memory / MIB_PER_GB, search.memory / MIB_PER_GB
+    view.asked_gpus, view.asked_cpus = search.gpus / GPU, search.cpus / GPU
+    cost = call(cluster.tally.placement_function, view)
+    if math.isnan(cost):
+        raise ValueError("The placement function returned NaN, which cannot be compared.")
+    return cost
+
+
+@compiled
 def scored_cost(cluster: Cluster, n: int, rule: int) -> float:
     node = cluster.nodes[n]
     if rule in (LEAST_ALLOCATED, MOST_ALLOCATED, BINPACK):
@@ -148,6 +178,10 @@ def scored_cost(cluster: Cluster, n: int, rule: int) -> float:
         return float(node.pieces)
     if rule == MOST_FREE:
         return -float(_free(cluster, node, 2))
+    if rule == AFFINITY:
+        return _affinity_cost(node, cluster.search.gpus)
+    if rule == FUNCTION:
+        return _users_cost(cluster, n)
     if rule == NOMAD:
         return -nomad_score(cluster, node)
     if rule == PACK_THEN_SPREAD:

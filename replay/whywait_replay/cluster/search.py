@@ -91,7 +91,7 @@ def choose_node(cluster: Cluster, rule: int) -> int:
         if _least_cost(level, rule) > lowest:
             break
         n, cost = _best_at_level(cluster, level, rule)
-        if cost < lowest or (cost == lowest and n < best):
+        if cost < lowest or (cost == lowest and NONE < n < best):
             best, lowest = n, cost
     return best
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from whywait_replay.compiled.bits import WORD
 from whywait_replay.compiled.records import NEVER, NONE, PLENTY, Code, Index, Ints, Table
+from whywait_replay.plugins import NodeView
 
 TOP_LEVEL = WORD - 1  # nodes with this many free GPUs or more share one level of the index
 
@@ -15,6 +16,10 @@ class Node:
     memory: int
     gpu_type: Index
     lane: Index
+    twin: Index  # a ring of the same machine's forms, if its size, pool or type changes over time
+    is_current: bool  # the form that last entered service
+    leaf: Index
+    spine: Index
     first_scope: Index  # a range of `node_scopes`
     last_scope: Index
     first_device: Index
@@ -25,6 +30,7 @@ class Node:
     free_cpus: int
     free_memory: int
     pieces: Index
+    affinity: int  # the size of the worker that last found it empty
     in_service: bool
     closed: Index  # exclusive jobs and claims that keep others off
     mark: int  # equals the search's mark once the job being placed has a worker here
@@ -220,6 +226,7 @@ class Tally:
     gpu_weight: float  # for scored placement
     cpu_weight: float
     memory_weight: float
+    placement_function: int  # its address
 
 
 class Popular:
@@ -253,4 +260,5 @@ class Cluster(NamedTuple):
     changes: Table[Change]
     pieces: Table[Piece]  # a stack: trial placements are pushed on top, and popped if not kept
     search: Search
+    node_view: NodeView
     tally: Tally

@@ -9,7 +9,7 @@ import numba
 import platformdirs
 
 from whywait_replay.compiled.inner import InnerFunction
-from whywait_replay.version import source_hash
+from whywait_replay.version import NOT_COMPILED, source_hash
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,7 +27,7 @@ def entry_point(function: Function) -> Function:
     # numba checks only the caller's file for changes, so each version of the source gets its own folder.
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("whywait")
     shared_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(Path(root) / source_hash())
+    numba.config.CACHE_DIR = str(Path(root) / source_hash(without=NOT_COMPILED))
     try:
         return cast(Function, numba.jit(cache=True, nogil=True, **_OPTIONS)(function))
     finally:

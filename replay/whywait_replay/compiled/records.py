@@ -14,6 +14,7 @@ Flags = NDArray[np.bool_]
 NONE = -1
 NEVER = 1 << 60  # later than any time, with room to add to it
 PLENTY = 1 << 44  # more than any amount, with room to sum it over nodes
+MIB_PER_GB = 1024
 GPU = 1000  # GPUs and CPUs are counted in thousandths, memory in MiB
 
 Row = TypeVar("Row")

@@ -1,21 +1,15 @@
 """The parts of a policy. Each field is a key of its TOML file; the defaults together make `fifo`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, model_validator
 
-Seconds = Annotated[int, Field(ge=0, le=10**10)]
-Period = Annotated[int, Field(gt=0, le=10**10)]
-Count = Annotated[int, Field(gt=0, le=10**9)]
-Amount = Annotated[float, Field(ge=0, le=10**10)]
-Budget = Annotated[float, Field(gt=0, le=10**10)]
-Factor = Annotated[float, Field(ge=1, le=10**6)]
+from whywait_replay.policy.base import Amount, Budget, Count, Factor, Part, Period, Seconds
+from whywait_replay.policy.mig import mig_starts
+from whywait_replay.policy.research import Allocation, Speed
+
 MigProfile = Literal["1g", "2g", "3g", "4g", "7g"]
-
-
-class Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Weights(Part):
@@ -54,6 +48,12 @@ class Order(Part):
         "borrowing",
         "borrowed_share",
         "share_use",
+        "predicted_gpu_time",
+        "remaining_time",
+        "remaining_gpu_time",
+        "attained_service",
+        "turns",
+        "function",
     ] = Field("arrival", description="Who goes first. Ties go by arrival.")
     tiers: Literal["ignored", "first", "second"] = Field(
         "ignored", description="Whether the trace's priority counts, before or after `by`."
@@ -64,6 +64,15 @@ class Order(Part):
     period_s: Period = Field(300, description="How often usage-based priorities are recomputed.")
     billing: Weights = Field(Weights(gpus=1), description="What a second of a job adds to usage.")
     billing_max: bool = Field(False, description="Bill the largest weighted resource, not their sum.")
+    thresholds: tuple[Budget, ...] = Field(
+        (), description="GPU-seconds of attained service at which a job drops a level; none: no levels."
+    )
+    promote_after: Amount = Field(
+        0,
+        description="A job starts afresh once it has waited this many times as long as it has run; 0: never.",
+    )
+    gittins: bool = Field(False, description="Within a level, the highest Gittins index goes first.")
+    function: str | None = Field(None, description="The user's own key, as `file.py:name`.")
     multifactor: Multifactor = Multifactor()
 
     @property
@@ -161,8 +170,11 @@ class Placement(Part):
         "nomad",
         "pack_then_spread",
         "least_fragmentation",
+        "affinity",
+        "function",
     ] = Field("consolidate", description="Which node a worker goes to.")
     weights: Weights = Field(Weights(cpus=1, memory=1), description="What the scored rules look at.")
+    function: str | None = Field(None, description="The user's own cost of a node, as `file.py:name`.")
     locality: Literal["consolidate", "any"] = Field(
         "consolidate", description="A job takes the fewest nodes, or GPUs wherever they are free."
     )
@@ -177,10 +189,14 @@ class Placement(Part):
     gangs: bool = Field(True, description="Place all workers or none; else pod by pod.")
     timeout_s: Period | None = Field(None, description="An admitted job lets go after waiting this long.")
     backoff_s: Period = Field(60, description="And stays out of the queue for this long.")
+    grow_while_free: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None,
+        description="While this share of GPUs is free, jobs double within their node; they shrink on demand.",
+    )
 
 
 class Preemption(Part):
-    when: tuple[Literal["priority", "reclaim", "defragment"], ...] = Field(
+    when: tuple[Literal["priority", "reclaim", "defragment", "order"], ...] = Field(
         (), description="Reasons for which a waiting job may evict others."
     )
     within_tenant: bool = Field(False, description="Priority evicts only a tenant's own jobs.")
@@ -211,6 +227,7 @@ class SharedGpus(Part):
     mig_layout: tuple[MigProfile, ...] = Field((), description="A fixed layout; empty: cut on demand.")
     mig_gpus: Count = Field(1, description="GPUs of each node that have the fixed layout.")
     recut_s: Seconds = Field(30, description="What cutting a new MIG instance adds to a job's start.")
+    pack: bool = Field(False, description="A one-GPU job that finds none free shares another's.")
 
 
 class Policy(Part):
@@ -221,12 +238,54 @@ class Policy(Part):
     models: tuple[str, ...] = ()
     leaves_out: tuple[str, ...] = ()
     recorded: bool = False  # judge history by these limits and this locality rule, and replay nothing
+    reads_run_times: bool = False  # a user's function or allocator does
     order: Order = Order()
     sharing: Sharing = Sharing()
     blocking: Blocking = Blocking()
     placement: Placement = Placement()
     preemption: Preemption = Preemption()
     shared_gpus: SharedGpus = SharedGpus()
+    speed: Speed = Speed()
+    allocation: Allocation = Allocation()
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        mig_starts(self.shared_gpus.mig_layout)
+        order, when, quota_first = self.order, self.preemption.when, self.admits
+        conflicts = {
+            "preemption by priority needs order.tiers": "priority" in when and order.tiers == "ignored",
+            "order.thresholds must rise": list(order.thresholds) != sorted(set(order.thresholds)),
+            "packing and growing need speed.mode = 'model'": self.resizes and self.speed.mode != "model",
+            "packing and growing need whole gangs with no step of admission": self.resizes and quota_first,
+            "packing needs shared_gpus.mode = 'share'": self.shared_gpus.pack
+            and self.shared_gpus.mode != "share",
+            "an allocator needs blocking.round_s": self.allocates and not self.blocking.round_s,
+            "an allocator needs whole gangs with no step of admission": self.allocates and quota_first,
+            "an allocator alone decides who runs, so preemption.when must be empty": self.allocates
+            and self.preempts,
+            "allocation.elastic needs an allocator": self.allocation.elastic and not self.allocates,
+            "placement.timeout_s needs sharing.admission, or placement.gangs = false": (
+                self.placement.timeout_s is not None and not quota_first
+            ),
+        }
+        for rule, broken in conflicts.items():
+            if broken:
+                raise ValueError(rule)
+        return self
+
+    @property
+    def allocates(self) -> bool:
+        return self.allocation.allocator != "none"
+
+    @property
+    def resizes(self) -> bool:
+        """Whether the kernel itself packs or grows running jobs."""
+        return self.shared_gpus.pack or self.placement.grow_while_free is not None
+
+    @property
+    def preempts(self) -> bool:
+        """Whether a waiting job can disturb running ones."""
+        return bool(self.preemption.when) or self.resizes
 
     @property
     def plans(self) -> bool:
@@ -248,7 +307,15 @@ class Policy(Part):
     def oracle(self) -> bool:
         """Whether it reads true run times, which no real scheduler knows."""
         estimates = self.plans or self.order.by == "predicted_run_time"
-        return self.order.by == "true_run_time" or (estimates and self.blocking.estimate == "true")
+        orders = (
+            self.order.by in ("true_run_time", "remaining_time", "remaining_gpu_time") or self.order.gittins
+        )
+        return (
+            orders
+            or self.reads_run_times
+            or self.allocation.oracle
+            or (estimates and self.blocking.estimate == "true")
+        )
 
     def to_toml(self) -> str:
         """Every setting, as a policy file."""

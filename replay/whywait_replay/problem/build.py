@@ -32,11 +32,12 @@ from whywait_replay.compiled.records import (
     single,
     table,
 )
+from whywait_replay.plugins import NodeView
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.changes import dated_changes
 from whywait_replay.problem.kinds import Kinds, assign_lanes, essentials, sort_into_kinds
 from whywait_replay.problem.quotas import Quotas
-from whywait_replay.problem.scopes import Ragged, Scopes
+from whywait_replay.problem.scopes import Ragged, Scopes, domain_codes
 from whywait_replay.problem.shapes import Shapes
 from whywait_replay.problem.survey import survey
 from whywait_replay.workload import Workload
@@ -82,6 +83,7 @@ class Problem:
             **{name: getattr(self.cluster, name).copy() for name in changing},
             pieces=blank(Piece, room),
             search=single(Search),
+            node_view=single(NodeView),
             tally=single(
                 Tally, gpu_weight=weights.gpus, cpu_weight=weights.cpus, memory_weight=weights.memory
             ),
@@ -105,12 +107,22 @@ def _fixed_mig_gpus(workload: Workload, policy: Policy) -> Ints:
     )
 
 
+def _twins(machines: Ints) -> Ints:
+    """Each node points to its machine's next form, and the last to the first."""
+    order = np.argsort(machines, kind="stable")
+    following = np.roll(order, -1)
+    is_last = np.append(np.diff(machines[order]) != 0, True)[: len(order)]
+    following[is_last] = order[np.roll(is_last, 1)]
+    return following[np.argsort(order)]
+
+
 def _nodes(
     scopes: Scopes, of_node: Ragged, lanes: Ints, has_fractions: bool
 ) -> tuple[Table[Node], Table[Device]]:
     given = scopes.nodes
-    fixed = given.gpus - scopes.sizes
+    fixed, (_, leaves, spines) = given.gpus - scopes.sizes, domain_codes(given.rack)
     devices = np.cumsum([0, *(fixed if fixed.any() else given.gpus * has_fractions)], dtype=np.int64)
+    twins = _twins(given.machine)
     node_lanes = np.zeros(len(given.gpus), np.int64)
     for lane, mask in zip(lanes, scopes.masks, strict=False):
         node_lanes[mask] = lane
@@ -126,7 +138,11 @@ def _nodes(
         memory=given.memory,
         free_memory=given.memory,
         gpu_type=scopes.node_types,
+        twin=twins,
+        is_current=twins <= np.arange(len(twins)),
         lane=node_lanes,
+        leaf=leaves,
+        spine=spines,
         first_scope=of_node.first[:-1],
         last_scope=of_node.first[1:],
         first_device=devices[:-1],
@@ -183,6 +199,10 @@ def prepare(
     kinds = sort_into_kinds(workload, policy, planner, quotas, admits or policy.admits)
     demands = essentials(workload, policy, quotas) if held else []
     held_shapes = {d: (planner.stages(demands[d], False)[0][0], planner.loosest(demands[d])) for d in held}
+    if policy.allocates:
+        planner.add_spare()
+        for gpu_type in range(len(scopes.gpu_types)):  # so that cells serve as zones
+            scopes.number(scopes.node_types == gpu_type)
     shapes, groups = planner.tables()
 
     # Two lines for each scope (jobs with GPUs, and without), then one for each tenant.
@@ -190,11 +210,16 @@ def prepare(
     kinds.table["line"] = 2 * kinds.table["scope"] + ~kinds.table["has_gpus"]
     kinds.table["tenant_line"] = 2 * usable + kinds.tenants[kinds.table["owner"]]
     limits, overlaps = quotas.table(), scopes.overlaps()
-    scope_lanes = assign_lanes(kinds, limits, overlaps, policy)
+    scope_lanes = assign_lanes(kinds, limits, overlaps, policy, len(set(workload.nodes.machine)) < len(sizes))
     cells = scopes.add_cells()
     domains = scopes.add_domains(bool(shapes["seeks_domain"].any()))
     scope_table, members, of_node = scopes.tables()
-    nodes, devices = _nodes(scopes, of_node, scope_lanes, shares_gpus or bool((groups["gpus"] % GPU).any()))
+    nodes, devices = _nodes(
+        scopes,
+        of_node,
+        scope_lanes,
+        shares_gpus or policy.shared_gpus.pack or bool((groups["gpus"] % GPU).any()),
+    )
     by_fragments = policy.placement.rule == "least_fragmentation"
     accounts = kinds.accounts
     cluster = Cluster(
@@ -219,6 +244,7 @@ def prepare(
         changes=dated_changes(workload, quotas, scopes.node_types),
         pieces=blank(Piece, 0),
         search=single(Search),
+        node_view=single(NodeView),
         tally=single(Tally),
     )
     lines = 2 * usable + len(kinds.tenants)

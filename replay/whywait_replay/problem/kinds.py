@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whywait_replay.cluster.state import Kind, Limit
-from whywait_replay.compiled.records import NONE, PLENTY, Ints, Table, table
+from whywait_replay.compiled.records import GPU, NONE, PLENTY, Ints, Table, table
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.quotas import Quotas
 from whywait_replay.problem.scopes import Ragged, codes, ragged
@@ -30,21 +30,31 @@ def distinct(keys: Ints) -> tuple[Ints, Ints]:
     return first, number
 
 
+def _at_least_size(demand: Demand) -> Demand:
+    """An elastic job waits for one GPU."""
+    whole = demand.groups[0]
+    if not demand.resizable:
+        return demand
+    cpus, memory = whole.cpus * GPU // whole.gpus, whole.memory * GPU // whole.gpus
+    return demand._replace(groups=(whole._replace(gpus=GPU, cpus=cpus, memory=memory),))
+
+
 def essentials(workload: Workload, policy: Policy, quotas: Quotas) -> list[Demand]:
     """The demands, less any CPUs and memory that nothing would read, so that more jobs are alike."""
     terms = [terms for dated in quotas.terms.values() for terms in dated.values()]
     ordered = policy.order.remembers_usage
     cpus = ordered or (workload.nodes.cpus < PLENTY).any() or any(t.max_cpus < PLENTY for t in terms)
     memory = ordered or (workload.nodes.memory < PLENTY).any() or any(t.max_memory < PLENTY for t in terms)
+    demands = [_at_least_size(d) for d in workload.demands] if policy.allocation.elastic else workload.demands
     if cpus and memory:
-        return workload.demands
+        return demands
     return [
         demand._replace(
             groups=tuple(
                 g._replace(cpus=g.cpus * int(cpus), memory=g.memory * int(memory)) for g in demand.groups
             )
         )
-        for demand in workload.demands
+        for demand in demands
     ]
 
 
@@ -55,6 +65,7 @@ def _owner_classes(workload: Workload, policy: Policy, accounts: Ints) -> Ints:
         policy.order.party == "tenant"
         or policy.blocking.mode == "per_tenant"
         or policy.preemption.within_tenant
+        or policy.allocates
         or (accounts != NONE).any()
     )
     return codes(
@@ -122,7 +133,9 @@ def sort_into_kinds(
     )
 
 
-def assign_lanes(kinds: Kinds, limits: Table[Limit], overlaps: Ragged, policy: Policy) -> Ints:
+def assign_lanes(
+    kinds: Kinds, limits: Table[Limit], overlaps: Ragged, policy: Policy, has_twins: bool
+) -> Ints:
     """Set the lane of each kind and limit, and return each scope's."""
     scopes, rows = len(overlaps.first) - 1, kinds.table
     leader = list(range(scopes + len(limits) + len(kinds.tenants)))
@@ -147,7 +160,7 @@ def assign_lanes(kinds: Kinds, limits: Table[Limit], overlaps: Ragged, policy: P
             links += [(scope, scopes + limit) for limit in entries.tolist()]
         if account != NONE or policy.blocking.mode == "per_tenant":
             links.append((scope, scopes + len(limits) + int(kinds.tenants[owner])))
-    if policy.computes_shares or policy.order.by == "dominant_share":
+    if has_twins or policy.computes_shares or policy.allocates or policy.order.by == "dominant_share":
         links += [(0, item) for item in range(len(leader))]
     for a, b in links:
         leader[find(a)] = find(b)

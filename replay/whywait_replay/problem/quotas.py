@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from whywait_replay.cluster.state import Limit
-from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY, Ints, Table, table
+from whywait_replay.compiled.records import GPU, MIB_PER_GB, NEVER, NONE, PLENTY, Ints, Table, table
 from whywait_replay.policy.parts import Policy, Quota, Sharing
 from whywait_replay.workload import Owner, Workload
-
-MIB_PER_GB = 1024
 
 
 class Holder(NamedTuple):

@@ -69,7 +69,10 @@ class Scopes:
             if has_gpus:
                 mask &= (self.nodes.gpus > 0) & (self.nodes.gpu_memory_gb >= needs.gpu_memory_gb)
             if has_gpus and needs.gpu_types:
-                mask &= np.array([name in needs.gpu_types for name in self.nodes.gpu_type], bool)
+                mask &= np.array(
+                    [not needs.gpu_types.isdisjoint((name or "").split("|")) for name in self.nodes.gpu_type],
+                    bool,
+                )
             self._by_needs[needs, has_gpus] = self.number(mask)
         return self._by_needs[needs, has_gpus]
 

@@ -9,7 +9,7 @@ from whywait_replay.compiled.records import GPU, NONE, PLENTY, Table, table
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.fractions import slice_for
 from whywait_replay.problem.scopes import Scopes
-from whywait_replay.workload import Demand
+from whywait_replay.workload import Demand, Needs
 
 DOMAINS = {"nvlink": NVLINK, "leaf": LEAF, "spine": SPINE}
 
@@ -72,7 +72,7 @@ class Shapes:
         """The demand's shapes at first, and after each time that it relaxes."""
         placement = self.policy.placement
         required = placement.topology == "required"
-        rules = [(required, placement.locality == "any")]
+        rules = [(required, placement.locality == "any" or self.policy.allocates)]
         if placement.relax_after_s is not None:
             rules += [(False, rules[0][1]), (False, True)]
         flavors = self._flavors(demand, by_type)
@@ -81,6 +81,11 @@ class Shapes:
 
     def loosest(self, demand: Demand) -> int:
         return self._register((self._plan(demand, (NONE, 0.0), required=False, loose=True),))[0]
+
+    def add_spare(self) -> None:
+        """A last shape, which the kernel fills in for each grant of an allocator."""
+        group = GroupPlan(1, 0, 0, 0, self.scopes.usable(Needs(), True))
+        self.plans.append(ShapePlan((group,), NONE, False, True, False, False, ANY_DOMAIN, 1.0))
 
     def _register(self, plans: tuple[ShapePlan, ...]) -> range:
         if plans not in self._ranges:

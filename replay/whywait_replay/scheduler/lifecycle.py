@@ -8,13 +8,17 @@ from whywait_replay.cluster.nodes import occupy
 from whywait_replay.cluster.placement import new_piece
 from whywait_replay.cluster.state import Kind, Piece
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import NEVER, NONE
+from whywait_replay.compiled.records import GPU, NEVER, NONE
 from whywait_replay.schedule import FINISHED, GIVES, TAKES, UNSCHEDULABLE, log
 from whywait_replay.scheduler.agenda import note, set_timer, touch
+from whywait_replay.scheduler.keys import key_now, next_demotion, next_promotion, remember
+from whywait_replay.scheduler.pace import modelled_speed
 from whywait_replay.scheduler.queues import enqueue
+from whywait_replay.scheduler.running import count_running
 from whywait_replay.scheduler.shares import count_demand
-from whywait_replay.scheduler.state import BACKING_OFF, DONE, QUEUED, RUNNING, Replay
-from whywait_replay.scheduler.usage import count_holding
+from whywait_replay.scheduler.state import AS_ASKED, BACKING_OFF, DONE, QUEUED, RUNNING, Replay
+
+LONGEST_RUN_S = 1e13  # keeps times whole numbers however slow a job is made
 
 
 @compiled
@@ -58,7 +62,8 @@ def _set_waiting_timer(replay: Replay, j: int) -> None:
     job, rules = replay.jobs[j], replay.rules
     kind = replay.cluster.kinds[job.kind]
     relaxes = max(job.relaxes, replay.clock.now + 1) if kind.relaxed != NONE else NEVER
-    set_timer(replay, j, min(relaxes, job.since + rules.timeout_s if kind.admitted else NEVER))
+    times_out = job.since + rules.timeout_s if kind.admitted else NEVER
+    set_timer(replay, j, min(relaxes, times_out, next_promotion(replay, job)))
 
 
 @compiled
@@ -68,6 +73,8 @@ def join_queue(replay: Replay, j: int, k: int) -> None:
     if kind.fits_until <= replay.clock.now:
         leave(replay, j, UNSCHEDULABLE)
     else:
+        if replay.rules.rekeys:
+            job.key = key_now(replay, j)
         enqueue(replay, j)
         _set_waiting_timer(replay, j)
         note(replay, j)
@@ -110,40 +117,49 @@ def admit(replay: Replay, j: int, s: int) -> None:
 
 
 @compiled
-def _link_running(replay: Replay, lane: int, older: int, newer: int) -> None:
-    if newer == NONE:
-        replay.lanes[lane].newest = older
-    else:
-        replay.jobs[newer].left = older
-    if older != NONE:
-        replay.jobs[older].right = newer
+def bank_progress(replay: Replay, j: int) -> None:
+    """Count the run so far as done, before its speed changes."""
+    job = replay.jobs[j]
+    if replay.clock.now > job.ready:
+        _account(replay, j, replay.clock.now - job.ready)
+        job.since, job.ready = replay.clock.now, replay.clock.now
 
 
 @compiled
-def _count_running(replay: Replay, j: int, sign: int) -> None:
-    job = replay.jobs[j]
-    lane = replay.cluster.kinds[job.kind].lane
-    replay.clock.running += sign
-    if sign > 0:
-        _link_running(replay, lane, replay.lanes[lane].newest, j)
-        _link_running(replay, lane, j, NONE)
-    else:
-        _link_running(replay, lane, job.left, job.right)
-    if replay.rules.tracks_parties:
-        count_holding(replay, replay.queues[job.kind].party, replay.cluster.shapes[job.shape], sign)
+def _account(replay: Replay, j: int, saved_s: int) -> None:
+    job, outcome, gpus, p = replay.jobs[j], replay.outcomes[j], 0.0, replay.jobs[j].pieces
+    while p != NONE:
+        gpus += replay.cluster.pieces[p].gpus / GPU if replay.cluster.pieces[p].node != NONE else 0.0
+        p = replay.cluster.pieces[p].next
+    lost_s, done = replay.clock.now - job.since - saved_s, min(job.work, saved_s * job.speed)
+    outcome.run += saved_s
+    outcome.overhead += lost_s
+    outcome.gpu_seconds += gpus * saved_s
+    outcome.lost_gpu_seconds += gpus * lost_s
+    outcome.work += done
+    job.work -= done
+    job.served += max(0, replay.clock.now - job.ready)
+    if saved_s:
+        replay.clock.stalls = 0
 
 
 @compiled
 def stop_running(replay: Replay, j: int, saved_s: int) -> None:
     """Of its time since it was ready, `saved_s` counts as work done; all else is overhead."""
-    job, outcome = replay.jobs[j], replay.outcomes[j]
-    outcome.run += saved_s
-    outcome.overhead += replay.clock.now - job.since - saved_s
-    job.work = max(0.0, job.work - saved_s * job.speed)
-    if saved_s:
-        replay.clock.stalls = 0
-    _count_running(replay, j, -1)
+    _account(replay, j, saved_s)
+    count_running(replay, j, -1)
+    replay.jobs[j].form = AS_ASKED
     release(replay, j)
+
+
+@compiled
+def run_at(replay: Replay, j: int, speed: float) -> None:
+    job = replay.jobs[j]
+    job.speed, job.finish = speed, job.ready + math.ceil(min(job.work / speed, LONGEST_RUN_S) - 1e-6)
+    job.finish = max(job.finish, replay.clock.now + (job.work > 0))
+    set_timer(
+        replay, j, min(job.finish, next_demotion(replay, job)) if len(replay.thresholds) else job.finish
+    )
 
 
 @compiled
@@ -152,31 +168,31 @@ def finish(replay: Replay, j: int) -> None:
     stop_running(replay, j, job.finish - job.ready)
     leave(replay, j, FINISHED)
     outcome.end = replay.clock.now
-    memory = replay.memories[job.owner]
-    memory.before_last, memory.last = memory.last, outcome.run
+    remember(replay, j, outcome.run)
 
 
 @compiled
 def launch(replay: Replay, j: int, s: int) -> None:
     """Its gang is complete. A job of no length is over at once."""
     job, outcome, cluster, now = replay.jobs[j], replay.outcomes[j], replay.cluster, replay.clock.now
-    delay, p = replay.rules.restart_s if outcome.preemptions else 0, job.pieces
+    delay, p = replay.rules.restart_s if outcome.start < NEVER else 0, job.pieces
     recut = False
     while p != NONE:
         recut |= cluster.pieces[p].slots != 0 and cut_instance(cluster, cluster.pieces[p])
         p = cluster.pieces[p].next
     job.shape, job.state, job.since, job.ready = s, RUNNING, now, now + delay + recut * replay.rules.recut_s
-    job.speed = 1 / cluster.shapes[s].slowdown
-    job.finish = job.ready + math.ceil(job.work / job.speed - 1e-6)
+    run_at(
+        replay,
+        j,
+        (modelled_speed(replay, j) if replay.rules.models_speed else 1.0) / cluster.shapes[s].slowdown,
+    )
     p = job.pieces
     while p != NONE:
         cluster.pieces[p].launch, cluster.pieces[p].ready = now, job.ready
         p = cluster.pieces[p].next
     outcome.start = min(outcome.start, now)
-    _count_running(replay, j, 1)
+    count_running(replay, j, 1)
     note(replay, j)
     if job.finish == now:
         finish(replay, j)
         replay.clock.epoch += 1
-    else:
-        set_timer(replay, j, job.finish)

@@ -26,9 +26,8 @@ def put_in_front(replay: Replay, number: int, j: int) -> None:
 
 @compiled
 def block_tenant(replay: Replay, kind: Kind, j: int) -> None:
-    if kind.has_gpus:
-        put_in_front(replay, kind.tenant_line, j)
-        replay.lines[kind.tenant_line].blocked = replay.clock.walk
+    put_in_front(replay, kind.tenant_line, j)
+    replay.lines[kind.tenant_line].blocked = replay.clock.walk
 
 
 @compiled

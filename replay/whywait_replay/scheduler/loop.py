@@ -12,8 +12,16 @@ from whywait_replay.compiled.reference import by_reference
 from whywait_replay.schedule import DEADLOCKED, LIVELOCKED, PENDING, UNSCHEDULABLE
 from whywait_replay.scheduler.agenda import log_waiting, next_multiple, touch, wake_lane
 from whywait_replay.scheduler.eviction import count_stall, evict, victim_left
-from whywait_replay.scheduler.lifecycle import finish, join_queue, leave, release, stop_running, wait_again
-from whywait_replay.scheduler.order import PREDICTED_RUN_TIME
+from whywait_replay.scheduler.keys import predict
+from whywait_replay.scheduler.lifecycle import (
+    finish,
+    join_queue,
+    leave,
+    release,
+    run_at,
+    stop_running,
+    wait_again,
+)
 from whywait_replay.scheduler.queues import dequeue
 from whywait_replay.scheduler.shares import (
     count_demand,
@@ -49,7 +57,7 @@ def _next_event(replay: Replay) -> int:
 
 @compiled
 def _waited_too_long(replay: Replay, j: int) -> None:
-    """It lets go of what it holds, and either starts over or settles for less locality."""
+    """It times out and starts over, is promoted, or settles for less locality."""
     job = replay.jobs[j]
     kind = replay.cluster.kinds[job.kind]
     dequeue(replay, j)
@@ -57,6 +65,10 @@ def _waited_too_long(replay: Replay, j: int) -> None:
         count_stall(replay)
         release(replay, j)
         wait_again(replay, j, replay.rules.backoff_s)
+        return
+    if kind.relaxed == NONE or replay.clock.now < job.relaxes:  # its promotion
+        job.served = 0
+        join_queue(replay, j, job.kind)
         return
     job.first_kind = replay.cluster.kinds[job.first_kind].relaxed
     job.relaxes = replay.clock.now + replay.rules.relax_after_s
@@ -76,6 +88,9 @@ def _ring(replay: Replay, j: int) -> None:
         finish(replay, j)
     elif job.state == LEAVING:
         evict(replay, j)
+    elif job.state == RUNNING:
+        job.demoted = replay.clock.now
+        run_at(replay, j, job.speed)
     elif job.state == BACKING_OFF:
         join_queue(replay, j, job.first_kind)
     else:
@@ -126,13 +141,7 @@ def _apply_changes(replay: Replay) -> None:
 @compiled
 def _arrive(replay: Replay, j: int) -> None:
     job, rules = replay.jobs[j], replay.rules
-    memory = replay.memories[job.owner]
-    if rules.learns_estimates and not job.stated_limit and memory.last != NONE:
-        job.estimate = max(
-            1, memory.last if memory.before_last == NONE else (memory.last + memory.before_last) // 2
-        )
-    if rules.order == PREDICTED_RUN_TIME:
-        job.key = float(job.estimate)
+    predict(replay, j)
     job.since, job.relaxes = replay.clock.now, replay.clock.now + rules.relax_after_s
     replay.clock.arrived += 1
     replay.clock.present += 1
@@ -174,6 +183,17 @@ def _decide(replay: Replay, may_plan: bool | None, may_preempt: bool | None) -> 
 
 
 @compiled
+def _allocator_is_due(replay: Replay) -> bool:
+    rules, clock = replay.rules, replay.clock
+    return (
+        rules.allocates
+        and clock.dirty_lanes > 0
+        and clock.now % rules.round_s == 0
+        and clock.allocated_at < clock.now
+    )
+
+
+@compiled
 def _is_livelocked(replay: Replay) -> bool:
     clock = replay.clock
     if clock.stalls <= STALLS_PER_JOB * clock.present:
@@ -201,7 +221,8 @@ def _close(replay: Replay, livelocked: bool) -> None:
 
 
 @entry_point
-def run(given: Replay, may_plan: bool | None, may_preempt: bool | None) -> None:
+def run(given: Replay, may_plan: bool | None, may_preempt: bool | None) -> bool:
+    """Run to the end (False), or pause for an allocator (True); a further call carries on."""
     replay = by_reference(given)
     clock, livelocked = replay.clock, False
     while True:
@@ -216,12 +237,15 @@ def run(given: Replay, may_plan: bool | None, may_preempt: bool | None) -> None:
             and replay.jobs[replay.arrivals[clock.arrived]].eligible <= clock.now
         ):
             _arrive(replay, replay.arrivals[clock.arrived])
+        if _allocator_is_due(replay):
+            clock.allocated_at = clock.now
+            return True
         _decide(replay, may_plan, may_preempt)
         log_waiting(replay)
         if clock.present == 0 and clock.arrived == len(replay.arrivals):
-            return
+            return False
         livelocked, time = _is_livelocked(replay), _next_event(replay)
         if livelocked or time == NEVER:
             _close(replay, livelocked)
-            return
+            return False
         clock.now = time

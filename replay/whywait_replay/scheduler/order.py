@@ -1,22 +1,12 @@
 """Whose turn it is. Within a kind the order is fixed; between kinds it may shift with what is running."""
 
 import math
-from typing import get_args
 
 from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, PLENTY
-from whywait_replay.policy.parts import Order
-from whywait_replay.scheduler.state import Job, Party, Replay
+from whywait_replay.scheduler.state import By, Job, Party, Replay
 
-ORDER_NAMES = get_args(Order.model_fields["by"].annotation)
-PREDICTED_RUN_TIME, MULTIFACTOR, DOMINANT_SHARE, DECAYED_USAGE, USER_PRIORITY = map(
-    ORDER_NAMES.index,
-    ("predicted_run_time", "multifactor", "dominant_share", "decayed_usage", "user_priority"),
-)
-QUOTA_USE, BORROWING, BORROWED_SHARE, SHARE_USE = map(
-    ORDER_NAMES.index, ("quota_use", "borrowing", "borrowed_share", "share_use")
-)
 CONDOR_PRIORITY_FLOOR = 0.5
 
 
@@ -36,16 +26,16 @@ def _multifactor(replay: Replay, job: Job, party: Party) -> float:
 @compiled
 def _by_party(replay: Replay, job: Job, party: Party) -> float:
     rules, clock = replay.rules, replay.clock
-    if rules.order == MULTIFACTOR:
+    if rules.order == By.MULTIFACTOR:
         return -_multifactor(replay, job, party)
-    if rules.order == DOMINANT_SHARE:
+    if rules.order == By.DOMINANT_SHARE:
         shares = (
             party.gpus / max(1, clock.gpus),
             party.cpus / max(1, clock.cpus),
             party.memory / max(1, clock.memory),
         )
         return _over(max(shares[0], shares[1], shares[2]), party.weight)
-    if rules.order == DECAYED_USAGE:
+    if rules.order == By.DECAYED_USAGE:
         return _over(party.standing, party.weight)
     # Serving the least of priority times holdings gives each user a slice in proportion to 1 / priority.
     return _over(
@@ -56,14 +46,14 @@ def _by_party(replay: Replay, job: Job, party: Party) -> float:
 @compiled
 def _by_limit(replay: Replay, k: int, at: int) -> float:
     limit, share, order = replay.cluster.limits[at], replay.shares[at], replay.rules.order
-    if order == QUOTA_USE:
+    if order == By.QUOTA_USE:
         return _over(limit.gpus, limit.guarantee if limit.guarantee < PLENTY else GPU)
-    if order == SHARE_USE:
+    if order == By.SHARE_USE:
         return _over(limit.gpus, share.deserved)
     borrowed = max(
         0, limit.gpus + replay.cluster.shapes[replay.cluster.kinds[k].first_shape].gpus - limit.guarantee
     )
-    return float(min(borrowed, 1)) if order == BORROWING else _over(borrowed, share.weight)
+    return float(min(borrowed, 1)) if order == By.BORROWING else _over(borrowed, share.weight)
 
 
 @compiled

@@ -7,9 +7,11 @@ from whywait_replay.scheduler.agenda import touch
 from whywait_replay.scheduler.attempt import find_room
 from whywait_replay.scheduler.eviction import begin_claim, evict, fence, give_notice, victim_left
 from whywait_replay.scheduler.plan import give_back, withhold
+from whywait_replay.scheduler.resizing import make_room
 from whywait_replay.scheduler.state import REORDERED, STARTED, Replay
 from whywait_replay.scheduler.victims import (
     DEFRAGMENT,
+    ORDER,
     PRIORITY,
     is_borrower,
     lift,
@@ -33,7 +35,11 @@ def _take_until_it_fits(replay: Replay, j: int, reasons: int) -> tuple[int, bool
     while replay.sorter.filled.size and not fits:
         v = pop(replay.sorter)
         # Earlier victims may have brought a borrower's tenant back within its quota.
-        if reasons & DEFRAGMENT or (reasons & PRIORITY and outranks(replay, j, v)) or is_borrower(replay, v):
+        if (
+            reasons & (DEFRAGMENT | ORDER)
+            or (reasons & PRIORITY and outranks(replay, j, v))
+            or is_borrower(replay, v)
+        ):
             lift(replay, v, -1)
             replay.victims[taken] = v
             taken += 1
@@ -98,6 +104,9 @@ def _find_victims(replay: Replay, j: int, reasons: int, verdict: int) -> int:
 @compiled
 def preempt_for(replay: Replay, j: int, verdict: int) -> int:
     """REORDERED if room was made; else the verdict as it was."""
+    if replay.rules.resizes and make_room(replay, j):
+        touch(replay, replay.cluster.kinds[replay.jobs[j].kind].lane)
+        return REORDERED
     for defragmenting in (True, False):
         reasons = reasons_for(replay, j, verdict, defragmenting)
         if reasons:

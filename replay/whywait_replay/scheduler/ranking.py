@@ -6,8 +6,12 @@ import numpy as np
 
 from whywait_replay.compiled.records import GPU, NONE, PLENTY, Floats, Ints, Table, table
 from whywait_replay.problem.build import Problem
+from whywait_replay.problem.kinds import distinct
 from whywait_replay.problem.quotas import Holder
-from whywait_replay.scheduler.state import Party
+from whywait_replay.problem.scopes import codes
+from whywait_replay.scheduler.state import Given, Party
+
+GITTINS_QUANTILES = 500
 
 
 def _by_pool(problem: Problem, values: dict[str, float] | dict[str, int]) -> Floats:
@@ -62,6 +66,47 @@ def job_keys(problem: Problem) -> Floats:
     if by == "true_run_time":
         return problem.workload.jobs.duration.astype(float)
     return -_fixed_priority(problem) if by == "multifactor" else np.zeros(len(problem.job_kinds))
+
+
+def asked_gpus(problem: Problem) -> Ints:
+    totals = [
+        sum(group.number * group.gpus for group in demand.groups) for demand in problem.workload.demands
+    ]
+    return np.array(totals, np.int64)[problem.workload.jobs.demand]
+
+
+def given_columns(problem: Problem) -> Given:
+    jobs, owners = problem.workload.jobs, problem.workload.owners
+    peers = np.zeros(0, np.int64)
+    if problem.policy.order.by == "predicted_gpu_time":
+        peers = 1 + len(owners) + distinct(distinct(asked_gpus(problem))[1] * len(owners) + jobs.owner)[1]
+    return Given(
+        jobs.duration, jobs.priority, problem.owner_tenants, codes([owner.user for owner in owners]), peers
+    )
+
+
+def gittins_indices(services: Floats, attained: Floats) -> Floats:
+    """For equally likely total services: the best chance of finishing per GPU-second, over any next stretch."""
+    indices = np.zeros(len(attained))
+    for i, so_far in enumerate(attained):
+        left = np.sort(services[services > so_far]) - so_far
+        finishing = np.arange(1, len(left) + 1)
+        indices[i] = (finishing / (np.cumsum(left) + left * (len(left) - finishing))).max(initial=0)
+    return indices
+
+
+def gittins_table(problem: Problem) -> Floats:
+    """Services and their indices, from quantiles of the trace's own services."""
+    duration = problem.workload.jobs.duration
+    if not (problem.policy.order.gittins and (duration != NONE).any()):
+        return np.zeros((2, 0))
+    services = (duration * asked_gpus(problem) / GPU)[duration != NONE]
+    services = np.quantile(
+        services, np.linspace(0, 1, min(len(services), GITTINS_QUANTILES)), method="nearest"
+    )
+    steps = np.unique([0.0, *services])
+    attained = np.interp(np.arange(4 * len(steps) - 3) / 4, np.arange(len(steps)), steps)
+    return np.array([attained, gittins_indices(services, attained)])
 
 
 def weight_of(problem: Problem, holder: Holder) -> float:

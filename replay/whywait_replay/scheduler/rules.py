@@ -4,11 +4,12 @@ import math
 
 from whywait_replay.cluster.scores import RULE_NAMES
 from whywait_replay.compiled.records import NEVER, single
-from whywait_replay.policy.parts import Part, Policy
-from whywait_replay.scheduler.order import ORDER_NAMES
-from whywait_replay.scheduler.state import BLOCKING_NAMES, Rules
+from whywait_replay.policy.base import Part
+from whywait_replay.policy.parts import Policy
+from whywait_replay.scheduler.state import BLOCKING_NAMES, By, Rules
 
 SLURM_LOG_2 = 0.693  # Slurm's own rounding, kept so that its factors come out the same
+BY_PROGRESS = ("remaining_time", "remaining_gpu_time", "attained_service", "turns", "function")
 BY_LIMIT = ("quota_use", "borrowing", "borrowed_share", "share_use")
 
 
@@ -21,7 +22,8 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
     order, sharing, when = policy.order, policy.sharing, policy.preemption.when
     protected = policy.preemption.protected_from
     derived = {
-        "order": ORDER_NAMES.index(order.by),
+        "order": By[order.by.upper()],
+        "rekeys": order.by in BY_PROGRESS,
         "tiers_second": order.tiers == "second",
         "shifting_order": order.party is not None or order.by in BY_LIMIT,
         "tracks_parties": order.party is not None,
@@ -41,7 +43,11 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "plans": policy.plans,
         "learns_estimates": policy.blocking.estimate == "history",
         "rule": RULE_NAMES.index(policy.placement.rule),
-        "preempts": bool(when),
+        "models_speed": policy.speed.mode == "model",
+        "allocates": policy.allocates,
+        "resizes": policy.resizes,
+        "preempts": policy.preempts,
+        "for_order": "order" in when,
         "for_priority": "priority" in when,
         "to_reclaim": "reclaim" in when,
         "to_defragment": "defragment" in when,

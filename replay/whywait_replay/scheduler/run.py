@@ -6,13 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from whywait_replay.compiled.heap import new_heap
+from whywait_replay.compiled.hooks import address_of
 from whywait_replay.compiled.jit import loaded
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Ints, Table, blank, single, table
+from whywait_replay.plugins import Allocator, JobView, NodeView, Plugins, Speeds, recorded_speeds
 from whywait_replay.problem.build import Problem, with_room
 from whywait_replay.problem.scopes import Ragged, ragged
 from whywait_replay.schedule import CANCELLED, Outcome, Schedule, new_journal
 from whywait_replay.scheduler import loop
-from whywait_replay.scheduler.ranking import job_keys, job_tiers, parties, weight_of
+from whywait_replay.scheduler.consulting import Consultation, zones_of
+from whywait_replay.scheduler.ranking import (
+    asked_gpus,
+    gittins_table,
+    given_columns,
+    job_keys,
+    job_tiers,
+    parties,
+    weight_of,
+)
 from whywait_replay.scheduler.rules import rules_of
 from whywait_replay.scheduler.state import (
     Clock,
@@ -21,6 +32,8 @@ from whywait_replay.scheduler.state import (
     Lane,
     Line,
     Memory,
+    Pace,
+    PastRuns,
     Pick,
     Queue,
     Replay,
@@ -33,6 +46,7 @@ class Replayed(NamedTuple):
     schedule: Schedule
     outcomes: Table[Outcome]
     kernel_seconds: float
+    notes: tuple[tuple[str, str], ...]
 
 
 def _jobs(problem: Problem) -> Table[Job]:
@@ -47,6 +61,7 @@ def _jobs(problem: Problem) -> Table[Job]:
         work=np.where(killed, np.minimum(jobs.duration, jobs.time_limit), jobs.duration),
         estimate=np.maximum(1, np.where(stated, jobs.time_limit, guess)),
         stated_limit=stated,
+        gpus=asked_gpus(problem),
         owner=jobs.owner,
         first_kind=problem.job_kinds,
         kind=problem.job_kinds,
@@ -91,16 +106,22 @@ def _siblings(problem: Problem) -> Ragged:
     return ragged(list(families.values()))
 
 
-def _new_replay(problem: Problem, factor: int) -> Replay:
+def _new_replay(problem: Problem, plugins: Plugins, speeds: Speeds, factor: int) -> Replay:
     given, jobs = problem.workload.jobs, _jobs(problem)
     ran = np.flatnonzero(given.duration != NONE)
-    room = factor * (4 * len(jobs) + 1000)
+    room = factor * (2 * len(jobs) + 20_000)
     cluster = problem.fresh_cluster(room + problem.widest_gang)
     tree, owner_parties = parties(problem)
     shares, nodes = _shares(problem), len(cluster.nodes)
+    rules, columns = rules_of(problem.policy, jobs["tier"].max(initial=-np.inf)), given_columns(problem)
+    rules.priority_function = address_of(plugins.priority, JobView)
+    cluster.tally.placement_function = address_of(plugins.placement, NodeView)
+    if problem.policy.allocates:
+        cluster = cluster._replace(shapes=cluster.shapes.copy(), groups=cluster.groups.copy())
+    by_service = problem.policy.order.by == "attained_service"
     return Replay(
         cluster=cluster,
-        rules=rules_of(problem.policy, jobs["tier"].max(initial=-np.inf)),
+        rules=rules,
         clock=single(Clock, now=problem.start, budgets_at=problem.start),
         jobs=jobs,
         outcomes=table(
@@ -117,6 +138,14 @@ def _new_replay(problem: Problem, factor: int) -> Replay:
         lines=table(Line, problem.lines),
         overlaps=problem.overlaps,
         failed=np.full(len(cluster.shapes), NONE),
+        given=columns,
+        speeds=Pace(
+            np.array(speeds.row, np.int64), *(np.array(part, float, order="C") for part in speeds[1:5])
+        ),
+        thresholds=np.array(problem.policy.order.thresholds if by_service else (), float),
+        gittins=gittins_table(problem),
+        job_view=single(JobView),
+        past_runs=blank(PastRuns, columns.peers.max(initial=0) + 1),
         memories=table(Memory, len(problem.workload.owners)),
         parties=tree,
         shares=shares,
@@ -131,20 +160,45 @@ def _new_replay(problem: Problem, factor: int) -> Replay:
     )
 
 
-def replay(problem: Problem) -> Replayed:
+def _speeds(problem: Problem, seed: int) -> Speeds:
+    gpu_types = problem.quotas.gpu_types
+    if problem.policy.speed.mode == "recorded":
+        return recorded_speeds(len(problem.job_kinds), len(gpu_types))
+    from whywait_replay.speed import speeds_for
+
+    return speeds_for(problem.workload, problem.policy, gpu_types, seed)
+
+
+def _allocator(problem: Problem, plugins: Plugins, speeds: Speeds, seed: int) -> Allocator:
+    if plugins.new_allocator is not None:
+        return plugins.new_allocator()
+    from whywait_replay.allocators import allocator_for  # scipy is slow to import
+
+    return allocator_for(problem.workload, problem.policy, speeds, zones_of(problem), seed)
+
+
+def replay(problem: Problem, seed: int = 0, plugins: Plugins | None = None) -> Replayed:
     """Schedule a workload under its policy."""
-    mechanisms = (problem.policy.plans or None, bool(problem.policy.preemption.when) or None)
+    policy, speeds, plugged = problem.policy, _speeds(problem, seed), plugins or Plugins()
+    mechanisms = (policy.plans or None, policy.preempts or None)
 
     def attempt(factor: int) -> Replayed:
-        state = _new_replay(problem, factor)
+        state = _new_replay(
+            problem, plugged, speeds, factor * (16 if policy.allocates or policy.preempts else 1)
+        )
         run = loaded(loop.run, state, *mechanisms)
+        rounds = (
+            Consultation(problem, state, _allocator(problem, plugged, speeds, seed))
+            if policy.allocates
+            else None
+        )
         began = time.perf_counter()
-        run(state, *mechanisms)
+        while run(state, *mechanisms) and rounds:
+            rounds.hold_round()
         seconds = time.perf_counter() - began
         events = state.journal.events[: state.journal.filled.size]
         pieces = state.cluster.pieces[: state.cluster.tally.pieces]
-        return Replayed(
-            Schedule(events, pieces, problem.start, int(state.clock.now)), state.outcomes, seconds
-        )
+        schedule = Schedule(events, pieces, problem.start, int(state.clock.now))
+        return Replayed(schedule, state.outcomes, seconds, tuple(speeds.notes))
 
     return with_room(attempt)

@@ -1,10 +1,12 @@
 """The records of a replay."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 from whywait_replay.cluster.state import Cluster
 from whywait_replay.compiled.heap import Heap
-from whywait_replay.compiled.records import NEVER, NONE, Code, Index, Ints, Table
+from whywait_replay.compiled.records import NEVER, NONE, Code, Floats, Index, Ints, Table
+from whywait_replay.plugins import JobView
 from whywait_replay.problem.scopes import Ragged
 from whywait_replay.schedule import Journal, Outcome
 
@@ -14,6 +16,30 @@ FUTURE, QUEUED, BACKING_OFF, CLAIMING, RUNNING, LEAVING, DONE = range(7)
 STARTED, REORDERED, OVER_LIMIT, NO_ROOM = range(4)
 BLOCKING_NAMES = ("strict", "per_tenant", "skip", "easy", "conservative")
 STRICT, PER_TENANT, SKIP, EASY, CONSERVATIVE = range(len(BLOCKING_NAMES))
+AS_ASKED, PACKED, GROWN = range(3)
+
+
+class By(IntEnum):
+    """The choices of `order.by`."""
+
+    ARRIVAL = 0
+    SIZE = 1
+    TRUE_RUN_TIME = 2
+    PREDICTED_RUN_TIME = 3
+    MULTIFACTOR = 4
+    DOMINANT_SHARE = 5
+    DECAYED_USAGE = 6
+    USER_PRIORITY = 7
+    QUOTA_USE = 8
+    BORROWING = 9
+    BORROWED_SHARE = 10
+    SHARE_USE = 11
+    PREDICTED_GPU_TIME = 12
+    REMAINING_TIME = 13
+    REMAINING_GPU_TIME = 14
+    ATTAINED_SERVICE = 15
+    TURNS = 16
+    FUNCTION = 17
 
 
 class Job:
@@ -21,6 +47,9 @@ class Job:
     work: float  # seconds still to run at full speed, as of its last checkpoint
     estimate: int  # of its run time
     stated_limit: bool
+    gpus: int  # asked for
+    served: int  # seconds run since it arrived or was last promoted
+    form: Code
     owner: Index
     first_kind: Index
     kind: Index
@@ -38,9 +67,12 @@ class Job:
     left: Index
     right: Index
     up: Index
+    older: Index  # while running, its neighbours among its tenant's
+    newer: Index
     shortest: int  # least estimate in its subtree
 
     since: int  # when it last began to wait, or to run
+    demoted: int = -NEVER
     relaxes: int  # when it will next settle for less locality
     ready: int  # when it has restored its state
     finish: int
@@ -81,6 +113,7 @@ class Lane:
 class Line:
     job: Index = NONE
     next: Index
+    newest: Index = NONE  # of a tenant's running jobs
     fronted: int  # the last walk in which it had a job at the front
     blocked: int  # the last walk in which it was held back
 
@@ -152,6 +185,29 @@ class Memory:
     before_last: int = NONE
 
 
+class PastRuns:
+    jobs: int
+    seconds: float
+
+
+class Given(NamedTuple):
+    """Columns of the workload that only some orders read."""
+
+    duration: Ints
+    priority: Ints
+    owner_tenants: Ints
+    owner_users: Ints
+    peers: Ints  # a row of `past_runs`, shared by an owner's jobs of one size
+
+
+class Pace(NamedTuple):
+    row: Ints
+    rates: Floats
+    reach: Floats
+    shared: Floats
+    doubled: Floats
+
+
 class Rules:
     """The policy's settings, as compiled code reads them. Times that are unset are NEVER."""
 
@@ -170,6 +226,9 @@ class Rules:
     max_age_s: int
     fair_share_weight: float
     fair_tree: bool
+    rekeys: bool  # a job's key depends on its progress
+    promote_after: float
+    priority_function: int  # its address
 
     computes_shares: bool
     caps_at_share: bool
@@ -195,11 +254,17 @@ class Rules:
     timeout_s: int
     backoff_s: int
     recut_s: int
+    models_speed: bool
+    allocates: bool
+    resizes: bool
+    pack: bool
+    grow_while_free: float
 
     preempts: bool
     for_priority: bool
     to_reclaim: bool
     to_defragment: bool
+    for_order: bool
     within_tenant: bool
     priority_gap: int
     lowest_tier: float
@@ -221,6 +286,8 @@ class Clock:
     arrived: int
     present: int  # jobs that have arrived and are not done
     running: int
+    resized: int  # running jobs that are packed or grown
+    allocated_at: int = -NEVER
     noted: int
     dirty_lanes: int
     walk: int
@@ -257,7 +324,13 @@ class Replay(NamedTuple):
     lines: Table[Line]
     overlaps: Ragged
     failed: Ints  # [shape]: an epoch
+    given: Given
+    speeds: Pace
+    thresholds: Floats
+    gittins: Floats
+    job_view: JobView
     memories: Table[Memory]
+    past_runs: Table[PastRuns]  # everyone's, then each owner's, then each set of peers'
     parties: Table[Party]
     shares: Table[Share]
     siblings: Ragged  # tenants' limits with one parent, parents first

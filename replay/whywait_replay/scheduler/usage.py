@@ -5,8 +5,7 @@ import math
 from whywait_replay.cluster.state import Shape
 from whywait_replay.compiled.heap import Heap, pop, push
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import GPU, NONE, Table
-from whywait_replay.problem.quotas import MIB_PER_GB
+from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, Table
 from whywait_replay.scheduler.state import Party, Replay, Rules
 
 

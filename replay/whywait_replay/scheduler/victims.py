@@ -1,16 +1,21 @@
 """Whom a waiting job may evict, and in what order."""
 
-from whywait_replay.cluster.limits import charge
+import math
+
+from whywait_replay.cluster.limits import charge, limit_in_way
 from whywait_replay.cluster.nodes import free_gpus, is_member, occupy
 from whywait_replay.cluster.placement import enough_free
+from whywait_replay.cluster.state import Kind
 from whywait_replay.compiled.heap import push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, PLENTY
 from whywait_replay.scheduler.agenda import wake_lane
-from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, RUNNING, Replay
+from whywait_replay.scheduler.keys import key_now
+from whywait_replay.scheduler.order import rank_of
+from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, RUNNING, By, Replay
 
 # Reasons to evict, as bits.
-RECLAIM, PRIORITY, DEFRAGMENT = 1, 2, 4
+RECLAIM, PRIORITY, DEFRAGMENT, ORDER = 1, 2, 4, 8
 
 
 @compiled
@@ -41,14 +46,24 @@ def is_borrower(replay: Replay, v: int) -> bool:
 
 
 @compiled
+def _someone_exceeds_share(replay: Replay) -> bool:
+    exceeds = False
+    for at in replay.siblings.items:
+        exceeds |= replay.cluster.limits[at].gpus > replay.shares[at].deserved
+    return exceeds
+
+
+@compiled
 def _may_reclaim(replay: Replay, j: int) -> bool:
     cluster, k = replay.cluster, replay.jobs[j].kind
     kind, at = cluster.kinds[k], replay.queues[k].tenant_limit
     if at == NONE or not kind.has_gpus:
         return False
     extra = 0 if kind.admitted else cluster.shapes[kind.first_shape].gpus
-    is_lent = replay.rules.reclaim_to_share or cluster.borrowed[kind.lane] > 0
-    return is_lent and cluster.limits[at].gpus + extra <= _entitlement(replay, at) < PLENTY
+    entitled = cluster.limits[at].gpus + extra <= _entitlement(replay, at) < PLENTY
+    return entitled and (
+        _someone_exceeds_share(replay) if replay.rules.reclaim_to_share else cluster.borrowed[kind.lane] > 0
+    )
 
 
 @compiled
@@ -67,7 +82,8 @@ def reasons_for(replay: Replay, j: int, verdict: int, defragmenting: bool) -> in
         )
         return DEFRAGMENT if rules.to_defragment and scattered else 0
     outranks = rules.for_priority and job.tier + rules.priority_gap <= rules.lowest_tier
-    return (RECLAIM if rules.to_reclaim and _may_reclaim(replay, j) else 0) | (PRIORITY if outranks else 0)
+    reclaims = rules.to_reclaim and _may_reclaim(replay, j)
+    return RECLAIM * reclaims | PRIORITY * outranks | ORDER * rules.for_order
 
 
 @compiled
@@ -91,42 +107,66 @@ def _node_in_use(replay: Replay, v: int, scope: int) -> int:
 
 
 @compiled
+def _comes_after(replay: Replay, j: int, v: int, rank: float) -> bool:
+    """Between equals only time served decides; on a level, only a job that has just dropped to it gives way."""
+    job, victim, own = replay.jobs[j], replay.jobs[v], replay.queues[replay.jobs[j].kind].key
+    if victim.tier != job.tier or rank != own:
+        return victim.tier > job.tier if victim.tier != job.tier else rank > own
+    if len(replay.thresholds):
+        return victim.demoted == replay.clock.now
+    return replay.rules.order == By.ATTAINED_SERVICE and (victim.eligible, v) > (job.eligible, j)
+
+
+@compiled
 def _consider(replay: Replay, j: int, v: int, reasons: int, frees_quota: bool) -> bool:
-    """Borrowers go first, then the lowest priority, then the latest start. Or the emptiest node's."""
-    victim, cluster = replay.jobs[v], replay.cluster
-    kind = cluster.kinds[replay.jobs[j].kind]
-    borrows = (
-        reasons & RECLAIM
-        and kind.tenant_line != cluster.kinds[victim.kind].tenant_line
-        and is_borrower(replay, v)
-    )
-    if not (borrows or reasons & DEFRAGMENT or (reasons & PRIORITY and outranks(replay, j, v))):
+    """Borrowers go first, then the lowest priority, then the last in line or the latest to start."""
+    victim, cluster, rules = replay.jobs[v], replay.cluster, replay.rules
+    kind, rank = cluster.kinds[replay.jobs[j].kind], 0.0
+    is_foreign = kind.tenant_line != cluster.kinds[victim.kind].tenant_line
+    borrows = reasons & RECLAIM != 0 and is_foreign and is_borrower(replay, v)
+    yields = reasons & DEFRAGMENT != 0 or (reasons & PRIORITY != 0 and outranks(replay, j, v))
+    if reasons & ORDER:
+        rank = key_now(replay, v) if rules.rekeys else rank_of(replay, v)
+        yields = yields or _comes_after(replay, j, v, rank)
+    n = _node_in_use(replay, v, kind.scope) if borrows or yields else NONE
+    if not (borrows or yields) or (n == NONE and not frees_quota):
         return False
-    n = _node_in_use(replay, v, kind.scope)
-    if n == NONE and not frees_quota:
+    if replay.clock.now < victim.since + max(1, rules.min_run_s):
+        wake_lane(replay, kind.lane, victim.since + max(1, rules.min_run_s))
         return False
-    if replay.clock.now < victim.since + max(1, replay.rules.min_run_s):
-        if replay.rules.min_run_s:
-            wake_lane(replay, kind.lane, victim.since + replay.rules.min_run_s)
-        return False
-    if reasons & DEFRAGMENT:
+    if reasons & DEFRAGMENT:  # here the emptiest node's jobs go first
         node = cluster.nodes[n]
         if free_gpus(node) == 0 or victim.tier < replay.jobs[j].tier:
             return False
         push(replay.sorter, float(node.gpus * GPU - free_gpus(node)), float(n), -victim.since, -v, v)
+    elif reasons & ORDER:
+        push(replay.sorter, -math.inf if borrows else -victim.tier, -rank, -victim.eligible, -v, v)
     else:
         push(replay.sorter, 0.0 if borrows else 1.0, -victim.tier, -victim.since, -v, v)
     return True
 
 
 @compiled
+def _takes_only_from_tenant(replay: Replay, kind: Kind, verdict: int) -> bool:
+    """A job that evicts by order, and that its tenant's own quota stops, evicts only that tenant's jobs."""
+    cluster = replay.cluster
+    if verdict != OVER_LIMIT or kind.account == NONE or kind.last_shape > kind.first_shape + 1:
+        return False
+    shape = cluster.shapes[kind.first_shape]
+    at = limit_in_way(cluster, kind.account, shape)[0]
+    return at != NONE and cluster.limits[at].is_tenant and replay.rules.for_order
+
+
+@compiled
 def sort_candidates(replay: Replay, j: int, reasons: int, verdict: int) -> int:
     """Fill the sorter with possible victims, and return how many GPUs they hold."""
-    gpus, v = 0, replay.lanes[replay.cluster.kinds[replay.jobs[j].kind].lane].newest
+    kind, gpus = replay.cluster.kinds[replay.jobs[j].kind], 0
+    own_only = _takes_only_from_tenant(replay, kind, verdict)
+    v = replay.lines[kind.tenant_line].newest if own_only else replay.lanes[kind.lane].newest
     while v != NONE:
         victim = replay.jobs[v]
         evictable = victim.state == RUNNING and -victim.tier < replay.rules.protected_from
         if evictable and _consider(replay, j, v, reasons, verdict == OVER_LIMIT):
             gpus += replay.cluster.shapes[victim.shape].gpus
-        v = victim.left
+        v = victim.older if own_only else victim.left
     return gpus

@@ -17,6 +17,7 @@ from whywait_replay.scheduler.lines import (
 from whywait_replay.scheduler.order import next_turn, offer_turn
 from whywait_replay.scheduler.preemption import preempt_for
 from whywait_replay.scheduler.queues import goes_before, next_shorter
+from whywait_replay.scheduler.resizing import use_idle_gpus
 from whywait_replay.scheduler.state import (
     NO_ROOM,
     OVER_LIMIT,
@@ -38,6 +39,7 @@ def _gather(replay: Replay, lane: int, admitting: bool, only_hopeful: bool) -> N
     while k != NONE:
         queue = replay.queues[k]
         in_phase = awaits_admission(replay, replay.cluster.kinds[k]) == admitting
+        in_phase = in_phase and not (replay.rules.allocates and replay.cluster.kinds[k].has_gpus)
         if in_phase and (not only_hopeful or might_start(replay, k)):
             queue.unseen_holders = queue.holders
             offer_turn(replay, k, queue.first)
@@ -98,8 +100,10 @@ def _ask_for_wake_ups(replay: Replay, lane: int, backfilled: bool) -> None:
     rules, now = replay.rules, replay.clock.now
     if rules.plans and not backfilled:
         wake_lane(replay, lane, next_multiple(now, rules.backfill_every_s))
-    if rules.remembers_usage and rules.blocking != SKIP and replay.clock.running:
+    if rules.remembers_usage and (rules.blocking != SKIP or rules.for_order) and replay.clock.running:
         wake_lane(replay, lane, next_multiple(now, rules.period_s))
+    if rules.for_order and rules.round_s and replay.clock.running:  # running jobs' keys move with time
+        wake_lane(replay, lane, next_multiple(now, rules.round_s))
 
 
 @compiled
@@ -121,5 +125,7 @@ def walk(replay: Replay, lane: int, may_plan: bool | None, may_preempt: bool | N
         else:
             _walk_in_order(replay, blocking, may_preempt)
     clear_fronts(replay, lane)
+    if may_preempt is not None and rules.resizes and not replay.lanes[lane].dirty:
+        use_idle_gpus(replay, lane)
     if replay.lanes[lane].queues != NONE:
         _ask_for_wake_ups(replay, lane, backfills)

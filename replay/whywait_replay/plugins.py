@@ -1,0 +1,116 @@
+"""What is plugged into the kernel from outside: speeds, an allocator, and a user's compiled functions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from whywait_replay.compiled.records import Flags, Floats, Ints
+
+ONE_NODE, FEWEST_NODES, MORE_NODES = range(3)
+
+
+class Speeds(NamedTuple):
+    """Relative speeds, all above 0: at 1, a job takes its recorded duration."""
+
+    row: Ints  # [job]
+    rates: Floats  # [row, GPU type, width]; the last type is for nodes that state none
+    reach: Floats  # [row, within a leaf / across leaves / across spines]
+    shared: Floats  # [row]: packed on one GPU with another job
+    doubled: Floats  # [row]: on twice the GPUs, in one node
+    notes: Sequence[tuple[str, str]] = ()
+
+
+def recorded_speeds(jobs: int, gpu_types: int) -> Speeds:
+    return Speeds(
+        np.zeros(jobs, np.int64), np.ones((1, gpu_types + 1, 3)), np.ones((1, 3)), np.ones(1), np.ones(1)
+    )
+
+
+class Zones(NamedTuple):
+    """Classes of nodes that are alike in pool and GPU type."""
+
+    gpu_type: Ints  # -1: not stated
+    node_gpus: Ints  # of the largest node
+
+
+@dataclass(frozen=True)
+class Round:
+    """What an allocator sees: an entry for each GPU job that has arrived and not finished, oldest first."""
+
+    now: int
+    job: Ints  # its row in the trace's jobs
+    gpus: Floats  # asked for
+    held: Floats  # 0 while it waits
+    zone: Ints  # where it runs; -1 while it waits
+    nodes: Ints  # how many it runs on
+    eligible_s: Ints
+    work_s: Floats  # in seconds at its recorded speed; like `remaining_s`, no real scheduler knows it
+    remaining_s: Floats
+    attained_gpu_s: Floats
+    restarts: Ints
+    tenant: Ints
+    resizable: Flags
+    usable: Flags  # [job, zone]
+    capacity: Floats  # [zone]: GPUs in service
+
+
+@dataclass(frozen=True)
+class Grants:
+    """An allocator's answer, in the round's order. A job whose GPUs or zone change is restarted."""
+
+    gpus: ArrayLike  # 0 makes it wait
+    zone: ArrayLike | None = None  # -1: any that it may use
+    speed: ArrayLike | None = None  # [job, on one node / on several], in place of the speed model's
+    again: bool = False  # consult the allocator next round even if no job arrives or ends
+    again_at: int | None = None  # or in the first round from this time on
+
+
+Allocator = Callable[[Round], Grants]
+
+
+class JobView:
+    """What a priority function sees. The two `true_` fields make the policy an oracle."""
+
+    now: int
+    row: int
+    gpus: float
+    eligible_s: int
+    priority: int
+    tenant: int
+    user: int
+    estimate_s: int
+    attained_s: int
+    preemptions: int
+    true_duration_s: int
+    true_remaining_s: float
+
+
+class NodeView:
+    """What a placement function sees: a node that has room, and the worker that would go there."""
+
+    row: int
+    gpus: int
+    free_gpus: float
+    free_cpus: float
+    free_memory_gb: float
+    workers: int
+    gpu_type: int
+    rack: int
+    asked_gpus: float
+    asked_cpus: float
+    asked_memory_gb: float
+
+
+class Plugins(NamedTuple):
+    """A user's own code. The allocator is made afresh for each replay, so that it may keep state."""
+
+    priority: Callable[[Any], float] | None = None  # the lowest goes first
+    placement: Callable[[Any], float] | None = None  # the lowest wins
+    new_allocator: Callable[[], Allocator] | None = None
+
+
+class AllocatorError(ValueError):
+    """An allocator's answer cannot be carried out."""

@@ -1,0 +1,130 @@
+"""A job's own place in line, which may depend on how long it has run. The lowest key goes first."""
+
+import math
+
+from whywait_replay.compiled.hooks import call
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.records import GPU, NEVER, NONE
+from whywait_replay.scheduler.state import LEAVING, RUNNING, By, Job, PastRuns, Replay
+
+
+@compiled
+def run_seconds(replay: Replay, job: Job) -> int:
+    """Of its present run; 0 while it waits."""
+    return max(0, replay.clock.now - job.ready) if job.state == RUNNING or job.state == LEAVING else 0
+
+
+@compiled
+def remaining_work(replay: Replay, job: Job) -> float:
+    return max(0.0, job.work - run_seconds(replay, job) * job.speed)
+
+
+@compiled
+def _service(replay: Replay, job: Job) -> float:
+    """GPU-seconds since it arrived or was last promoted."""
+    return (job.served + run_seconds(replay, job)) * job.gpus / GPU
+
+
+@compiled
+def _level(replay: Replay, service: float) -> int:
+    level = 0
+    while level < len(replay.thresholds) and service >= replay.thresholds[level]:
+        level += 1
+    return level
+
+
+@compiled
+def _gittins_key(replay: Replay, service: float) -> float:
+    """Between 0 and 1, and lower for a higher index. The table's rows are services and their indices."""
+    low, high = 0, replay.gittins.shape[1]
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if replay.gittins[0, middle] <= service else (low, middle)
+    return 0.5 / (1 + replay.gittins[1, low])
+
+
+@compiled
+def next_demotion(replay: Replay, job: Job) -> int:
+    level = _level(replay, _service(replay, job))
+    if level == len(replay.thresholds) or job.gpus == 0:
+        return NEVER
+    return max(
+        replay.clock.now + 1, job.ready + math.ceil(replay.thresholds[level] * GPU / job.gpus - job.served)
+    )
+
+
+@compiled
+def next_promotion(replay: Replay, job: Job) -> int:
+    if replay.rules.promote_after == 0 or job.served == 0 or (len(replay.thresholds) and job.key < 1):
+        return NEVER
+    return max(replay.clock.now + 1, job.since + math.ceil(replay.rules.promote_after * job.served))
+
+
+@compiled
+def _users_key(replay: Replay, j: int) -> float:
+    job, view, given = replay.jobs[j], replay.job_view, replay.given
+    view.now, view.row, view.gpus, view.eligible_s = replay.clock.now, j, job.gpus / GPU, job.eligible
+    view.priority, view.estimate_s, view.preemptions = (
+        given.priority[j],
+        job.estimate,
+        replay.outcomes[j].preemptions,
+    )
+    view.tenant, view.user = given.owner_tenants[job.owner], given.owner_users[job.owner]
+    view.attained_s = replay.outcomes[j].run + run_seconds(replay, job)
+    view.true_duration_s, view.true_remaining_s = given.duration[j], remaining_work(replay, job)
+    key = call(replay.rules.priority_function, view)
+    if math.isnan(key):
+        raise ValueError("The priority function returned NaN, which has no place in line.")
+    return key
+
+
+@compiled
+def key_now(replay: Replay, j: int) -> float:
+    job, by = replay.jobs[j], replay.rules.order
+    if by == By.REMAINING_TIME:
+        return remaining_work(replay, job)
+    if by == By.REMAINING_GPU_TIME:
+        return remaining_work(replay, job) * job.gpus
+    if by == By.ATTAINED_SERVICE:
+        service = _service(replay, job)
+        if replay.gittins.shape[1]:
+            return _level(replay, service) + _gittins_key(replay, service)
+        return float(_level(replay, service)) if len(replay.thresholds) else service
+    if by == By.TURNS:  # the longest waiting comes first, and the longest running last
+        return float(2 * replay.clock.now - job.since if job.state == RUNNING else job.since)
+    return _users_key(replay, j) if by == By.FUNCTION else job.key
+
+
+@compiled
+def _mean_run(peers: PastRuns, owner: PastRuns, everyone: PastRuns, otherwise: float) -> float:
+    if peers.jobs:
+        return peers.seconds / peers.jobs
+    if owner.jobs:
+        return owner.seconds / owner.jobs
+    return everyone.seconds / everyone.jobs if everyone.jobs else otherwise
+
+
+@compiled
+def predict(replay: Replay, j: int) -> None:
+    """On arrival, from jobs that have finished by now."""
+    job, rules, memory = replay.jobs[j], replay.rules, replay.memories[replay.jobs[j].owner]
+    if rules.learns_estimates and not job.stated_limit and memory.last != NONE:
+        recent = memory.last if memory.before_last == NONE else (memory.last + memory.before_last) // 2
+        job.estimate = max(1, recent)
+    if rules.order == By.PREDICTED_RUN_TIME:
+        job.key = float(job.estimate)
+    elif rules.order == By.PREDICTED_GPU_TIME:
+        runs = replay.past_runs
+        job.key = job.gpus * _mean_run(
+            runs[replay.given.peers[j]], runs[1 + job.owner], runs[0], float(job.estimate)
+        )
+
+
+@compiled
+def remember(replay: Replay, j: int, seconds: int) -> None:
+    owner = replay.jobs[j].owner
+    replay.memories[owner].before_last, replay.memories[owner].last = replay.memories[owner].last, seconds
+    if replay.rules.order == By.PREDICTED_GPU_TIME:
+        for row in (0, 1 + int(owner), replay.given.peers[j]):
+            replay.past_runs[row].jobs += 1
+            replay.past_runs[row].seconds += seconds
