@@ -22,8 +22,9 @@ def assert_invariants(trace):
     for (job_id,), attempts in trace.attempts.group_by("job_id"):
         job, rows = jobs[job_id], attempts.to_dicts()
         assert [row["attempt"] for row in rows] == list(range(len(rows)))
-        assert all(row["start_s"] is not None and row["end_s"] is not None for row in rows[:-1])
-        assert (job["eligible_s"], job["start_s"]) == (rows[0]["eligible_s"], rows[0]["start_s"])
+        for row in rows[:-1]:
+            assert row["end_s"] is not None and (row["start_s"], row["admitted_s"]) != (None, None)
+        assert (job["eligible_s"], job["start_s"]) == (rows[0]["eligible_s"], attempts["start_s"].min())
         assert job["end_s"] == rows[-1]["end_s"]
         moments = [row[name] for row in rows for name in ("eligible_s", "admitted_s", "start_s", "end_s")]
         moments = [

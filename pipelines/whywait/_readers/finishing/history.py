@@ -7,6 +7,7 @@ from whywait._model.trace import ATTEMPTS, PLACEMENTS
 from whywait._readers.draft import Draft
 
 START, END, ELIGIBLE, DURATION = (pl.col(name) for name in ("start_s", "end_s", "eligible_s", "duration_s"))
+ADMITTED = pl.col("admitted_s")
 KEY = ["job_id", "attempt"]
 
 
@@ -42,13 +43,15 @@ def _order_attempts(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     jobs = draft.jobs.select("job_id", "submit_s", job_eligible_s=ELIGIBLE).with_row_index("row")
     attempts = attempts.with_columns(pl.col("attempt").fill_null(pl.int_range(pl.len()).over("job_id")))
-    attempts = attempts.join(jobs, on="job_id").sort("row", "start_s", "attempt", nulls_last=True)
+    # Sources may list attempts out of order, so their own numbers only break ties.
+    began = pl.coalesce(START, ADMITTED)
+    attempts = attempts.join(jobs, on="job_id").sort("row", began, "attempt", nulls_last=True)
     followed = (pl.col("row") == pl.col("row").shift(-1)).fill_null(False)
-    # The wait of an attempt that never started runs on into the next one.
-    attempts = attempts.filter(START.is_not_null() | ~followed)
+    # The wait of an attempt that held neither quota nor nodes runs on into the next one.
+    attempts = attempts.filter(began.is_not_null() | ~followed)
 
-    next_start = pl.when(followed).then(pl.coalesce(START, pl.max_horizontal(ELIGIBLE, END)).shift(-1))
-    overlaps = followed & (END.is_null() | (START.shift(-1) < END))
+    next_start = pl.when(followed).then(pl.coalesce(began, pl.max_horizontal(ELIGIBLE, END)).shift(-1))
+    overlaps = followed & (END.is_null() | (began.shift(-1) < END))
     impossible = overlaps | (END < START) | (pl.col("submit_s") > START)
     draft.assume_for(
         attempts.select(impossible.sum()).item(),
@@ -56,7 +59,7 @@ def _order_attempts(
         "Attempts shortened to lie between submission, their own start and the next attempt",
     )
     attempts = attempts.with_columns(start_s=START.clip(pl.col("submit_s")))
-    cut = pl.when(overlaps).then(pl.coalesce(next_start, START)).otherwise(END)
+    cut = pl.when(overlaps).then(pl.coalesce(next_start, began)).otherwise(END)
     attempts = attempts.with_columns(end_s=cut.clip(pl.coalesce(START, "submit_s")))
 
     follows = (pl.col("row") == pl.col("row").shift(1)).fill_null(False)
@@ -77,7 +80,7 @@ def _order_attempts(
 def _summarise_attempts(draft: Draft, attempts: pl.DataFrame, observed: int) -> None:
     summary = attempts.group_by("job_id").agg(
         first_eligible=ELIGIBLE.first(),
-        first_start=START.first(),
+        first_start=START.drop_nulls().first(),
         last_end=END.last(),
         total=(END.fill_null(observed) - START).sum(),
     )

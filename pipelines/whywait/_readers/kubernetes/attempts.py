@@ -47,21 +47,6 @@ def workload_attempts(
     return attempts
 
 
-def without_false_starts(attempts: Sequence[Attempt], notes: Counter[Note]) -> list[Attempt]:
-    """Only a job's last attempt may lack a start, so the wait of an earlier one runs on into the next."""
-    kept: list[Attempt] = []
-    for attempt in attempts:
-        if kept and kept[-1].start_s is None:
-            earlier = kept.pop()
-            attempt.eligible_s = earlier.eligible_s
-            if attempt.admitted_s == earlier.end_s:
-                attempt.admitted_s = earlier.admitted_s
-            else:
-                notes[Note.EVICTED_UNSTARTED] += 1
-        kept.append(attempt)
-    return kept
-
-
 def pod_counts(workload: Workload) -> dict[str, int]:
     """Pods in each pod set: as admitted, where it is."""
     assignments = workload.admission.pod_set_assignments if workload.admission else ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from whywait._readers.kubernetes.admissions import tenures
-from whywait._readers.kubernetes.attempts import Attempt, pod_counts, without_false_starts, workload_attempts
+from whywait._readers.kubernetes.attempts import Attempt, pod_counts, workload_attempts
 from whywait._readers.kubernetes.hardware import Hardware, Reach
 from whywait._readers.kubernetes.notes import Note
 from whywait._readers.kubernetes.objects import PodSet, Submitted, Workload
@@ -74,7 +74,7 @@ def workload_job(life: Life[Workload], pods: Sequence[PodRun], cluster: Cluster,
         "pool": _either(reach.pool for reach in deciding),
         "state": _state(life),
     }
-    return Job(life.last, columns | totals, groups, without_false_starts(attempts, notes))
+    return Job(life.last, columns | totals, groups, attempts)
 
 
 def pod_job(run: PodRun, cluster: Cluster, notes: Counter[Note]) -> Job:

@@ -42,11 +42,6 @@ class Note(Enum):
         "evictions",
         "Evictions whose time no snapshot shows, dated when the Workload was last seen admitted",
     )
-    EVICTED_UNSTARTED = (
-        "evictions",
-        "Admissions evicted before their Pods started, whose wait runs on into the next. The quota that they "
-        "held counts as free, so other jobs' waits for it may show as unexplained",
-    )
     INACTIVE = (
         "holds",
         "Workloads seen inactive or backing off, which count as held rather than waiting for that time",

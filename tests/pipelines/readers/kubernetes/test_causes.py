@@ -97,3 +97,18 @@ def test_unplaceable_until_timed_out_then_readmitted(tmp_path, kueue, kept):
     snapshots[1000] = [*half_full_nodes(kueue, 700), again, pod("x-1", "x", 8, 400, "n1", 700, 900)]
     row = outcome(read(tmp_path, {time: snapshots[time] for time in kept}))
     assert (row["run_s"], causes(row)) == (200, {"fragmentation": 600})
+
+
+def test_quota_held_by_a_workload_that_timed_out_explains_another_wait(tmp_path, kueue):
+    cluster = [node("n1"), node("n2"), *kueue.queue("a", 8)]
+    not_ready = [condition("PodsReady", 100, "False", "WaitForStart")]
+    stuck = [kueue.workload("y", created=100, admitted=100, conditions=not_ready), pod("y-0", "y", 8, 100)]
+    again = kueue.readmitted("y", 460, 700, 300, "PodsReadyTimeout", created=100, finished=900)
+    later = [again, pod("y-1", "y", 8, 700, "n1", 700, 900), *kueue.ran("x", 8, "n2", 400, 700, created=150)]
+    trace = read(tmp_path, {200: cluster + stuck, 1000: cluster + later})
+    job = trace.jobs.filter(job_id="ml/job-y").row(0, named=True)
+    zero = job["submit_s"] - 100
+    tries = trace.attempts.filter(job_id="ml/job-y").select("admitted_s", "start_s")
+    assert tries.rows() == [(zero + 100, None), (zero + 700, zero + 700)]
+    assert (job["start_s"], job["duration_s"]) == (zero + 700, 200)
+    assert causes(outcome(trace)) == {"fair_share": 250}
