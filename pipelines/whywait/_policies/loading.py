@@ -9,6 +9,7 @@ from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._policies.settings import Settings, layered, parse_setting, validated
+from whywait._policies.sites import translate_file, translate_folder
 from whywait_replay.policy.parts import Policy
 
 DEFAULT_POLICIES = ("fifo", "sjf", "greedy", "borrow", "spread")
@@ -46,18 +47,24 @@ def preset_settings(name: str) -> Settings:
 
 def _file_settings(path: Path) -> Settings:
     try:
-        return _on_its_base(tomllib.loads(path.read_text("utf-8-sig")), str(path))
+        text = "" if path.is_dir() else path.read_text("utf-8-sig")
+        if site := translate_folder(path) if path.is_dir() else translate_file(path, text):
+            return site.on_top_of(preset_settings(site.base), path.resolve().name)
+        return _on_its_base(tomllib.loads(text), str(path))
     except UnicodeDecodeError:
         raise WhywaitError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
+        other = "" if path.suffix == ".toml" else "no slurm.conf or Kubernetes manifest, and "
         raise WhywaitError(
-            f"{path} is not valid TOML: {error}. `whywait policies fifo` prints a valid file."
+            f"{path} is {other}not valid TOML: {error}. `whywait policies fifo` prints a valid file."
         ) from None
     except OSError as error:
         raise WhywaitError(f"{path} cannot be read: {error.strerror}. Name a policy file.") from None
 
 
 def _name_of(path: Path) -> str:
+    if path.is_dir():
+        return f"site-{path.resolve().name}"
     return f"site-{path.stem}" if path.stem in _preset_texts() else path.stem
 
 
@@ -66,13 +73,13 @@ def _find(spec: str, folder: Path | None) -> tuple[str, Settings, str]:
         return spec, preset_settings(spec), spec
     own = {_name_of(path): path for path in sorted(folder.iterdir())} if folder and folder.is_dir() else {}
     path = Path(spec) if Path(spec).is_file() or spec not in own else own[spec]
-    if not path.exists():
+    if not spec or not path.exists():
         raise WhywaitError(f"Policy {_unknown(spec, [*_preset_texts(), *own])}")
     return _name_of(path), _file_settings(path), str(path)
 
 
 def load_policy(spec: str, settings: Sequence[str] = (), folder: Path | None = None) -> Policy:
-    """`spec` names a preset, a file, or a file in `folder`. Each of `settings` is `part.key=value`."""
+    """`spec` names a preset, a path, or a file in `folder`. Each of `settings` is `part.key=value`."""
     name, found, place = _find(spec, folder)
     policy = validated(name, found, place)
     if not settings:

@@ -67,7 +67,7 @@ class Hardware:
         candidates = self.gpu_nodes if wants_gpus else self._labels
         usable = self.usable(spec, flavors, wants_gpus)
         if wants_gpus and not usable:
-            named = _stated_type(spec.node_selector)
+            named = stated_type(spec.node_selector)
             types = {named} if named else {self.flavor_types.get(name) for name in flavors}
         else:
             types = {self.node_types[name] for name in usable} if wants_gpus else set()
@@ -91,21 +91,21 @@ class Hardware:
     def _node_type(self, labels: Labels) -> str | None:
         """From a well-known label; else the site's own word for it, the most specific flavor that fits."""
         fitting = [name for name, wanted in self._flavors.items() if wanted and _has(labels, wanted)]
-        return _stated_type(labels) or max(fitting, key=lambda name: len(self._flavors[name]), default=None)
+        return stated_type(labels) or max(fitting, key=lambda name: len(self._flavors[name]), default=None)
 
     def _flavor_type(self, name: str) -> str | None:
         wanted = self._flavors[name]
         types = {found for node, found in self.node_types.items() if _has(self._labels[node], wanted)}
         if types:
             return types.pop() if len(types) == 1 else None
-        return _stated_type(wanted)
+        return stated_type(wanted)
 
 
 def _key(spec: PodSpec, flavors: Sequence[str], wants_gpus: bool) -> Hashable:
     return frozenset(spec.node_selector.items()), spec.affinity, tuple(flavors), wants_gpus
 
 
-def _stated_type(labels: Labels) -> str | None:
+def stated_type(labels: Labels) -> str | None:
     return next((labels[key] for key in TYPE_LABELS if labels.get(key)), None)
 
 

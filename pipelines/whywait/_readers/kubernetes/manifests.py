@@ -3,10 +3,10 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
@@ -19,6 +19,8 @@ from whywait._readers.kubernetes.objects import KINDS, Object
 
 MAX_DEPTH = 200  # the JSON parser's own limit; real objects nest about 20 deep
 MAX_ALIASED_VALUES = 1_000_000  # kubectl writes no aliases, and manifests repeat a few hundred values
+
+Model = TypeVar("Model", bound=Object)
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # One JSON value cannot hold this, so it marks where a second dump was appended.
@@ -41,47 +43,64 @@ class Parser:
     _known: dict[bytes, Object] = field(default_factory=dict)
 
     def parse(self, text: str, file: str) -> Iterator[Document]:
-        load = _load_json if text.lstrip().startswith(("{", "[")) else _load_yaml
-        for document in load(text, file):
-            if document is None:
-                continue
-            listing = {"items": document} if isinstance(document, list) else document
-            is_list = isinstance(listing, dict) and "items" in listing
-            items = (listing["items"] or []) if is_list else [document]
-            if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-                raise WhywaitError(f"{file}: expected Kubernetes objects or a List of them. {_EXPORT_AGAIN}")
-            # The API server's own lists name the kind once, as in PodList, and not on each item.
-            kind = str(listing.get("kind", "")).removesuffix("List")
-            shared = {"kind": kind, "apiVersion": listing.get("apiVersion", "")}
-            found = (self._object(shared | item, f"{file}, item {n}") for n, item in enumerate(items, 1))
+        for document in load_documents(text, file):
+            items, is_list = items_of(document, file)
+            found = (self._object(item, f"{file}, item {n}") for n, item in enumerate(items, 1))
             yield Document([each for each in found if each], is_list)
 
     def _object(self, item: dict[str, Any], place: str) -> Object | None:
-        kind, api, metadata = item["kind"], item["apiVersion"], item.get("metadata")
-        if not (kind and api and isinstance(kind, str) and isinstance(api, str)):
-            raise WhywaitError(f"{place}: `kind` or `apiVersion` is missing. {_EXPORT_AGAIN}")
-        model = KINDS.get((api.rpartition("/")[0], kind))
+        group, kind = kind_of(item, place, _SPELLINGS)
+        model = KINDS.get((group, kind))
         if model is None:
-            if not re.fullmatch(r"[A-Za-z0-9-]+", kind) or _SPELLINGS.get(kind.lower(), kind) != kind:
-                raise WhywaitError(f"{place}: the kind {kind!r} is misspelt. Correct it, or export it again.")
             self.skipped[kind] += 1
             return None
         # By content, since dumps that were edited or scrubbed no longer keep resourceVersion's promise.
         identity = hashlib.blake2b(repr(item).encode(), digest_size=16).digest()
-        if identity in self._known:
-            return self._known[identity]
-        try:
-            self._known[identity] = model.model_validate(item)
-        except ValidationError as error:
-            first = error.errors(include_input=False)[0]
-            path = ".".join(map(str, first["loc"]))
-            problem = first["msg"].removeprefix("Value error, ")
-            named = metadata.get("name") if isinstance(metadata, dict) else None
-            name = f" {named}" if isinstance(named, str) else ""
-            raise WhywaitError(
-                f"{place} ({kind}{name}), {path}: {problem}. Correct the field, or export the file again."
-            ) from None
+        if identity not in self._known:
+            self._known[identity] = typed(model, item, place)
         return self._known[identity]
+
+
+def load_documents(text: str, file: str) -> Iterator[Any]:
+    load = _load_json if text.lstrip().startswith(("{", "[")) else _load_yaml
+    return (document for document in load(text, file) if document is not None)
+
+
+def items_of(document: Any, file: str) -> tuple[list[dict[str, Any]], bool]:
+    """A document's objects, untyped, and whether it is a listing."""
+    listing = {"items": document} if isinstance(document, list) else document
+    is_list = isinstance(listing, dict) and "items" in listing
+    items = (listing["items"] or []) if is_list else [document]
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise WhywaitError(f"{file}: expected Kubernetes objects or a List of them. {_EXPORT_AGAIN}")
+    # The API server's own lists name the kind once, as in PodList, and not on each item.
+    kind = str(listing.get("kind", "")).removesuffix("List")
+    shared = {"kind": kind, "apiVersion": listing.get("apiVersion", "")}
+    return [shared | item for item in items], is_list
+
+
+def kind_of(item: dict[str, Any], place: str, spellings: Mapping[str, str]) -> tuple[str, str]:
+    """Its API group and kind. `spellings` gives the kinds that matter, by their lower case."""
+    kind, api = item["kind"], item["apiVersion"]
+    if not (kind and api and isinstance(kind, str) and isinstance(api, str)):
+        raise WhywaitError(f"{place}: `kind` or `apiVersion` is missing. {_EXPORT_AGAIN}")
+    if not re.fullmatch(r"[A-Za-z0-9-]+", kind) or spellings.get(kind.lower(), kind) != kind:
+        raise WhywaitError(f"{place}: the kind {kind!r} is misspelt. Correct it, or export it again.")
+    return api.rpartition("/")[0], kind
+
+
+def typed(model: type[Model], item: dict[str, Any], place: str) -> Model:
+    try:
+        return model.model_validate(item)
+    except ValidationError as error:
+        first, metadata = error.errors(include_input=False)[0], item.get("metadata")
+        path = ".".join(map(str, first["loc"]))
+        problem = first["msg"].removeprefix("Value error, ")
+        named = metadata.get("name") if isinstance(metadata, dict) else None
+        name = f" {named}" if isinstance(named, str) else ""
+        raise WhywaitError(
+            f"{place} ({item['kind']}{name}), {path}: {problem}. Correct the field, or export the file again."
+        ) from None
 
 
 def _load_json(text: str, file: str) -> Iterator[Any]:

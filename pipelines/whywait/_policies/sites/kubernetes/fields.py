@@ -1,0 +1,87 @@
+"""Taking typed values out of a manifest, so that whatever remains can be reported."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
+
+from whywait._errors import WhywaitError
+
+Path = tuple[Any, ...]
+
+_UNITS_S = {"h": 3600, "ms": 0.001, "m": 60, "s": 1}
+_DURATION_PART = rf"([0-9]{{1,9}}(?:\.[0-9]+)?)({'|'.join(_UNITS_S)})"
+_LONGEST_VALUE = 60
+
+
+def _seconds(text: object) -> int:
+    if not isinstance(text, str) or not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        raise ValueError("expected a duration such as 90s, 10m or 1h30m")
+    return round(sum(float(number) * _UNITS_S[unit] for number, unit in re.findall(_DURATION_PART, text)))
+
+
+Duration = Annotated[int, BeforeValidator(_seconds)]
+
+
+@dataclass
+class Fields:
+    """A mapping within a manifest. Keys are given one by one, since they may hold dots."""
+
+    values: dict[Any, Any]
+    place: str  # for messages
+    path: Path = ()
+    taken: set[Path] = field(default_factory=set)  # shared by all parts of one manifest
+
+    def take(self, key: str, kind: Any, default: Any = None) -> Any:
+        self.ignore(key)
+        return self._checked(key, kind, default)
+
+    def ignore(self, *keys: str) -> None:
+        self.taken.update((*self.path, key) for key in keys)
+
+    def ignore_if(self, key: str, *neutral: object) -> None:
+        if self.values.get(key) in neutral:
+            self.ignore(key)
+
+    def part(self, key: str) -> "Fields":
+        return Fields(self._checked(key, dict, {}), self.place, (*self.path, key), self.taken)
+
+    def parts(self, key: str) -> list["Fields"]:
+        items = enumerate(self._checked(key, list[dict], []))
+        return [Fields(item, self.place, (*self.path, key, n), self.taken) for n, item in items]
+
+    def rest(self) -> Iterator[str]:
+        """Each value that was not taken, as `path=value`."""
+        return self._rest(self.values, self.path, ())
+
+    def _rest(self, value: Any, path: Path, words: tuple[str, ...]) -> Iterator[str]:
+        if path in self.taken or value in (None, {}, []):
+            return
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                yield from self._rest(inner, (*path, key), (*words, str(key)))
+        elif isinstance(value, list) and all(isinstance(inner, dict) for inner in value):
+            for n, inner in enumerate(value):
+                yield from self._rest(inner, (*path, n), (*words, str(inner.get("name", n))))
+        else:
+            text = value if isinstance(value, str) else json.dumps(value, default=str, skipkeys=True)
+            yield f"{'.'.join(words)}={' '.join(text.split())[:_LONGEST_VALUE]}"
+
+    def _checked(self, key: str, kind: Any, default: Any) -> Any:
+        if self.values.get(key) is None:
+            return default
+        try:
+            config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+            return TypeAdapter(kind, config=config).validate_python(self.values[key])
+        except ValidationError as error:
+            problem = (
+                error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            )
+            raise self.wrong(key, problem) from None
+
+    def wrong(self, key: str, problem: str) -> WhywaitError:
+        where = ".".join(map(str, (*self.path, key)))
+        return WhywaitError(f"{self.place}, {where}: {problem}. Correct the field.")
