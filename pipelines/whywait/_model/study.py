@@ -1,0 +1,209 @@
+"""Studies: summaries of many replays. They keep no schedules.
+
+In the `stored` schema, RUN_STUDY_TABLES have `trace` and `policy` in front, as a run's own tables do.
+ADVICE_TABLES have `trace`, and SWEEP_TABLES have `trace` and `sweep`. `stored.studies(trace, kind, name,
+stale)` lists the advice (kind and name `advice`) and the sweeps (kind `sweep`).
+
+A draw is a seeded copy of the trace without 1% of its jobs, and draw 0 is the trace itself. Every policy
+meets the same draws, so differences pair up. A `_low` and `_high` are the extremes over all draws, and are
+null where there was only draw 0. A `verdict` on a difference is `better` or `worse` if every draw agrees,
+`unclear` if not, and null without a range.
+"""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from whywait._model.trace import Flag, Real, Text, Whole
+
+Tables = Mapping[str, pl.DataFrame]
+
+# For a replayed run, a row for each lift. None if that would take too long: the run's `notes` then say so,
+# under the subject `counterfactuals`.
+COUNTERFACTUALS = pl.Schema(
+    {
+        "lifted": Text,  # nothing, locality, quotas, pools, quotas_and_pools or all
+        "compared_jobs": Whole,  # those that finished in all six replays; the mean is over them
+        "mean_wait_s": Real,
+        # On three rows, which add up to the mean wait of `nothing`. For locality and quotas_and_pools, the
+        # mean of its effect over both orders of lifting, which may be negative. For all, what is left.
+        "credit_s": Real,
+    }
+)
+
+# For a replayed run, a row for each draw. Costly runs have fewer draws, or none: see the subject `ranges` in
+# their `notes`. Compare two runs on the draws that both have.
+PERTURBATIONS = pl.Schema(
+    {
+        "draw": Whole,
+        "finished_jobs": Whole,  # the figures are over these; two runs pair exactly only where they agree
+        "mean_wait_s": Real,
+        "p50_wait_s": Real,
+        "p90_wait_s": Real,
+        "p99_wait_s": Real,
+        "mean_completion_s": Real,  # from eligibility to the end
+    }
+)
+
+RUN_STUDY_TABLES = {"counterfactuals": COUNTERFACTUALS, "perturbations": PERTURBATIONS}
+
+# A row for each policy and combination of values. The reference is the sweep's first policy, unvaried.
+SWEEP_POINTS = pl.Schema(
+    {
+        "point": Whole,  # 0 is the reference
+        "policy": Text,
+        "oracle": Flag,  # it reads true run times
+        "varied": Text,  # such as `size=1.5, load=2`; empty if nothing is
+        "gpus": Real,  # in service, on average while jobs arrive
+        "load": Real,  # jobs arrive this many times as fast as in the trace
+        "compared_jobs": Whole,  # finished both here and in the reference; the figures are over these
+        "stranded_jobs": Whole,  # finished in the reference only. If any did, the figures flatter this point
+        "mean_wait_s": Real,
+        "mean_wait_low_s": Real,
+        "mean_wait_high_s": Real,
+        "change_s": Real,  # in mean wait from the reference; negative is better
+        "change_low_s": Real,
+        "change_high_s": Real,
+        "verdict": Text,  # on that change; `strands_jobs` wherever stranded_jobs > 0
+        "p50_wait_s": Real,
+        "p90_wait_s": Real,
+        "p99_wait_s": Real,
+        "worst_tenant": Text,  # the one with the longest mean wait
+        "worst_tenant_wait_s": Real,
+        "lost_gpu_h": Real,  # to preemption
+        "added_cost_per_year": Real,  # of the GPUs beyond the reference's; null without a price
+    }
+)
+
+# `varied`, as a row for each point and axis.
+SWEEP_VALUES = pl.Schema(
+    {
+        "point": Whole,
+        "axis": Text,  # size, load, add_nodes, add_nodes.POOL_OR_TYPE, quota.TENANT, or a policy's key
+        "value": Text,
+        "number": Real,  # the value, if it is one
+    }
+)
+
+# Found by scaling nodes and quotas together, from an eighth of the cluster to eight times it.
+SWEEP_ANSWERS = pl.Schema(
+    {
+        # needs: the GPUs with which `policy` meets the user's target.
+        # worth: the GPUs with which the sweep's first policy waits as little as `policy` does today.
+        "question": Text,
+        "policy": Text,
+        "target_wait_s": Real,  # a mean wait
+        "gpus": Real,  # null: no size in reach meets the target
+        "gpus_low": Real,
+        "gpus_high": Real,  # null too if some draw never meets it
+        "added_gpus": Real,  # beyond today's; negative is fewer. For `worth`, this is the worth
+        "added_cost_per_year": Real,  # null without a price
+        "text": Text,  # the answer, in a sentence
+    }
+)
+
+SWEEP_TABLES = {"sweep_points": SWEEP_POINTS, "sweep_values": SWEEP_VALUES, "sweep_answers": SWEEP_ANSWERS}
+
+# One row.
+ADVICE = pl.Schema(
+    {
+        # change: some recommended change of policy is confirmed on the later jobs
+        # more_gpus: the first recommendation is more GPUs, and is confirmed
+        # unconfirmed: what helped the earlier jobs did not clearly help the later ones within the limits
+        # nothing: no change clearly helps. healthy: jobs hardly wait. too_few_jobs: nothing was searched
+        "verdict": Text,
+        "text": Text,  # the verdict, in a sentence or two
+        "baseline": Text,  # the policy that changes are made to
+        "baseline_source": Text,  # given (by the user), site (its own configuration), closest or default
+        "baseline_text": Text,  # which it is and how faithful, in a sentence or two
+        "mean_ratio": Real,  # the baseline's mean wait over history's; null without history
+        "correlation": Real,  # of its waits with history's, job by job
+        "objective": Text,  # mean_wait, gpu_weighted_wait, p90_wait or worst_tenant_wait
+        "tenant_limit": Real,  # how much worse off a tenant may be, as a share of its time in the system
+        "large_job_limit": Real,  # the same, for each size of job above one GPU
+        "split_s": Whole,  # jobs submitted before this chose the changes, and the rest score them
+        "earlier_jobs": Whole,
+        "later_jobs": Whole,
+        "draws": Whole,  # besides draw 0
+    }
+)
+
+# Ranked on the earlier jobs alone. All figures are of the later jobs, and waits are the objective's.
+RECOMMENDATIONS = pl.Schema(
+    {
+        "rank": Whole,  # from 1
+        "changes": Text,  # short names joined by `+`, such as `backfill+packing`, or `more_gpus`
+        "title": Text,  # what to do, in a sentence
+        "cause": Text,  # the cause that it aims at; several are joined by `+`
+        "confirmed": Flag,  # clearly better on the later jobs too, and within the limits there
+        "caveat": Text,  # why not, in a sentence; else null
+        # Within a replay of the whole trace.
+        "baseline_wait_s": Real,
+        "wait_s": Real,
+        "gain_s": Real,  # positive is better
+        "gain_low_s": Real,
+        "gain_high_s": Real,
+        "verdict": Text,
+        # Replayed alone, from an empty cluster.
+        "alone_baseline_wait_s": Real,
+        "alone_wait_s": Real,
+        "alone_gain_s": Real,
+        "alone_gain_low_s": Real,
+        "alone_gain_high_s": Real,
+        "alone_verdict": Text,
+        "backlog_share": Real,  # of gain_s, the part that is inherited backlog, from 0 to 1
+        # The fall in mean wait by root cause, within the whole replay. These add up to the fall in mean wait.
+        "fair_share_gain_s": Real,
+        "capacity_gain_s": Real,
+        "fragmentation_gain_s": Real,
+        "ordering_gain_s": Real,
+        "preemptions": Whole,
+        "lost_gpu_h": Real,  # work lost to preemption, and restarts
+        "added_gpus": Real,  # 0 for a change of policy
+        "policy": Text,  # its name, and its file's in the policies folder; null for more GPUs
+        "settings": Text,  # that file's content
+        "command": Text,  # reproduces it
+        "site_lines": Text,  # what to change in Slurm or Kueue, on several lines; null if there is nothing
+    }
+)
+
+# What each recommendation does to each tenant and size among the later jobs, within the whole replay.
+# The losers are the rows whose verdict is `worse`.
+EFFECTS = pl.Schema(
+    {
+        "rank": Whole,
+        "dimension": Text,  # tenant or size
+        "part": Text,  # the tenant, or a size such as `2-4 GPUs`
+        "jobs": Whole,
+        "baseline_wait_s": Real,  # a mean, which counts time lost to preemption as waiting
+        "wait_s": Real,
+        "change_s": Real,  # positive is worse
+        "change_low_s": Real,
+        "change_high_s": Real,
+        "verdict": Text,
+        "over_limit": Flag,
+    }
+)
+
+# Everything that the search tried, on the earlier jobs.
+TRIALS = pl.Schema(
+    {
+        "changes": Text,
+        "title": Text,
+        "gain_share": Real,  # of the baseline's objective; positive is better
+        # recommended, outranked, small_gain, unclear, strands_jobs, hurts_tenant or starves_large_jobs
+        "outcome": Text,
+        "detail": Text,  # the tenant or size that it hurts; else null
+    }
+)
+
+# Warnings that bear on the advice, such as a growing backlog or one tenant that makes the result.
+ADVICE_NOTES = pl.Schema({"subject": Text, "text": Text})
+
+ADVICE_TABLES = {
+    "advice": ADVICE,
+    "recommendations": RECOMMENDATIONS,
+    "effects": EFFECTS,
+    "trials": TRIALS,
+    "advice_notes": ADVICE_NOTES,
+}
