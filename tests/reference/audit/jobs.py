@@ -6,7 +6,11 @@ from polars import col
 from tests.reference.audit.loads import AMOUNTS, LAUNCHED, LENGTH, SLACK
 
 FINISHED = col("status") == "finished"
-EXCUSES = ["unschedulable", "cancelled", "pending", "rejected", "deadlocked", "livelocked"]
+EXCUSES = ["unschedulable", "cancelled", "pending", "deadlocked", "livelocked"]
+
+
+def _evicts(policy):
+    return policy.preempts or policy.allocates
 
 
 def _asked(trace):
@@ -32,7 +36,12 @@ def work(trace, run, policy):
         most = pl.when("shares").then(slowed + 1).otherwise(most)
     if policy.blocking.kill_at_limit:
         least = pl.min_horizontal(least, "time_limit_s")
-    done = col("run_s").is_between(least, most).fill_null(False)
+    done = col("run_s").is_between(least, most)
+    if policy.speed.mode == "model" or policy.allocation.elastic:
+        done = col("work_s").is_between(
+            least - 1, most + 1
+        )  # on the kernel's word: speeds are not in the tables
+    done = done.fill_null(False)
     yield "a finished job did not do its work", jobs.filter(FINISHED, ~done)
     excused = col("status").is_in(EXCUSES) & col("cut_short")
     yield "an unfinished job has no status to say why", jobs.filter(~FINISHED, ~excused.fill_null(False))
@@ -48,13 +57,17 @@ def work(trace, run, policy):
     yield "an outcome disagrees with its allocations", jobs.filter(differs)
     early = run.allocations.join(trace.jobs.select("job_id", "eligible_s"), "job_id")
     yield "a job held something before it was eligible", early.filter(col("start_s") < col("eligible_s"))
-    if not policy.preemption.when:
+    if not _evicts(policy):
         yield "a policy that never preempts did", jobs.filter(col("preemptions") > 0)
     if policy.blocking.round_s:
         yield "a start between rounds", jobs.filter(col("start_s") % policy.blocking.round_s != 0)
 
 
 def gangs(trace, run, policy):
+    if policy.placement.gangs:
+        yield "part of a gang held nodes", run.allocations.filter(col("state") == "held")
+    if policy.resizes or policy.allocation.elastic:
+        return  # the policy chooses each job's size
     held = (
         run.allocations.filter(LAUNCHED)
         .group_by("job_id", "state", "start_s", "end_s")
@@ -62,7 +75,7 @@ def gangs(trace, run, policy):
         .join(_asked(trace).select("job_id", *AMOUNTS, "nodes", "shares"), "job_id")
     )
     # A job that is evicted in the second that it starts may start again in it, so those rows can repeat.
-    may_repeat = (LENGTH == 0) & bool(policy.preemption.when)
+    may_repeat = (LENGTH == 0) & _evicts(policy)
     for amount in AMOUNTS:
         if trace.nodes[amount].is_null().all() and run.allocations[amount].is_null().all():
             continue  # allocations leave out a resource of which no node says how much it has
@@ -77,5 +90,3 @@ def gangs(trace, run, policy):
             "a job is not on the number of nodes that it asked for",
             ungrouped.filter(col("spans") != col("nodes"), ~may_repeat),
         )
-    if policy.placement.gangs:
-        yield "part of a gang held nodes", run.allocations.filter(col("state") == "held")

@@ -1,0 +1,266 @@
+"""Hypothesis strategies for small, crowded traces, and for policies made of random parts."""
+
+import os
+from typing import NamedTuple, get_args
+
+import polars as pl
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+
+from whywait._model import trace as model
+from whywait._readers.draft import Draft
+from whywait._readers.finishing import finish
+from whywait_replay.policy import parts
+
+TENANTS, POOLS, TYPES = ("a", "b", "c"), ("p", "q", "p|q"), ("A", "B")
+NODE_FEATURES = {"pools", "unequal", "types", "gpu_memory", "cpus", "memory", "dated_nodes", "racks"}
+JOB_FEATURES = {"fractions", "splits", "groups", "cpu_only", "instant", "oversized", "cancelled", "exclusive"}
+QUOTA_FEATURES = {"quotas", "dated_quotas", "tree", "users", "ceilings", "lending", "other_limits", "typed"}
+EVERYTHING = NODE_FEATURES | JOB_FEATURES | QUOTA_FEATURES | {"priorities", "time_limits", "overruns"}
+
+
+def seeded(examples):
+    """The same examples on every run. WHYWAIT_THOROUGH=20 tries twenty times as many."""
+    return settings(
+        max_examples=examples * int(os.environ.get("WHYWAIT_THOROUGH", 1)),
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+        report_multiple_bugs=False,
+    )
+
+
+class Case(NamedTuple):
+    """A trace as rows of the stored model, which is how a failing example prints."""
+
+    jobs: list
+    nodes: list
+    quotas: list = ()
+    groups: list = ()
+
+    def trace(self):
+        schemas = (model.JOBS, model.NODES, model.QUOTAS, model.GROUPS)
+        jobs, nodes, quotas, groups = (pl.DataFrame(list(r), s) for r, s in zip(self, schemas, strict=True))
+        draft = Draft(jobs.drop("end_s"), groups, nodes=nodes, quotas=quotas, calendar=False)
+        return finish(draft, "generated", "table", "generated")
+
+
+class _Drawer:
+    def __init__(self, draw, features):
+        self.draw, self.features = draw, features
+
+    def one(self, *choices):
+        return self.draw(st.sampled_from(choices))
+
+    def between(self, low, high):
+        return self.draw(st.integers(low, high))
+
+    def given(self, feature, *choices):
+        return self.one(*choices) if feature in self.features else None
+
+    def sometimes(self, feature):
+        return self.given(feature, False, False, False, True)
+
+    def nodes(self):
+        size, rows = self.one(4, 2, 8), []
+        for n in range(self.between(1, 4)):
+            row = {
+                "node": f"n{n}",
+                "gpus": self.given("unequal", size, 1, 2, 4, 8) or size,
+                "pool": self.given("pools", *POOLS),
+                "rack": self.given("racks", "s/l0/d0", "s/l0/d1", "s/l1/d2", "t/l2/d3"),
+                "gpu_type": self.given("types", *TYPES),
+                "gpu_memory_gb": self.given("gpu_memory", 80, 16),
+                "cpus": self.given("cpus", 16, 8 if "unequal" in self.features else 16),
+                "memory_gb": self.given("memory", 64, 32 if "unequal" in self.features else 64),
+            }
+            if n and "unequal" in self.features and self.sometimes("cpu_only"):
+                row["gpus"] = 0
+            early, late = self.between(1, 20), self.between(21, 50)
+            spells = [(None, None)], [(early, None)], [(None, late)], [(None, early), (late, None)]
+            rows += [
+                row | {"from_s": a, "until_s": b} for a, b in self.given("dated_nodes", *spells) or spells[0]
+            ]
+        return rows
+
+    def gpus(self, most):
+        if self.sometimes("cpu_only"):
+            return 0
+        if self.given("fractions", False, True):
+            return self.one(0.5, 0.25, 0.3, 0.7)
+        return min(self.one(1, 2, 4, 3, 1, 2, 8, 6, 12), most + 2 * ("oversized" in self.features))
+
+    def amounts(self, most_gpus):
+        return {
+            "gpus": self.gpus(most_gpus),
+            "cpus": self.given("cpus", None, 2, 6, 12, 20),
+            "memory_gb": self.given("memory", None, 12, 24, 48),
+            "gpu_type": self.given("types", None, None, *TYPES, "A|B"),
+        }
+
+    def job(self, number, cluster_gpus):
+        duration = 0 if self.sometimes("instant") else self.between(1, 20)
+        job = self.amounts(cluster_gpus) | {
+            "job_id": f"j{number}",
+            "submit_s": self.between(0, 25),
+            "duration_s": None if self.sometimes("cancelled") else duration,
+            "tenant": self.one(*TENANTS),
+            "user": self.given("users", "u", "v"),
+            "qos": self.given("other_limits", None, "low"),
+            "pool": self.given("pools", None, *POOLS),
+            "priority": self.given("priorities", 0, 1, 2),
+            "gpu_memory_gb": self.given("gpu_memory", None, 8, 40),
+            "exclusive": self.sometimes("exclusive"),
+        }
+        if "time_limits" in self.features:
+            job["time_limit_s"] = max(1, duration + (self.given("overruns", 0, -5) or self.one(0, 3, 15)))
+        if (job["gpus"] == 0 or job["gpus"] >= 1) and self.sometimes("splits"):
+            job["nodes"] = self.between(1, min(3, job["gpus"] or 3))
+        elif self.sometimes("groups"):
+            groups = [
+                self.amounts(2) | {"job_id": job["job_id"], "name": f"g{g}", "workers": self.between(1, 3)}
+                for g in range(self.between(1, 2))
+            ]
+            for amount in ("gpus", "cpus", "memory_gb"):
+                job[amount] = round(sum(group["workers"] * (group[amount] or 0) for group in groups), 3)
+            return job, groups
+        return job, []
+
+    def quota(self, **whose):
+        rows = []
+        for since in self.given("dated_quotas", (None,), (5, 15), (0, 20, 40)) or (None,):
+            gpus = self.one(4, 2, 8, 6, 1, 0)
+            ceiling, lendable = self.given("ceilings", None, 0, 2), self.given("lending", None, 0, 1)
+            terms = {
+                "gpus": gpus,
+                "from_s": since,
+                "ceiling": None if ceiling is None else gpus + ceiling,
+                "lendable": lendable and min(lendable, gpus),
+                "cpus": self.given("other_limits", None, None, 20),
+                "memory_gb": self.given("other_limits", None, None, 48),
+                "jobs": self.given("other_limits", None, None, 1, 2),
+            }
+            rows.append(whose | terms)
+        return rows
+
+    def quotas(self):
+        if "quotas" not in self.features:
+            return []
+        parent = "top" if "tree" in self.features else None
+        owners = [{"tenant": "a", "parent": parent}, {"tenant": "b", "parent": parent}]
+        owners += self.one([{"tenant": "c"}], [])
+        owners += self.given("tree", [{"tenant": "top"}], []) or []
+        owners += self.given("users", [{"user": "u"}], [{"tenant": "a", "user": "v"}]) or []
+        owners += self.given("other_limits", [], [{"qos": "low"}]) or []
+        owners += self.given("typed", [{"tenant": "a", "parent": parent, "gpu_type": "A"}]) or []
+        return [row for whose in owners for row in self.quota(**whose)]
+
+
+def _stated(rows):
+    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+@st.composite
+def cases(draw, always=(), maybe=EVERYTHING):
+    """A trace with the features in `always`, and about half of those in `maybe`."""
+    drawer = _Drawer(draw, {*always, *(feature for feature in sorted(maybe) if draw(st.booleans()))})
+    nodes = drawer.nodes()
+    gpus = sum({node["node"]: node["gpus"] for node in nodes}.values())
+    jobs = [drawer.job(number, gpus) for number in range(drawer.between(2, 16))]
+    groups = [group for _, groups in jobs for group in groups]
+    return Case(*map(_stated, ([job for job, _ in jobs], nodes, drawer.quotas(), groups)))
+
+
+def _choices(part, key):
+    return [choice for choice in get_args(part.model_fields[key].annotation) if choice != "function"]
+
+
+# Every key at values that matter within a trace of a minute.
+SETTINGS = {
+    "order.by": _choices(parts.Order, "by"),
+    "order.tiers": ("first", "second"),
+    "order.per": ("user",),
+    "order.half_life_s": (0, 10),
+    "order.period_s": (5,),
+    "order.multifactor.age": (100,),
+    "order.multifactor.fair_share": (100,),
+    "order.multifactor.size": (50,),
+    "order.multifactor.priority": (50,),
+    "order.multifactor.algorithm": ("classic",),
+    "sharing.mode": _choices(parts.Sharing, "mode"),
+    "sharing.pools": ("merge",),
+    "sharing.burst": (1.5,),
+    "sharing.surplus": ("over_quota",),
+    "sharing.weights": ("equal",),
+    "sharing.admission": ("true",),
+    "sharing.user_gpus": (4,),
+    "sharing.user_factor": (0.5,),
+    "sharing.gpu_hours": (0.01,),
+    "sharing.budget_period_s": (30,),
+    "blocking.mode": _choices(parts.Blocking, "mode"),
+    "blocking.quota_blocks": ("false",),
+    "blocking.round_s": (5,),
+    "blocking.reserve_after_s": (0, 6),
+    "blocking.backfill_every_s": (4,),
+    "blocking.depth": (1, 2),
+    "blocking.horizon_s": (10,),
+    "blocking.resolution_s": (4,),
+    "blocking.whole_nodes": ("true",),
+    "blocking.estimate": ("fixed", "true"),
+    "blocking.estimate_s": (5,),
+    "blocking.kill_at_limit": ("true",),
+    "placement.rule": _choices(parts.Placement, "rule"),
+    "placement.locality": ("any",),
+    "placement.topology": ("preferred", "required"),
+    "placement.domain": ("nvlink", "spine"),
+    "placement.relax_after_s": (4,),
+    "placement.exclusive": ("true",),
+    "placement.gangs": ("false",),
+    "placement.timeout_s": (6,),
+    "placement.backoff_s": (3,),
+    "preemption.when": (
+        ["priority"],
+        ["reclaim"],
+        ["defragment"],
+        ["order"],
+        ["priority", "reclaim", "defragment"],
+    ),
+    "preemption.within_tenant": ("true",),
+    "preemption.protected_from": (1,),
+    "preemption.reclaim_to": ("share",),
+    "preemption.above_use": (0.5,),
+    "preemption.after_s": (3,),
+    "preemption.min_run_s": (4,),
+    "preemption.grace_s": (0, 3),
+    "preemption.checkpoint_every_s": (0, 4),
+    "preemption.checkpoint_takes_s": (0, 2),
+    "preemption.restart_s": (0, 2),
+    "preemption.requeue_s": (3,),
+    "shared_gpus.mode": _choices(parts.SharedGpus, "mode"),
+    "shared_gpus.mig_layout": (["3g", "2g", "1g"],),
+    "shared_gpus.recut_s": (2,),
+}
+MAIN_KEYS = (
+    "order.by",
+    "sharing.mode",
+    "blocking.mode",
+    "placement.rule",
+    "preemption.when",
+    "preemption.grace_s",
+)
+
+
+@st.composite
+def policy_settings(draw):
+    """`--set` strings: most of the main choices, and a quarter of the rest."""
+    odds = {key: (False, True, True) if key in MAIN_KEYS else (False, False, False, True) for key in SETTINGS}
+    keys = [key for key in SETTINGS if draw(st.sampled_from(odds[key]))]
+    values = {key: draw(st.sampled_from(SETTINGS[key])) for key in keys}
+    if "priority" in values.get("preemption.when", ()):
+        values.setdefault("order.tiers", "first")
+    if "placement.timeout_s" in values and "placement.gangs" not in values:
+        values["sharing.admission"] = "true"
+    return [
+        f"{key}={value!r}" if key == "blocking.estimate" else f"{key}={value}"
+        for key, value in values.items()
+    ]
