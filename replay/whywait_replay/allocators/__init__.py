@@ -1,0 +1,16 @@
+"""Policies that solve for an allocation each round. They use the same interface as a user's own."""
+
+from whywait_replay.allocators.gavel import Gavel
+from whywait_replay.allocators.pollux import Pollux
+from whywait_replay.allocators.roaming import Roaming
+from whywait_replay.allocators.themis import Themis
+from whywait_replay.plugins import Allocator, Speeds, Zones
+from whywait_replay.policy.parts import Policy
+from whywait_replay.workload import Workload
+
+ALLOCATORS = {"themis": Themis, "gavel": Gavel, "pollux": Pollux}
+
+
+def allocator_for(workload: Workload, policy: Policy, speeds: Speeds, zones: Zones, seed: int) -> Allocator:
+    allocate = ALLOCATORS[policy.allocation.allocator](workload, policy, speeds, zones, seed)
+    return Roaming(allocate, len(workload.jobs.eligible)) if len(zones.gpu_type) > 1 else allocate

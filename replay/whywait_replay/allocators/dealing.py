@@ -1,0 +1,71 @@
+"""Handing out a round's GPUs to jobs of fixed size."""
+
+import numpy as np
+
+from whywait_replay.allocators.knapsack import SLACK
+from whywait_replay.compiled.records import NONE, Flags, Floats, Ints
+from whywait_replay.plugins import FEWEST_NODES, ONE_NODE, Grants, Round, Speeds, Zones
+
+
+def zone_speeds(round: Round, speeds: Speeds, zones: Zones) -> Floats:
+    """[job, zone]: its speed there on the fewest nodes, or 0 where it cannot run."""
+    gpus = round.gpus[:, None]
+    width = np.where(gpus <= zones.node_gpus, ONE_NODE, FEWEST_NODES)
+    rates = speeds.rates[speeds.row[round.job][:, None], zones.gpu_type, width]
+    return rates * (round.usable & (gpus <= round.capacity))
+
+
+class Deal:
+    """The zone that each job has been given so far, and the GPUs left. Jobs are places in the round."""
+
+    def __init__(self, round: Round, gpus: Floats | None = None) -> None:
+        self.round, self.gpus = round, round.gpus if gpus is None else gpus
+        self.zone = np.full(len(round.job), NONE)
+        self.free = round.capacity + SLACK
+
+    @property
+    def left_out(self) -> Flags:
+        return self.zone == NONE
+
+    def give(self, jobs: Ints, zones: Ints) -> None:
+        """Go down these pairs, passing over a job that already has a zone or does not fit."""
+        gpus = self.gpus[jobs]
+        possible = (gpus <= self.free[zones]) & (self.zone[jobs] == NONE)
+        free, given = self.free.tolist(), {}
+        for job, zone, size in zip(
+            *(column[possible].tolist() for column in (jobs, zones, gpus)), strict=True
+        ):
+            if size <= free[zone] and job not in given:
+                given[job] = zone
+                free[zone] -= size
+        self.free, self.zone[list(given)] = np.array(free), list(given.values())
+
+    def keep(self, which: Flags) -> None:
+        """Leave these jobs where they run, if they do."""
+        jobs = np.flatnonzero(which & self.left_out & (self.round.zone != NONE))
+        zones = self.round.zone[jobs]
+        self.zone[jobs] = zones
+        self.free = self.free - np.bincount(zones, self.gpus[jobs], len(self.free))
+
+    def offer(self, jobs: Ints, liking: Floats) -> None:
+        """Give each job in turn the zone that it runs in, else the one it likes best. It refuses one at 0."""
+        jobs = jobs[self.zone[jobs] == NONE]
+        liking = liking[jobs]
+        runs_in = self.round.zone[jobs, None] == np.arange(liking.shape[1])
+        ranked = np.where(runs_in, -np.inf, -liking).argsort(1, kind="stable")
+        turn, rank = np.nonzero(np.take_along_axis(liking, ranked, 1))
+        self.give(jobs[turn], ranked[turn, rank])
+
+    def grants(self, again: bool) -> Grants:
+        return Grants(self.gpus * ~self.left_out, self.zone, again=again)
+
+
+def without_contention(round: Round, liking: Floats) -> Deal | None:
+    """A deal in which every job that can run has a zone that it likes, and none moves, if there is one."""
+    deal, seats = Deal(round), np.arange(len(round.job))
+    can_run = liking.any(1)
+    if round.gpus @ can_run > round.capacity.sum() + SLACK:
+        return None
+    deal.keep((liking[seats, round.zone] > 0) | ~can_run)
+    deal.offer(seats, liking)
+    return None if (deal.left_out & can_run).any() else deal

@@ -1,0 +1,150 @@
+"""Pollux: each job's GPU count and batch size adapt, to maximise a fair mean of the jobs' goodputs."""
+
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whywait_replay.allocators.dealing import Deal
+from whywait_replay.allocators.knapsack import cheapest_options
+from whywait_replay.compiled.records import NONE, Flags, Floats, Ints
+from whywait_replay.plugins import FEWEST_NODES, ONE_NODE, Grants, Round, Speeds, Zones
+from whywait_replay.policy.parts import Policy
+from whywait_replay.speed.scaling import scaled_speeds, stage_ends
+from whywait_replay.speed.trainings import Training, trainings
+from whywait_replay.workload import Workload
+
+LEAST_SPEEDUP = 1e-3  # added to each, as the authors do, so that a job may wait
+RETHINK_ROUNDS = 10  # with no other news, restart penalties still fade
+
+
+def restart_factor(age_s: Any, restarts: Any, delay_s: float) -> Any:
+    """What is left of a speed-up that needs one more restart."""
+    return np.maximum(0, age_s - restarts * delay_s) / np.maximum(age_s + delay_s, 1)
+
+
+def costs_of(speedups: Floats, power: float) -> Floats:
+    """The least sum of these has the greatest power mean of speed-ups."""
+    return -np.log(speedups) if power == 0 else speedups**power * (-1 / power)
+
+
+class Menu(NamedTuple):
+    """What each size does for a job. A row is a stage of a training; the last is for jobs of fixed size."""
+
+    speeds: Floats  # [row, size, on one node / on several]
+    expected: Floats  # [row, size]: on the fewest nodes; 0 for a size that it cannot take
+    best_within: Floats  # [row, size]: the most of `expected` up to this size
+
+
+def _sizes(rows: list[Training]) -> Floats:
+    """0, 1, 2, 3, 4, 6, 8, 12, 16, ..."""
+    sizes = sorted({0, *(base << shift for base in (1, 3) for shift in range(13))})
+    most = max((row.model.most_gpus for row in rows), default=1)
+    return np.array([size for size in sizes if size <= most], float)
+
+
+def _menu(rows: list[Training], sizes: Floats, node_gpus: int) -> Menu:
+    parts = [scaled_speeds(row, sizes.clip(1), node_gpus) for row in rows]
+    allowed = [
+        np.tile((sizes > 0) & (sizes <= row.model.most_gpus), (len(p), 1))
+        for row, p in zip(rows, parts, strict=True)
+    ]
+    speeds = np.concatenate([*parts, np.zeros((1, len(sizes), 2))])
+    expected = np.where(sizes <= node_gpus, speeds[..., 0], speeds[..., 1])
+    expected *= np.concatenate([*allowed, np.zeros((1, len(sizes)), bool)])
+    return Menu(speeds, expected, np.maximum.accumulate(expected, 1))
+
+
+class Pollux:
+    def __init__(self, workload: Workload, policy: Policy, speeds: Speeds, zones: Zones, seed: int) -> None:
+        self.speeds, self.zones, self.power = speeds, zones, policy.allocation.power
+        self.delay_s, self.rethink_s = policy.preemption.restart_s, RETHINK_ROUNDS * policy.blocking.round_s
+        self.row, rows, _ = trainings(workload, policy.speed, seed)
+        rows = [row._replace(setting=row.setting._replace(gpus=max(row.setting.gpus, 1))) for row in rows]
+        adapts = policy.allocation.elastic and policy.speed.mode == "model"
+        self.elastic = np.array([adapts and row.setting.gpus <= row.model.most_gpus for row in rows], bool)
+        self.usual_width = np.array(
+            [FEWEST_NODES if row.setting.nodes > 1 else ONE_NODE for row in rows], int
+        )
+        # One sorted array for all rows, so that one search finds each job's row of the menu.
+        self.stage_ends = np.concatenate([[], *(2 * i + stage_ends(row) for i, row in enumerate(rows))])
+        self.sizes = _sizes(rows)
+        self.menu = cache(partial(_menu, rows, self.sizes))
+        self.home, self.most_held = np.full(len(self.row), NONE), np.zeros(len(self.row))
+        self.prices = [1.0] * len(zones.gpu_type)
+        self.solved: dict[int, tuple[bytes, int, Ints]] = {}
+
+    def __call__(self, round: Round) -> Grants:
+        row = self.row[round.job]
+        elastic = round.resizable & self.elastic[row]
+        done = (1 - round.remaining_s / round.work_s.clip(1)).clip(0, 1)
+        stage = np.where(elastic, self.stage_ends.searchsorted(2 * row + done * (1 - 1e-9)), NONE)
+        self.most_held[round.job] = np.maximum(self.most_held[round.job], round.held)
+        least = np.where(elastic, 1, round.gpus)
+        able = round.usable & (least[:, None] <= round.capacity)
+        home = self._homes(round, able)
+        gpus, speed = np.zeros(len(row)), np.zeros((len(row), 2))
+        for zone in np.flatnonzero(np.bincount(home + 1)[1:]).tolist():
+            seats = np.flatnonzero(home == zone)
+            menu = self.menu(int(self.zones.node_gpus[zone]))
+            option = self._options(round, zone, seats, stage[seats], menu)
+            gpus[seats] = np.where(elastic[seats], self.sizes[option], round.gpus[seats] * (option > 0))
+            on_type = self.speeds.rates[row[seats], self.zones.gpu_type[zone], self.usual_width[row[seats]]]
+            speed[seats] = menu.speeds[stage[seats], option] * on_type[:, None]
+        if len(round.capacity) > 1:
+            self._rehome(round, able & (gpus == 0)[:, None], least, gpus, home)
+        return Grants(gpus, home, speed, again=bool((home != NONE).any()))
+
+    def _homes(self, round: Round, able: Flags) -> Ints:
+        """A job stays in one zone while it can. A new one takes the zone where its part would do most."""
+        home = np.where(round.held > 0, round.zone, self.home[round.job])
+        home[~able[np.arange(len(home)), home]] = NONE
+        homeless = np.flatnonzero((home == NONE) & able.any(1))
+        if len(homeless):
+            jobs = np.bincount(home + 1, minlength=len(round.capacity) + 1)[1:]
+            for seat in homeless:
+                rates = self.speeds.rates[self.speeds.row[round.job[seat]], self.zones.gpu_type, ONE_NODE]
+                home[seat] = (able[seat] * rates * round.capacity / (jobs + 1)).argmax()
+                jobs[home[seat]] += 1
+        self.home[round.job] = home
+        return home
+
+    def _rehome(self, round: Round, able: Flags, least: Floats, gpus: Floats, home: Ints) -> None:
+        """From the next round, jobs that got nothing belong to a zone that has GPUs to spare."""
+        if able.any():
+            deal = Deal(round, least)
+            deal.free -= np.bincount(home + 1, gpus, len(deal.free) + 1)[1:]
+            deal.give(*np.nonzero(able))
+            self.home[round.job] = np.where(deal.left_out, home, deal.zone)
+
+    def _options(self, round: Round, zone: int, seats: Ints, stage: Ints, menu: Menu) -> Ints:
+        """Each job's place in `sizes`; for a job of fixed size, 1 stands for that size."""
+        columns = (round.job[seats], round.held[seats], stage, round.capacity[zone])
+        state = b"".join(column.tobytes() for column in columns)
+        known, until, option = self.solved.get(zone, (b"", 0, seats))
+        if state != known or round.now >= until:
+            sizes = np.tile(self.sizes, (len(seats), 1))
+            sizes[:, 1] = np.where(stage == NONE, round.gpus[seats], 1)
+            costs = costs_of(self._speedups(round, zone, seats, stage, menu) + LEAST_SPEEDUP, self.power)
+            option, self.prices[zone] = cheapest_options(
+                costs, sizes, round.capacity[zone], self.prices[zone]
+            )
+            self.solved[zone] = state, round.now + self.rethink_s, option
+        return option
+
+    def _speedups(self, round: Round, zone: int, seats: Ints, stage: Ints, menu: Menu) -> Floats:
+        """[job, size]: its speed there, over its speed on an equal share of the zone."""
+        held, fixed, share = round.held[seats], stage == NONE, np.ceil(round.capacity[zone] / len(seats))
+        speed = menu.expected[stage]
+        speed *= self.sizes <= (2 * self.most_held[round.job[seats], None]).clip(1)
+        speed[fixed, 1] = 1
+        on_share = menu.best_within[stage, self.sizes.searchsorted(share, "right") - 1]
+        on_share[fixed] = (share / round.gpus[seats[fixed]]).clip(max=1)
+
+        factor = restart_factor(round.now - round.eligible_s[seats], round.restarts[seats], self.delay_s)
+        speed *= (np.where(held > 0, factor, 1) / on_share)[:, None]
+        running = np.flatnonzero(held)
+        option = np.where(fixed[running], 1, self.sizes.searchsorted(held[running]))
+        as_placed = menu.speeds[stage[running], option, (round.nodes[seats[running]] > 1).astype(int)]
+        speed[running, option] = np.where(fixed[running], 1, as_placed) / on_share[running]
+        return speed
