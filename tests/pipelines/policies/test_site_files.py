@@ -52,6 +52,8 @@ def test_kueue_admits_and_volcano_places(site):
         ([queue("a", 1), kai_queue("b")], "configures KAI and Kueue"),
         ("apiVersion: v1\nkind: Pod", "holds no queues or configuration"),
         ("apiVersion: v1\n\tkind: Pod", "line 2"),
+        ("", "holds no settings"),
+        ("# ClusterName=c\n", "holds no settings"),
         ("Dear scheduler, be fair.", "no slurm.conf or Kubernetes manifest, and not valid TOML"),
     ],
 )
@@ -68,3 +70,14 @@ def test_a_folder_that_configures_nothing(site):
 def test_loading_a_preset_imports_no_parser():
     code = "import sys, whywait._policies as p; p.presets(); print({'polars', 'yaml'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_run_prints_what_is_left_out_and_policies_prints_the_rest(site, shell_at):
+    whywait = shell_at(site.folder / "workspace")
+    path = site.write("SelectType=select/linear\nJobSubmitPlugins=lua", "slurm.conf")
+    site.write("node,gpus\nn1,8", "lab/nodes.csv")
+    jobs = site.write("job_id,submit_time,duration,gpus\na,0,100,1\nb,0,100,1", "lab/jobs.csv")
+    assert "site-slurm leaves out: JobSubmitPlugins=lua" in whywait("run", jobs.parent, "-p", path).stderr
+    assert whywait.rows("SELECT policy, sum(wait_s) FROM outcomes GROUP BY 1") == [("site-slurm", "100")]
+    printed = site.write(whywait("policies", path).stdout, "site-slurm.toml")
+    assert load_policy(str(printed)) == load_policy(str(path))

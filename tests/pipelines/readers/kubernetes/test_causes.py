@@ -1,11 +1,11 @@
 """Worked scenarios, from dumps to the causes of the recorded schedule."""
 
 import pytest
-from whywait._engine import compute_run
-from whywait._policies import load_policy
 
 from tests.pipelines.readers.kubernetes.dumps import PRODUCT, VERSIONS, Kueue, condition, node, pod, read
+from whywait._engine import compute_run
 from whywait._model.run import CAUSES
+from whywait._policies import load_policy
 
 
 @pytest.fixture(params=VERSIONS)
