@@ -147,12 +147,16 @@ def blockers(trace: Trace, schedule: Schedule) -> pl.DataFrame:
 
 def timeline(causes: Causes, recorded: bool) -> pl.DataFrame:
     flows, edges = dict(zip(FLOWS, causes.timeline.T, strict=True)), causes.bucket_edges
-    flows["no_demand"] = flows["free"] - causes.timeline[:, :WAITING].sum(axis=1)
-    flows["cluster"] = flows["allocated"] + flows["free"] + flows["out_of_service"]
+    matched = causes.timeline[:, :WAITING].sum(axis=1)
+    flows["cluster"] = flows["in_service"] + flows["out_of_service"]
+    flows["no_demand"] = flows["in_service"] - flows["allocated"] - matched
+    flows["elsewhere"] = flows["wanted"] - matched
+    flows["allocated"] = flows["allocated"] + flows["draining"]
+    flows["out_of_service"] = flows["out_of_service"] - flows["draining"]
     by_root = zip(cause_names(recorded), CAUSES, strict=True)
     frame = pl.DataFrame(
         {"from_s": edges[:-1], "until_s": edges[1:]}
         | {f"{name}_gpu_s": flow / GPU for name, flow in flows.items()}
         | {f"waiting_{name}_job_s": flows[f"waiting_{cause}"].copy() for name, cause in by_root}
     )
-    return conform(frame, model.TIMELINE).fill_null(0)
+    return conform(frame, model.TIMELINE).fill_null(0).filter(pl.col("from_s") < pl.col("until_s"))

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from whywait._model.trace import Trace
+from whywait_replay.attribution.run import Causes
+from whywait_replay.schedule import Schedule
 from whywait_replay.compiled.records import NEVER, NONE, PLENTY
 from whywait_replay.history.run import Retraced
 from whywait_replay.problem.build import Problem
@@ -56,6 +58,17 @@ def replay_notes(problem: Problem, outcomes: pl.DataFrame) -> Iterator[Note]:
     killed = int(((jobs.time_limit != NONE) & (jobs.duration > jobs.time_limit)).sum())
     if killed and blocking.kill_at_limit:
         yield "time limits", f"{_of(killed, len(outcomes), 'jobs')} were ended at their time limit."
+    billed = [
+        a * b
+        for d in workload.demands
+        for g in d.groups
+        for a, b in zip(g[1:4], dict(policy.order.billing).values(), strict=True)
+    ]
+    if policy.order.remembers_usage and not any(billed):
+        yield (
+            "usage",
+            "No job asks for anything that the policy bills, so past usage has no effect on the order.",
+        )
     if policy.placement.topology != "ignored" and not any(workload.nodes.rack):
         yield "topology", "The nodes name no racks, so topology plays no part."
     if (
@@ -84,7 +97,8 @@ def replay_notes(problem: Problem, outcomes: pl.DataFrame) -> Iterator[Note]:
         if row.gpu_type is not None and row.gpu_type not in workload.nodes.gpu_type:
             yield (
                 "quotas",
-                f"The policy has a quota for GPU type {row.gpu_type!r}, which no node has. It is not applied.",
+                f"The policy has a quota for GPU type {row.gpu_type!r}, which no node has. "
+                "It is not applied.",
             )
 
 
@@ -95,8 +109,8 @@ def history_notes(
     starts, rows = int(started.sum()), retraced.attempts
     if inferred := int((started & ~attempts.placed).sum()):
         yield "placement", (
-            f"The source does not say where {_of(inferred, starts, 'starts')} ran. Their nodes are inferred by "
-            "packing them as tightly as possible, so fragmentation may be understated."
+            f"The source does not say where {_of(inferred, starts, 'starts')} ran. Their nodes are inferred "
+            "by packing them as tightly as possible, so fragmentation may be understated."
         )  # fmt: skip
     if retraced.problem.policy.placement.locality != "any":
         yield "locality", (
@@ -119,4 +133,14 @@ def history_notes(
         yield (
             "unrecorded",
             f"{_of(unknown, len(trace.jobs), 'jobs')} ran at an unknown time, and are in replays only.",
+        )
+
+
+def evidence_notes(causes: Causes, schedule: Schedule) -> Iterator[Note]:
+    if causes.recorded_until < NEVER:
+        kept = (causes.recorded_until - schedule.start) / max(1, schedule.end - schedule.start)
+        yield (
+            "evidence",
+            f"Causes changed so often that single jobs' timelines are kept only for the first {kept:.0%} of "
+            "the schedule. All totals are complete. To explain a later job, replay a shorter window.",
         )

@@ -28,6 +28,8 @@ from whywait_replay.compiled.records import GPU, NONE
 def _misfit(cluster: Cluster, shape: Shape) -> int:
     """Why enough free GPUs give no placement, or NONE if they give one. Each try lifts one rule."""
     for lifted in range(3):
+        if lifted == 1 and shape.domain == ANY_DOMAIN:
+            continue
         cluster.search.ignores_cpus = lifted == 2
         placed = fits(cluster, shape, ANY_DOMAIN if lifted == 1 else shape.domain)
         cluster.search.ignores_cpus = False
@@ -38,11 +40,22 @@ def _misfit(cluster: Cluster, shape: Shape) -> int:
 
 
 @compiled
+def room_for(state: Pass, s: int) -> int:
+    """NONE if the shape fits; CAPACITY if too little is free; else the detail of its fragmentation."""
+    verdict, shape = state.verdicts[s], state.cluster.shapes[s]
+    if verdict.judged != state.progress.judgement:
+        verdict.judged = state.progress.judgement
+        verdict.detail = _misfit(state.cluster, shape) if enough_free(state.cluster, shape) else CAPACITY
+    return verdict.detail
+
+
+@compiled
 def _judge(state: Pass, kind: Kind, s: int) -> tuple[int, int, int, int]:
     """For one of the kind's shapes: the cause, its details as bits, and the limit and rule in the way."""
     cluster = state.cluster
     shape, account = cluster.shapes[s], NONE if kind.admitted else kind.account
-    scope, enough = cluster.scopes[shape.scope], enough_free(cluster, shape)
+    scope, room = cluster.scopes[shape.scope], room_for(state, s)
+    enough = room != CAPACITY
     own, guaranteed = guarantee_passed(cluster, account, shape)
     limit, rule = limit_in_way(cluster, account, shape)
     details = 0 if own == NONE else 1 << OVER_QUOTA
@@ -57,11 +70,8 @@ def _judge(state: Pass, kind: Kind, s: int) -> tuple[int, int, int, int]:
         return FAIR_SHARE, details | (enough << GPUS_FREE) | (pool_full << POOL_FULL), limit, rule
     if not enough:
         return CAPACITY, details | (lent << LENT), NONE, NONE
-    verdict = state.verdicts[s]
-    if verdict.judged != state.progress.judgement:
-        verdict.judged, verdict.detail = state.progress.judgement, _misfit(cluster, shape)
-    if verdict.detail != NONE:
-        return FRAGMENTATION, details | (1 << verdict.detail), NONE, NONE
+    if room != NONE:
+        return FRAGMENTATION, details | (1 << room), NONE, NONE
     return ORDERING, details, NONE, NONE
 
 
@@ -87,3 +97,4 @@ def classify(state: Pass, watch: Watch) -> None:
             watch.cause, watch.counters, watch.limit, watch.rule = cause, details | (1 << cause), limit, rule
     watch.free_gpus = state.cluster.scopes[kind.scope].free_gpus
     _set_aside(state, watch.holder, 1)
+    watch.held_gpus = watch.free_gpus - state.cluster.scopes[kind.scope].free_gpus

@@ -1,23 +1,22 @@
 """A running clock for each cause of each kind. A job's share is the clock as it leaves, less as it joined."""
 
-from whywait_replay.attribution.state import COUNTERS, ROOT, Pass, Watch
+from whywait_replay.attribution.state import COUNTERS, ROOT, Pass
 from whywait_replay.cluster.limits import BORROWING, CPUS, JOBS, MEMORY, SHARE
 from whywait_replay.cluster.state import Limit
 from whywait_replay.compiled.bits import lowest_bit
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import NONE, OutOfRoomError
+from whywait_replay.compiled.records import NONE
 
 
 @compiled
 def _wind(state: Pass, w: int) -> None:
     watch, now = state.watches[w], state.progress.now
+    counters = int(watch.counting)
+    while counters:
+        state.clocks[w, lowest_bit(counters)] += now - watch.counted_to
+        counters &= counters - 1
     if watch.stretch != NONE:
-        stretch = state.stretches[watch.stretch]
-        counters = int(stretch.counters)
-        while counters:
-            state.clocks[w, lowest_bit(counters)] += now - watch.counted_to
-            counters &= counters - 1
-        stretch.end = now
+        state.stretches[watch.stretch].end = now
     watch.counted_to = now
 
 
@@ -42,33 +41,32 @@ def _size_and_use(limit: Limit, rule: int) -> tuple[int, int]:
 
 
 @compiled
-def _continues(state: Pass, watch: Watch, counters: int, line: int) -> bool:
-    if watch.stretch == NONE:
-        return False
-    last = state.stretches[watch.stretch]
-    return (
-        last.counters == counters
-        and last.limit == watch.limit
-        and last.rule == watch.rule
-        and last.line == line
-    )
+def _record_stretch(state: Pass, w: int) -> None:
+    watch, progress = state.watches[w], state.progress
+    if progress.stretches == len(state.stretches):
+        watch.stretch, progress.recorded_until = NONE, min(progress.recorded_until, progress.now)
+        return
+    watch.stretch = progress.stretches
+    progress.stretches += 1
+    new = state.stretches[watch.stretch]
+    new.kind, new.start, new.end = w, progress.now, progress.now
+    new.free_gpus = state.cluster.scopes[state.cluster.kinds[watch.kind].scope].free_gpus + watch.held_gpus
+    new.cause, new.root, new.counters, new.line = watch.cause, watch.root, watch.counting, watch.counted_line
+    new.limit, new.rule = watch.limit, watch.rule
+    if watch.limit != NONE:
+        new.limit_size, new.limit_used = _size_and_use(state.cluster.limits[watch.limit], watch.rule)
 
 
 @compiled
 def set_causes(state: Pass, w: int, root: int, line: int) -> None:
     """From now on the watch's clocks run for its present cause and this root."""
-    watch, progress = state.watches[w], state.progress
+    watch = state.watches[w]
     counters = watch.counters | (1 << (ROOT + root))
-    if _continues(state, watch, counters, line):
-        return
-    _wind(state, w)
-    if progress.stretches == len(state.stretches):
-        raise OutOfRoomError
-    watch.stretch = progress.stretches
-    progress.stretches += 1
-    new = state.stretches[watch.stretch]
-    new.kind, new.start, new.end, new.free_gpus = w, progress.now, progress.now, watch.free_gpus
-    new.cause, new.root, new.counters, new.line = watch.cause, root, counters, line
-    new.limit, new.rule = watch.limit, watch.rule
-    if watch.limit != NONE:
-        new.limit_size, new.limit_used = _size_and_use(state.cluster.limits[watch.limit], watch.rule)
+    same_evidence = (
+        watch.counted_limit == watch.limit and watch.counted_rule == watch.rule and watch.counted_line == line
+    )
+    if watch.counting != counters or not same_evidence:
+        _wind(state, w)
+        watch.counting, watch.root = counters, root
+        watch.counted_limit, watch.counted_rule, watch.counted_line = watch.limit, watch.rule, line
+        _record_stretch(state, w)

@@ -4,11 +4,11 @@ from whywait_replay.attribution.state import (
     ALLOCATED,
     CAPACITY,
     CPU_MEMORY,
-    ELSEWHERE,
+    DRAINING,
     FAIR_SHARE,
-    FREE,
     HELD_BY_ORDER,
     HELD_BY_QUOTA,
+    IN_SERVICE,
     NO_CPU_BESIDE,
     ORDERING,
     OUT_OF_SERVICE,
@@ -17,13 +17,24 @@ from whywait_replay.attribution.state import (
     TOO_FEW,
     WAITING,
     WAITING_JOBS,
+    WANTED,
     Pass,
     Watch,
 )
 from whywait_replay.cluster.nodes import current_form, free_gpus
-from whywait_replay.compiled.bits import lowest_bit
+from whywait_replay.cluster.state import Node
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
+
+
+@compiled
+def add_flow(state: Pass, flow: int, amount: int) -> None:
+    """A bucket starts out as if nothing will change, and each change corrects the rest of it."""
+    if amount:
+        state.flows[flow] += amount
+        state.timeline[state.progress.bucket, flow] += float(amount) * (
+            state.progress.bucket_end - state.progress.now
+        )
 
 
 @compiled
@@ -31,10 +42,16 @@ def count_node(state: Pass, n: int, sign: int) -> None:
     """Add a node's GPUs to the flows, or take them out before it changes."""
     if n != NONE:
         node = current_form(state.cluster, n)
-        free = max(0, free_gpus(node))
-        state.flows[ALLOCATED] += sign * (node.gpus * GPU - free)
-        state.flows[FREE if node.in_service else OUT_OF_SERVICE] += sign * free
-        state.flows[OVER_INVENTORY] += sign * (free - free_gpus(node))
+        add_flow(state, IN_SERVICE if node.in_service else OUT_OF_SERVICE, sign * node.gpus * GPU)
+        count_use(state, node, node.gpus * GPU, sign)
+
+
+@compiled
+def count_use(state: Pass, node: Node, was_free: int, sign: int) -> None:
+    """Count what a node has lost since it had `was_free`."""
+    taken = max(0, was_free) - max(0, free_gpus(node))
+    add_flow(state, ALLOCATED if node.in_service else DRAINING, sign * taken)
+    add_flow(state, OVER_INVENTORY, sign * (was_free - free_gpus(node) - taken))
 
 
 @compiled
@@ -49,19 +66,23 @@ def _demand_of(watch: Watch) -> int:
 
 
 @compiled
-def _wanted(state: Pass, watch: Watch) -> int:
-    gpus = watch.jobs * state.cluster.shapes[state.cluster.kinds[watch.kind].first_shape].gpus
-    if watch.holder != NONE:
-        gpus -= watch.free_gpus - state.cluster.scopes[state.cluster.kinds[watch.kind].scope].free_gpus
-    return gpus
+def count_watch(state: Pass, watch: Watch, sign: int) -> None:
+    """Add a watch's jobs to the demand for GPUs, or take them out before it changes."""
+    kind = state.cluster.kinds[watch.kind]
+    if watch.counting and kind.has_gpus:
+        if sign > 0:
+            watch.demand = _demand_of(watch)
+            watch.wanted = watch.jobs * state.cluster.shapes[kind.first_shape].gpus - watch.held_gpus
+        state.demands[kind.scope, watch.demand] += sign * watch.wanted
+        add_flow(state, WAITING, sign * watch.wanted)
+        add_flow(state, WAITING_JOBS + watch.root, sign * watch.jobs)
 
 
 @compiled
-def _match(state: Pass, watch: Watch) -> int:
-    """Match a watch's demand with free GPUs that it may use and that no earlier demand has."""
-    scope, wanted = state.cluster.kinds[watch.kind].scope, _wanted(state, watch)
+def _match(state: Pass, scope: int, wanted: int) -> int:
+    """Match a demand with free GPUs of the scope that no earlier demand has."""
     left = wanted
-    for i in range(state.cells.first[scope], state.cells.first[scope + 1]):
+    for i in range(state.cells.first[scope], state.cells.first[scope + 1] if wanted else 0):
         taken = min(left, state.unclaimed[state.cells.items[i]])
         state.unclaimed[state.cells.items[i]] -= taken
         left -= taken
@@ -69,49 +90,32 @@ def _match(state: Pass, watch: Watch) -> int:
 
 
 @compiled
-def _add(state: Pass, lane: int, flow: int, amount: int) -> None:
-    state.lane_flows[lane, flow] += amount
-    state.flows[flow] += amount
-
-
-@compiled
-def count_demand(state: Pass, lane: int) -> None:
-    for flow in range(ALLOCATED):
-        _add(state, lane, flow, -state.lane_flows[lane, flow])
-    demands, w = 0, state.lane_watches[lane]
-    while w != NONE:
-        watch = state.watches[w]
-        kind = state.cluster.kinds[watch.kind]
-        if kind.has_gpus:
-            _add(state, lane, WAITING, _wanted(state, watch))
-            _add(state, lane, WAITING_JOBS + state.stretches[watch.stretch].root, watch.jobs)
-            demands |= (watch.free_gpus > 0) << _demand_of(watch)
-            for i in range(state.cells.first[kind.scope], state.cells.first[kind.scope + 1]):
-                state.unclaimed[state.cells.items[i]] = state.cluster.scopes[state.cells.items[i]].free_gpus
-        w = watch.after
-    while demands:
-        demand, w = lowest_bit(demands), state.lane_watches[lane]
-        demands ^= 1 << demand
-        while w != NONE:
-            if _demand_of(state.watches[w]) == demand:
-                _add(state, lane, demand, _match(state, state.watches[w]))
-            w = state.watches[w].after
+def match_demand(state: Pass, lane: int) -> None:
+    first, last = state.lane_scopes.first[lane], state.lane_scopes.first[lane + 1]
+    if state.lane_bands.first[lane] == NONE:
+        last = first
+    for i in range(first, last):
+        scope = state.lane_scopes.items[i]
+        for c in range(state.cells.first[scope], state.cells.first[scope + 1]):
+            state.unclaimed[state.cells.items[c]] = state.cluster.scopes[state.cells.items[c]].free_gpus
+    for demand in range(WAITING):
+        matched = 0
+        for i in range(first, last):
+            matched += _match(
+                state, state.lane_scopes.items[i], state.demands[state.lane_scopes.items[i], demand]
+            )
+        add_flow(state, demand, matched - state.lane_flows[lane, demand])
+        state.lane_flows[lane, demand] = matched
 
 
 @compiled
 def flow_until(state: Pass, time: int) -> None:
-    """Add the present flows to the timeline, up to `time`."""
     progress, flows = state.progress, state.flows
-    matched = 0
-    for demand in range(WAITING):
-        matched += flows[demand]
-    flows[ELSEWHERE] = min(flows[FREE], flows[WAITING]) - matched
-    at = max(progress.now, progress.start)
-    while at < time:
-        if at >= progress.start + (progress.bucket + 1) * progress.bucket_seconds:
-            progress.bucket += 1
-        until = min(time, progress.start + (progress.bucket + 1) * progress.bucket_seconds)
+    add_flow(state, WANTED, min(flows[IN_SERVICE] - flows[ALLOCATED], flows[WAITING]) - flows[WANTED])
+    while time > progress.bucket_end:
+        progress.bucket += 1
+        seconds = state.bucket_edges[progress.bucket + 1] - progress.bucket_end
+        progress.bucket_end += seconds
         for flow in range(len(flows)):
-            state.timeline[progress.bucket, flow] += float(flows[flow]) * (until - at)
-        at = until
+            state.timeline[progress.bucket, flow] = float(flows[flow]) * seconds
     progress.now = time

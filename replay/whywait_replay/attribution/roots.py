@@ -1,6 +1,6 @@
 """Root causes: time spent behind another job passes to that job's cause."""
 
-from whywait_replay.attribution.state import ORDERING, Front, Pass, Watch
+from whywait_replay.attribution.state import ORDERING, Front, Pass
 from whywait_replay.cluster.state import Kind
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
@@ -31,14 +31,19 @@ def _line_ahead(state: Pass, kind: Kind) -> int:
 
 
 @compiled
-def root_of(state: Pass, watch: Watch) -> tuple[int, int]:
-    """The root cause, and the line stood in. A chain that ends in no other cause stays with the policy."""
+def root_behind(state: Pass, k: int) -> tuple[int, int]:
+    """For a kind that could start: the root cause, and the line stood in.
+
+    A chain that ends in no other cause stays with the policy.
+    """
     first_line, line = NONE, NONE
-    while watch.cause == ORDERING:
-        ahead = _line_ahead(state, state.cluster.kinds[watch.kind])
+    while True:
+        ahead = _line_ahead(state, state.cluster.kinds[k])
         if ahead == NONE or (line != NONE and not _is_ahead(state, state.fronts[ahead], state.fronts[line])):
             return ORDERING, NONE
         line = ahead
         first_line = line if first_line == NONE else first_line
         watch = state.watches[state.waiters[state.fronts[line].job].watch]
-    return watch.cause, first_line
+        if watch.cause != ORDERING:
+            return watch.cause, first_line
+        k = watch.kind

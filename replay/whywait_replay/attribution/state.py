@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from whywait_replay.cluster.state import Cluster, Piece
+from whywait_replay.compiled.chains import Chains
 from whywait_replay.compiled.records import NEVER, NONE, Code, Flags, Floats, Index, Ints, Table
 from whywait_replay.problem.scopes import Ragged
 from whywait_replay.schedule import Event
@@ -30,10 +31,13 @@ GPUS_FREE, POOL_FULL, LENT, SCATTERED, WITHIN_GPUS, CPU_MEMORY, TOPOLOGY, OVER_Q
 FLOWS = (
     *("ordering", "cpu_memory", "scattered", "quota", "too_few"),
     *("waiting", *(f"waiting_{cause}" for cause in CAUSES)),
-    *("allocated", "free", "out_of_service", "over_inventory", "elsewhere"),
+    *("in_service", "allocated", "out_of_service", "draining", "over_inventory"),
+    "wanted",  # free GPUs that waiting jobs would fill if they could use any node
 )
 HELD_BY_ORDER, NO_CPU_BESIDE, STRANDED, HELD_BY_QUOTA, TOO_FEW, WAITING, WAITING_JOBS = range(7)
-ALLOCATED, FREE, OUT_OF_SERVICE, OVER_INVENTORY, ELSEWHERE = range(WAITING_JOBS + len(CAUSES), len(FLOWS))
+IN_SERVICE, ALLOCATED, OUT_OF_SERVICE, DRAINING, OVER_INVENTORY, WANTED = range(
+    WAITING_JOBS + len(CAUSES), len(FLOWS)
+)
 
 
 class Stretch:
@@ -59,15 +63,32 @@ class Watch:
     kind: Index
     holder: Index = NONE
     jobs: Index
-    before: Index  # neighbours among its lane's watches
-    after: Index
-    stretch: Index = NONE  # the open one
-    counted_to: int
+    next_spare: Index
+    stale: bool
+    # As last classified.
     cause: Code
     counters: Index
     limit: Index
     rule: Code
     free_gpus: int
+    held_gpus: int
+    # What its clocks run for, and what it adds to the timeline.
+    counting: Index
+    counted_to: int
+    counted_limit: Index
+    counted_rule: Code
+    counted_line: Index
+    root: Code
+    demand: Code
+    wanted: int
+    stretch: Index = NONE  # the open one, if it is being recorded
+
+
+class Band:
+    """Kinds that stand in the same lines, and so share a root cause while they could start."""
+
+    root: Code = ORDERING
+    line: Index = NONE
 
 
 class Waiter:
@@ -102,17 +123,20 @@ class Verdict:
 
     judged: int = NONE
     detail: Code
+    reviewed: Code  # what its watches were last judged by
 
 
 class Progress:
     now: int
-    start: int
     bucket: int
-    bucket_seconds: int
+    bucket_end: int
     waits: int
     stretches: int
     judgement: int
     dirty_lanes: int
+    stale: int
+    has_lines: bool
+    recorded_until: int = NEVER  # when the table of stretches filled up
     spare_watch: Index
     lends: bool
 
@@ -128,7 +152,19 @@ class Pass(NamedTuple):
     watches: Table[Watch]
     verdicts: Table[Verdict]
     fronts: Table[Front]
-    lane_watches: Ints  # [lane]: its first watch
+    bands: Table[Band]
+    kind_bands: Ints
+    limit_families: Ints  # limits that one job's start can change together
+    account_families: Ints
+    family_marked: Ints
+    by_shape: Chains  # of watches
+    by_family: Chains
+    by_band: Chains
+    lane_shapes: Chains  # of shapes with watches
+    lane_bands: Chains
+    lane_scopes: Ragged
+    stale: Ints
+    demands: Ints  # [scope, demand]: GPUs wanted
     dirty: Flags
     dirty_lanes: Ints
     in_line: Ints  # [scope, 0 or 1]: the first and last job not yet overtaken
@@ -139,5 +175,6 @@ class Pass(NamedTuple):
     unclaimed: Ints  # [scope]: a cell's free GPUs that no demand has yet been matched with
     lane_flows: Ints  # [lane, flow]
     flows: Ints
+    bucket_edges: Ints
     timeline: Floats  # [bucket, flow]
     progress: Progress

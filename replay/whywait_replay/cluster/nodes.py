@@ -1,7 +1,6 @@
 """Taking from and giving back to nodes, and keeping the index of free GPUs in step."""
 
 from whywait_replay.cluster.state import TOP_LEVEL, Cluster, Node, Piece
-from whywait_replay.compiled.bits import WORD
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
 
@@ -16,8 +15,7 @@ def _move_level(cluster: Cluster, scope: int, old: int, new: int) -> None:
     counts = cluster.level_counts
     if old != NONE:
         counts[scope, old] -= 1
-        if counts[scope, old] == 0:
-            cluster.scopes[scope].levels &= ~(1 << old)
+        cluster.scopes[scope].levels &= ~(int(counts[scope, old] == 0) << old)  # no branch to mispredict
     if new != NONE:
         counts[scope, new] += 1
         cluster.scopes[scope].levels |= 1 << new
@@ -37,7 +35,7 @@ def reindex(cluster: Cluster, n: int) -> None:
         scope.free_whole += whole - node.offered_whole
         scope.free_cpus += cpus - node.offered_cpus
         _move_level(cluster, cluster.node_scopes[i], node.level, level)
-    word, bit = n // WORD, 1 << (n % WORD)
+    word, bit = node.word, node.bit
     if node.level != NONE:
         cluster.at_level[node.level, word] &= ~bit
     if level != NONE:
@@ -101,4 +99,4 @@ def set_service(cluster: Cluster, n: int, in_service: bool) -> None:
 
 @compiled
 def is_member(cluster: Cluster, scope: int, n: int) -> bool:
-    return (cluster.members[scope, n // WORD] >> (n % WORD)) & 1 == 1
+    return cluster.members[scope, cluster.nodes[n].word] & cluster.nodes[n].bit != 0

@@ -3,7 +3,7 @@
 from whywait_replay.cluster.devices import device_for, mig_run
 from whywait_replay.cluster.nodes import occupy
 from whywait_replay.cluster.scores import CONSOLIDATE, LEAST_FRAGMENTATION, SPREAD, least_fragmenting
-from whywait_replay.cluster.search import choose_node, gpus_on_offer, largest_offer
+from whywait_replay.cluster.search import any_node, choose_node, gpus_on_offer, largest_offer
 from whywait_replay.cluster.state import ANY_DOMAIN, Cluster, Group, Piece, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, OutOfRoomError
@@ -189,6 +189,10 @@ def place(cluster: Cluster, shape: Shape, rule: int, widest: int) -> bool:
 def fits(cluster: Cluster, shape: Shape, widest: int) -> bool:
     if shape.countable:
         return _fits_by_count(cluster, shape)
+    if shape.workers == 1 and not shape.loose and shape.gpus <= cluster.scopes[shape.scope].largest:
+        begin_search(cluster, shape, CONSOLIDATE, NONE)
+        seek(cluster, cluster.groups[shape.first_group])
+        return any_node(cluster)
     mark = cluster.tally.pieces
     placed = place(cluster, shape, CONSOLIDATE, widest)
     undo(cluster, mark)

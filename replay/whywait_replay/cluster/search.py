@@ -97,6 +97,15 @@ def choose_node(cluster: Cluster, rule: int) -> int:
 
 
 @compiled
+def any_node(cluster: Cluster) -> bool:
+    """Whether the searched worker fits at all. The emptiest nodes are the likeliest to hold it."""
+    levels = cluster.scopes[cluster.search.scope].levels & -(1 << min(cluster.search.gpus // GPU, TOP_LEVEL))
+    while levels and _best_at_level(cluster, highest_bit(levels), FIRST_FIT)[0] == NONE:
+        levels ^= 1 << highest_bit(levels)
+    return levels != 0
+
+
+@compiled
 def gpus_on_offer(cluster: Cluster, node: Node, group: Group) -> int:
     """How many of a divisible group's GPUs a node can take, with the CPUs and memory that go with them."""
     gpus = node.whole

@@ -16,6 +16,8 @@ class Node:
     memory: int
     gpu_type: Index
     lane: Index
+    word: Index  # its place in a set of nodes
+    bit: int
     twin: Index  # a ring of the same machine's forms, if its size, pool or type changes over time
     is_current: bool  # the form that last entered service
     leaf: Index

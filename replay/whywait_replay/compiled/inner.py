@@ -7,6 +7,7 @@ links it is optimised. That cuts a first run's wait to a third.
 
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -42,6 +43,25 @@ class _IntermediateLibrary(JITCodeLibrary):
 class _IntermediateCompiler(Compiler):
     def __init__(self, typing_context: Any, target_context: Any, library: Any, *rest: Any) -> None:
         library = _IntermediateLibrary(_NoMachineCode(target_context.codegen()), "inner")
+        super().__init__(typing_context, target_context, library, *rest)
+
+
+class _WholeProgramLibrary(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        # Private functions can be inlined and dropped, and lose the status that each call returns.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = "internal"
+        passes, builder = self._codegen._module_pass_manager(loop_vectorize=False, slp_vectorize=False)
+        passes.run(self._final_module, builder)
+
+
+class WholeProgramCompiler(Compiler):
+    """For entry points."""
+
+    def __init__(self, typing_context: Any, target_context: Any, library: Any, *rest: Any) -> None:
+        library = _WholeProgramLibrary(target_context.codegen(), "entry")
+        library.enable_object_caching()
         super().__init__(typing_context, target_context, library, *rest)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 
-from whywait_replay.compiled.inner import InnerFunction
+from whywait_replay.compiled.inner import InnerFunction, WholeProgramCompiler
 from whywait_replay.version import NOT_COMPILED, source_hash
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,7 +29,10 @@ def entry_point(function: Function) -> Function:
     shared_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(Path(root) / source_hash(without=NOT_COMPILED))
     try:
-        return cast(Function, numba.jit(cache=True, nogil=True, **_OPTIONS)(function))
+        return cast(
+            Function,
+            numba.jit(cache=True, nogil=True, pipeline_class=WholeProgramCompiler, **_OPTIONS)(function),
+        )
     finally:
         numba.config.CACHE_DIR = shared_folder
 

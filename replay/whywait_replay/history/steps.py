@@ -5,7 +5,7 @@ from typing import NamedTuple
 from whywait_replay.cluster.devices import device_for
 from whywait_replay.cluster.limits import apply_next_change, charge, limit_in_way, next_change
 from whywait_replay.cluster.nodes import free_gpus, is_member, occupy
-from whywait_replay.cluster.placement import begin_search, new_piece, place
+from whywait_replay.cluster.placement import begin_search, new_piece, place, seal
 from whywait_replay.cluster.scores import CONSOLIDATE
 from whywait_replay.cluster.state import ANY_DOMAIN, Cluster, Shape
 from whywait_replay.compiled.jit import compiled, entry_point
@@ -202,6 +202,8 @@ def _start(history: History, attempt: Attempt, inferred: bool) -> None:
         _infer_nodes(cluster, attempt)
     else:
         _use_recorded_nodes(history, attempt)
+        if cluster.shapes[attempt.shape].exclusive:
+            seal(cluster, attempt.first_piece)
     attempt.last_piece = cluster.tally.pieces
     asked, nodes = cluster.shapes[kind.first_shape], 0
     begin_search(cluster, asked, CONSOLIDATE, NONE)

@@ -80,6 +80,11 @@ class Order(Part):
         return self.by in ("multifactor", "decayed_usage", "user_priority")
 
     @property
+    def shifts(self) -> bool:
+        """Whether a job's place in line depends on what others hold or have used."""
+        return self.party is not None or self.by in ("quota_use", "borrowing", "borrowed_share", "share_use")
+
+    @property
     def party(self) -> Literal["tenant", "user"] | None:
         """Whose holdings and usage it keeps track of."""
         if self.by == "multifactor":

@@ -21,6 +21,7 @@ from whywait_replay.cluster.state import (
     Shape,
     Tally,
 )
+from whywait_replay.compiled.bits import WORD
 from whywait_replay.compiled.records import (
     GPU,
     NONE,
@@ -138,6 +139,8 @@ def _nodes(
         memory=given.memory,
         free_memory=given.memory,
         gpu_type=scopes.node_types,
+        word=np.arange(len(twins)) // WORD,
+        bit=1 << np.arange(len(twins)) % WORD,
         twin=twins,
         is_current=twins <= np.arange(len(twins)),
         lane=node_lanes,

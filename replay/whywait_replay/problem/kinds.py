@@ -8,7 +8,7 @@ from whywait_replay.cluster.state import Kind, Limit
 from whywait_replay.compiled.records import GPU, NONE, PLENTY, Ints, Table, table
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.quotas import Quotas
-from whywait_replay.problem.scopes import Ragged, codes, ragged
+from whywait_replay.problem.scopes import Ragged, codes, components, ragged
 from whywait_replay.problem.shapes import Shapes
 from whywait_replay.workload import Demand, Workload
 
@@ -138,14 +138,7 @@ def assign_lanes(
 ) -> Ints:
     """Set the lane of each kind and limit, and return each scope's."""
     scopes, rows = len(overlaps.first) - 1, kinds.table
-    leader = list(range(scopes + len(limits) + len(kinds.tenants)))
-
-    def find(item: int) -> int:
-        while leader[item] != item:
-            leader[item] = leader[leader[item]]
-            item = leader[item]
-        return item
-
+    items = scopes + len(limits) + len(kinds.tenants)
     links = [
         (s, int(o)) for s in range(scopes) for o in overlaps.items[overlaps.first[s] : overlaps.first[s + 1]]
     ]
@@ -161,10 +154,8 @@ def assign_lanes(
         if account != NONE or policy.blocking.mode == "per_tenant":
             links.append((scope, scopes + len(limits) + int(kinds.tenants[owner])))
     if has_twins or policy.computes_shares or policy.allocates or policy.order.by == "dominant_share":
-        links += [(0, item) for item in range(len(leader))]
-    for a, b in links:
-        leader[find(a)] = find(b)
-    lanes = codes([find(item) for item in range(scopes + len(limits))])
+        links += [(0, item) for item in range(items)]
+    lanes = components(items, links)[: scopes + len(limits)]
     rows["lane"][:] = lanes[rows["scope"]]
     limits["lane"] = lanes[scopes:]
     return lanes[:scopes]

@@ -58,8 +58,8 @@ def _terms(row: Quota, sharing: Sharing) -> Terms:
 def _rows(workload: Workload, policy: Policy) -> list[Quota]:
     """The trace's rows, the policy's in their place, and the rows that its settings imply."""
     sharing = policy.sharing
-    replaced = {_holder(row) for row in sharing.quotas}
-    rows = [row for row in workload.quotas if _holder(row) not in replaced] + list(sharing.quotas)
+    replaced = {_holder(row)[:3] for row in sharing.quotas}  # whatever the GPU type
+    rows = [row for row in workload.quotas if _holder(row)[:3] not in replaced] + list(sharing.quotas)
     members = dict.fromkeys((owner.tenant, owner.user) for owner in workload.owners if owner.user is not None)
     if sharing.user_gpus is not None:
         rows += [Quota(user=user, gpus=sharing.user_gpus) for user in dict.fromkeys(u for _, u in members)]

@@ -28,6 +28,21 @@ def codes(values: list[Any]) -> Ints:
     return np.array([NONE if v is None else seen.setdefault(v, len(seen)) for v in values], np.int64)
 
 
+def components(items: int, links: list[tuple[int, int]]) -> Ints:
+    """Number the sets of items that the links connect, in order of appearance."""
+    leader = list(range(items))
+
+    def find(item: int) -> int:
+        while leader[item] != item:
+            leader[item] = leader[leader[item]]
+            item = leader[item]
+        return item
+
+    for a, b in links:
+        leader[find(a)] = find(b)
+    return codes([find(item) for item in range(items)])
+
+
 def domain_codes(racks: list[str | None]) -> list[Ints]:
     """Each node's NVLink domain, leaf and spine. A path of one name is a leaf; of two, spine/leaf."""
     paths = [tuple(rack.split("/")) if rack else () for rack in racks]

@@ -72,7 +72,7 @@ class Shapes:
         """The demand's shapes at first, and after each time that it relaxes."""
         placement = self.policy.placement
         required = placement.topology == "required"
-        rules = [(required, placement.locality == "any" or self.policy.allocates)]
+        rules = [(required, placement.locality == "any" or (self.policy.allocates and demand.resizable))]
         if placement.relax_after_s is not None:
             rules += [(False, rules[0][1]), (False, True)]
         flavors = self._flavors(demand, by_type)

@@ -1,10 +1,10 @@
 """What has to be looked at, now or later."""
 
-from whywait_replay.compiled.heap import push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
 from whywait_replay.schedule import STOPS_WAITING, WAITS, WAITS_HOLDING, log
 from whywait_replay.scheduler.state import FUTURE, RUNNING, Replay
+from whywait_replay.scheduler.timers import add_timer
 
 
 @compiled
@@ -21,7 +21,7 @@ def set_timer(replay: Replay, j: int, time: int) -> None:
     """A job has one timer; an earlier one stays in the heap, and is passed over."""
     replay.jobs[j].timer = min(time, NEVER)
     if time < NEVER:
-        push(replay.timers, float(time), 0.0, time, j, j)
+        add_timer(replay.timers, time, j)
 
 
 @compiled
@@ -30,7 +30,7 @@ def wake_lane(replay: Replay, lane: int, time: int) -> None:
     wake = replay.lanes[lane].wake
     if wake <= replay.clock.now or time < wake:
         replay.lanes[lane].wake = time
-        push(replay.timers, float(time), 1.0, time, lane, -1 - lane)
+        add_timer(replay.timers, time, -1 - lane)
 
 
 @compiled
@@ -40,8 +40,9 @@ def next_multiple(time: int, period: int) -> int:
 
 @compiled
 def note(replay: Replay, j: int) -> None:
-    if not replay.jobs[j].noted:
-        replay.jobs[j].noted = True
+    job = replay.jobs[j]
+    if not job.noted and (job.logged != NONE or FUTURE < job.state < RUNNING):
+        job.noted = True
         replay.noted[replay.clock.noted] = j
         replay.clock.noted += 1
 

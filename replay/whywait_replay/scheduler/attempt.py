@@ -8,7 +8,7 @@ from whywait_replay.compiled.records import NONE
 from whywait_replay.scheduler.agenda import note, touch
 from whywait_replay.scheduler.lifecycle import admit, admitted_kind, keep_pieces, launch
 from whywait_replay.scheduler.queues import dequeue, enqueue
-from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, REORDERED, STARTED, Job, Replay
+from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, QUEUED, REORDERED, STARTED, Job, Replay
 
 
 @compiled
@@ -100,7 +100,8 @@ def attempt(replay: Replay, j: int) -> int:
         return verdict
     kind, shape = replay.cluster.kinds[job.kind], replay.cluster.shapes[s]
     by_pod = goes_by_pod(replay, shape)
-    dequeue(replay, j)
+    if job.state == QUEUED:
+        dequeue(replay, j)
     if awaits_admission(replay, kind):
         admit(replay, j, s)
         return STARTED

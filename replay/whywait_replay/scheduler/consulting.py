@@ -35,7 +35,8 @@ def _check(seats: Table[Seat], usable: Flags, elastic: bool) -> None:
         seat = seats[int(wrong.argmax())]
         raise AllocatorError(
             f"The allocator gave {seat.granted / GPU:g} GPUs to the job in row {seat.job}, which asked for "
-            f"{seat.gpus:g}. Give 0 or what was asked; or, with allocation.elastic, a whole number to a resizable job."
+            f"{seat.gpus:g}. Give 0 or what was asked; or, with allocation.elastic, a whole number "
+            "to a resizable job."
         )
     placed = np.flatnonzero((zone != NONE) & (granted > 0))
     if (

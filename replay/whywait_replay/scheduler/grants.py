@@ -107,7 +107,9 @@ def _resized(cluster: Cluster, asked: Shape, gpus: int, scope: int) -> int:
 @compiled
 def _apply_speed(replay: Replay, seat: Seat) -> None:
     job = replay.jobs[seat.job]
-    speed = seat.speed_on_one if spread_of(replay, job)[0] <= 1 else seat.speed_on_several
+    nodes, reach = spread_of(replay, job)
+    speed = seat.speed_on_one if nodes <= 1 else seat.speed_on_several
+    speed *= replay.speeds.reach[replay.speeds.row[seat.job], reach]
     if speed > 0 and speed != job.speed:
         bank_progress(replay, seat.job)
         run_at(replay, seat.job, speed)

@@ -89,6 +89,7 @@ def wait_again(replay: Replay, j: int, delay: int) -> None:
         set_timer(replay, j, replay.clock.now + delay)
     else:
         join_queue(replay, j, job.first_kind)
+    note(replay, j)
     touch(replay, replay.cluster.kinds[job.kind].lane)
 
 

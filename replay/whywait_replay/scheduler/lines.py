@@ -20,7 +20,7 @@ def put_in_front(replay: Replay, number: int, j: int) -> None:
         line.next, lane.lines = lane.lines, number
     if line.job != j:
         line.job = j
-        rank = job.tier * TIER_SPAN + replay.queues[job.kind].key
+        rank = job.tier * TIER_SPAN + replay.queues[replay.queues[job.kind].used].key
         log(replay.journal, replay.clock.now, BLOCKS, number, j).rank = rank
 
 

@@ -5,12 +5,12 @@ used, and leaves out what None rules out, so a simple policy does not wait for t
 """
 
 from whywait_replay.cluster.limits import apply_next_change, next_change
-from whywait_replay.compiled.heap import pop
 from whywait_replay.compiled.jit import compiled, entry_point
 from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY
 from whywait_replay.compiled.reference import by_reference
 from whywait_replay.schedule import DEADLOCKED, LIVELOCKED, PENDING, UNSCHEDULABLE
 from whywait_replay.scheduler.agenda import log_waiting, next_multiple, touch, wake_lane
+from whywait_replay.scheduler.attempt import attempt
 from whywait_replay.scheduler.eviction import count_stall, evict, victim_left
 from whywait_replay.scheduler.keys import predict
 from whywait_replay.scheduler.lifecycle import (
@@ -30,26 +30,29 @@ from whywait_replay.scheduler.shares import (
     spend_budgets,
     update_shares,
 )
-from whywait_replay.scheduler.state import BACKING_OFF, DONE, FUTURE, LEAVING, RUNNING, Replay
+from whywait_replay.scheduler.state import BACKING_OFF, DONE, FUTURE, LEAVING, RUNNING, STARTED, Replay
+from whywait_replay.scheduler.timers import drop_earliest
 from whywait_replay.scheduler.usage import update_standings
 from whywait_replay.scheduler.walk import walk
 
+ENDED, PAUSED, NEEDS_ALLOCATOR = range(3)
+EVENTS_PER_CALL = 50_000  # between calls, Python can act on Ctrl+C
 STALLS_PER_JOB = 100  # so many evictions and timeouts with nothing achieved make a livelock
 
 
 @compiled
 def _is_due(replay: Replay) -> bool:
     """Whether the earliest timer still stands."""
-    timer = replay.timers.entries[1]
+    timer = replay.timers.heap[1]
     set_for = replay.jobs[timer.item].timer if timer.item >= 0 else replay.lanes[-1 - timer.item].wake
-    return set_for == timer.since
+    return set_for == timer.time
 
 
 @compiled
 def _next_event(replay: Replay) -> int:
     while replay.timers.filled.size and not _is_due(replay):
-        pop(replay.timers)
-    time = replay.timers.entries[1].since if replay.timers.filled.size else NEVER
+        drop_earliest(replay.timers)
+    time = replay.timers.heap[1].time
     if replay.clock.arrived < len(replay.arrivals):
         time = min(time, replay.jobs[replay.arrivals[replay.clock.arrived]].eligible)
     return min(time, next_change(replay.cluster), next_budget_event(replay))
@@ -80,8 +83,9 @@ def _waited_too_long(replay: Replay, j: int) -> None:
 @compiled
 def _ring(replay: Replay, j: int) -> None:
     job = replay.jobs[j]
-    job.timer = NEVER
-    touch(replay, replay.cluster.kinds[job.kind].lane)
+    job.timer, lane = NEVER, replay.cluster.kinds[job.kind].lane
+    if job.state != RUNNING or replay.lanes[lane].queues != NONE or not replay.rules.starts_on_arrival:
+        touch(replay, lane)
     if job.state == LEAVING:
         victim_left(replay, j)
     if job.state in (RUNNING, LEAVING) and job.finish == replay.clock.now:
@@ -99,8 +103,9 @@ def _ring(replay: Replay, j: int) -> None:
 
 @compiled
 def _ring_timers(replay: Replay) -> None:
-    while replay.timers.filled.size and replay.timers.entries[1].since <= replay.clock.now:
-        due, item = _is_due(replay), pop(replay.timers)
+    while replay.timers.heap[1].time <= replay.clock.now:
+        due, item = _is_due(replay), replay.timers.heap[1].item
+        drop_earliest(replay.timers)
         if due and item >= 0:
             _ring(replay, item)
         elif due:
@@ -139,6 +144,23 @@ def _apply_changes(replay: Replay) -> None:
 
 
 @compiled
+def _more_arrive(replay: Replay) -> bool:
+    clock = replay.clock
+    return (
+        clock.arrived < len(replay.arrivals)
+        and replay.jobs[replay.arrivals[clock.arrived]].eligible <= clock.now
+    )
+
+
+@compiled
+def _is_first_in_line(replay: Replay, lane: int) -> bool:
+    """Most jobs are, and need not pass through the queue."""
+    if not replay.rules.starts_on_arrival or replay.lanes[lane].queues != NONE:
+        return False
+    return replay.rules.by_arrival_alone or not _more_arrive(replay)
+
+
+@compiled
 def _arrive(replay: Replay, j: int) -> None:
     job, rules = replay.jobs[j], replay.rules
     predict(replay, j)
@@ -148,8 +170,11 @@ def _arrive(replay: Replay, j: int) -> None:
     replay.clock.stalls = 0
     if rules.computes_shares:
         count_demand(replay, j, 1)
-    join_queue(replay, j, job.first_kind)
-    touch(replay, replay.cluster.kinds[job.kind].lane)
+    lane = replay.cluster.kinds[job.kind].lane
+    replay.clock.epoch += 1
+    if not (_is_first_in_line(replay, lane) and attempt(replay, j) == STARTED):
+        join_queue(replay, j, job.first_kind)
+        touch(replay, lane)
 
 
 @compiled
@@ -221,31 +246,29 @@ def _close(replay: Replay, livelocked: bool) -> None:
 
 
 @entry_point
-def run(given: Replay, may_plan: bool | None, may_preempt: bool | None) -> bool:
-    """Run to the end (False), or pause for an allocator (True); a further call carries on."""
+def run(given: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
+    """Run until it has ENDED or pauses; a further call carries on."""
     replay = by_reference(given)
     clock, livelocked = replay.clock, False
-    while True:
+    for _ in range(EVENTS_PER_CALL):
         if len(replay.budgets):
             spend_budgets(replay)
         if replay.rules.remembers_usage:
             update_standings(replay)
         _ring_timers(replay)
         _apply_changes(replay)
-        while (
-            clock.arrived < len(replay.arrivals)
-            and replay.jobs[replay.arrivals[clock.arrived]].eligible <= clock.now
-        ):
+        while _more_arrive(replay):
             _arrive(replay, replay.arrivals[clock.arrived])
         if _allocator_is_due(replay):
             clock.allocated_at = clock.now
-            return True
+            return NEEDS_ALLOCATOR
         _decide(replay, may_plan, may_preempt)
         log_waiting(replay)
         if clock.present == 0 and clock.arrived == len(replay.arrivals):
-            return False
+            return ENDED
         livelocked, time = _is_livelocked(replay), _next_event(replay)
         if livelocked or time == NEVER:
             _close(replay, livelocked)
-            return False
+            return ENDED
         clock.now = time
+    return PAUSED

@@ -5,6 +5,7 @@ import math
 from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, PLENTY
+from whywait_replay.scheduler.queues import goes_before
 from whywait_replay.scheduler.state import By, Job, Party, Replay
 
 CONDOR_PRIORITY_FLOOR = 0.5
@@ -44,16 +45,27 @@ def _by_party(replay: Replay, job: Job, party: Party) -> float:
 
 
 @compiled
-def _by_limit(replay: Replay, k: int, at: int) -> float:
+def _by_limit(replay: Replay, at: int) -> float:
     limit, share, order = replay.cluster.limits[at], replay.shares[at], replay.rules.order
     if order == By.QUOTA_USE:
         return _over(limit.gpus, limit.guarantee if limit.guarantee < PLENTY else GPU)
     if order == By.SHARE_USE:
         return _over(limit.gpus, share.deserved)
-    borrowed = max(
-        0, limit.gpus + replay.cluster.shapes[replay.cluster.kinds[k].first_shape].gpus - limit.guarantee
-    )
+    borrowed = max(0, limit.gpus + replay.jobs[share.head].gpus - limit.guarantee)
     return float(min(borrowed, 1)) if order == By.BORROWING else _over(borrowed, share.weight)
+
+
+@compiled
+def find_heads(replay: Replay, lane: int) -> None:
+    """Kueue ranks a tenant by what its first job would borrow, so that its own jobs keep their order."""
+    k = replay.lanes[lane].queues
+    while k != NONE:
+        queue = replay.queues[k]
+        if queue.tenant_limit != NONE and not replay.cluster.kinds[k].admitted:
+            share = replay.shares[queue.tenant_limit]
+            if share.headed != replay.clock.walk or goes_before(replay, queue.first, share.head):
+                share.head, share.headed = queue.first, replay.clock.walk
+        k = queue.after
 
 
 @compiled
@@ -64,7 +76,8 @@ def rank_of(replay: Replay, j: int) -> float:
     queue = replay.queues[job.kind]
     if replay.rules.tracks_parties:
         return _by_party(replay, job, replay.parties[queue.party])
-    return 0.0 if queue.tenant_limit == NONE else _by_limit(replay, job.kind, queue.tenant_limit)
+    has_quota_already = replay.rules.admission and replay.cluster.kinds[job.kind].admitted
+    return 0.0 if queue.tenant_limit == NONE or has_quota_already else _by_limit(replay, queue.tenant_limit)
 
 
 @compiled

@@ -98,13 +98,14 @@ def _attach(replay: Replay, queue: Queue, j: int) -> None:
 @compiled
 def enqueue(replay: Replay, j: int) -> None:
     job = replay.jobs[j]
-    queue, lane = replay.queues[job.kind], replay.cluster.kinds[job.kind].lane
+    q, lane = replay.queues[job.kind].used, replay.cluster.kinds[job.kind].lane
+    queue = replay.queues[q]
     job.left, job.right, job.up, job.shortest = NONE, NONE, NONE, job.estimate
     queue.holders += job.placed > 0
     if queue.root == NONE:
         queue.root, queue.first, queue.last = j, j, j
-        _link(replay, lane, job.kind, replay.lanes[lane].queues)
-        _link(replay, lane, NONE, job.kind)
+        _link(replay, lane, q, replay.lanes[lane].queues)
+        _link(replay, lane, NONE, q)
         return
     _attach(replay, queue, j)
     _refresh_upwards(replay, job.up)
@@ -135,7 +136,7 @@ def next_shorter(replay: Replay, j: int, than: int) -> int:
 @compiled
 def dequeue(replay: Replay, j: int) -> None:
     jobs, job = replay.jobs, replay.jobs[j]
-    queue = replay.queues[job.kind]
+    queue = replay.queues[replay.queues[job.kind].used]
     queue.holders -= job.placed > 0
     while job.left != NONE and job.right != NONE:
         _rotate_up(replay, queue, job.left if _height(job.left) > _height(job.right) else job.right)

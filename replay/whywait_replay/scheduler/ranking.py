@@ -86,7 +86,7 @@ def given_columns(problem: Problem) -> Given:
 
 
 def gittins_indices(services: Floats, attained: Floats) -> Floats:
-    """For equally likely total services: the best chance of finishing per GPU-second, over any next stretch."""
+    """For equally likely total services: the best chance of finishing per GPU-second, over any stretch."""
     indices = np.zeros(len(attained))
     for i, so_far in enumerate(attained):
         left = np.sort(services[services > so_far]) - so_far

@@ -10,7 +10,6 @@ from whywait_replay.scheduler.state import BLOCKING_NAMES, By, Rules
 
 SLURM_LOG_2 = 0.693  # Slurm's own rounding, kept so that its factors come out the same
 BY_PROGRESS = ("remaining_time", "remaining_gpu_time", "attained_service", "turns", "function")
-BY_LIMIT = ("quota_use", "borrowing", "borrowed_share", "share_use")
 
 
 def _same_names(*parts: Part) -> dict[str, float]:
@@ -25,7 +24,7 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "order": By[order.by.upper()],
         "rekeys": order.by in BY_PROGRESS,
         "tiers_second": order.tiers == "second",
-        "shifting_order": order.party is not None or order.by in BY_LIMIT,
+        "shifting_order": order.shifts,
         "tracks_parties": order.party is not None,
         "remembers_usage": order.remembers_usage,
         "decay": 1 - SLURM_LOG_2 / order.half_life_s if order.half_life_s else 1.0,
@@ -40,6 +39,10 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "caps_at_share": sharing.mode == "shares",
         "quota_first": sharing.surplus == "over_quota",
         "blocking": BLOCKING_NAMES.index(policy.blocking.mode),
+        "by_arrival_alone": order.by == "arrival" and order.tiers == "ignored",
+        "starts_on_arrival": not (
+            policy.blocking.round_s or policy.admits or policy.preempts or policy.computes_shares
+        ),
         "plans": policy.plans,
         "learns_estimates": policy.blocking.estimate == "history",
         "rule": RULE_NAMES.index(policy.placement.rule),

@@ -40,6 +40,7 @@ from whywait_replay.scheduler.state import (
     Share,
     Step,
 )
+from whywait_replay.scheduler.timers import new_timers
 
 
 class Replayed(NamedTuple):
@@ -70,6 +71,19 @@ def _jobs(problem: Problem) -> Table[Job]:
     )
 
 
+def _queues_used(problem: Problem) -> Ints:
+    """Where any failure holds back all that stand in the same lines, only the first of them need be tried."""
+    policy, kinds = problem.policy, problem.cluster.kinds
+    blocking, own = policy.blocking, np.arange(len(kinds))
+    stops_all = blocking.mode == "per_tenant" or (blocking.mode == "strict" and blocking.quota_blocks)
+    if not stops_all or policy.plans or policy.admits or policy.allocates or policy.order.shifts:
+        return own
+    shares = kinds["has_gpus"] & (kinds["fits_until"] == NEVER)
+    lines = kinds["line"].astype(np.int64) * problem.lines + kinds["tenant_line"]
+    _, first, number = np.unique(np.where(shares, lines, -1 - own), return_index=True, return_inverse=True)
+    return first[number]
+
+
 def _queues(problem: Problem, owner_parties: Ints) -> Table[Queue]:
     cluster = problem.cluster
     first_limits = cluster.account_limits[cluster.accounts["first"]].tolist()
@@ -78,7 +92,11 @@ def _queues(problem: Problem, owner_parties: Ints) -> Table[Queue]:
     )
     kinds = cluster.kinds
     return table(
-        Queue, len(kinds), party=owner_parties[kinds["owner"]], tenant_limit=tenant_limits[kinds["account"]]
+        Queue,
+        len(kinds),
+        used=_queues_used(problem),
+        party=owner_parties[kinds["owner"]],
+        tenant_limit=tenant_limits[kinds["account"]],
     )
 
 
@@ -129,7 +147,7 @@ def _new_replay(problem: Problem, plugins: Plugins, speeds: Speeds, factor: int)
         ),
         arrivals=ran[np.argsort(given.eligible[ran], kind="stable")],
         journal=new_journal(3 * room),
-        timers=new_heap(room),
+        timers=new_timers(room),
         noted=np.zeros(len(jobs), np.int64),
         queues=_queues(problem, owner_parties),
         turns=new_heap(len(cluster.kinds)),
@@ -193,8 +211,9 @@ def replay(problem: Problem, seed: int = 0, plugins: Plugins | None = None) -> R
             else None
         )
         began = time.perf_counter()
-        while run(state, *mechanisms) and rounds:
-            rounds.hold_round()
+        while (stop := run(state, *mechanisms)) != loop.ENDED:
+            if rounds and stop == loop.NEEDS_ALLOCATOR:
+                rounds.hold_round()
         seconds = time.perf_counter() - began
         events = state.journal.events[: state.journal.filled.size]
         pieces = state.cluster.pieces[: state.cluster.tally.pieces]

@@ -9,6 +9,7 @@ from whywait_replay.compiled.records import NEVER, NONE, Code, Floats, Index, In
 from whywait_replay.plugins import JobView
 from whywait_replay.problem.scopes import Ragged
 from whywait_replay.schedule import Journal, Outcome
+from whywait_replay.scheduler.timers import Timers
 
 # A job's states. It waits in the three between the first and RUNNING.
 FUTURE, QUEUED, BACKING_OFF, CLAIMING, RUNNING, LEAVING, DONE = range(7)
@@ -85,8 +86,9 @@ class Job:
 
 
 class Queue:
-    """A kind's waiting jobs."""
+    """A kind's waiting jobs. Kinds that a strict order stops together all use the first one's queue."""
 
+    used: Index
     root: Index = NONE
     first: Index = NONE
     last: Index = NONE
@@ -144,6 +146,8 @@ class Share:
     wanted: int
     deserved: float
     satisfied: bool
+    head: Index  # its tenant's first waiting job, as of this walk
+    headed: int
     budget: float  # thousandths of a GPU-second
     spent: float
 
@@ -226,6 +230,7 @@ class Rules:
     max_age_s: int
     fair_share_weight: float
     fair_tree: bool
+    by_arrival_alone: bool
     rekeys: bool  # a job's key depends on its progress
     promote_after: float
     priority_function: int  # its address
@@ -237,6 +242,7 @@ class Rules:
     budget_period_s: int
 
     blocking: Code
+    starts_on_arrival: bool  # a job that finds nobody waiting can be tried at once
     plans: bool
     quota_blocks: bool
     round_s: int
@@ -315,7 +321,7 @@ class Replay(NamedTuple):
     outcomes: Table[Outcome]
     arrivals: Ints
     journal: Journal
-    timers: Heap
+    timers: Timers
     noted: Ints  # jobs whose waiting may have changed in this second
     queues: Table[Queue]
     turns: Heap  # queues, by the rank of their cursor

@@ -108,8 +108,8 @@ def _node_in_use(replay: Replay, v: int, scope: int) -> int:
 
 @compiled
 def _comes_after(replay: Replay, j: int, v: int, rank: float) -> bool:
-    """Between equals only time served decides; on a level, only a job that has just dropped to it gives way."""
-    job, victim, own = replay.jobs[j], replay.jobs[v], replay.queues[replay.jobs[j].kind].key
+    """Equals keep their places, but for a job that has just dropped to the level, or exact service."""
+    job, victim, own = replay.jobs[j], replay.jobs[v], rank_of(replay, j)
     if victim.tier != job.tier or rank != own:
         return victim.tier > job.tier if victim.tier != job.tier else rank > own
     if len(replay.thresholds):

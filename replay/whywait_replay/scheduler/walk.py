@@ -14,7 +14,7 @@ from whywait_replay.scheduler.lines import (
     nodes_are_blocked,
     tenant_is_blocked,
 )
-from whywait_replay.scheduler.order import next_turn, offer_turn
+from whywait_replay.scheduler.order import find_heads, next_turn, offer_turn
 from whywait_replay.scheduler.preemption import preempt_for
 from whywait_replay.scheduler.queues import goes_before, next_shorter
 from whywait_replay.scheduler.resizing import use_idle_gpus
@@ -27,6 +27,7 @@ from whywait_replay.scheduler.state import (
     SKIP,
     STARTED,
     STRICT,
+    By,
     Replay,
 )
 
@@ -109,10 +110,14 @@ def _ask_for_wake_ups(replay: Replay, lane: int, backfilled: bool) -> None:
 @compiled
 def walk(replay: Replay, lane: int, may_plan: bool | None, may_preempt: bool | None) -> None:
     rules, clock = replay.rules, replay.clock
+    if may_preempt is None and replay.lanes[lane].queues == NONE and replay.lanes[lane].lines == NONE:
+        return
     clock.walk += 1
     clock.epoch += 1
     if may_preempt is not None:
         _start_claimants(replay, lane)
+    if rules.order == By.BORROWING or rules.order == By.BORROWED_SHARE:
+        find_heads(replay, lane)
     backfills = rules.plans and (rules.backfill_every_s == 0 or clock.now % rules.backfill_every_s == 0)
     for phase in range(0 if rules.admission else 1, 2):
         admitting = phase == 0
