@@ -33,8 +33,10 @@ def test_the_borrowing_examples_of_kueues_manual(site, of_a, of_b, busy, reaches
     assert held(run, 100) == {busy: reaches}
 
 
-def test_the_manifests_quota_replaces_the_traces(site):
-    run = site.run([queue("a", 6, cohort=None)], flood("a", 8), nodes(8), [{"tenant": "a", "gpus": 2}])
+@pytest.mark.parametrize("typed", [{}, {"gpu_type": "A100"}])
+def test_the_manifests_quota_replaces_the_traces(site, typed):
+    quotas = [{"tenant": "a", "gpus": 2, "ceiling": 2} | typed]
+    run = site.run([queue("a", 6, cohort=None)], flood("a", 8), nodes(8, **typed), quotas)
     assert held(run, 100) == {"a": 6}
 
 

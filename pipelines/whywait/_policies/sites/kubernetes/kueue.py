@@ -36,7 +36,6 @@ def translate(manifests: Manifests, site: Translation) -> Translation:
     if site.commonest("queueingStrategy", strategies, "BestEffortFIFO") == "StrictFIFO":
         site.set("blocking", mode="per_tenant")
         site.models.append("StrictFIFO: a queue's first job holds back the rest")
-        _keep_order_within_queues(site)
     for queue in queues:
         fungibility = queue.spec.part("flavorFungibility")
         fungibility.ignore_if("whenCanBorrow", "Borrow", "MayStopSearch")
@@ -45,12 +44,6 @@ def translate(manifests: Manifests, site: Translation) -> Translation:
         queue.spec.ignore("clusterQueue")  # a job's tenant is its ClusterQueue already
         queue.spec.ignore_if("stopPolicy", "None")
     return site
-
-
-def _keep_order_within_queues(site: Translation) -> None:
-    """Ranking each job by what it would borrow would let a small one pass its own queue's head."""
-    site.set("order", by="quota_use")
-    site.omit("Kueue's order between StrictFIFO queues: the one using least of its quota goes first")
 
 
 def _set_quotas(manifests: Manifests, site: Translation) -> None:
