@@ -16,8 +16,9 @@ import polars as pl
 
 from whywait._model.run import RUN_TABLES
 from whywait._model.trace import TRACE_TABLES
-from whywait_analytics.report import render_report
-from whywait_analytics.summary import short_summary
+from whywait_analytics.facts import Facts
+from whywait_analytics.report import report_of
+from whywait_analytics.summary import summary_of
 from whywait_analytics.views import create_views
 
 JOBS = 1_000_000
@@ -45,13 +46,14 @@ def measure(folder: Path) -> str:
     for file in folder.iterdir():
         con.execute(f"""CREATE VIEW stored."{file.name}" AS FROM read_parquet('{file}')""")
     create_views(con)
-    start = time.perf_counter()
-    page = render_report(con, "large")
-    rendered = time.perf_counter()
-    short_summary(con, "large")
+    start = time.process_time()
+    facts = Facts(con, "large")
+    page = report_of(facts)
+    rendered = time.process_time()
+    summary_of(facts)
     return (
-        f"report of {JOBS:,} jobs under {len(POLICIES)} policies: {rendered - start:.1f} s, "
-        f"{len(page.encode()) / 1e6:.1f} MB; short summary {time.perf_counter() - rendered:.1f} s; "
+        f"report of {JOBS:,} jobs under {len(POLICIES)} policies: {rendered - start:.1f} CPU-s, "
+        f"{len(page.encode()) / 1e6:.1f} MB; short summary {time.process_time() - rendered:.1f} s; "
         f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
     )
 

@@ -26,6 +26,7 @@ SELECT
     wait_s // 3 AS fair_share_s, wait_s - fair_share_s AS capacity_s,
     fair_share_s AS root_fair_share_s, capacity_s AS root_capacity_s, fair_share_s AS over_quota_s,
     0 AS fragmentation_s, 0 AS ordering_s, 0 AS unexplained_s, 0 AS preemptions,
+    run_s AS work_s, gpus * run_s AS allocated_gpu_s, 1 + hash(job_id) % 1000 / 100 AS equal_share_gpus,
     0 AS root_fragmentation_s, 0 AS root_ordering_s, 0 AS root_unexplained_s
 FROM (SELECT policy FROM runs), jobs
 ORDER BY policy, submit_s;
@@ -41,3 +42,7 @@ SELECT
     trace, policy, 1 << (range % 4) AS kind, range // 4 * 100 AS from_s, from_s + 100 AS until_s,
     ['capacity', 'fragmentation', 'unexplained'][1 + range % 3] AS cause, cause AS root_cause
 FROM runs, range(getvariable('jobs') * 2 // 5);
+
+CREATE VIEW tenancy AS
+SELECT trace, policy, 't' || range AS tenant, range AS allocated_gpu_s, range AS contended_gpu_s, 0.1 AS peak_share
+FROM runs, range(300);

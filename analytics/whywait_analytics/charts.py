@@ -27,7 +27,7 @@ NARROW = "containerSize()[0] < 520"
 
 
 def wait_by_size(table: Table) -> Spec:
-    unit, seconds = _time_unit(max(row["mean_wait_s"] for row in table.rows))
+    unit, seconds = time_unit(max(row["mean_wait_s"] for row in table.rows))
     bars = [(row["job_size"], row) for row in table.rows]
     return _cause_bars(bars, "_s", f"mean wait ({unit})", duration, seconds)
 
@@ -75,17 +75,10 @@ def _cause_bars(
         for position, (name, row) in enumerate(bars)
         for layer, (key, cause) in enumerate(shown.items())
     ]
-    names = alt.Axis(
-        labelExpr="slice(datum.value, 4)",
-        labelLimit=alt.expr(f"{NARROW} ? 110 : 220"),
-        labelPadding=6,
-        ticks=False,
-        domain=False,
-    )
     chart = alt.Chart(height=BAR_STEP * len(bars)).mark_bar(height=BAR_STEP - 8)
     chart = chart.encode(
         x=alt.X("value:Q", title=title, axis=alt.Axis(tickCount=5)),
-        y=alt.Y("bar:N", title=None, axis=names),
+        y=alt.Y("bar:N", title=None, axis=bar_names()),
         tooltip=[
             "name:N",
             alt.Tooltip("series:N", title="root cause"),
@@ -95,11 +88,21 @@ def _cause_bars(
     return _finish(chart, shown, values)
 
 
+def bar_names() -> alt.Axis:
+    return alt.Axis(
+        labelExpr="slice(datum.value, 4)",
+        labelLimit=alt.expr(f"{NARROW} ? 110 : 220"),
+        labelPadding=6,
+        ticks=False,
+        domain=False,
+    )
+
+
 def _areas(table: Table, palette: Palette, title: str, calendar: bool) -> Spec:
     """A stack of series over time, with one tooltip for each bucket."""
     rows = table.rows
     shown = {key: series for key, series in palette.items() if any(row[key] for row in rows)}
-    unit, seconds = _time_unit(rows[-1]["until_s"] - rows[0]["from_s"])
+    unit, seconds = time_unit(rows[-1]["until_s"] - rows[0]["from_s"])
     per_second = 1000 if calendar else 1 / seconds
     values = [
         {"x": row["from_s"] * per_second, "x2": row["until_s"] * per_second}
@@ -140,9 +143,13 @@ def _finish(chart: alt.Chart, palette: Palette, values: list[Row]) -> Spec:
         range=[series["colour"] for series in palette.values()],
     )
     legend = alt.Legend(orient="top", columns=alt.expr(f"{NARROW} ? 1 : 7"), symbolType="square")
+    colour = alt.Color("series:N", title=None, scale=colours, legend=legend)
+    return styled(chart.encode(color=colour, order="layer:Q"), values)
+
+
+def styled(chart: alt.Chart | alt.LayerChart | alt.FacetChart, values: list[Row]) -> Spec:
     spec = (
-        chart.encode(color=alt.Color("series:N", title=None, scale=colours, legend=legend), order="layer:Q")
-        .properties(data=alt.NamedData("rows"), width="container")
+        chart.properties(data=alt.NamedData("rows"), width="container")
         .configure(font="system-ui, sans-serif")
         .configure_view(stroke=None)
         .configure_axis(
@@ -160,6 +167,6 @@ def _finish(chart: alt.Chart, palette: Palette, values: list[Row]) -> Spec:
     return spec | {"datasets": {"rows": values}}
 
 
-def _time_unit(longest_s: float) -> tuple[str, int]:
+def time_unit(longest_s: float) -> tuple[str, int]:
     units = (("days", DAY), ("hours", HOUR), ("minutes", MINUTE))
     return next((unit for unit in units if longest_s >= 3 * unit[1]), ("seconds", 1))

@@ -1,7 +1,6 @@
 """The figures about one trace that pages and summaries draw on, each queried once and only if asked for."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from duckdb import DuckDBPyConnection
 
@@ -36,10 +35,10 @@ class Facts:
 
     def table(self, name: str, **parameters: object) -> Table:
         """The rows of `sql/report/NAME.sql`, for the headline's schedule unless told otherwise."""
-        key = (name, *parameters.items())
+        given = {"policy": self.policy, "gpu_jobs_only": self.trace["gpu_jobs"] > 0} | parameters
+        key = (name, *given.items())
         if key not in self._tables:
-            defaults = self.trace | {"policy": self.policy, "gpu_jobs_only": self.trace["gpu_jobs"] > 0}
-            self._tables[key] = query(self.con, f"report/{name}", **defaults | parameters)
+            self._tables[key] = query(self.con, f"report/{name}", **self.trace | given)
         return self._tables[key]
 
     def label(self, policy: str) -> str:
@@ -67,12 +66,6 @@ class Facts:
     def fidelity(self) -> list[Row]:
         """Replays beside history, the closest first."""
         return self.table("fidelity").rows if self.has_history and self.replays else []
-
-    @cached_property
-    def checks(self) -> Table:
-        # One policy at a time, so that memory does not grow with their number.
-        tables = [self.table("checks", policy=policy) for policy in self.runs]
-        return Table([row for table in tables for row in table.rows], tables[0].sql)
 
     @property
     def baseline(self) -> str | None:

@@ -166,5 +166,25 @@ def cautions(facts: Facts) -> Iterator[str]:
             "Each comparison rests on one replay of each policy. Queues are chaotic, "
             "so a modest difference may be chance."
         )
+    yield from speed_cautions(facts)
     if stale := [name for name, other in facts.runs.items() if other["stale"]]:
         yield f"An older version of whywait computed {listing(stale)}. `whywait run` computes them again."
+
+
+def speed_cautions(facts: Facts) -> Iterator[str]:
+    """Whether the replays share one model of job speed, and which models the jobs drew."""
+    groups: dict[str, list[str]] = {}
+    for name in facts.replays:
+        groups.setdefault(facts.runs[name]["speed_model"], []).append(clip(name))
+    if len(groups) > 1:
+        sides = [
+            f"{'recorded run times' if model == 'recorded' else model} for {listing(names)}"
+            for model, names in groups.items()
+        ]
+        yield (
+            f"The policies are not compared under one speed model: {'; '.join(sides)}. Part of a difference "
+            "between these may be the model's. To compare them alike, run all with `--set speed.mode=model`."
+        )
+    if groups.keys() - {"recorded"}:
+        for note in facts.table("model_draws").rows:
+            yield f"Run times under {listing(list(map(clip, note['policies'])))} are modelled. {note['text']}"

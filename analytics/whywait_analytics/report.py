@@ -13,14 +13,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from platformdirs import user_cache_path
 
-from whywait_analytics import charts, findings, words
+from whywait_analytics import charts, curves, findings, words
 from whywait_analytics.explain import tell
 from whywait_analytics.facts import Facts
 
 
 def render_report(con: DuckDBPyConnection, trace: str) -> str:
     """One trace's report. The connection must hold the views."""
-    facts = Facts(con, trace)
+    return report_of(Facts(con, trace))
+
+
+def report_of(facts: Facts) -> str:
     return _templates().get_template("report.html").render(facts=facts)
 
 
@@ -50,7 +53,7 @@ def _templates() -> Environment:
     ):
         templates.filters[word.__name__] = word
     templates.globals.update(
-        charts=charts, findings=findings, explain=tell, vocabulary=words.VOCABULARY, vega=_vega
+        charts=charts, curves=curves, findings=findings, explain=tell, vocabulary=words.VOCABULARY, vega=_vega
     )
     return templates
 

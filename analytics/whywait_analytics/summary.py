@@ -11,8 +11,11 @@ from whywait_analytics.words import CAUSES, clip, count, duration, number, perce
 
 def short_summary(con: DuckDBPyConnection, trace: str) -> str:
     """The answer, the causes, the policies compared and the cautions, as plain text."""
-    facts = Facts(con, trace)
-    blocks = [wrap(f"{clip(trace)}: {findings.answer(facts)}")]
+    return summary_of(Facts(con, trace))
+
+
+def summary_of(facts: Facts) -> str:
+    blocks = [wrap(f"{clip(facts.trace['trace'])}: {findings.answer(facts)}")]
     if facts.policy is not None:
         if facts.main_cause:
             blocks.append(_aligned(list(_causes(facts))))

@@ -144,3 +144,11 @@ def test_thousands_of_stretches_stay_short():
 def test_what_is_not_there_gets_a_message(trace, job_id, policy, message):
     with pytest.raises(LookupError, match=message):
         explain_job(world(QUEUE, cluster(4)), trace, job_id, policy)
+
+
+@pytest.mark.parametrize("wanted", [{}, {"gpu_type": "b"}])
+def test_usable_nodes_have_gpus_and_any_of_their_types_will_do(wanted):
+    nodes = [{"node": "mixed", "gpus": 4, "gpu_type": "a|b"}, {"node": "cpus", "gpus": 0}]
+    con = world([job(name, 0, HOUR, gpus, **wanted) for name, gpus in (("x", 4), ("y", 4), ("z", 9))], nodes)
+    assert "the 1 node that it may use" in told(con, "y")
+    assert "It may use 1 node, with 4 GPUs" in told(con, "z")

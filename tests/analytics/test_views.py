@@ -187,12 +187,11 @@ def test_a_tenants_peak_counts_only_while_another_waits():
         ("blue", 0, 0),
         ("red", 0.5, 4),
     ]
-    assert con.execute("SELECT peak_tenant, peak_share, step_s FROM checks").fetchall() == [("red", 0.5, 1)]
+    assert con.execute("SELECT peak_tenant, peak_share FROM checks").fetchall() == [("red", 0.5)]
 
 
-@pytest.mark.parametrize("jobs", [200, 26000], ids=["every second", "sampled"])
-def test_tenant_peaks_agree_with_looking_at_each_moment(jobs):
-    random = np.random.default_rng(1)
+def test_running_totals_agree_with_looking_at_each_second():
+    random, jobs = np.random.default_rng(1), 400
     columns = zip(
         random.integers(0, 20 * jobs, jobs),
         random.integers(1, 60, jobs),
@@ -213,15 +212,20 @@ def test_tenant_peaks_agree_with_looking_at_each_moment(jobs):
         np.add.at(change, frame[until].to_numpy(), -weight)
         return change.cumsum()
 
-    peaks = rows(con, "FROM tenant_peaks")
-    assert len(peaks) == 9 and (peaks[0]["step_s"] == 1) == (jobs == 200)
+    active = each_second(outcomes, "eligible_s", "end_s", 1)
+    lives = outcomes.select("eligible_s", "end_s").rows()
+    assert np.allclose(outcomes["active_jobs"], [active[since:until].mean() for since, until in lives])
+    contended = each_second(outcomes, "eligible_s", "start_s", 1) > 0
+    peaks = rows(con, "FROM tenant_peaks JOIN tenant_shares USING (trace, policy, tenant)")
+    assert len(peaks) == 9
     for peak in peaks:
         own, others = (
             outcomes.filter((pl.col("tenant") == peak["tenant"]) == same) for same in (True, False)
         )
         held = each_second(own, "start_s", "end_s", own["gpus"].to_numpy())
         waited = each_second(others, "eligible_s", "start_s", 1) > 0
-        assert peak["peak_gpus"] == (held * waited)[:: peak["step_s"]].max()
+        assert peak["peak_gpus"] == (held * waited).max() == pytest.approx(12 * peak["peak_share"])
+        assert peak["contended_gpu_h"] == pytest.approx((held * contended).sum() / HOUR)
 
 
 @pytest.mark.parametrize(("grace_s", "saved"), [(10, False), (120, True)])

@@ -1,14 +1,11 @@
 """Small traces, run through the real engine and loaded as the analytics package expects them."""
 
-import duckdb
 import polars as pl
 
+from whywait._api.catalog import catalog
 from whywait._engine import compute_run
-from whywait._model.run import RUN_TABLES
-from whywait._model.trace import TRACE_TABLES
 from whywait._policies import load_policy
 from whywait._readers.table import trace_from_frames
-from whywait_analytics.views import create_views
 
 
 def job(job_id, submit, duration, gpus, tenant="red", **more):
@@ -35,39 +32,6 @@ def make_trace(jobs, nodes, quotas=None, allocations=None, name="t"):
 
 def replay(trace, policy, *settings):
     return compute_run(trace, load_policy(policy, settings))
-
-
-def catalog(traces, runs):
-    con = duckdb.connect()
-    con.execute("CREATE SCHEMA stored")
-
-    def store(name, frames):
-        con.register("frame", pl.concat(frames))
-        con.execute(f'CREATE TABLE stored."{name}" AS FROM frame')
-        con.unregister("frame")
-
-    def keyed(frame, **keys):
-        return frame.with_columns(**{key: pl.lit(value) for key, value in keys.items()})
-
-    for name in TRACE_TABLES:
-        store(name, [keyed(getattr(trace, name), trace=trace.name) for trace in traces])
-    for name, schema in RUN_TABLES.items():
-        frames = [keyed(getattr(run, name), trace=run.trace, policy=run.policy) for run in runs]
-        store(name, [keyed(pl.DataFrame(schema=schema), trace="", policy=""), *frames])
-    con.execute(
-        "CREATE TABLE stored.traces (trace TEXT, format TEXT, origin TEXT, credit TEXT, calendar BOOL,"
-        " observed_until_s BIGINT);"
-        "CREATE TABLE stored.runs (trace TEXT, policy TEXT, basis TEXT, summary TEXT, oracle BOOL,"
-        " settings TEXT, seed BIGINT, kernel_seconds DOUBLE, stale BOOL)"
-    )
-    for t in traces:
-        row = [t.name, t.format, t.origin, t.credit, t.calendar, t.observed_until_s]
-        con.execute("INSERT INTO stored.traces VALUES (?, ?, ?, ?, ?, ?)", row)
-    for r in runs:
-        row = [r.trace, r.policy, r.basis, r.summary, r.oracle, r.settings, r.kernel_seconds]
-        con.execute("INSERT INTO stored.runs VALUES (?, ?, ?, ?, ?, ?, 0, ?, false)", row)
-    create_views(con)
-    return con
 
 
 def world(jobs, nodes, quotas=None, allocations=None, policies=("fifo",), settings=()):

@@ -5,16 +5,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from whywait._model.run import Run
     from whywait._model.trace import Trace
-    from whywait_replay.plugins import Plugins
     from whywait_replay.policy.parts import Policy
 
 
-def compute_run(trace: "Trace", policy: "Policy", seed: int = 0, plugins: "Plugins | None" = None) -> "Run":
+def compute_run(trace: "Trace", policy: "Policy", seed: int = 0) -> "Run":
     """Replay a trace under a policy, or retrace its history, and attribute the waits."""
     from whywait._engine import compute  # numba takes half a second to import
 
     return (
-        compute.recorded_run(trace, policy)
-        if policy.recorded
-        else compute.replayed_run(trace, policy, seed, plugins)
+        compute.recorded_run(trace, policy) if policy.recorded else compute.replayed_run(trace, policy, seed)
     )

@@ -8,14 +8,15 @@ import polars as pl
 from whywait._engine import decode
 from whywait._engine.encode import Encoded, encode
 from whywait._engine.history import all_attempts, encode_history, recorded_fates
+from whywait._engine.measures import tenancy, with_measures
 from whywait._engine.notes import Note, history_notes, replay_notes
+from whywait._engine.plugging import blaming_functions, plugins_of
 from whywait._errors import WhywaitError
 from whywait._model.run import NOTES, Run
 from whywait._model.trace import Trace
 from whywait_replay.attribution.run import Causes, attribute
 from whywait_replay.compiled.records import NEVER
 from whywait_replay.history.run import retrace
-from whywait_replay.plugins import Plugins
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.schedule import FINISHED, STATUSES, Schedule
@@ -36,6 +37,7 @@ def _tables(
         "stretches": decode.stretches(problem, causes, problem.policy.recorded),
         "blockers": decode.blockers(trace, schedule),
         "timeline": decode.timeline(causes, problem.policy.recorded),
+        "tenancy": tenancy(trace, problem, schedule, causes),
         "notes": pl.DataFrame(list(dict.fromkeys(notes)), NOTES, orient="row"),
     }
 
@@ -59,10 +61,11 @@ def _replayed_fates(replayed: Replayed) -> pl.DataFrame:
     )
 
 
-def replayed_run(trace: Trace, policy: Policy, seed: int, plugins: Plugins | None) -> Run:
+def replayed_run(trace: Trace, policy: Policy, seed: int) -> Run:
     encoded = encode(trace)
     problem = prepare(encoded.workload, policy)
-    replayed = replay(problem, seed, plugins)
+    with blaming_functions(policy):
+        replayed = replay(problem, seed, plugins_of(policy))
     causes = attribute(problem, replayed.schedule)
     outcomes = decode.outcomes(trace, _replayed_fates(replayed), causes, recorded=False)
     tables = _tables(
@@ -82,7 +85,7 @@ def replayed_run(trace: Trace, policy: Policy, seed: int, plugins: Plugins | Non
         policy.oracle,
         policy.to_toml(),
         seconds,
-        outcomes,
+        with_measures(outcomes, problem, replayed.schedule),
         **tables,
     )
 
@@ -109,6 +112,6 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
         False,
         policy.to_toml(),
         retraced.kernel_seconds + causes.kernel_seconds,
-        outcomes,
+        with_measures(outcomes, retraced.problem, retraced.schedule),
         **_tables(trace, encoded, retraced.problem, retraced.schedule, causes, notes),
     )

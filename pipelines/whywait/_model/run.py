@@ -43,6 +43,9 @@ OUTCOMES = pl.Schema(
         "work_s": Real,  # work done, in seconds at the recorded speed and size
         "lost_gpu_s": Real,  # work lost to preemption, and restarts
         "held_gpu_s": Real,  # GPUs held while waiting for the rest of the gang
+        "allocated_gpu_s": Real,  # all that it held on nodes, working or not
+        "active_jobs": Real,  # GPU jobs in the system, itself included, on average over its stay
+        "equal_share_gpus": Real,  # the GPUs in service meanwhile, divided by that
     }
     | {f"{cause}_s": Whole for cause in CAUSES}
     | {f"root_{cause}_s": Whole for cause in CAUSES}
@@ -116,6 +119,12 @@ TIMELINE = pl.Schema(
     | {f"waiting_{cause}_job_s": Real for cause in CAUSES}  # GPU jobs, by root cause
 )
 
+# A row for each tenant. Contended time is that in which some GPU job waited. The peaks are the most that
+# it held while another tenant's did.
+TENANCY = pl.Schema(
+    {"tenant": Text, "allocated_gpu_s": Real, "contended_gpu_s": Real, "peak_share": Real, "peak_gpus": Real}
+)
+
 # What this schedule assumed, left out or found contradictory.
 NOTES = pl.Schema({"subject": Text, "text": Text})
 
@@ -126,6 +135,7 @@ RUN_TABLES = {
     "stretches": STRETCHES,
     "blockers": BLOCKERS,
     "timeline": TIMELINE,
+    "tenancy": TENANCY,
     "notes": NOTES,
 }
 
@@ -147,4 +157,5 @@ class Run:
     stretches: pl.DataFrame = field(repr=False)
     blockers: pl.DataFrame = field(repr=False)
     timeline: pl.DataFrame = field(repr=False)
+    tenancy: pl.DataFrame = field(repr=False)
     notes: pl.DataFrame = field(repr=False)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from whywait._errors import WhywaitError
+from whywait._policies.functions import with_functions
 from whywait_replay.policy.base import Part
 from whywait_replay.policy.parts import Policy, Quota
 
@@ -66,6 +67,6 @@ def _complaint(error: ErrorDetails) -> str:
 
 def validated(name: str, settings: Settings, place: str) -> Policy:
     try:
-        return Policy.model_validate(settings | {"name": name})
+        return with_functions(Policy.model_validate(settings | {"name": name}), place)
     except ValidationError as error:
         raise WhywaitError(f"{place}: {_complaint(error.errors()[0])}") from None

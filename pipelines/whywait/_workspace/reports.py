@@ -5,8 +5,9 @@ from pathlib import Path
 from whywait._workspace.catalog import connect_quickly, intact_part
 from whywait._workspace.layout import Workspace, replace_text
 from whywait._workspace.manifest import read_manifest
-from whywait_analytics.report import render_index, render_report
-from whywait_analytics.summary import short_summary
+from whywait_analytics.facts import Facts
+from whywait_analytics.report import render_index, report_of
+from whywait_analytics.summary import summary_of
 
 
 def write_report(workspace: Workspace, trace: str) -> tuple[Path, str]:
@@ -14,8 +15,9 @@ def write_report(workspace: Workspace, trace: str) -> tuple[Path, str]:
     # Under the lock, so that of two commands the later one's page stays.
     with workspace.locked():
         with connect_quickly(workspace, read_manifest(workspace).with_runs(trace)) as con:
-            replace_text(workspace.report(trace), render_report(con, trace))
-            summary = short_summary(con, trace)
+            facts = Facts(con, trace)
+            replace_text(workspace.report(trace), report_of(facts))
+            summary = summary_of(facts)
         _write_index(workspace)
     return workspace.report(trace), summary
 

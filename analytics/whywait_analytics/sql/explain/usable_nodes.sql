@@ -1,9 +1,19 @@
 -- The nodes that a job may use, and what other jobs left free on each at one moment.
 -- With no moment: every such node that was ever in service.
-WITH taken AS (
-    SELECT node, tenant, sum(a.gpus) AS gpus, sum(a.cpus) AS cpus, sum(a.memory_gb) AS memory_gb
-    FROM allocations AS a LEFT JOIN jobs AS j ON $name_holders AND j.trace = $trace AND j.job_id = a.job_id
-    WHERE a.trace = $trace AND policy = $policy AND a.start_s <= $from_s AND $from_s < a.end_s AND a.job_id <> $job_id
+WITH held AS MATERIALIZED (
+    SELECT job_id, node, gpus, cpus, memory_gb
+    FROM allocations
+    WHERE trace = $trace AND policy = $policy AND start_s <= $from_s AND $from_s < end_s AND job_id <> $job_id
+),
+-- As a plain join, the planner would hash every job.
+holders AS (
+    SELECT job_id, tenant
+    FROM jobs
+    WHERE $name_holders AND trace = $trace AND submit_s <= $from_s AND coalesce(job_id IN (SELECT job_id FROM held), false)
+),
+taken AS (
+    SELECT node, tenant, sum(gpus) AS gpus, sum(cpus) AS cpus, sum(memory_gb) AS memory_gb
+    FROM held LEFT JOIN holders USING (job_id)
     GROUP BY node, tenant
 ),
 usable AS (
@@ -14,7 +24,7 @@ usable AS (
         AND ($pool::TEXT IS NULL OR list_has_any(string_split(pool, '|'), string_split($pool, '|')))
         AND ($gpus = 0 OR (
             gpus > 0 AND coalesce(gpu_memory_gb >= $gpu_memory_gb, true)
-            AND ($gpu_types::TEXT IS NULL OR list_contains(string_split($gpu_types, '|'), gpu_type))
+            AND ($gpu_types::TEXT IS NULL OR list_has_any(string_split($gpu_types, '|'), string_split(gpu_type, '|')))
         ))
     GROUP BY node
 )

@@ -1,1 +1,1 @@
-SELECT * EXCLUDE (trace) FROM checks WHERE trace = $trace AND policy = $policy
+SELECT * EXCLUDE (trace) FROM checks WHERE trace = $trace ORDER BY policy <> $policy, policy

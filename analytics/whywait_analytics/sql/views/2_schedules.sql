@@ -1,21 +1,31 @@
 -- What happened in each schedule, recorded or replayed.
 
+-- Shared steps, which are not a public interface.
+CREATE SCHEMA IF NOT EXISTS internal;
+
 CREATE OR REPLACE VIEW runs AS
-SELECT trace, policy, basis, summary, oracle, settings, seed, kernel_seconds, stale FROM stored.runs;
+SELECT
+    trace, policy, basis, summary, oracle, settings, seed, kernel_seconds, stale,
+    -- Two runs share a model if their [speed] tables agree, and the seeds with which jobs drew their models.
+    CASE WHEN basis = 'replayed' AND regexp_matches(settings, '(?m)^\[speed\]\nmode = "model"')
+        THEN 'model ' || left(md5(seed || regexp_extract_all(settings, '(?m)^\[speed[\].].*(?:\n[^\[\n].*)*')::TEXT), 6)
+        ELSE 'recorded'
+    END AS speed_model
+FROM stored.runs;
+
+CREATE OR REPLACE MACRO internal.size_class(gpus) AS
+CASE
+    WHEN gpus = 0 THEN 'no GPU'
+    WHEN gpus < 1 THEN 'part of a GPU'
+    WHEN gpus = 1 THEN '1 GPU'
+    WHEN gpus <= 4 THEN '2-4 GPUs'
+    WHEN gpus <= 8 THEN '5-8 GPUs'
+    WHEN gpus <= 32 THEN '9-32 GPUs'
+    ELSE 'over 32 GPUs'
+END;
 
 CREATE OR REPLACE VIEW outcomes AS
-SELECT
-    trace, policy, * EXCLUDE (trace, policy),
-    CASE
-        WHEN gpus = 0 THEN 'no GPU'
-        WHEN gpus < 1 THEN 'part of a GPU'
-        WHEN gpus = 1 THEN '1 GPU'
-        WHEN gpus <= 4 THEN '2-4 GPUs'
-        WHEN gpus <= 8 THEN '5-8 GPUs'
-        WHEN gpus <= 32 THEN '9-32 GPUs'
-        ELSE 'over 32 GPUs'
-    END AS job_size
-FROM stored.outcomes;
+SELECT trace, policy, * EXCLUDE (trace, policy), internal.size_class(gpus) AS job_size FROM stored.outcomes;
 
 CREATE OR REPLACE VIEW allocations AS SELECT trace, policy, * EXCLUDE (trace, policy) FROM stored.allocations;
 CREATE OR REPLACE VIEW timeline AS SELECT trace, policy, * EXCLUDE (trace, policy) FROM stored.timeline;

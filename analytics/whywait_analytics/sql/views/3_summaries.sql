@@ -1,12 +1,9 @@
--- Waits summed up. The schema `internal` holds shared steps, and is not a public interface.
-
-CREATE SCHEMA IF NOT EXISTS internal;
+-- Waits summed up.
 
 -- Headlines count GPU jobs; a trace that has none counts all its jobs.
 CREATE OR REPLACE VIEW internal.counted_outcomes AS
-SELECT outcomes.*, gpus > 0 OR NOT has_gpu_jobs AS counted
-FROM main.outcomes
-JOIN (SELECT trace, max(gpus) > 0 AS has_gpu_jobs FROM stored.jobs GROUP BY trace) USING (trace);
+SELECT *, gpus > 0 OR trace IN (SELECT trace FROM stored.jobs GROUP BY trace HAVING max(gpus) = 0) AS counted
+FROM main.outcomes;
 
 -- Unfinished jobs are few, so looking them up is cheaper than counting each job's finishes.
 -- As a join, the planner would hash the large side.

@@ -1,0 +1,4 @@
+SELECT * EXCLUDE (trace)
+FROM measures
+WHERE trace = $trace
+ORDER BY policy <> 'recorded', mean_completion_s, policy

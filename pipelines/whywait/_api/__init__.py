@@ -1,0 +1,1 @@
+"""The Python interface: thin, workspace-free callers of the readers, the engine and the analytics."""

@@ -1,0 +1,66 @@
+"""Getting a trace, from files or from tables in memory."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from platformdirs import user_cache_path
+
+from whywait._errors import WhywaitError
+from whywait._model.trace import Trace
+from whywait._readers import PUBLIC_TRACES, ReadOptions, read_public, read_trace
+
+
+def load_trace(source: str | os.PathLike[str], **options: Any) -> Trace:
+    """Read a file, archive or folder in any known format; or `"demo"`; or a public trace, by name.
+
+    `options` are the flags of `whywait ingest`, such as `name`, `nodes`, `quotas` and `timezone`;
+    `columns` maps our columns to yours. A public trace is downloaded once, into your cache folder.
+    """
+    if unknown := options.keys() - vars(ReadOptions()):
+        raise WhywaitError(f"There is no option {min(unknown)}. There are: {', '.join(vars(ReadOptions()))}.")
+    paths: dict[str, Any] = {
+        key: Path(options[key]).expanduser() for key in ("nodes", "quotas") if options.get(key)
+    }
+    given, path = ReadOptions(**options | paths), Path(source).expanduser()
+    if path.exists():
+        return read_trace(path, given)
+    if source in PUBLIC_TRACES:
+        return read_public(str(source), user_cache_path("whywait") / "raw", given)
+    if source != "demo":
+        raise WhywaitError(
+            f"{str(source)!r} is not a file, a folder or a known trace. "
+            f"Give a path, or one of: demo, {', '.join(PUBLIC_TRACES)}."
+        )
+    if options.keys() - {"name"}:
+        raise WhywaitError("The demo is generated, so only `name` applies to it.")
+    from whywait._demo import demo_trace
+
+    return replace(demo_trace(), name=given.name or "demo")
+
+
+def make_trace(
+    jobs: Any, nodes: Any = None, quotas: Any = None, allocations: Any = None, *, name: str = "trace"
+) -> Trace:
+    """Build a trace from tables with the table format's columns: polars, Arrow, or dicts of lists.
+
+    `jobs` needs `submit_time`, `duration` and `gpus`; `nodes` needs `node` and `gpus`.
+    """
+    from whywait._readers.table import trace_from_frames
+
+    others = {"nodes": nodes, "quotas": quotas, "allocations": allocations}
+    frames = {role: _frame(role, table) for role, table in others.items() if table is not None}
+    return trace_from_frames(_frame("jobs", jobs), **frames, name=name)
+
+
+def _frame(role: str, table: Any) -> pl.DataFrame:
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    if isinstance(table, str | os.PathLike):
+        raise WhywaitError(f"The {role} must be a table in memory. For files, use whywait.load_trace.")
+    try:
+        return pl.DataFrame(table, strict=False, infer_schema_length=None)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise WhywaitError(f"The {role} are not a table: {error}. Give a polars or Arrow table.") from None
