@@ -68,8 +68,8 @@ def test_venus_direct_and_root_causes(replayed):
     fifo = replayed("venus-pools", "fifo")
     assert percent(fifo, "fair_share_s", "fragmentation_s", "ordering_s") == [22.2, 4.4, 73.4]
     assert percent(fifo, "root_fair_share_s", "root_fragmentation_s") == [57.0, 43.0]
-    in_gpu_seconds = fifo.select(col("wait_s", "root_fair_share_s") * col("gpus"))
-    assert percent(in_gpu_seconds, "root_fair_share_s") == pytest.approx([56], abs=0.5)
+    in_gpu_seconds = fifo.select(col("wait_s", "fair_share_s") * col("gpus"))
+    assert percent(in_gpu_seconds, "fair_share_s") == pytest.approx([56], abs=0.5)
 
 
 ANYWHERE, NO_QUOTAS, NO_POOLS = "placement.locality=any", "sharing.mode=none", "sharing.pools=merge"
