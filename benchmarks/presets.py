@@ -1,4 +1,7 @@
-"""Every preset's speed and memory on a trace, beside the floor: `python -m benchmarks.presets [FOLDER] [POLICY]...`."""
+"""Every preset's speed and memory on a trace, beside the floor.
+
+`python -m benchmarks.presets [FOLDER] [POLICY]...`
+"""
 
 import multiprocessing
 import os
@@ -24,7 +27,8 @@ def measure(folder: Path, name: str) -> str:
     while len(timings) < REPEATS and sum(timings) < ENOUGH_S:
         timings.append(compute_run(trace, policy).kernel_seconds)
     seconds, floor = min(timings), floor_seconds(trace, REPEATS)
-    return f"| `{name}` | {seconds:.3f} | {len(trace.jobs) / seconds:,.0f} | {seconds / floor:,.0f} | {peak_mb:,.0f} |"
+    rate = len(trace.jobs) / seconds
+    return f"| `{name}` | {seconds:.3f} | {rate:,.0f} | {seconds / floor:,.0f} | {peak_mb:,.0f} |"
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -7,10 +7,10 @@ import polars as pl
 
 from whywait._model.trace import Trace
 from whywait_replay.attribution.run import Causes
-from whywait_replay.schedule import Schedule
 from whywait_replay.compiled.records import NEVER, NONE, PLENTY
 from whywait_replay.history.run import Retraced
 from whywait_replay.problem.build import Problem
+from whywait_replay.schedule import Schedule
 from whywait_replay.workload import Attempts
 
 Note = tuple[str, str]

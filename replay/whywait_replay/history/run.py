@@ -24,11 +24,14 @@ class Retraced(NamedTuple):
 
 def _moments(attempts: Attempts) -> Table[Moment]:
     started, waited_until = attempts.start < NEVER, np.minimum(attempts.start, attempts.end)
+    instant = started & (attempts.end == attempts.start)  # these are over before the others start
     happenings = [
         (steps.ENDS, attempts.end, started & (attempts.end > attempts.start)),
         (steps.ENDS_WAITING, attempts.end, ~started),
-        (steps.STARTS_PLACED, attempts.start, started & attempts.placed),
-        (steps.STARTS_UNPLACED, attempts.start, started & ~attempts.placed),
+        (steps.STARTS_PLACED, attempts.start, instant & attempts.placed),
+        (steps.STARTS_UNPLACED, attempts.start, instant & ~attempts.placed),
+        (steps.STARTS_PLACED, attempts.start, started & ~instant & attempts.placed),
+        (steps.STARTS_UNPLACED, attempts.start, started & ~instant & ~attempts.placed),
         (
             steps.BEGINS_WAITING,
             attempts.eligible,
