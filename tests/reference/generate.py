@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple, get_args
 
 import polars as pl
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 
 from whywait._model import trace as model
@@ -20,13 +20,14 @@ EVERYTHING = NODE_FEATURES | JOB_FEATURES | QUOTA_FEATURES | {"priorities", "tim
 
 
 def seeded(examples):
-    """The same examples on every run. WHYWAIT_THOROUGH=20 tries twenty times as many."""
+    """The same examples on every run. WHYWAIT_THOROUGH=20 tries twenty times as many, and shrinks."""
     return settings(
         max_examples=examples * int(os.environ.get("WHYWAIT_THOROUGH", 1)),
         derandomize=True,
         deadline=None,
         suppress_health_check=list(HealthCheck),
         report_multiple_bugs=False,
+        phases=[Phase.generate, Phase.shrink] if "WHYWAIT_THOROUGH" in os.environ else [Phase.generate],
     )
 
 

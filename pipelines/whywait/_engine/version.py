@@ -6,4 +6,4 @@ from whywait_replay.version import source_hash
 
 
 def engine_hash() -> str:
-    return source_hash()[:8] + source_hash(Path(__file__).parent)[:8]
+    return source_hash(without=("presets",))[:8] + source_hash(Path(__file__).parent)[:8]

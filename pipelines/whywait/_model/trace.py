@@ -61,7 +61,7 @@ ATTEMPTS = pl.Schema(
         "attempt": Whole,  # 0, 1, ...
         "eligible_s": Whole,  # when it began to wait for this attempt
         "admitted_s": Whole,  # from when it held quota without nodes; null: no such step
-        "start_s": Whole,  # null: this last attempt never started
+        "start_s": Whole,  # null: it never started
         "end_s": Whole,  # null: still so at the trace's `observed_until_s`
         "gpus": Real,  # held, where that differs from the request; else null
         "node_count": Whole,  # how many nodes it got, where the source gives only a count

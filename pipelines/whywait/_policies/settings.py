@@ -39,7 +39,7 @@ def parse_setting(setting: str) -> Settings:
 
 def all_keys(part: type[Part] = Policy, prefix: str = "") -> dict[str, Any]:
     """Every dotted key, with its field."""
-    keys = {}
+    keys: dict[str, Any] = {}
     for name, field in part.model_fields.items():
         if isinstance(field.default, Part):
             keys |= all_keys(type(field.default), f"{prefix}{name}.")
