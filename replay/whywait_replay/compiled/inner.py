@@ -1,8 +1,8 @@
-"""Compiling a function that only other compiled functions call.
+"""Compiling the kernel as a whole rather than function by function.
 
 numba optimises each function, with all that it calls, and generates machine code for it, so deep code
 is compiled many times over. Here an inner function stops at LLVM's IR, and only the entry point that
-links it is optimised. That cuts a first run's wait to a third.
+links it is optimised, as one program.
 """
 
 from typing import Any

@@ -1,5 +1,6 @@
 """Typed records, declared as classes and stored as rows of numpy arrays."""
 
+from functools import cache
 from typing import Annotated, Any, Protocol, TypeVar, get_type_hints, overload
 
 import numpy as np
@@ -35,30 +36,22 @@ class Table(Protocol[Row_co]):
     def copy(self) -> "Table[Row_co]": ...
 
 
-class _Row(np.record):
-    """A row as Python sees it. Its fields win over numpy's attributes, such as `size` and `shape`."""
-
-    def __getattribute__(self, name: str) -> Any:
-        if name in super().__getattribute__("dtype").fields:
-            return self[name].item()
-        return super().__getattribute__(name)
+def _field(name: str) -> property:
+    return property(lambda row: row[name].item(), lambda row, value: row.__setitem__(name, value))
 
 
+@cache
 def _layout(record: type) -> np.dtype[Any]:
     hints = get_type_hints(record, include_extras=True)
     fields = [(name, np.dtype(getattr(hint, "__metadata__", [hint])[0])) for name, hint in hints.items()]
     widest_first = sorted(fields, key=lambda field: -field[1].itemsize)  # leaves no padding
-    return np.dtype((_Row, np.dtype(widest_first, align=True)))
-
-
-_layouts: dict[type, np.dtype[Any]] = {}
+    row = type(record.__name__, (np.void,), {name: _field(name) for name in hints})  # for Python
+    return np.dtype((row, np.dtype(widest_first, align=True)))
 
 
 def blank(record: type[Row], rows: int) -> Table[Row]:
     """A table of zeros. Its memory is claimed only as rows are written, so spare room is free."""
-    if record not in _layouts:
-        _layouts[record] = _layout(record)
-    zeros: Any = np.zeros(rows, _layouts[record])
+    zeros: Any = np.zeros(rows, _layout(record))
     return zeros
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -185,7 +185,7 @@ def _surveyed(problem: Problem) -> Problem:
     fits_until, relaxed = shared.kinds["fits_until"], shared.kinds["relaxed"]
     for kind in np.flatnonzero(relaxed != NONE)[::-1]:
         fits_until[kind] = max(fits_until[kind], fits_until[relaxed[kind]])
-    return Problem(**vars(problem) | {"cluster": shared._replace(parts=parts)})
+    return replace(problem, cluster=shared._replace(parts=parts))
 
 
 def prepare(

@@ -55,8 +55,8 @@ def _split_evenly(total: GroupPlan, nodes: int) -> list[GroupPlan]:
 def _pooled(group: GroupPlan) -> GroupPlan:
     if group.gpus < GPU:
         return group
-    totals = (group.workers * amount for amount in (group.gpus, group.cpus, group.memory))
-    return GroupPlan(1, *totals, group.scope, divisible=True)  # type: ignore[misc, arg-type, call-arg]
+    gpus, cpus, memory = (group.workers * amount for amount in (group.gpus, group.cpus, group.memory))
+    return GroupPlan(1, gpus, cpus, memory, group.scope, divisible=True)
 
 
 class Shapes:
