@@ -1,0 +1,10 @@
+"""Run the benchmarks, each in a process of its own: `python -m benchmarks [NAME]...`."""
+
+import subprocess
+import sys
+
+NAMES = ("presets", "demo", "ingest", "sacct", "report", "functions", "research", "advice")
+
+for name in sys.argv[1:] or NAMES:
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
