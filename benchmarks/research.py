@@ -110,9 +110,10 @@ def mean_completion_s(run: Run) -> float:
     return run.outcomes.select((pl.col("end_s") - pl.col("submit_s")).mean()).item()
 
 
-def against_authors(profiles: Path) -> list[str]:
+def authors_cases(profiles: Path) -> list[tuple[str, list[Trace], str, list[str], int]]:
+    """A label, the workloads, a preset and its settings, and the authors' mean completion time."""
     gavel, pollux = [gavel_trace(profiles / "gavel")], pollux_traces(profiles / "pollux")
-    cases = [
+    return [
         (
             "`gavel`, blind to GPU types",
             gavel,
@@ -126,9 +127,12 @@ def against_authors(profiles: Path) -> list[str]:
         ("`pollux`, workload 6", pollux[5:6], "pollux", [], 2_446),
         ("`tiresias`, workload 6", pollux[5:6], "tiresias", TIRESIAS_SETTINGS, 3_470),
     ]
+
+
+def against_authors(profiles: Path) -> list[str]:
     print("| Mean completion time | Ours, s | Authors', s | Difference | Slowest, s |\n|---|--:|--:|--:|--:|")
     missed = []
-    for label, traces, preset, settings, theirs in cases:
+    for label, traces, preset, settings, theirs in authors_cases(profiles):
         timed(traces[0], preset, settings)  # compiles the kernel
         runs, seconds = zip(*(timed(trace, preset, settings) for trace in traces), strict=True)
         ours = np.mean([mean_completion_s(run) for run in runs])

@@ -1,5 +1,7 @@
 """Policies that solve for an allocation each round. They use the same interface as a user's own."""
 
+from collections.abc import Callable
+
 from whywait_replay.allocators.gavel import Gavel
 from whywait_replay.allocators.pollux import Pollux
 from whywait_replay.allocators.roaming import Roaming
@@ -8,7 +10,7 @@ from whywait_replay.plugins import Allocator, Speeds, Zones
 from whywait_replay.policy.parts import Policy
 from whywait_replay.workload import Workload
 
-ALLOCATORS = {"themis": Themis, "gavel": Gavel, "pollux": Pollux}
+ALLOCATORS: dict[str, Callable[..., Allocator]] = {"themis": Themis, "gavel": Gavel, "pollux": Pollux}
 
 
 def allocator_for(workload: Workload, policy: Policy, speeds: Speeds, zones: Zones, seed: int) -> Allocator:

@@ -51,13 +51,17 @@ class Deal:
         """Give each job in turn the zone that it runs in, else the one it likes best. It refuses one at 0."""
         jobs = jobs[self.zone[jobs] == NONE]
         liking = liking[jobs]
+        if liking.shape[1] == 1:  # the usual case, and much cheaper
+            jobs = jobs[liking[:, 0] > 0]
+            self.give(jobs, np.zeros_like(jobs))
+            return
         runs_in = self.round.zone[jobs, None] == np.arange(liking.shape[1])
         ranked = np.where(runs_in, -np.inf, -liking).argsort(1, kind="stable")
         turn, rank = np.nonzero(np.take_along_axis(liking, ranked, 1))
         self.give(jobs[turn], ranked[turn, rank])
 
-    def grants(self, again: bool) -> Grants:
-        return Grants(self.gpus * ~self.left_out, self.zone, again=again)
+    def grants(self, again_at: int | None = None) -> Grants:
+        return Grants(self.gpus * ~self.left_out, self.zone, again_at=again_at)
 
 
 def without_contention(round: Round, liking: Floats) -> Deal | None:

@@ -36,7 +36,7 @@ class Gavel:
         if (self.settings.type_aware or (fastest == speed).all()) and (
             deal := without_contention(round, fastest)
         ):
-            return deal.grants(again=False)
+            return deal.grants()
         known = speed if self.settings.type_aware else np.sign(speed)
         deal = Deal(round)
         if round.now <= self.dealt_at + self.restart_s:  # a turn must outlast a restart
@@ -50,7 +50,7 @@ class Gavel:
         self.received[round.job[running], deal.zone[running]] += (
             self.shares[round.job[running], deal.zone[running]] > 0
         )
-        return deal.grants(again=True)
+        return deal.grants(again_at=round.now)
 
     def _solve(self, round: Round, speed: Floats) -> None:
         state = round.job.tobytes() + round.capacity.tobytes()

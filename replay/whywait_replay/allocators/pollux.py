@@ -70,7 +70,8 @@ class Pollux:
         self.stage_ends = np.concatenate([[], *(2 * i + stage_ends(row) for i, row in enumerate(rows))])
         self.sizes = _sizes(rows)
         self.menu = cache(partial(_menu, rows, self.sizes))
-        self.home, self.most_held = np.full(len(self.row), NONE), np.zeros(len(self.row))
+        self.home, self.granted = np.full(len(self.row), NONE), np.zeros(len(self.row))
+        self.limit, self.ceiling = np.ones(len(self.row)), np.full(len(self.row), np.inf)
         self.prices = [1.0] * len(zones.gpu_type)
         self.solved: dict[int, tuple[bytes, int, Ints]] = {}
 
@@ -79,7 +80,7 @@ class Pollux:
         elastic = round.resizable & self.elastic[row]
         done = (1 - round.remaining_s / round.work_s.clip(1)).clip(0, 1)
         stage = np.where(elastic, self.stage_ends.searchsorted(2 * row + done * (1 - 1e-9)), NONE)
-        self.most_held[round.job] = np.maximum(self.most_held[round.job], round.held)
+        self._update_limits(round)
         least = np.where(elastic, 1, round.gpus)
         able = round.usable & (least[:, None] <= round.capacity)
         home = self._homes(round, able)
@@ -91,9 +92,26 @@ class Pollux:
             gpus[seats] = np.where(elastic[seats], self.sizes[option], round.gpus[seats] * (option > 0))
             on_type = self.speeds.rates[row[seats], self.zones.gpu_type[zone], self.usual_width[row[seats]]]
             speed[seats] = menu.speeds[stage[seats], option] * on_type[:, None]
+        self.granted[round.job] = gpus
         if len(round.capacity) > 1:
             self._rehome(round, able & (gpus == 0)[:, None], least, gpus, home)
-        return Grants(gpus, home, speed, again=bool((home != NONE).any()))
+        if (home == NONE).all():
+            return Grants(gpus, home)
+        if (gpus != round.held).any() or (self.home[round.job] != home).any():
+            return Grants(gpus, home, speed, again=True)
+        stage_left_s = (self.stage_ends[stage] - 2 * row - done) * round.work_s / speed.max(1).clip(1e-9)
+        quiet_s = stage_left_s.min(where=elastic & (gpus > 0), initial=self.rethink_s)
+        return Grants(gpus, home, speed, again_at=round.now + int(quiet_s))
+
+    def _update_limits(self, round: Round) -> None:
+        """A job may double. If its grant found no nodes, for want of CPUs or memory, it tries half."""
+        granted = self.granted[round.job]
+        limit = np.maximum(self.limit[round.job], 2 * round.held)
+        failed = (granted > 1) & (round.held == 0)
+        if failed.any():
+            limit[failed] = granted[failed] // 2
+            self.ceiling[round.job[failed]] = np.maximum(limit, round.gpus)[failed]
+        self.limit[round.job] = np.minimum(limit, self.ceiling[round.job])
 
     def _homes(self, round: Round, able: Flags) -> Ints:
         """A job stays in one zone while it can. A new one takes the zone where its part would do most."""
@@ -119,11 +137,12 @@ class Pollux:
 
     def _options(self, round: Round, zone: int, seats: Ints, stage: Ints, menu: Menu) -> Ints:
         """Each job's place in `sizes`; for a job of fixed size, 1 stands for that size."""
-        columns = (round.job[seats], round.held[seats], stage, round.capacity[zone])
+        jobs = round.job[seats]
+        columns = (jobs, round.held[seats], self.limit[jobs], stage, round.capacity[zone])
         state = b"".join(column.tobytes() for column in columns)
         known, until, option = self.solved.get(zone, (b"", 0, seats))
         if state != known or round.now >= until:
-            sizes = np.tile(self.sizes, (len(seats), 1))
+            sizes = self.sizes[None].repeat(len(seats), 0)
             sizes[:, 1] = np.where(stage == NONE, round.gpus[seats], 1)
             costs = costs_of(self._speedups(round, zone, seats, stage, menu) + LEAST_SPEEDUP, self.power)
             option, self.prices[zone] = cheapest_options(
@@ -136,7 +155,7 @@ class Pollux:
         """[job, size]: its speed there, over its speed on an equal share of the zone."""
         held, fixed, share = round.held[seats], stage == NONE, np.ceil(round.capacity[zone] / len(seats))
         speed = menu.expected[stage]
-        speed *= self.sizes <= (2 * self.most_held[round.job[seats], None]).clip(1)
+        speed *= self.sizes <= self.limit[round.job[seats], None]
         speed[fixed, 1] = 1
         on_share = menu.best_within[stage, self.sizes.searchsorted(share, "right") - 1]
         on_share[fixed] = (share / round.gpus[seats[fixed]]).clip(max=1)

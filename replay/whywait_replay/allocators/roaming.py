@@ -42,4 +42,5 @@ class Roaming:
             np.where(roams, NONE, zone),
             grants.speed,
             grants.again or bool(may_fail.any()),
+            grants.again_at,
         )

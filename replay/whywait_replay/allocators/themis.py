@@ -44,7 +44,7 @@ class Themis:
         kept = np.ones(len(round.job))
         if deal := without_contention(round, speed):
             self._lease(round, deal.zone != round.zone, kept)
-            return deal.grants(again=False)
+            return deal.grants()
         deal = Deal(round)
         deal.keep(self.lease_end[round.job] > round.now)
         unleased = deal.left_out
@@ -53,7 +53,8 @@ class Themis:
             bidders, others = self._hold_auctions(round, deal, hopeful, speed, kept)
             deal.offer(np.concatenate([self.random.permutation(others), bidders]), speed)
             self._lease(round, unleased, kept)
-        return deal.grants(again=bool((deal.left_out & speed.any(1)).any()))
+        ends = self.lease_end[round.job[~deal.left_out]]
+        return deal.grants(math.ceil(ends.min()) if len(ends) else None)
 
     def _count_contenders(self, round: Round) -> None:
         self.job_seconds += self.present * (round.now - self.last_now)

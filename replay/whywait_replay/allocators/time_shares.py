@@ -89,7 +89,7 @@ def time_shares(objective: str, speed: Floats, gpus: Floats, left_s: Floats, cap
     """Jobs come oldest first, and each has a speed above 0 somewhere."""
     # Zones that no job tells apart are solved as one and split by size, or the solver would pick favourites.
     merged, of_zone = np.unique(speed, axis=1, return_inverse=True)
-    room, size = np.bincount(of_zone, capacity), gpus[:, None]
+    room, size = np.bincount(of_zone, capacity).astype(float), gpus[:, None]
     if objective == "fifo":
         seniority = np.arange(len(gpus), 0, -1)[:, None]
         shares = most_worth_shares(seniority * size * merged / merged.max(1, keepdims=True), gpus, room)
