@@ -25,7 +25,9 @@ def ints(column: pl.Series, absent: int = NONE) -> Ints:
 
 
 def units(name: str, absent: int = 0) -> pl.Expr:
-    return (pl.col(name) * UNITS[name]).round().clip(0, PLENTY).cast(pl.Int64).fill_null(absent)
+    """However little is asked for, it does not round to nothing."""
+    rounded = (pl.col(name) * UNITS[name]).round().clip(0, PLENTY)
+    return pl.when(pl.col(name) > 0).then(rounded.clip(1)).otherwise(rounded).cast(pl.Int64).fill_null(absent)
 
 
 def numbered(frame: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
