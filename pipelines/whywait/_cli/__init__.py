@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from whywait._cli import inspecting, running, sql, ui
+from whywait._cli import inspecting, running, sql, studying, ui
 from whywait._cli.options import workspace_option
 from whywait._errors import WhywaitError
 
@@ -52,6 +52,8 @@ for command in (
     running.ingest,
     sql.sql,
     inspecting.explain,
+    studying.advise,
+    studying.sweep,
     running.report,
     inspecting.traces,
     inspecting.policies,

@@ -55,7 +55,7 @@ set_option = click.option(
 
 _TABLE = click.Path(exists=True, path_type=Path)
 
-# All but --replace are the fields of ReadOptions.
+# All but --replace and the window's three are the fields of ReadOptions.
 _READ_OPTIONS = (
     click.option("--name", metavar="NAME", help="The trace's name. Default: the path's stem."),
     click.option("--replace", "force", is_flag=True, help="Replace another source's trace of that name."),
@@ -96,7 +96,18 @@ _READ_OPTIONS = (
     click.option(
         "--pseudonyms", is_flag=True, help="Replace user and job names, so that a report can be shared."
     ),
+    click.option(
+        "--from", "since", metavar="TIME", help="Keep the jobs submitted from then, as a new trace."
+    ),
+    click.option("--until", metavar="TIME", help="Keep the jobs submitted before then, as a new trace."),
+    click.option(
+        "--warm", is_flag=True, help="With --from, start from what history had running and waiting."
+    ),
 )
+
+
+def take_window(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name in ("since", "until", "warm") if (value := options.pop(name))}
 
 
 def read_options(command: Command) -> Command:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from whywait._cli.options import current_workspace, read_options, set_option, workspace_option
+from whywait._cli.options import current_workspace, read_options, set_option, take_window, workspace_option
 from whywait._errors import WhywaitError
 
 
@@ -38,7 +38,8 @@ def run(
 
     if options["name"] and len(sources) > 1:
         raise WhywaitError("--name names one trace. Give one SOURCE at a time.")
-    work = plan_run(current_workspace(), sources, ReadOptions(**options), policies, settings, force)
+    window = take_window(options)
+    work = plan_run(current_workspace(), sources, ReadOptions(**options), policies, settings, force, window)
 
     from whywait._dagster.launch import materialize
 
@@ -58,11 +59,15 @@ def ingest(source: str, force: bool, **options: Any) -> None:
     """
     from whywait._readers.options import ReadOptions
     from whywait._workspace.catalog import publish_catalog
-    from whywait._workspace.sources import locate, read_sources
+    from whywait._workspace.sources import locate, read_sources, windowed
     from whywait._workspace.store import put_trace
 
     workspace = current_workspace()
-    (reading,) = read_sources(workspace, [locate(workspace, source, ReadOptions(**options))], force).values()
+    window = take_window(options)
+    given = ReadOptions(**options)
+    (reading,) = read_sources(
+        workspace, [windowed(locate(workspace, source, given), window, given)], force
+    ).values()
     trace = reading.trace
     stored = put_trace(workspace, trace, reading.source, force)
     publish_catalog(workspace)

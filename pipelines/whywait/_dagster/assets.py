@@ -172,8 +172,6 @@ def report_metadata(work: Work, name: str) -> Metadata:
     return {
         "report": dg.MetadataValue.url(path.as_uri()),
         "path": dg.MetadataValue.path(path),
-        "summary": dg.MetadataValue.md(
-            "".join(f"    {line}\n" for line in work.summaries[name].splitlines())
-        ),
+        "summary": figures.verbatim(work.summaries[name]),
         "bytes": path.stat().st_size,
     }

@@ -115,6 +115,10 @@ def require_sound(checks: Iterable[dg.AssetCheckResult]) -> None:
             )
 
 
+def verbatim(text: str) -> dg.MetadataValue:
+    return dg.MetadataValue.md("".join(f"    {line}\n" for line in text.splitlines()))
+
+
 def _lines(lines: list[str] | None) -> dg.MetadataValue:
     return dg.MetadataValue.text("\n".join(lines or ["None"]))
 

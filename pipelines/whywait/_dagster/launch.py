@@ -1,15 +1,18 @@
-"""Materializing the assets in this process, for `whywait run`."""
+"""Materializing the assets in this process, for `whywait run` and `whywait advise`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import dagster as dg
 from dagster._core.errors import DagsterExecutionInterruptedError
 
-from whywait._dagster import assets
+from whywait._dagster import assets, studies
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import offer, run_key, to_key, to_name
+from whywait._studies.advice.goal import Goal
 from whywait._workspace.work import Work
 
 # Progress goes through whywait's own log, and the events stay in the Dagster home for the UI.
@@ -21,14 +24,7 @@ def materialize(work: Work) -> None:
     with open_instance(work.workspace) as instance:
         offer(instance, work.workspace, work.readings, [policy for _, policy in work.policies])
         registered = [to_name(key) for key in instance.get_dynamic_partitions("policy")]
-
-        def run(selection: Sequence[dg.AssetsDefinition], **where: Any) -> None:
-            try:
-                dg.materialize(
-                    selection, instance=instance, resources={"work": work}, run_config=QUIET, **where
-                )
-            except DagsterExecutionInterruptedError:
-                raise KeyboardInterrupt from None
+        run = partial(_run, instance, work)
 
         for trace in work.readings:
             run([assets.source, assets.trace], partition_key=to_key(trace))
@@ -39,6 +35,27 @@ def materialize(work: Work) -> None:
                     tags={f"dagster/asset_partition_range_{edge}": key for edge, key in span.items()},
                 )
             run([assets.catalog, assets.report], partition_key=to_key(trace))
+
+
+def materialize_advice(work: Work, trace: str, policy: str | None, goal: Goal) -> None:
+    options = {"advice": {"config": asdict(goal) | {"policy": policy}}}
+    with open_instance(work.workspace) as instance:
+        offer(instance, work.workspace)
+        _run(instance, work, [studies.advice], options, partition_key=to_key(trace))
+
+
+def _run(
+    instance: dg.DagsterInstance,
+    work: Work,
+    selection: Sequence[dg.AssetsDefinition],
+    options: dict[str, Any] | None = None,
+    **where: Any,
+) -> None:
+    config = QUIET | {"ops": options or {}}
+    try:
+        dg.materialize(selection, instance=instance, resources={"work": work}, run_config=config, **where)
+    except DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
 
 
 def _ranges(registered: Sequence[str], wanted: set[str]) -> Iterator[tuple[str, str]]:

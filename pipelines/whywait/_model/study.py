@@ -107,8 +107,8 @@ SWEEP_TABLES = {"sweep_points": SWEEP_POINTS, "sweep_values": SWEEP_VALUES, "swe
 # One row.
 ADVICE = pl.Schema(
     {
-        # change: some recommended change of policy is confirmed on the later jobs
-        # more_gpus: the first recommendation is more GPUs, and is confirmed
+        # change: the best recommendation that the later jobs confirm is a change of policy
+        # more_gpus: it is more GPUs
         # unconfirmed: what helped the earlier jobs did not clearly help the later ones within the limits
         # nothing: no change clearly helps. healthy: jobs hardly wait. too_few_jobs: nothing was searched
         "verdict": Text,

@@ -86,7 +86,7 @@ def _fingerprint(workspace: Workspace, manifest: Manifest, catalog: bytes) -> st
 def _sweep(workspace: Workspace) -> None:
     """Delete folders that were replaced, or abandoned by a killed command, long enough ago."""
     listed = {workspace.parquet / entry.folder for entry in read_manifest(workspace).entries()}
-    for kind in ("traces", "runs"):
+    for kind in ("traces", "runs", "studies"):
         for folder in set(workspace.parquet.glob(f"{kind}/*.{'[0-9a-f]' * 8}")) - listed:
             if time.time() - folder.stat().st_mtime > RETIRED_FILES_KEPT_S:
                 shutil.rmtree(folder, ignore_errors=True)

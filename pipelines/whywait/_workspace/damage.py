@@ -6,10 +6,10 @@ from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import Manifest, StoredFile, StoredRun, StoredTrace
+from whywait._workspace.manifest import Entry, Manifest, StoredFile
 
 
-def table_path(workspace: Workspace, entry: StoredTrace | StoredRun, table: str) -> Path:
+def table_path(workspace: Workspace, entry: Entry, table: str) -> Path:
     return workspace.parquet / entry.folder / f"{table}.parquet"
 
 
@@ -18,7 +18,7 @@ def describe_file(path: Path, rows: int) -> StoredFile:
     return StoredFile(rows, status.st_size, _crc32(path), status.st_mtime_ns)
 
 
-def find_damage(workspace: Workspace, entry: StoredTrace | StoredRun, thorough: bool = True) -> str | None:
+def find_damage(workspace: Workspace, entry: Entry, thorough: bool = True) -> str | None:
     """Name the first damaged file and the remedy. Unless thorough, trust a file whose size and date stand."""
     for table, written in entry.tables.items():
         path = table_path(workspace, entry, table)

@@ -34,6 +34,7 @@ RUN_COLUMNS = {
     "kernel_seconds": "DOUBLE",
     "stale": "BOOLEAN",
 }
+STUDY_COLUMNS = {"trace": "VARCHAR", "kind": "VARCHAR", "name": "VARCHAR", "stale": "BOOLEAN"}
 
 
 @contextmanager
@@ -80,7 +81,9 @@ def create_all_views(
     engine, tables = engine_hash(), manifest.current_columns()
     traces = [vars(trace) for trace in manifest.traces.values()]
     runs = [vars(run) | {"stale": run.engine != engine} for run in manifest.runs.values()]
+    studies = [vars(study) | {"stale": study.engine != engine} for study in manifest.studies.values()]
     con.execute("CREATE SCHEMA stored")
+    _create_view(con, "studies", STUDY_COLUMNS, _rows(studies, STUDY_COLUMNS))
     _create_view(con, "traces", TRACE_COLUMNS, _rows(traces, TRACE_COLUMNS))
     _create_view(con, "runs", RUN_COLUMNS, _rows(runs, RUN_COLUMNS))
     if analytics:

@@ -17,6 +17,7 @@ from whywait._errors import WhywaitError
 from whywait._workspace.layout import Workspace, replace_text
 
 FORMAT = 1
+ADVICE, SWEEP = "advice", "sweep"
 
 Columns = dict[str, dict[str, str]]  # table -> column -> SQL type
 
@@ -36,6 +37,7 @@ class Source:
     kind: str  # demo, public or path
     location: str  # a public trace's name, or a path: relative to the workspace if inside it
     options: dict[str, Any] = field(default_factory=dict)  # the reading options that were given
+    window: dict[str, Any] = field(default_factory=dict)  # since, until, warm, name; empty: the whole source
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,26 @@ class StoredRun:
         return shlex.join(["whywait", "run", self.trace, "-p", self.policy])
 
 
+@dataclass(frozen=True)
+class StoredStudy:
+    trace: str
+    kind: str  # advice or sweep
+    name: str
+    inputs: str  # a hash of all that it was asked, by which it is reused or resumed
+    engine: str
+    folder: str
+    tables: dict[str, StoredFile]
+
+    @property
+    def rebuild_command(self) -> str:
+        if self.kind == ADVICE:
+            return shlex.join(["whywait", "advise", self.trace])
+        return shlex.join(["whywait", "sweep", self.trace, "--name", self.name]) + " and its other options"
+
+
+Entry = StoredTrace | StoredRun | StoredStudy
+
+
 @dataclass
 class Manifest:
     traces: dict[str, StoredTrace] = field(default_factory=dict)
@@ -89,6 +111,7 @@ class Manifest:
     # A copy of the model's columns, which spares a query the import of polars while the model is the same.
     model: str = ""
     columns: Columns = field(default_factory=dict)
+    studies: dict[tuple[str, str, str], StoredStudy] = field(default_factory=dict)  # by trace, kind and name
 
     def trace(self, name: str) -> StoredTrace:
         if name not in self.traces:
@@ -101,22 +124,26 @@ class Manifest:
     def runs_of(self, trace: str) -> list[StoredRun]:
         return [run for run in self.runs.values() if run.trace == trace]
 
-    def entries(self) -> list[StoredTrace | StoredRun]:
-        return [*self.traces.values(), *self.runs.values()]
+    def entries(self) -> list[Entry]:
+        return [*self.traces.values(), *self.runs.values(), *self.studies.values()]
 
     def with_runs(self, trace: str) -> "Manifest":
         """The part about one trace, which must have something to show."""
         stored, runs = self.trace(trace), {(trace, run.policy): run for run in self.runs_of(trace)}
         if not runs:
             raise WhywaitError(f"The trace {trace!r} has no runs yet. Make them with: {stored.run_command}")
-        return Manifest({trace: stored}, runs, self.model, self.columns)
+        studies = {key: study for key, study in self.studies.items() if study.trace == trace}
+        return Manifest({trace: stored}, runs, self.model, self.columns, studies)
 
-    def drop(self, entry: StoredTrace | StoredRun) -> None:
-        """Remove a run, or a trace together with its runs."""
+    def drop(self, entry: Entry) -> None:
+        """Remove a run, a study, or a trace together with both."""
         if isinstance(entry, StoredRun):
             self.runs.pop((entry.trace, entry.policy), None)
+        elif isinstance(entry, StoredStudy):
+            self.studies.pop((entry.trace, entry.kind, entry.name), None)
         else:
             del self.traces[entry.trace]
+            self.studies = {key: study for key, study in self.studies.items() if study.trace != entry.trace}
             self.runs = {key: run for key, run in self.runs.items() if run.trace != entry.trace}
 
     def current_columns(self) -> Columns:
@@ -141,11 +168,13 @@ def read_manifest(workspace: Workspace) -> Manifest:
             _entry(StoredTrace, row | {"source": _known(Source, row["source"])}) for row in saved["traces"]
         ]
         runs = [_entry(StoredRun, row) for row in saved["runs"]]
+        studies = [_entry(StoredStudy, row) for row in saved.get("studies", [])]
         return Manifest(
             {trace.trace: trace for trace in traces},
             {(run.trace, run.policy): run for run in runs},
             saved["model"],
             saved["columns"],
+            {(study.trace, study.kind, study.name): study for study in studies},
         )
     except (ValueError, KeyError, TypeError) as error:
         raise WhywaitError(
@@ -169,13 +198,14 @@ def editing(workspace: Workspace) -> Iterator[Manifest]:
             "format": FORMAT,
             "traces": [asdict(trace) for trace in manifest.traces.values()],
             "runs": [asdict(run) for run in manifest.runs.values()],
+            "studies": [asdict(study) for study in manifest.studies.values()],
             "model": _model_hash(),
             "columns": manifest.current_columns(),
         }
         replace_text(workspace.manifest, json.dumps(saved, indent=1))
 
 
-Record = TypeVar("Record", StoredTrace, StoredRun, StoredFile, Source)
+Record = TypeVar("Record", StoredTrace, StoredRun, StoredStudy, StoredFile, Source)
 
 
 def _entry(kind: type[Record], row: dict[str, Any]) -> Record:

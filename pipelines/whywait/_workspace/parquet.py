@@ -7,18 +7,23 @@ from collections.abc import Mapping
 import polars as pl
 
 from whywait._model.run import RUN_TABLES, Run
+from whywait._model.study import ADVICE_TABLES, RUN_STUDY_TABLES, SWEEP_TABLES, Tables
 from whywait._model.tables import conform
 from whywait._model.trace import TRACE_TABLES, Flag, Real, Text, Trace, Whole
 from whywait._workspace.damage import describe_file, table_path
 from whywait._workspace.layout import Workspace, file_name, flush_to_disk
-from whywait._workspace.manifest import Columns, StoredFile, StoredTrace
+from whywait._workspace.manifest import ADVICE, Columns, Entry, StoredFile, StoredTrace
 
 SQL_TYPES = {Text: "VARCHAR", Whole: "BIGINT", Real: "DOUBLE", Flag: "BOOLEAN"}
 
 
 def sql_columns() -> Columns:
     """Every stored table's columns, beginning with those that say whose rows they are."""
-    keyed = [(TRACE_TABLES, {"trace": Text}), (RUN_TABLES, {"trace": Text, "policy": Text})]
+    keyed = [
+        (TRACE_TABLES | ADVICE_TABLES, {"trace": Text}),
+        (RUN_TABLES | RUN_STUDY_TABLES, {"trace": Text, "policy": Text}),
+        (SWEEP_TABLES, {"trace": Text, "sweep": Text}),
+    ]
     return {
         table: {column: SQL_TYPES[dtype] for column, dtype in {**keys, **schema}.items()}
         for tables, keys in keyed
@@ -27,14 +32,25 @@ def sql_columns() -> Columns:
 
 
 def write_trace(workspace: Workspace, trace: Trace) -> tuple[str, dict[str, StoredFile]]:
-    return _write(workspace, "traces", {"trace": trace.name}, trace, TRACE_TABLES)
+    return _write(workspace, "traces", {"trace": trace.name}, vars(trace), TRACE_TABLES)
 
 
-def write_run(workspace: Workspace, run: Run) -> tuple[str, dict[str, StoredFile]]:
-    return _write(workspace, "runs", {"trace": run.trace, "policy": run.policy}, run, RUN_TABLES)
+def write_run(workspace: Workspace, run: Run, studies: Tables) -> tuple[str, dict[str, StoredFile]]:
+    schemas = RUN_TABLES | {table: RUN_STUDY_TABLES[table] for table in studies}
+    return _write(
+        workspace, "runs", {"trace": run.trace, "policy": run.policy}, {**vars(run), **studies}, schemas
+    )
 
 
-def read_table(workspace: Workspace, stored: StoredTrace, table: str, schema: pl.Schema) -> pl.DataFrame:
+def write_study(
+    workspace: Workspace, trace: str, kind: str, name: str, tables: Tables
+) -> tuple[str, dict[str, StoredFile]]:
+    if kind == ADVICE:
+        return _write(workspace, "studies", {"trace": trace}, tables, ADVICE_TABLES)
+    return _write(workspace, "studies", {"trace": trace, "sweep": name}, tables, SWEEP_TABLES)
+
+
+def read_table(workspace: Workspace, stored: Entry, table: str, schema: pl.Schema) -> pl.DataFrame:
     """Read the schema's columns. A table or column that the model gained since the write is empty or null."""
     if table not in stored.tables:
         return conform(None, schema)
@@ -59,7 +75,7 @@ def _write(
     workspace: Workspace,
     kind: str,
     keys: dict[str, str],
-    record: Trace | Run,
+    frames: Tables,
     schemas: Mapping[str, pl.Schema],
 ) -> tuple[str, dict[str, StoredFile]]:
     name = f"{kind}/{'.'.join(map(file_name, keys.values()))}.{secrets.token_hex(4)}"
@@ -69,7 +85,7 @@ def _write(
     written = {}
     try:
         for table, schema in schemas.items():
-            frame, path = conform(getattr(record, table), schema), folder / f"{table}.parquet"
+            frame, path = conform(frames[table], schema), folder / f"{table}.parquet"
             with path.open("wb") as file:
                 frame.lazy().with_columns(labels).select(*keys, *schema).sink_parquet(file)
             flush_to_disk(path)

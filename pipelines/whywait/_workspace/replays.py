@@ -52,6 +52,17 @@ def find_policy(
     return validated(run.policy, tomllib.loads(run.settings), f"The stored run {run.policy} of {run.trace}")
 
 
+def resolve_policies(
+    workspace: Workspace, specs: Sequence[str], settings: Sequence[str], trace: str | None = None
+) -> dict[str, Policy]:
+    chosen: dict[str, Policy] = {}
+    for spec in specs:
+        policy = find_policy(workspace, spec, settings, trace)
+        if chosen.setdefault(policy.name, policy).to_toml() != policy.to_toml():
+            raise WhywaitError(f"Two different policies would both be named {policy.name!r}. Rename {spec}.")
+    return chosen
+
+
 def ensure_runs(
     workspace: Workspace, trace: str, policies: Sequence[Policy], seed: int = 0
 ) -> Iterator[tuple[StoredRun, bool]]:
@@ -70,9 +81,13 @@ def ensure_runs(
                     "%s: %s has other settings now, so its earlier run is replaced.", trace, policy.name
                 )
         log.info("%s: running %s", trace, policy.name)
+        from whywait._studies.of_run import study_run  # numba takes half a second to import
+
         with _explaining_delay() if tables is None else nullcontext():
             tables = tables or get_trace(workspace, stored)
-            computed = put_run(workspace, compute_run(tables, policy, seed), stored, seed, engine)
+            run, studies = study_run(tables, policy, compute_run(tables, policy, seed), seed)
+            computed = put_run(workspace, run, stored, seed, engine, studies)
+            del run  # before the next one is computed
         yield computed, False
 
 

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-from whywait._workspace.catalog import connect_quickly, intact_part
+from whywait._policies import Policy, load_policy
+from whywait._workspace.catalog import connect_quickly, intact_part, publish_catalog
 from whywait._workspace.layout import Workspace, replace_text
 from whywait._workspace.manifest import read_manifest
+from whywait._workspace.replays import RECORDED, ensure_runs
 from whywait_analytics.facts import Facts
 from whywait_analytics.report import render_index, report_of
 from whywait_analytics.summary import summary_of
@@ -20,6 +22,16 @@ def write_report(workspace: Workspace, trace: str) -> tuple[Path, str]:
             summary = summary_of(facts)
         _write_index(workspace)
     return workspace.report(trace), summary
+
+
+def show_study(workspace: Workspace, trace: str, policy: Policy) -> Path:
+    """Bring the catalog and the report up to date. A report needs a run: without one, `policy` is run."""
+    manifest = read_manifest(workspace)
+    if not manifest.runs_of(trace):
+        history = [load_policy(RECORDED)] if manifest.trace(trace).has_history else []
+        list(ensure_runs(workspace, trace, [*history, policy]))
+    publish_catalog(workspace)
+    return write_report(workspace, trace)[0]
 
 
 def _write_index(workspace: Workspace) -> None:

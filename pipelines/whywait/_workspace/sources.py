@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from whywait._model.trace import Trace
 from whywait._readers import PUBLIC_TRACES, read_public, read_trace
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CATALOG
+from whywait._studies.window import cut_window, window_name
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import Manifest, Source, read_manifest
 from whywait._workspace.store import require_free_name
@@ -63,6 +64,10 @@ def is_used_as_stored(workspace: Workspace, manifest: Manifest, spec: str, optio
 def locate(workspace: Workspace, spec: str, options: ReadOptions | None = None) -> Source:
     """SOURCE is an ingested trace, else a path, else the demo or a public trace."""
     given, stored = _saved(workspace, options or ReadOptions()), read_manifest(workspace).traces
+    if spec in stored and stored[spec].source.window:
+        source = stored[spec].source
+        window = source.window | {"name": given.get("name", spec)}
+        return replace(source, options=source.options | given, window=window)
     if spec in stored:
         return replace(stored[spec].source, options=stored[spec].source.options | {"name": spec} | given)
     if os.path.lexists(spec):
@@ -85,7 +90,25 @@ def trace_names(workspace: Workspace) -> list[str]:
     return list(dict.fromkeys([DEMO, *read_manifest(workspace).traces, *PUBLIC_TRACES]))
 
 
+def windowed(source: Source, window: Mapping[str, Any] | None, options: ReadOptions) -> Source:
+    """A window has a name of its own: --name, or else one derived from its source's."""
+    if not window:
+        return source
+    if source.window:
+        raise WhywaitError("That trace is a window already. Take the new window from the whole trace.")
+    return replace(source, window={**window, "name": options.name})
+
+
 def read_source(workspace: Workspace, source: Source) -> Trace:
+    trace = _read_whole(workspace, source)
+    if not source.window:
+        return trace
+    since, until, warm, name = map(source.window.get, ("since", "until", "warm", "name"))
+    part = cut_window(trace, since, until, bool(warm), source.options.get("timezone"))
+    return replace(part, name=name or window_name(trace.name, since, until, bool(warm)))
+
+
+def _read_whole(workspace: Workspace, source: Source) -> Trace:
     options = _restored(workspace, source.options)
     if source.kind == DEMO:
         return _demo(options)

@@ -7,11 +7,12 @@ from typing import Any
 
 from whywait._errors import WhywaitError
 from whywait._model.run import Run
+from whywait._model.study import Tables
 from whywait._model.trace import TRACE_TABLES, Trace
 from whywait._workspace import parquet
 from whywait._workspace.damage import find_damage
 from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import Manifest, Source, StoredRun, StoredTrace, editing
+from whywait._workspace.manifest import Manifest, Source, StoredRun, StoredStudy, StoredTrace, editing
 
 log = logging.getLogger("whywait")
 
@@ -32,6 +33,9 @@ def require_free_name(
                 f"{trace.name!r}. Choose another name with --name."
             )
         elsewhere = (stored.source.kind, stored.source.location) != (source.kind, source.location)
+        elsewhere |= any(
+            stored.source.window.get(k) != source.window.get(k) for k in ("since", "until", "warm")
+        )
         if name == trace.name and elsewhere and not force and not _holds(workspace, stored, trace):
             raise WhywaitError(
                 f"The trace {name!r} already comes from {stored.source.location}. Give {source.location} "
@@ -66,22 +70,43 @@ def get_trace(workspace: Workspace, stored: StoredTrace) -> Trace:
     return Trace(stored.trace, **_facts(stored, TRACE_FACTS), **tables)
 
 
-def put_run(workspace: Workspace, run: Run, computed_from: StoredTrace, seed: int, engine: str) -> StoredRun:
-    folder, tables = parquet.write_run(workspace, run)
+def put_run(
+    workspace: Workspace,
+    run: Run,
+    computed_from: StoredTrace,
+    seed: int,
+    engine: str,
+    studies: Tables | None = None,
+) -> StoredRun:
+    folder, tables = parquet.write_run(workspace, run, studies or {})
     stored = StoredRun(seed=seed, engine=engine, folder=folder, tables=tables, **_facts(run, RUN_FACTS))
     with editing(workspace) as manifest:
-        if manifest.trace(run.trace).folder != computed_from.folder:
-            shutil.rmtree(workspace.parquet / folder)
-            raise WhywaitError(
-                f"Another command changed the trace {run.trace!r} during this replay. Run this one again."
-            )
+        _require_unchanged(workspace, manifest, computed_from, folder)
         manifest.runs[run.trace, run.policy] = stored
     return stored
+
+
+def put_study(workspace: Workspace, study: StoredStudy, tables: Tables, computed_from: StoredTrace) -> None:
+    """Its folder and files are filled in here."""
+    folder, files = parquet.write_study(workspace, study.trace, study.kind, study.name, tables)
+    with editing(workspace) as manifest:
+        _require_unchanged(workspace, manifest, computed_from, folder)
+        manifest.studies[study.trace, study.kind, study.name] = replace(study, folder=folder, tables=files)
+
+
+def _require_unchanged(workspace: Workspace, manifest: Manifest, trace: StoredTrace, written: str) -> None:
+    if manifest.trace(trace.trace).folder != trace.folder:
+        shutil.rmtree(workspace.parquet / written)
+        raise WhywaitError(
+            f"Another command changed the trace {trace.trace!r} during this replay. Run this one again."
+        )
 
 
 def _retire(manifest: Manifest, before: StoredTrace) -> None:
     policies = ", ".join(run.policy for run in manifest.runs_of(before.trace))
     dropped = f"; its runs are dropped with it ({policies})" if policies else ""
+    if any(study.trace == before.trace for study in manifest.studies.values()):
+        dropped += "; its advice and sweeps are dropped"
     log.warning(
         "The stored trace %r differs from its source as read now, and is replaced%s.", before.trace, dropped
     )

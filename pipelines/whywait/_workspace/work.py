@@ -1,15 +1,16 @@
 """The assets' resource: a workspace, and whatever a command has already read for it."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from whywait._errors import WhywaitError
 from whywait._policies import DEFAULT_POLICIES, Policy, presets
 from whywait._readers.options import ReadOptions
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import Source, StoredTrace, read_manifest
-from whywait._workspace.replays import RECORDED, find_policy
+from whywait._workspace.replays import RECORDED, find_policy, resolve_policies
 from whywait._workspace.sources import (
     Reading,
     demo_source,
@@ -20,6 +21,7 @@ from whywait._workspace.sources import (
     read_source,
     read_sources,
     trace_names,
+    windowed,
 )
 from whywait._workspace.store import put_trace
 
@@ -70,17 +72,21 @@ def plan_run(
     policies: Sequence[str],
     settings: Sequence[str],
     force: bool = False,
+    window: Mapping[str, Any] | None = None,
 ) -> Work:
     """Check the policies and read the sources, so that bad input stops a run before anything is written."""
     manifest, specs = read_manifest(workspace), policies or DEFAULT_POLICIES
-    _resolve(workspace, specs, settings)  # A misspelt key should not have to wait for a large source.
-    stored = [spec for spec in sources if is_used_as_stored(workspace, manifest, spec, options)]
+    resolve_policies(workspace, specs, settings)  # A misspelt key should not have to wait for a large source.
+    stored = [
+        spec for spec in sources if not window and is_used_as_stored(workspace, manifest, spec, options)
+    ]
     found = [locate(workspace, spec, options) for spec in sources if spec not in stored]
     work = Work(workspace, dict.fromkeys(stored))
-    work.readings |= read_sources(workspace, found if sources else [demo_source(workspace, options)], force)
+    found = found if sources else [demo_source(workspace, options)]
+    work.readings |= read_sources(workspace, [windowed(each, window, options) for each in found], force)
     for trace, reading in work.readings.items():
         has_history = (reading.trace if reading else manifest.trace(trace)).has_history
-        chosen = _resolve(workspace, specs, settings, trace)
+        chosen = resolve_policies(workspace, specs, settings, trace)
         if not has_history and any(policy.recorded for policy in chosen.values()):
             raise WhywaitError(
                 f"The trace {trace!r} has no recorded starts for `recorded` to show. Choose another policy."
@@ -90,17 +96,6 @@ def plan_run(
         work.policies |= {(trace, name): policy for name, policy in chosen.items()}
     _warn_of_omissions(work.policies.values())
     return work
-
-
-def _resolve(
-    workspace: Workspace, specs: Sequence[str], settings: Sequence[str], trace: str | None = None
-) -> dict[str, Policy]:
-    chosen: dict[str, Policy] = {}
-    for spec in specs:
-        policy = find_policy(workspace, spec, settings, trace)
-        if chosen.setdefault(policy.name, policy).to_toml() != policy.to_toml():
-            raise WhywaitError(f"Two different policies would both be named {policy.name!r}. Rename {spec}.")
-    return chosen
 
 
 def _warn_of_omissions(policies: Iterable[Policy]) -> None:

@@ -1,0 +1,127 @@
+"""The commands that try alternatives: `advise` and `sweep`."""
+
+import click
+
+from whywait._cli.options import current_workspace, set_option, workspace_option
+from whywait._studies.advice.goal import OBJECTIVES, Goal
+
+
+@click.command()
+@click.argument("trace")
+@click.option(
+    "-p",
+    "--policy",
+    metavar="POLICY",
+    help="The baseline. Default: the site's configuration, else the preset closest to history, else fifo.",
+)
+@click.option(
+    "--objective",
+    type=click.Choice(list(OBJECTIVES)),
+    default=Goal.objective,
+    show_default=True,
+    help="What to cut.",
+)
+@click.option(
+    "--tenant-limit",
+    metavar="SHARE",
+    default=Goal.tenant_limit,
+    show_default=True,
+    help="How much longer a tenant may wait, as a share of its jobs' time in the system; inf: no limit.",
+)
+@click.option(
+    "--large-job-limit",
+    metavar="SHARE",
+    default=Goal.large_job_limit,
+    show_default=True,
+    help="The same, for each size of job above one GPU.",
+)
+@workspace_option
+def advise(
+    trace: str, policy: str | None, objective: str, tenant_limit: float, large_job_limit: float
+) -> None:
+    """Say what to change, what it gains and who pays.
+
+    Changes are chosen on the earlier 70% of an ingested trace, and scored on the rest.
+    """
+    from whywait._workspace.manifest import read_manifest
+
+    workspace, goal = current_workspace(), Goal(objective, tenant_limit, large_job_limit)
+    read_manifest(workspace).trace(trace)
+
+    from whywait._dagster.launch import materialize_advice
+    from whywait._workspace.replays import find_policy
+    from whywait._workspace.work import Work
+
+    if policy is not None:
+        from whywait._studies.advice.baseline import given_baseline
+
+        given_baseline(find_policy(workspace, policy, trace=trace), policy)
+    work = Work(workspace)
+    materialize_advice(work, trace, policy, goal)
+    click.echo(f"\n{work.summaries[trace]}\n\nReport: {workspace.report(trace)}")
+
+
+@click.command()
+@click.argument("trace")
+@click.option(
+    "-p",
+    "--policy",
+    "policies",
+    metavar="POLICY",
+    multiple=True,
+    help="Repeatable. The first, unvaried, is what all else is compared with. Default: fifo.",
+)
+@set_option
+@click.option(
+    "--vary",
+    "axes",
+    metavar="AXIS=VALUES",
+    multiple=True,
+    help="Values as A,B,C or FIRST:LAST:STEP. Repeat it for a grid, of up to 10,000 points.",
+)
+@click.option("--target-wait", type=float, metavar="SECONDS", help="Find the GPUs that this mean wait needs.")
+@click.option("--worth", is_flag=True, help="Find how many GPUs each policy is worth over the first.")
+@click.option("--price", type=float, metavar="AMOUNT", help="Of a GPU-hour, to show money too.")
+@click.option("--name", metavar="NAME", help="The sweep's name. Default: from its axes.")
+@workspace_option
+def sweep(
+    trace: str,
+    policies: tuple[str, ...],
+    settings: tuple[str, ...],
+    axes: tuple[str, ...],
+    target_wait: float | None,
+    worth: bool,
+    price: float | None,
+    name: str | None,
+) -> None:
+    """Try what-ifs on an ingested trace, alone or on a grid.
+
+    \b
+    AXIS is one of:
+      size                    nodes and quotas, as a multiple of today's
+      load                    how fast jobs arrive, as a multiple
+      add_nodes               nodes to add, or if negative to remove
+      add_nodes.POOL_OR_TYPE  the same, in that pool or of that GPU type
+      quota.TENANT            that tenant's quota, in GPUs
+      PART.KEY                any setting of a policy
+
+    If it is interrupted, the same command carries on.
+    """
+    from whywait._workspace.manifest import read_manifest
+
+    workspace = current_workspace()
+    read_manifest(workspace).trace(trace)
+
+    from whywait._studies.sweep import Sweep
+    from whywait._studies.telling import sweep_text
+    from whywait._studies.varying import parse_axes
+    from whywait._workspace.replays import resolve_policies
+    from whywait._workspace.reports import show_study
+    from whywait._workspace.studies import ensure_sweep
+
+    chosen = list(resolve_policies(workspace, policies or ["fifo"], settings, trace).values())
+    name, tables = ensure_sweep(
+        workspace, trace, Sweep(chosen, parse_axes(axes), target_wait, worth, price), name
+    )
+    click.echo(f"{sweep_text(tables)}\n\nAll of these are replayed, and stored in `sweep_points` as {name}.")
+    click.echo(f"Report: {show_study(workspace, trace, chosen[0])}")

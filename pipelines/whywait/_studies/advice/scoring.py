@@ -1,0 +1,125 @@
+"""Scoring the chosen changes on the later jobs, which the search has not seen."""
+
+import hashlib
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whywait._policies import Policy
+from whywait._studies.advice.baseline import Baseline
+from whywait._studies.advice.judging import Comparison, Judge
+from whywait._studies.advice.search import Trial
+from whywait._studies.hardware import gpus_in_service
+from whywait._studies.replaying import Waits, replay_draws, replayed
+from whywait_replay.attribution.run import attribute
+from whywait_replay.attribution.state import CAUSES, ROOT
+from whywait_replay.compiled.records import Ints
+from whywait_replay.problem.build import prepare
+from whywait_replay.workload import Workload
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    trial: Trial
+    waits: Waits  # within the whole replay, on draw 0
+    whole: Comparison
+    alone: Comparison
+
+    @property
+    def caveat(self) -> str | None:
+        if self.whole.stranded:
+            return f"It leaves {self.whole.stranded:,} of the later jobs unfinished."
+        if self.whole.net_gain.as_gain != "better":
+            found = "are worse off" if self.whole.net_gain.as_gain == "worse" else "show no clear difference"
+            return f"The later jobs {found}."
+        if self.alone.net_gain.as_gain == "worse":
+            return "Replayed alone, the later jobs are worse off."
+        if harm := self.whole.worst_harm:
+            who = f"the tenant {harm.part}" if harm.dimension == "tenant" else f"jobs of {harm.part}"
+            return f"Among the later jobs, the cost to {who} is over the limit."
+        return None
+
+
+def score(trial: Trial, whole: Judge, alone: Judge) -> Score:
+    within, apart = (
+        replay_draws(*trial.on(judge.workload), len(judge.baseline) - 1) for judge in (whole, alone)
+    )
+    return Score(trial, within[0], whole.compare(within), alone.compare(apart))
+
+
+def root_seconds(workload: Workload, policy: Policy) -> Ints:
+    """By job and cause."""
+    problem = prepare(workload, policy)
+    return attribute(problem, replayed(problem).schedule).seconds[:, ROOT : ROOT + len(CAUSES)]
+
+
+def recommendation(found: Score, whole: Judge, baseline_roots: Ints) -> Row:
+    trial, gain, alone_gain = found.trial, found.whole.gain, found.alone.gain
+    workload, policy = trial.on(whole.workload)
+    jobs = whole.judged & whole.baseline[0].finished & found.waits.finished
+    falls = (baseline_roots - root_seconds(workload, policy))[jobs].sum(axis=0) / max(1, jobs.sum())
+    return {
+        "changes": trial.name,
+        "title": trial.title,
+        "cause": "+".join(dict.fromkeys(change.cause for change in trial.changes)),
+        "confirmed": found.caveat is None,
+        "caveat": found.caveat,
+        "baseline_wait_s": found.whole.baseline_s,
+        "wait_s": found.whole.baseline_s - gain.value,
+        **gain.columns("gain"),
+        "verdict": gain.as_gain,
+        "alone_baseline_wait_s": found.alone.baseline_s,
+        "alone_wait_s": found.alone.baseline_s - alone_gain.value,
+        **alone_gain.columns("alone_gain"),
+        "alone_verdict": alone_gain.as_gain,
+        "backlog_share": float(np.clip(1 - alone_gain.value / gain.value, 0, 1)) if gain.value > 0 else None,
+        **{f"{cause}_gain_s": float(fall) for cause, fall in zip(CAUSES, falls, strict=True)},
+        "preemptions": int(found.waits.preemptions[jobs].sum()),
+        "lost_gpu_h": float(found.waits.lost_gpu_s[jobs].sum()) / 3600,
+        "added_gpus": gpus_in_service(workload) - gpus_in_service(whole.workload),
+        "site_lines": _site_lines(trial),
+    }
+
+
+def reproduction(trial: Trial, trace: str, baseline: Baseline) -> Row:
+    """A file's name holds a hash of its content, so that later advice never overwrites it."""
+    spec = baseline.spec or baseline.policy.name
+    if trial.size != 1:
+        return {
+            "command": shlex.join(["whywait", "sweep", trace, "-p", spec, "--vary", f"size={trial.size:g}"])
+        }
+    words = {"summary": f"`{baseline.policy.name}`, changed as advised. {trial.title}", "models": ()}
+    settings = trial.policy.model_copy(update=words).to_toml()
+    name = f"advice-{trial.name}-{hashlib.sha256(settings.encode()).hexdigest()[:4]}"
+    command = shlex.join(["whywait", "run", trace, "-p", spec, "-p", name])
+    return {"policy": name, "settings": settings, "command": command}
+
+
+def _site_lines(trial: Trial) -> str | None:
+    places: dict[str, list[str]] = {}
+    for change in trial.changes:
+        for place, lines in change.lines.items():
+            places.setdefault(place, []).extend(lines)
+    if not places:
+        return None
+    text = [line for place, lines in places.items() for line in (f"# {place}:", *lines)]
+    return "\n".join(text + [f"# No one setting will {c.title}." for c in trial.changes if not c.lines])
+
+
+def effects(found: Score) -> list[Row]:
+    return [
+        {
+            **{
+                name: getattr(effect, name)
+                for name in ("dimension", "part", "jobs", "baseline_wait_s", "over_limit")
+            },
+            "wait_s": effect.baseline_wait_s + effect.change.value,
+            **effect.change.columns("change"),
+            "verdict": effect.change.as_change,
+        }
+        for effect in found.whole.effects
+    ]

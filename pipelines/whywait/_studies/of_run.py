@@ -1,0 +1,137 @@
+"""What is computed with each replayed run: its counterfactuals, and its figures on each draw."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from whywait._engine.encode import encode
+from whywait._model.run import NOTES, Run
+from whywait._model.study import COUNTERFACTUALS, PERTURBATIONS, Tables
+from whywait._model.trace import Trace
+from whywait._policies import Policy
+from whywait._studies.replaying import (
+    FEWEST_DRAWS,
+    MOST_DRAWS,
+    Waits,
+    changed,
+    mean,
+    on_all_cores,
+    percentiles,
+    replay_draw,
+)
+from whywait_replay.problem.build import prepare
+from whywait_replay.workload import Workload
+
+# For each of the two studies, in jobs replayed under `fifo`. A count, not a time, so that output repeats.
+BUDGET = 2_500_000
+
+
+class Lifts(NamedTuple):
+    locality: bool = False
+    quotas: bool = False
+    pools: bool = False
+
+
+LIFTS = {
+    "nothing": Lifts(),
+    "locality": Lifts(locality=True),
+    "quotas": Lifts(quotas=True),
+    "pools": Lifts(pools=True),
+    "quotas_and_pools": Lifts(quotas=True, pools=True),
+    "all": Lifts(True, True, True),
+}
+
+
+def lifted(policy: Policy, lifts: Lifts) -> Policy:
+    if lifts.locality:
+        policy = changed(policy, placement={"locality": "any", "topology": "ignored", "relax_after_s": None})
+    if lifts.quotas:
+        policy = changed(policy, sharing={"mode": "none", "gpu_hours": None})
+    return changed(policy, sharing={"pools": "merge"}) if lifts.pools else policy
+
+
+def counterfactuals(workload: Workload, policy: Policy, own: Waits, seed: int = 0) -> pl.DataFrame:
+    has_pools = any(group.needs.pools for demand in workload.demands for group in demand.groups)
+    has_pools = has_pools or any(workload.nodes.pools)
+    variants = {
+        name: lifted(policy, lifts._replace(pools=lifts.pools and has_pools)) for name, lifts in LIFTS.items()
+    }
+    others = {each.to_toml(): each for each in variants.values() if each != policy}
+    replays = on_all_cores(
+        lambda each: replay_draw(prepare(workload, each), 0, seed), others.values(), workload
+    )
+    found = {policy.to_toml(): own} | dict(zip(others, replays, strict=True))
+    compared = np.logical_and.reduce([waits.finished for waits in found.values()])
+    wait = {name: mean(found[each.to_toml()].wait[compared]) for name, each in variants.items()}
+    of_locality = (wait["nothing"] - wait["locality"] + wait["quotas_and_pools"] - wait["all"]) / 2
+    credits = {
+        "locality": of_locality,
+        "quotas_and_pools": wait["nothing"] - wait["all"] - of_locality,
+        "all": wait["all"],
+    }
+    rows = [(name, int(compared.sum()), wait[name], credits.get(name)) for name in LIFTS]
+    return pl.DataFrame(rows, COUNTERFACTUALS, orient="row")
+
+
+def perturbations(workload: Workload, policy: Policy, own: Waits, draws: int, seed: int = 0) -> pl.DataFrame:
+    def figures(waits: Waits) -> dict[str, float]:
+        wait = waits.wait[waits.finished]
+        return percentiles(wait) | {
+            "finished_jobs": len(wait),
+            "mean_wait_s": mean(wait),
+            "mean_completion_s": mean(waits.completion[waits.finished]),
+        }
+
+    problem = prepare(workload, policy)
+    others = on_all_cores(
+        lambda draw: figures(replay_draw(problem, draw, seed)), range(1, draws + 1), workload
+    )
+    rows = [row | {"draw": draw} for draw, row in enumerate([figures(own), *others])]
+    return pl.DataFrame(rows, PERTURBATIONS)
+
+
+def replays_in_budget(policy: Policy, run: Run) -> int:
+    """From a rough cost of one replay: planning grows with the queue, and an allocator runs in Python."""
+    outcomes = run.outcomes
+    span = outcomes.select(pl.col("end_s").max() - pl.col("eligible_s").min()).item() or 1
+    queue = float(outcomes["wait_s"].sum()) / span
+    per_job = 1.0 if policy.order.by in ("arrival", "size", "true_run_time") else 3.0
+    if policy.plans:
+        per_job += 3 + (min(queue, policy.blocking.depth) if policy.blocking.mode == "conservative" else 0)
+    cost = per_job * len(outcomes) + 10 * float(outcomes["preemptions"].sum())
+    if policy.allocates:
+        cost += 1_000 * span / policy.blocking.round_s
+    return int(BUDGET // max(1, cost))
+
+
+def _own_waits(run: Run) -> Waits:
+    columns = run.outcomes.select(
+        finished=pl.col("status") == "finished",
+        wait="wait_s",
+        delay=pl.col("wait_s") + pl.col("overhead_s"),
+        completion=(pl.col("end_s") - pl.col("eligible_s")).fill_null(0),
+        preemptions="preemptions",
+        lost_gpu_s="lost_gpu_s",
+    )
+    return Waits(*(column.to_numpy() for column in columns))
+
+
+def study_run(trace: Trace, policy: Policy, run: Run, seed: int = 0) -> tuple[Run, Tables]:
+    """The run, with a note of whatever was too costly, and its RUN_STUDY_TABLES."""
+    if policy.recorded:
+        return run, {}
+    affordable, tables, notes = replays_in_budget(policy, run), {}, []
+    draws = min(MOST_DRAWS, affordable)
+    if affordable >= FEWEST_DRAWS:
+        workload, own = encode(trace).workload, _own_waits(run)
+        tables["counterfactuals"] = counterfactuals(workload, policy, own, seed)
+        tables["perturbations"] = perturbations(workload, policy, own, draws, seed)
+    else:
+        reason = "since they would take many more replays of a costly run. `whywait sweep` computes"
+        notes = [
+            ("ranges", f"Ranges were skipped, {reason} them."),
+            ("counterfactuals", f"Counterfactuals were skipped, {reason} any lift, with a range."),
+        ]
+    return replace(run, notes=pl.concat([run.notes, pl.DataFrame(notes, NOTES, orient="row")])), tables
