@@ -12,10 +12,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import duckdb
-import polars as pl
 
-from whywait._model.run import RUN_TABLES
-from whywait._model.trace import TRACE_TABLES
+from whywait._workspace.parquet import sql_columns
 from whywait_analytics.facts import Facts
 from whywait_analytics.report import report_of
 from whywait_analytics.summary import summary_of
@@ -31,12 +29,12 @@ def write_tables(folder: Path) -> None:
     con.execute("SET VARIABLE policies = ?", [POLICIES])
     con.execute(Path(__file__).with_suffix(".sql").read_text())
     generated = {name for (name,) in con.execute("SHOW TABLES").fetchall()}
-    for name, schema in (TRACE_TABLES | RUN_TABLES).items():
-        keys = {"trace": pl.String} | ({"policy": pl.String} if name in RUN_TABLES else {})
-        con.register("typed", pl.DataFrame(schema=keys | dict(schema)))
+    for name, columns in sql_columns().items():
+        typed = ", ".join(f'"{column}" {kind}' for column, kind in columns.items())
+        con.execute(f"CREATE OR REPLACE TABLE typed ({typed})")
         rows = f'FROM typed UNION ALL BY NAME FROM "{name}"' if name in generated else "FROM typed"
         con.sql(rows).write_parquet(str(folder / name))
-    for name in ("traces", "runs"):
+    for name in ("traces", "runs", "studies"):
         con.table(name).write_parquet(str(folder / name))
 
 

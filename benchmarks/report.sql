@@ -46,3 +46,5 @@ FROM runs, range(getvariable('jobs') * 2 // 5);
 CREATE VIEW tenancy AS
 SELECT trace, policy, 't' || range AS tenant, range AS allocated_gpu_s, range AS contended_gpu_s, 0.1 AS peak_share
 FROM runs, range(300);
+
+CREATE VIEW studies AS SELECT '' AS trace, '' AS kind, '' AS name, false AS stale WHERE false;

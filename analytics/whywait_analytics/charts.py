@@ -27,7 +27,7 @@ NARROW = "containerSize()[0] < 520"
 
 
 def wait_by_size(table: Table) -> Spec:
-    unit, seconds = time_unit(max(row["mean_wait_s"] for row in table.rows))
+    unit, seconds = _time_unit(max(row["mean_wait_s"] for row in table.rows))
     bars = [(row["job_size"], row) for row in table.rows]
     return _cause_bars(bars, "_s", f"mean wait ({unit})", duration, seconds)
 
@@ -102,7 +102,7 @@ def _areas(table: Table, palette: Palette, title: str, calendar: bool) -> Spec:
     """A stack of series over time, with one tooltip for each bucket."""
     rows = table.rows
     shown = {key: series for key, series in palette.items() if any(row[key] for row in rows)}
-    unit, seconds = time_unit(rows[-1]["until_s"] - rows[0]["from_s"])
+    unit, seconds = _time_unit(rows[-1]["until_s"] - rows[0]["from_s"])
     per_second = 1000 if calendar else 1 / seconds
     values = [
         {"x": row["from_s"] * per_second, "x2": row["until_s"] * per_second}
@@ -167,6 +167,6 @@ def styled(chart: alt.Chart | alt.LayerChart | alt.FacetChart, values: list[Row]
     return spec | {"datasets": {"rows": values}}
 
 
-def time_unit(longest_s: float) -> tuple[str, int]:
+def _time_unit(longest_s: float) -> tuple[str, int]:
     units = (("days", DAY), ("hours", HOUR), ("minutes", MINUTE))
     return next((unit for unit in units if longest_s >= 3 * unit[1]), ("seconds", 1))

@@ -76,21 +76,43 @@ class Facts:
         close = [row["policy"] for row in self.fidelity if row["is_close"]]
         return min([*close, *self.replays], key=lambda name: self.runs[name]["oracle"], default=None)
 
+    @property
+    def advice(self) -> Row | None:
+        return next(iter(self.table("advice").rows), None)
+
+    @property
+    def counterfactuals(self) -> Table:
+        """Of the headline's schedule. History cannot be run again, so the baseline stands in for it."""
+        return self.table("counterfactuals", policy=self.baseline if self.has_history else self.policy)
+
+    @property
+    def comparisons(self) -> Table:
+        return self.table("comparisons", baseline=self.baseline)
+
+    def range_of(self, policy: str) -> Row | None:
+        """How a replay's mean wait differs from the baseline's, over the draws."""
+        return next(iter(self.comparisons.where(policy=policy, figure="mean_wait")), None)
+
     def tenant_changes(self, change: Change) -> Table:
         return self.table("tenant_changes", baseline=change.baseline["policy"], best=change.best["policy"])
 
     def tenants_worse_off(self, change: Change) -> int:
         return next((row["tenants_worse_off"] for row in self.tenant_changes(change).rows), 0)
 
-    def change(self, oracle: bool = False) -> Change | None:
-        """The replay with the shortest mean wait, if it beats the baseline and finishes as many jobs."""
+    def change(self, oracle: bool = False, clear: bool = True) -> Change | None:
+        """The replay with the shortest mean wait that beats the baseline and finishes as many jobs.
+
+        If `clear`, one that has a range must beat it in every draw.
+        """
         if len(self.replays) < 2:
             return None
         policies = self.table("policies")
         for baseline in policies.where(policy=self.baseline):
             for row in policies.where(basis="replayed", oracle=oracle):
+                ranged = self.range_of(row["policy"])
                 if (
                     row["compared_jobs"]
+                    and not (clear and ranged and ranged["verdict"] != "better")
                     and row["mean_wait_s"] < baseline["mean_wait_s"]
                     and row["unfinished_jobs"] <= baseline["unfinished_jobs"]
                 ):

@@ -3,13 +3,26 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from whywait_analytics.facts import Facts
-from whywait_analytics.words import CAUSES, VOCABULARY, clip, count, duration, listing, number, percent
+from whywait_analytics.facts import Change, Facts
+from whywait_analytics.queries import Row
+from whywait_analytics.words import (
+    CAUSES,
+    HOUR,
+    VOCABULARY,
+    clip,
+    count,
+    duration,
+    listing,
+    number,
+    percent,
+    span,
+)
 
 # A backlog "keeps growing" if it rose in every quarter of the arrivals, ended this many times as long
 # as in the second (steady growth from nothing gives 7/3), and is more than a job or two.
 GROWTH_FACTOR = 1.5
 FEWEST_IN_BACKLOG = 3
+MANY_JOBS = 100  # from here on, the ten longest waits are "a few"
 
 
 def answer(facts: Facts) -> str:
@@ -58,7 +71,12 @@ def best_change(facts: Facts) -> str:
         text = (
             f"Changing from {baseline} to {change.best['policy']} cuts the replayed mean wait by "
             f"{percent(change.saving)}, from {duration(change.baseline['mean_wait_s'])} "
-            f"to {duration(change.best['mean_wait_s'])}."
+            f"to {duration(change.best['mean_wait_s'])}. {_over_the_draws(facts, change)}"
+        )
+    elif unclear := facts.change(clear=False):
+        text = (
+            f"There is no clear difference between {baseline} and {unclear.best['policy']}, whose replayed "
+            f"mean wait is {percent(unclear.saving)} shorter. {_over_the_draws(facts, unclear)}"
         )
     else:
         text = (
@@ -71,6 +89,26 @@ def best_change(facts: Facts) -> str:
             "but it reads true run times, which no real scheduler knows."
         )
     return text
+
+
+def _over_the_draws(facts: Facts, change: Change) -> str:
+    if ranged := facts.range_of(change.best["policy"]):
+        return (
+            f"Over the trace and {ranged['draws']} perturbed copies, it is "
+            f"{span(ranged['change_low_s'], ranged['change_high_s'])}."
+        )
+    return "This rests on one replay of each, with no range around it."
+
+
+def causes_removed(recommendation: Row) -> str:
+    """Where a recommendation's fall in mean wait comes from."""
+    gains = {name["label"]: recommendation.get(f"{cause}_gain_s") or 0 for cause, name in CAUSES.items()}
+    parts = [
+        f"{label} {duration(abs(gain))} {'less' if gain > 0 else 'more'}"
+        for label, gain in sorted(gains.items(), key=lambda item: -item[1])
+        if abs(gain) >= 0.5
+    ]
+    return f"The mean wait by root cause: {'; '.join(parts)}." if parts else ""
 
 
 def fidelity_verdict(facts: Facts) -> str | None:
@@ -117,6 +155,12 @@ def remarks(facts: Facts) -> Iterator[str]:
                 f"One tenant, {clip(top['tenant'])}, has {percent(share)} of the wait, "
                 f"with {percent(top['jobs'] / facts.trace['jobs'])} of the jobs."
             )
+    if facts.main_cause and facts.waits["jobs"] >= MANY_JOBS:
+        longest = facts.table("longest_waits").rows
+        share = sum(row["wait_s"] for row in longest) / HOUR / facts.waits["job_h"]
+        if share > 0.5:
+            few = count(len(longest), "job")
+            yield f"A few jobs make the result: {percent(share)} of the wait is that of {few}."
     queue = [row["waiting_jobs"] for row in facts.table("backlog").rows]
     rising = len(queue) == 4 and all(before < after for before, after in pairwise(queue))
     if rising and queue[3] >= max(GROWTH_FACTOR * queue[1], FEWEST_IN_BACKLOG):
@@ -159,12 +203,16 @@ def cautions(facts: Facts) -> Iterator[str]:
         )
     if verdict := fidelity_verdict(facts):
         yield verdict
-    if facts.replays:
+    if window := facts.table("assumptions").where(subject="window"):
+        yield clip(window[0]["text"], 600)
+    elif facts.replays:
         yield "A replay starts with an empty cluster, so its earliest jobs wait less than they would have."
-    if len(facts.replays) > 1:
+    if unranged := [
+        clip(name) for name in facts.replays if name != facts.baseline and not facts.range_of(name)
+    ]:
         yield (
-            "Each comparison rests on one replay of each policy. Queues are chaotic, "
-            "so a modest difference may be chance."
+            f"The comparison with {listing(unranged)} rests on one replay of each policy, with no range. "
+            "Queues are chaotic, so a modest difference may be chance. `whywait sweep` gives ranges."
         )
     yield from speed_cautions(facts)
     if stale := [name for name, other in facts.runs.items() if other["stale"]]:

@@ -17,12 +17,20 @@ CHARTS: dict[str, tuple[str, Callable[[Table, Facts], charts.Spec]]] = {
 }
 
 
-def chart(facts: Facts, name: str, policy: str | None) -> charts.Spec:
-    """Raises LookupError, with a message for the user, if there is no such chart or nothing to draw."""
-    if name not in CHARTS:
-        raise LookupError(f"There is no chart named {name!r}. There are: {', '.join(CHARTS)}.")
-    source, draw = CHARTS[name]
-    table = facts.table(source, policy=policy or facts.policy)
+def chart(facts: Facts, name: str, policy: str | None, sweep: str | None) -> charts.Spec:
+    """One of CHARTS, or of the sweep: `tradeoff`, or the name of an axis.
+
+    Raises LookupError, with a message for the user, if there is no such chart or nothing to draw.
+    """
+    drawable = dict(CHARTS)
+    for found in facts.table("sweeps").where(sweep=sweep):
+        drawable["tradeoff"] = "sweep_points", lambda table, _: curves.tradeoff(table)
+        along = "sweep_curve", lambda table, _: curves.wait_against(table, name)
+        drawable |= dict.fromkeys(found["axes"], along)
+    if name not in drawable:
+        raise LookupError(f"There is no chart named {name!r}. There are: {', '.join(drawable)}.")
+    source, draw = drawable[name]
+    table = facts.table(source, policy=policy or facts.policy, sweep=sweep, axis=name)
     if not table.rows:
         raise LookupError(f"The chart {name!r} has nothing to show for these results.")
     return draw(table, facts) | {"width": 640}

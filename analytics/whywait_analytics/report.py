@@ -43,6 +43,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     for word in (
+        words.change,
         words.clip,
         words.count,
         words.duration,
@@ -50,6 +51,7 @@ def _templates() -> Environment:
         words.moment,
         words.number,
         words.percent,
+        words.span,
     ):
         templates.filters[word.__name__] = word
     templates.globals.update(

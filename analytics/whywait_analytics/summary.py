@@ -8,6 +8,8 @@ from whywait_analytics import findings
 from whywait_analytics.facts import Facts
 from whywait_analytics.words import CAUSES, clip, count, duration, number, percent, wrap
 
+VERDICTS = {"better": "shorter", "worse": "longer", "unclear": "no clear difference"}
+
 
 def short_summary(con: DuckDBPyConnection, trace: str) -> str:
     """The answer, the causes, the policies compared and the cautions, as plain text."""
@@ -23,6 +25,8 @@ def summary_of(facts: Facts) -> str:
         blocks.append("\n".join(wrap(note, "- ", "  ") for note in notes))
         blocks += _comparison(facts)
         blocks.append(wrap(findings.best_change(facts)))
+    if facts.advice:
+        blocks.append(wrap(f"Advice: {clip(facts.advice['text'], 1500)}"))
     return "\n\n".join(blocks)
 
 
@@ -41,6 +45,11 @@ def _comparison(facts: Facts) -> list[str]:
     columns = ("mean_wait_s", "p50_wait_s", "p90_wait_s", "mean_completion_s")
     table = [["policy", "mean wait", "median", "90th pct", "mean completion"]]
     table += [[clip(facts.label(row["policy"])), *(duration(row[name]) for name in columns)] for row in rows]
+    if facts.comparisons.rows:
+        table[0].append(f"against {clip(facts.baseline, 30)}")
+        for line, row in zip(table[1:], rows, strict=True):
+            ranged = facts.range_of(row["policy"])
+            line.append(VERDICTS[ranged["verdict"]] if ranged else "")
     scope = f"On the {count(rows[0]['compared_jobs'], 'job')} that finished under every policy"
     return [f"{scope} ({rows[0]['left_out_jobs']:,} left out):\n{_aligned(table)}"]
 
@@ -49,6 +58,6 @@ def _aligned(rows: list[list[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         f"  {name:{first}}"
-        + "".join(f"   {cell:>{width}}" for cell, width in zip(cells, widths, strict=True))
+        + "".join(f"   {cell:>{width}}" for cell, width in zip(cells, widths, strict=True)).rstrip()
         for name, *cells in rows
     )

@@ -33,6 +33,18 @@ def duration(seconds: float | None) -> str:
     return MISSING
 
 
+def change(seconds: float) -> str:
+    return f"{duration(abs(seconds))} {'longer' if seconds > 0 else 'shorter'}" if seconds else "no change"
+
+
+def span(low_s: float, high_s: float) -> str:
+    """The range of a change: `2 h to 3 h shorter`, or `5 min shorter to 2 min longer`."""
+    if low_s * high_s <= 0:
+        return f"{change(low_s)} to {change(high_s)}"
+    least, most = sorted((low_s, high_s), key=abs)
+    return f"{duration(abs(least))} to {change(most)}"
+
+
 def number(value: float | None) -> str:
     """Whole above a hundred, else three significant figures, so that a small amount never reads as zero."""
     if value is None:

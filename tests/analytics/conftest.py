@@ -1,10 +1,8 @@
 import pytest
 
-from tests.analytics.worlds import catalog, replay
-from whywait._demo import demo_trace
+import whywait
 
 
 @pytest.fixture(scope="session")
 def demo():
-    trace = demo_trace()
-    return catalog([trace], [replay(trace, policy) for policy in ("fifo", "sjf", "greedy", "borrow")])
+    return whywait.replay(whywait.load_trace("demo"), ["fifo", "sjf", "greedy", "borrow"])._con

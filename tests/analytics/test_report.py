@@ -149,10 +149,11 @@ def test_a_browser_draws_every_chart_with_no_error_and_no_request(demo, crowded,
             page.on("request", lambda request, events=events: events.append(request.url))
             page.goto(file.as_uri())
             charts = page.locator(".chart").all()
-            assert len(charts) == 5
+            assert len(charts) == 6
             for chart in charts:
-                chart.locator(".mark-rect path").first.wait_for(state="attached")
-                assert chart.locator(".mark-rect").bounding_box()["width"] > width / 3
+                marks = chart.locator(".role-mark:is(.mark-rect, .mark-symbol)")
+                marks.locator("path").first.wait_for(state="attached")
+                assert marks.bounding_box()["width"] > width / 3
             bars = page.locator("#policies .mark-rect path").all()
             max(bars[:6], key=lambda bar: bar.bounding_box()["width"]).hover()
             assert "job-hour" in page.locator("#vg-tooltip-element").inner_text()

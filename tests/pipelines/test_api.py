@@ -28,7 +28,7 @@ def test_the_public_names_are_these_and_are_documented():
         *("load_policy", "load_trace", "make_trace", "replay"),
     ]
     methods = [name for name in vars(whywait.Results) if not name.startswith("_")]
-    assert methods == ["table", "sql", "chart", "explain", "save_report"]
+    assert methods == ["table", "sql", "chart", "explain", "sweep", "advise", "save_report"]
     assert all(getattr(whywait, name).__doc__ for name in dir(whywait))
     seen = [*whywait.JobView.__annotations__, *whywait.NodeView.__annotations__]
     seen += [field.name for record in (whywait.Round, whywait.Grants) for field in fields(record)]

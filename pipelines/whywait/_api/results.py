@@ -1,7 +1,8 @@
 """Replaying a trace, and looking at what came of it."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,13 +10,17 @@ from typing import TYPE_CHECKING
 import duckdb
 import polars as pl
 
-from whywait._api.catalog import catalog
+from whywait._api.catalog import catalog, list_study, store
 from whywait._api.policies import PolicyLike, load_policy
 from whywait._engine import compute_run
+from whywait._engine.encode import encode
 from whywait._engine.plugging import FunctionError
 from whywait._errors import WhywaitError
+from whywait._model.study import SWEEP_ANSWERS, SWEEP_POINTS
 from whywait._model.trace import Trace
 from whywait._policies import DEFAULT_POLICIES, Policy
+from whywait._studies.advice.goal import Goal
+from whywait._studies.of_run import study_run
 from whywait_analytics.explain import explain_job
 from whywait_analytics.facts import Facts
 from whywait_analytics.resources import read_toml
@@ -30,8 +35,10 @@ IN_STORED_ORDER = ("jobs", "nodes", "outcomes", "allocations", "timeline")
 class Results:
     """A trace and its schedules, held in memory. Printing it gives the short summary."""
 
-    def __init__(self, con: duckdb.DuckDBPyConnection, trace: str) -> None:
-        self._con, self._facts = con, Facts(con, trace)
+    def __init__(self, con: duckdb.DuckDBPyConnection, trace: Trace, policies: list[Policy]) -> None:
+        self._con, self._trace, self._facts = con, trace, Facts(con, trace.name)
+        self._replayed = [policy for policy in policies if not policy.recorded]
+        self._last_sweep: str | None = None
 
     def table(self, view: str, policy: str | None = None) -> pl.DataFrame:
         """A whole view, such as `by_policy`, `measures` or `outcomes`; or one policy's part of it."""
@@ -57,20 +64,81 @@ class Results:
             raise WhywaitError(str(error)) from None
 
     def chart(self, name: str = "policies", policy: str | None = None) -> "altair.TopLevelMixin":
-        """One of the report's charts. Those of one schedule show history, or `fifo`, unless told which."""
+        """One of the report's charts. Those of one schedule show history, or `fifo`, unless told which.
+
+        After a sweep there are also `tradeoff`, and a curve named after each of its numeric axes.
+        """
         import altair
 
         from whywait_analytics.gallery import chart
 
         with _as_ours():
-            spec = chart(self._facts, name, self._known(policy))
+            spec = chart(self._facts, name, self._known(policy), self._last_sweep)
         kind = altair.LayerChart if "layer" in spec else altair.Chart
         return kind.from_dict(spec, validate=False)
 
     def explain(self, job_id: str | int, policy: str | None = None) -> str:
         """Why one job waited, in words."""
         with _as_ours():
-            return explain_job(self._con, self._facts.trace["trace"], str(job_id), self._known(policy))
+            return explain_job(self._con, self._trace.name, str(job_id), self._known(policy))
+
+    def sweep(
+        self,
+        vary: Mapping[str, Iterable[object]] | None = None,
+        *,
+        target_wait_s: float | None = None,
+        worth: bool = False,
+        price: float | None = None,
+        name: str = "sweep",
+    ) -> pl.DataFrame:
+        """Replay these policies on a grid, such as `{"size": [1, 1.5, 2]}`, and return its `sweep_points`.
+
+        `target_wait_s` asks how many GPUs each policy needs for that mean wait, and `worth` how many each is
+        worth over the first. `price` is that of a GPU-hour. The answers go to the view `sweep_answers`.
+        """
+        from whywait._studies.sizing import sweep_answers
+        from whywait._studies.sweep import Sweep, check_points, sweep_points, sweep_values
+
+        if not self._replayed:
+            raise WhywaitError("History cannot be varied. Replay some policy, and sweep those results.")
+        axes = {axis: _as_texts(axis, values) for axis, values in (vary or {}).items()}
+        plan, workload = (
+            Sweep(self._replayed, axes, target_wait_s, worth, price),
+            encode(self._trace).workload,
+        )
+        check_points(workload, plan)
+        with raising_theirs():
+            points = pl.DataFrame(list(sweep_points(workload, plan)), SWEEP_POINTS)
+            answers = pl.DataFrame(list(sweep_answers(workload, plan)), SWEEP_ANSWERS)
+        tables = {"sweep_points": points, "sweep_values": sweep_values(plan), "sweep_answers": answers}
+        store(self._con, tables, trace=self._trace.name, sweep=name)
+        self._last_sweep = name
+        self._stored("sweep", name)
+        return points
+
+    def advise(
+        self,
+        baseline: PolicyLike | None = None,
+        *,
+        objective: str = Goal.objective,
+        tenant_limit: float = Goal.tenant_limit,
+        large_job_limit: float = Goal.large_job_limit,
+    ) -> pl.DataFrame:
+        """Search for changes to a baseline, and return the `recommendations`; the verdict is in `advice`.
+
+        The baseline is by default the preset closest to history, or else `fifo`.
+        """
+        from whywait._studies.advice.advising import advise
+        from whywait._studies.advice.baseline import Baseline
+
+        given = None if baseline is None else Baseline(load_policy(baseline), "given")
+        with raising_theirs():
+            tables = dict(advise(self._trace, given, Goal(objective, tenant_limit, large_job_limit)))
+        # The command names a policy file, which only a workspace would have.
+        tables["recommendations"] = tables["recommendations"].with_columns(command=pl.lit(None, pl.String))
+        store(self._con, tables, trace=self._trace.name)
+        self._stored("advice", "advice")
+        return tables["recommendations"]
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write the report: one HTML file that needs no network."""
@@ -81,6 +149,10 @@ class Results:
     def __repr__(self) -> str:
         return summary_of(self._facts)
 
+    def _stored(self, kind: str, name: str) -> None:
+        list_study(self._con, self._trace.name, kind, name)
+        self._facts = Facts(self._con, self._trace.name)
+
     def _known(self, policy: str | None) -> str | None:
         if policy is not None and policy not in self._facts.runs:
             raise WhywaitError(
@@ -90,16 +162,42 @@ class Results:
 
 
 def replay(
-    trace: Trace, policies: PolicyLike | Iterable[PolicyLike] = DEFAULT_POLICIES, *, seed: int = 0
+    trace: Trace,
+    policies: PolicyLike | Iterable[PolicyLike] = DEFAULT_POLICIES,
+    *,
+    seed: int = 0,
+    ranges: bool = True,
 ) -> Results:
     """Replay a trace under each policy, and find the causes of every wait.
 
-    The policy `recorded` is the trace's own history. The first call after installing compiles the kernel.
+    The policy `recorded` is the trace's own history. `ranges=False` skips the further replays behind the
+    views `comparisons` and `counterfactuals`. The first call after installing compiles the kernel.
     """
     require_trace(trace)
+    chosen, studied = distinct_policies(policies), []
     with raising_theirs():
-        runs = [compute_run(trace, policy, seed) for policy in distinct_policies(policies)]
-    return Results(catalog([trace], runs, seed), trace.name)
+        for policy in chosen:
+            run = compute_run(trace, policy, seed)
+            studied.append(study_run(trace, policy, run, seed) if ranges else (run, {}))
+    con = catalog([trace], [run for run, _ in studied], seed)
+    for run, tables in studied:
+        store(con, tables, trace=trace.name, policy=run.policy)
+    return Results(con, trace, chosen)
+
+
+def _as_texts(axis: str, values: Iterable[object]) -> list[str]:
+    """Values as they would be typed after --vary."""
+    if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):
+        raise WhywaitError(f"Give the values of {axis} as a list, such as [1, 1.5, 2].")
+    texts = (
+        json.dumps(value)
+        if isinstance(value, bool | list | tuple)
+        else "none"
+        if value is None
+        else str(value)
+        for value in listed
+    )
+    return list(dict.fromkeys(texts))
 
 
 def require_trace(trace: object) -> None:

@@ -105,5 +105,5 @@ def _installed(problem: Problem, start: int, end: int) -> tuple[Ints, Ints]:
     node, times = np.tile(service.node, 2), np.clip(np.concatenate([service.start, service.end]), start, end)
     order = np.lexsort((times, node))
     is_up = np.cumsum(np.repeat([1, -1], len(service.node))[order]) > 0
-    flips: Ints = np.diff(is_up.astype(np.int64), prepend=0)
+    flips = np.diff(is_up.astype(np.int64), prepend=0).astype(np.int64)
     return times[order], flips * sizes[node[order]] * GPU

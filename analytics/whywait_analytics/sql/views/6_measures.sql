@@ -1,15 +1,22 @@
 -- The measures by which scheduling papers compare policies.
 
--- Run times count as at least 10 s, or the ratios would be about the shortest jobs alone.
+-- Unlike `greatest`, it keeps a null, and it is faster.
+CREATE OR REPLACE MACRO internal.at_least(x, bound) AS CASE WHEN x < bound THEN bound ELSE x END;
+
+-- Times count as at least 10 s, or the ratios would be about the shortest jobs alone.
 -- On an equal share of the cluster, a job that asks for more than that share is slowed in proportion.
 CREATE OR REPLACE VIEW internal.measured_outcomes AS
 SELECT
     *,
-    greatest((end_s - eligible_s) / greatest(work_s, 10), 1) AS slowdown,
-    CASE WHEN gpus > 0 THEN
-        greatest(end_s - eligible_s, 10) / (greatest(work_s, 10) * greatest(gpus / nullif(equal_share_gpus, 0), 1))
+    internal.at_least(stretch, 1) AS slowdown,
+    CASE
+        WHEN gpus > equal_share_gpus AND equal_share_gpus > 0 THEN stretch * equal_share_gpus / gpus
+        WHEN gpus > 0 THEN stretch
     END AS fairness
-FROM internal.compared_outcomes;
+FROM (
+    SELECT *, internal.at_least(end_s - eligible_s, 10) / internal.at_least(work_s, 10) AS stretch
+    FROM internal.compared_outcomes
+);
 
 CREATE OR REPLACE VIEW job_measures AS
 SELECT trace, policy, job_id, tenant, gpus, compared, end_s - submit_s AS completion_s, slowdown, fairness

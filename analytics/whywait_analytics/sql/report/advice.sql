@@ -1,0 +1,1 @@
+SELECT * EXCLUDE (trace) FROM advice WHERE trace = $trace

@@ -1,0 +1,1 @@
+SELECT subject, text FROM advice_notes WHERE trace = $trace ORDER BY subject, text

@@ -1,0 +1,1 @@
+SELECT * EXCLUDE (trace, settings) FROM recommendations WHERE trace = $trace ORDER BY rank

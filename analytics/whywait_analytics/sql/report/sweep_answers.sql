@@ -1,0 +1,1 @@
+SELECT text FROM sweep_answers WHERE trace = $trace AND sweep = $sweep ORDER BY question, gpus, policy

@@ -1,0 +1,112 @@
+import html
+import re
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+import whywait
+from tests.analytics.test_report import HOSTILE, report, text_of
+from tests.analytics.worlds import HOUR, QUEUE, cluster, job, make_trace, one, world
+from whywait._api.catalog import store
+from whywait._model.study import COUNTERFACTUALS, PERTURBATIONS
+from whywait._model.tables import conform
+from whywait_analytics.report import render_index, render_report
+from whywait_analytics.summary import short_summary
+
+
+def with_draws(fifo, greedy):
+    con = world(QUEUE, cluster(4), policies=["fifo", "greedy"])
+    for policy, waits in (("fifo", fifo), ("greedy", greedy)):
+        figures = dict.fromkeys(list(PERTURBATIONS)[2:], waits)
+        frame = pl.DataFrame({"draw": range(len(waits)), "finished_jobs": 3} | figures)
+        store(con, {"perturbations": conform(frame, PERTURBATIONS)}, trace="t", policy=policy)
+    return con
+
+
+def test_a_range_is_that_of_paired_differences_on_the_draws_that_both_have():
+    # The two policies' own ranges overlap, yet greedy wins every draw.
+    con = with_draws([3600, 600, 9000, 1], [1200, 540, 6000])
+    found = one(con, "FROM comparisons WHERE policy = 'greedy' AND figure = 'mean_wait'")
+    assert [found[key] for key in ("draws", "change_s", "change_low_s", "change_high_s")] == [
+        2,
+        -2400,
+        -3000,
+        -60,
+    ]
+    assert one(con, "SELECT DISTINCT verdict FROM comparisons WHERE policy = 'fifo'")["verdict"] == "worse"
+    text = report(con)
+    assert "Changing from fifo to greedy" in text and "1 min to 50 min shorter" in text
+    assert "one replay of each" not in text
+
+
+def test_a_gain_inside_its_range_is_no_clear_difference():
+    con = with_draws([3600, 600], [1200, 660])
+    for text in (report(con), " ".join(short_summary(con, "t").split())):
+        assert "no clear difference between fifo and greedy" in text
+        assert "40 min shorter to 1 min longer" in text and "Changing from" not in text
+
+
+def test_a_negative_credit_is_shown_so():
+    con = world(QUEUE, cluster(4))
+    lifts = [
+        ("nothing", 3, 600, None),
+        ("locality", 3, 300, 480),
+        ("quotas_and_pools", 3, 900, -120),
+        ("all", 3, 240, 240),
+    ]
+    store(
+        con, {"counterfactuals": pl.DataFrame(lifts, COUNTERFACTUALS, orient="row")}, trace="t", policy="fifo"
+    )
+    text = report(con)
+    assert "\N{MINUS SIGN}20% \N{MINUS SIGN}2 min" in text and "quotas and pools 15 min 5 min longer" in text
+
+
+def test_a_few_jobs_that_make_the_result_are_pointed_out():
+    quiet = [job(str(n), 3 * HOUR + 100 * n, 10, 1) for n in range(100)]
+    assert "A few jobs make the result" in report(world(QUEUE + quiet, cluster(4)))
+    assert "A few jobs" not in report(world([job(str(n), 0, 10, 4) for n in range(100)], cluster(4)))
+
+
+@pytest.fixture(scope="module")
+def studied():
+    """A tenant whose jobs queue for a small quota beside an idle cluster."""
+    jobs = [job(str(n), n // 4 * 2 * HOUR, HOUR // 4, 2, HOSTILE) for n in range(120)]
+    quotas = [{"tenant": HOSTILE, "gpus": 2}, {"tenant": "blue", "gpus": 14}]
+    trace = make_trace([*jobs, job("other", 0, 60, 1, "blue")], cluster(8, 8), quotas)
+    results = whywait.replay(replace(trace, name="t"), ["fifo", whywait.load_policy("borrow", name=HOSTILE)])
+    results.sweep({"size": [1, 2, 4], "blocking.mode": ["strict", "skip"]}, worth=True, price=2, name=HOSTILE)
+    results.advise()
+    return results
+
+
+def test_a_sweep_is_drawn_with_a_line_for_each_policy_and_other_value(studied):
+    drawn = pl.DataFrame(studied.chart("size").to_dict()["datasets"]["rows"])
+    assert drawn["series"].n_unique() == 4
+    fifo = drawn.filter(series="fifo, blocking.mode=strict")
+    assert fifo["x"].to_list() == [16, 32, 64]
+    assert fifo["value"].to_list() == pytest.approx([1350 * 120 / 121, 450 * 120 / 121, 1])
+    assert len(studied.chart("tradeoff").to_dict()["datasets"]["rows"]) == 13
+    with pytest.raises(whywait.WhywaitError, match="tradeoff, size"):
+        studied.chart("blocking.mode")
+
+
+def test_advice_and_sweeps_reach_the_page_the_index_and_the_terminal(studied):
+    con = studied._con
+    page, verdict = render_report(con, "t"), one(con, "FROM advice")
+    assert verdict["verdict"] == "change" and "<img src=x" not in page
+    for text in (text_of(page), text_of(render_index(con, {"t": "t.html"})), " ".join(str(studied).split())):
+        assert verdict["text"] in text
+    assert all(words in report(con) for words in ("Replayed alone", "fair-share (quota)", "is worth"))
+    queries = re.findall(r"Data and SQL</summary>\s*<pre>(.*?)</pre>", page, re.DOTALL)
+    assert any("sweep_values" in sql for sql in queries)
+    assert all(con.execute(html.unescape(sql)).fetchall() for sql in queries)
+
+
+def test_a_sweep_replaces_one_of_the_same_name():
+    results = whywait.replay(make_trace(QUEUE, cluster(4)), "fifo", ranges=False)
+    results.sweep({"load": [1, 2, 3]})
+    assert results.sweep({"placement.exclusive": [True]}).equals(
+        results.table("sweep_points").drop("trace", "sweep")
+    )
+    assert len(results.table("sweeps")) == 1 and results.table("comparisons").is_empty()
