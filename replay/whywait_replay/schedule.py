@@ -13,12 +13,13 @@ PENDING, FINISHED, UNSCHEDULABLE, CANCELLED, DEADLOCKED, LIVELOCKED = range(len(
 # What an event's `subject` and `value` are.
 WAITS = 0  # a job; its kind
 WAITS_HOLDING = 1  # the same, for a job that holds some of its nodes
-STOPS_WAITING = 2  # a job
-TAKES = 3  # a piece
-GIVES = 4  # a piece
-BLOCKS = 5  # a line; the job at its front, or NONE. `rank` orders blockers as the queue did
-SHARE_SET = 6  # a limit; its computed cap is in `rank`
-BUDGET_SET = 7  # a limit; whether it is spent
+WAITS_ASIDE = 2  # the same, for one that is out of the queue: backing off, or waiting for its victims
+STOPS_WAITING = 3  # a job
+TAKES = 4  # a piece
+GIVES = 5  # a piece
+BLOCKS = 6  # a line; the job at its front, or NONE. `rank` orders blockers as the queue did
+SHARE_SET = 7  # a limit; its computed cap is in `rank`
+BUDGET_SET = 8  # a limit; whether it is spent
 
 
 class Event:

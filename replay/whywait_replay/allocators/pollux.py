@@ -16,6 +16,7 @@ from whywait_replay.workload import Workload
 
 LEAST_SPEEDUP = 1e-3  # added to each, as the authors do, so that a job may wait
 RETHINK_ROUNDS = 10  # with no other news, restart penalties still fade
+RETHINK_AGE = 0.1  # but ever more slowly: wait this share of the youngest job's age, if that is longer
 
 
 def restart_factor(age_s: Any, restarts: Any, delay_s: float) -> Any:
@@ -100,7 +101,8 @@ class Pollux:
         if (gpus != round.held).any() or (self.home[round.job] != home).any():
             return Grants(gpus, home, speed, again=True)
         stage_left_s = (self.stage_ends[stage] - 2 * row - done) * round.work_s / speed.max(1).clip(1e-9)
-        quiet_s = stage_left_s.min(where=elastic & (gpus > 0), initial=self.rethink_s)
+        rethink_s = max(self.rethink_s, (round.now - round.eligible_s.max()) * RETHINK_AGE)
+        quiet_s = stage_left_s.min(where=elastic & (gpus > 0), initial=rethink_s)
         return Grants(gpus, home, speed, again_at=round.now + int(quiet_s))
 
     def _update_limits(self, round: Round) -> None:

@@ -69,7 +69,7 @@ def _demand_of(watch: Watch) -> int:
 def count_watch(state: Pass, watch: Watch, sign: int) -> None:
     """Add a watch's jobs to the demand for GPUs, or take them out before it changes."""
     kind = state.cluster.kinds[watch.kind]
-    if watch.counting and kind.has_gpus:
+    if watch.counting and watch.jobs and kind.has_gpus:
         if sign > 0:
             watch.demand = _demand_of(watch)
             watch.wanted = watch.jobs * state.cluster.shapes[kind.first_shape].gpus - watch.held_gpus

@@ -26,7 +26,7 @@ from whywait_replay.compiled.jit import loaded
 from whywait_replay.compiled.records import NEVER, NONE, Floats, Ints, Table, blank, single, table
 from whywait_replay.problem.build import Problem
 from whywait_replay.problem.scopes import codes, components, ragged
-from whywait_replay.schedule import WAITS, WAITS_HOLDING, Schedule
+from whywait_replay.schedule import WAITS, WAITS_ASIDE, Schedule
 
 BUCKETS = 360
 # Stretches serve only to explain single jobs, so past this many they are dropped and the run says so.
@@ -68,8 +68,8 @@ def _families(cluster: Cluster) -> tuple[Ints, Ints]:
 
 def _new_pass(problem: Problem, schedule: Schedule, edges: Ints) -> Pass:
     cluster, jobs = problem.fresh_cluster(problem.widest_gang), problem.workload.jobs
-    what = np.bincount(schedule.events["what"], minlength=WAITS_HOLDING + 1)
-    watches = _watches(len(cluster.kinds), min(what[WAITS_HOLDING], len(jobs.eligible)))
+    what = np.bincount(schedule.events["what"], minlength=WAITS_ASIDE + 1)[: WAITS_ASIDE + 1]
+    watches = _watches(len(cluster.kinds), min(what.sum() - what[WAITS], len(jobs.eligible)))
     kinds, (limit_families, account_families) = cluster.kinds, _families(cluster)
     bands = codes(
         list(zip(*(kinds[column].tolist() for column in ("line", "tenant_line", "admitted")), strict=True))
@@ -115,7 +115,7 @@ def _new_pass(problem: Problem, schedule: Schedule, edges: Ints) -> Pass:
         in_line=np.full((len(cluster.scopes), 2), NONE),
         clocks=np.zeros((len(watches), COUNTERS), np.int64),
         seconds=np.zeros((len(jobs.eligible), COUNTERS), np.int64),
-        waits=blank(Wait, what[WAITS] + what[WAITS_HOLDING]),
+        waits=blank(Wait, what.sum()),
         stretches=blank(Stretch, STRETCHES_PER_JOB * len(jobs.eligible) + SPARE_STRETCHES),
         unclaimed=np.zeros(len(cluster.scopes), np.int64),
         lane_flows=np.zeros((problem.lanes, len(FLOWS)), np.int64),

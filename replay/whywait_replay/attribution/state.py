@@ -58,10 +58,11 @@ class Stretch:
 
 
 class Watch:
-    """A kind with waiting jobs. A job that holds some of its nodes is watched on its own."""
+    """A kind with waiting jobs. A job that holds nodes, or is out of the queue, is watched on its own."""
 
     kind: Index
     holder: Index = NONE
+    aside: bool  # it stands in no line
     jobs: Index
     next_spare: Index
     stale: bool

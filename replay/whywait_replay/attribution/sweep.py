@@ -12,7 +12,7 @@ from whywait_replay.cluster.nodes import current_form, free_gpus, occupy
 from whywait_replay.compiled.jit import compiled, entry_point
 from whywait_replay.compiled.records import NONE
 from whywait_replay.compiled.reference import by_reference
-from whywait_replay.schedule import BLOCKS, GIVES, SHARE_SET, STOPS_WAITING, TAKES, WAITS_HOLDING, Event
+from whywait_replay.schedule import BLOCKS, GIVES, SHARE_SET, STOPS_WAITING, TAKES, WAITS_ASIDE, Event
 
 
 @compiled
@@ -52,8 +52,8 @@ def _move_piece(state: Pass, p: int, sign: int) -> None:
 def _apply(state: Pass, event: Event) -> None:
     if event.what == TAKES or event.what == GIVES:
         _move_piece(state, event.subject, 1 if event.what == TAKES else -1)
-    elif event.what <= WAITS_HOLDING:
-        begin_wait(state, event.subject, event.value, event.what == WAITS_HOLDING)
+    elif event.what <= WAITS_ASIDE:
+        begin_wait(state, event.subject, event.value, event.what)
     elif event.what == STOPS_WAITING:
         end_wait(state, event.subject)
     elif event.what == BLOCKS:
@@ -110,7 +110,9 @@ def _judge(state: Pass) -> None:
         band, watch.stale = state.bands[state.kind_bands[watch.kind]], False
         if watch.jobs:
             count_watch(state, watch, -1)
-            root, line = (band.root, band.line) if watch.cause == ORDERING else (watch.cause, NONE)
+            root, line = (
+                (band.root, band.line) if watch.cause == ORDERING and not watch.aside else (watch.cause, NONE)
+            )
             set_causes(state, state.stale[i], root, line)
             count_watch(state, watch, 1)
     for i in range(progress.dirty_lanes):

@@ -11,6 +11,7 @@ from whywait_replay.attribution.state import Pass
 from whywait_replay.compiled.chains import Chains, link, unlink
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
+from whywait_replay.schedule import WAITS, WAITS_ASIDE
 
 
 @compiled
@@ -83,11 +84,11 @@ def _count_job(state: Pass, w: int, job: int, sign: int) -> None:
 
 
 @compiled
-def begin_wait(state: Pass, job: int, k: int, holding: bool) -> None:
+def begin_wait(state: Pass, job: int, k: int, how: int) -> None:
     waiter, progress, w = state.waiters[job], state.progress, k
-    if holding:
+    if how != WAITS:
         w, progress.spare_watch = progress.spare_watch, state.watches[progress.spare_watch].next_spare
-        state.watches[w].kind, state.watches[w].holder = k, job
+        state.watches[w].kind, state.watches[w].holder, state.watches[w].aside = k, job, how == WAITS_ASIDE
     _count_job(state, w, job, 1)
     waiter.watch, waiter.wait = w, progress.waits
     progress.waits += 1

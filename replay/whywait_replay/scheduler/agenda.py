@@ -2,8 +2,8 @@
 
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
-from whywait_replay.schedule import STOPS_WAITING, WAITS, WAITS_HOLDING, log
-from whywait_replay.scheduler.state import FUTURE, RUNNING, Replay
+from whywait_replay.schedule import STOPS_WAITING, WAITS, WAITS_ASIDE, WAITS_HOLDING, log
+from whywait_replay.scheduler.state import FUTURE, QUEUED, RUNNING, Replay
 from whywait_replay.scheduler.timers import add_timer
 
 
@@ -53,11 +53,12 @@ def log_waiting(replay: Replay) -> None:
     for i in range(replay.clock.noted):
         j = replay.noted[i]
         job = replay.jobs[j]
-        waiting = 2 * job.kind + (job.placed > 0) if FUTURE < job.state < RUNNING else NONE
+        how = WAITS_ASIDE if job.state != QUEUED else WAITS_HOLDING if job.placed else WAITS
+        waiting = (WAITS_ASIDE + 1) * job.kind + how if FUTURE < job.state < RUNNING else NONE
         changed = waiting != job.logged
         if changed and job.logged != NONE:
             log(replay.journal, replay.clock.now, STOPS_WAITING, j, NONE)
         if changed and waiting != NONE:
-            log(replay.journal, replay.clock.now, WAITS_HOLDING if job.placed else WAITS, j, job.kind)
+            log(replay.journal, replay.clock.now, how, j, job.kind)
         job.logged, job.noted = waiting, False
     replay.clock.noted = 0

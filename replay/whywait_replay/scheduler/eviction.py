@@ -4,7 +4,7 @@ from whywait_replay.cluster.limits import charge
 from whywait_replay.cluster.nodes import reindex
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
-from whywait_replay.scheduler.agenda import set_timer
+from whywait_replay.scheduler.agenda import note, set_timer
 from whywait_replay.scheduler.lifecycle import quota_piece, stop_running, wait_again
 from whywait_replay.scheduler.queues import dequeue
 from whywait_replay.scheduler.state import CLAIMING, LEAVING, Replay, Rules
@@ -56,6 +56,7 @@ def begin_claim(replay: Replay, j: int, s: int) -> None:
     kind = cluster.kinds[job.kind]
     dequeue(replay, j)
     job.state, job.timer, job.promise = CLAIMING, NEVER, cluster.tally.pieces
+    note(replay, j)
     promise = quota_piece(replay, s)
     promise.job, promise.account, promise.counts_job = NONE, NONE if kind.admitted else kind.account, True
     charge(cluster, promise, 1)
