@@ -25,7 +25,7 @@ UNFINISHED = {
 ESTIMATES = {
     "history": "the mean of their user's last two finished jobs, or {seconds:,} s for a user's first",
     "fixed": "{seconds:,} s",
-    "true": "their true run time, which no real scheduler knows",
+    "oracle": "their true run time, which no real scheduler knows",
 }
 SCORED_RULES = (
     "least_allocated",

@@ -151,7 +151,7 @@ class Blocking(Part):
     horizon_s: Period | None = Field(None, description="A job that would start later gets no reservation.")
     resolution_s: Period = Field(1, description="Planned times are rounded to this.")
     whole_nodes: bool = Field(False, description="A reservation covers whole nodes.")
-    estimate: Literal["history", "fixed", "true"] = Field(
+    estimate: Literal["history", "fixed", "oracle"] = Field(
         "history", description="Stands in for a missing time limit: the mean of its user's last two runs, "
         "`estimate_s`, or the true run time."
     )  # fmt: skip
@@ -193,7 +193,9 @@ class Placement(Part):
     exclusive: bool = Field(False, description="Every job has its nodes to itself.")
     gangs: bool = Field(True, description="Place all workers or none; else pod by pod.")
     timeout_s: Period | None = Field(None, description="An admitted job lets go after waiting this long.")
-    backoff_s: Period = Field(60, description="And stays out of the queue for this long.")
+    backoff_s: Period = Field(
+        60, description="And stays out this long, and a second more for each that let go with it."
+    )
     grow_while_free: Annotated[float, Field(ge=0, le=1)] | None = Field(
         None,
         description="While this share of GPUs is free, jobs double within their node; they shrink on demand.",
@@ -319,7 +321,7 @@ class Policy(Part):
             orders
             or self.reads_run_times
             or self.allocation.oracle
-            or (estimates and self.blocking.estimate == "true")
+            or (estimates and self.blocking.estimate == "oracle")
         )
 
     def to_toml(self) -> str:

@@ -91,7 +91,7 @@ def key_now(replay: Replay, j: int) -> float:
             return _level(replay, service) + _gittins_key(replay, service)
         return float(_level(replay, service)) if len(replay.thresholds) else service
     if by == By.TURNS:  # the longest waiting comes first, and the longest running last
-        return float(2 * replay.clock.now - job.since if job.state == RUNNING else job.since)
+        return 2 * replay.clock.now - job.since + 0.5 if job.state == RUNNING else float(job.since)
     return _users_key(replay, j) if by == By.FUNCTION else job.key
 
 

@@ -67,7 +67,9 @@ def _waited_too_long(replay: Replay, j: int) -> None:
     if kind.admitted and replay.clock.now >= job.since + replay.rules.timeout_s:
         count_stall(replay)
         release(replay, j)
-        wait_again(replay, j, replay.rules.backoff_s)
+        # Gangs that time out together come back a second apart, or they would deadlock again.
+        wait_again(replay, j, replay.rules.backoff_s + replay.clock.timeouts)
+        replay.clock.timeouts += 1
         return
     if kind.relaxed == NONE or replay.clock.now < job.relaxes:  # its promotion
         job.served = 0
@@ -103,6 +105,7 @@ def _ring(replay: Replay, j: int) -> None:
 
 @compiled
 def _ring_timers(replay: Replay) -> None:
+    replay.clock.timeouts = 0
     while replay.timers.heap[1].time <= replay.clock.now:
         due, item = _is_due(replay), replay.timers.heap[1].item
         drop_earliest(replay.timers)

@@ -9,7 +9,8 @@ from whywait_replay.scheduler.state import Queue, Replay
 def goes_before(replay: Replay, a: int, b: int) -> bool:
     x, y = replay.jobs[a], replay.jobs[b]
     if x.tier != y.tier or x.key != y.key:
-        return x.tier < y.tier if x.tier != y.tier else x.key < y.key
+        key_decides = x.key != y.key and (x.tier == y.tier or replay.rules.tiers_second)
+        return x.key < y.key if key_decides else x.tier < y.tier
     if x.eligible != y.eligible:
         return x.eligible < y.eligible
     return x.placed < y.placed if x.placed != y.placed else a < b

@@ -53,7 +53,7 @@ class Replayed(NamedTuple):
 def _jobs(problem: Problem) -> Table[Job]:
     jobs, blocking = problem.workload.jobs, problem.policy.blocking
     stated = jobs.time_limit != NONE
-    guess = jobs.duration if blocking.estimate == "true" else blocking.estimate_s
+    guess = jobs.duration if blocking.estimate == "oracle" else blocking.estimate_s
     killed = stated & blocking.kill_at_limit
     return table(
         Job,

@@ -308,6 +308,7 @@ class Clock:
     shares_stale: bool
     stalls: int  # evictions and timeouts since anything was achieved
     stalled_since: int
+    timeouts: int  # in this second
     gpus: int  # in service
     cpus: int
     memory: int

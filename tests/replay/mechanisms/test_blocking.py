@@ -19,7 +19,7 @@ def test_who_waits_behind_a_job_that_finds_no_room(mode, own, other):
     assert starts == {"running": 0, "wide": 100, "own": own, "other": other}
 
 
-@pytest.mark.parametrize(("blocks", "start"), [("true", 200), ("false", 2)])
+@pytest.mark.parametrize(("blocks", "start"), [("oracle", 200), ("false", 2)])
 def test_whether_a_job_stopped_by_its_quota_blocks_its_tenant(blocks, start):
     jobs = [job("running", 2, tenant="t"), job("wide", 4, 1, tenant="t"), job("small", 1, 2, 10, tenant="t")]
     result = Scenario(nodes(8), jobs, [quota("t", 4)]).under("fifo", f"blocking.quota_blocks={blocks}")
@@ -74,7 +74,7 @@ def test_a_conservative_plan_looks_no_further_than_its_depth(depth, start):
     [
         ("history", {"wide": 402, "seems-short": 202, "is-short": 502}),  # the wide job pays for a bad guess
         ("fixed", {"wide": 300, "seems-short": 400, "is-short": 600}),
-        ("true", {"wide": 300, "seems-short": 400, "is-short": 203}),
+        ("oracle", {"wide": 300, "seems-short": 400, "is-short": 203}),
     ],
 )
 def test_estimates_stand_in_for_missing_limits(estimate, starts):
@@ -87,13 +87,13 @@ def test_estimates_stand_in_for_missing_limits(estimate, starts):
         job("seems-short", 6, at=202, run=200, user="ann"),
         job("is-short", 6, at=203, run=10, user="bob"),
     ]
-    result = Scenario(nodes(8), jobs).under("easy", f"blocking.estimate='{estimate}'")
+    result = Scenario(nodes(8), jobs).under("easy", f"blocking.estimate={estimate}")
     assert {name: result.starts[name] for name in starts} == starts
-    assert result.run.oracle == (estimate == "true")
+    assert result.run.oracle == (estimate == "oracle")
     assert "time limits" in result.run.notes["subject"]
 
 
-@pytest.mark.parametrize(("kills", "end"), [("false", 100), ("true", 60)])
+@pytest.mark.parametrize(("kills", "end"), [("false", 100), ("oracle", 60)])
 def test_killing_at_the_limit(kills, end):
     scenario = Scenario(nodes(8), [job("overrun", 8, limit=60)])
     assert scenario.under("easy", f"blocking.kill_at_limit={kills}").ends == {"overrun": end}
