@@ -25,6 +25,7 @@ POLICIES = ("recorded", "fifo", "sjf", "greedy", "borrow", "spread")
 
 def write_tables(folder: Path) -> None:
     con = duckdb.connect()
+    con.execute("SET enable_progress_bar = false")
     con.execute("SET VARIABLE jobs = ?", [JOBS])
     con.execute("SET VARIABLE policies = ?", [POLICIES])
     con.execute(Path(__file__).with_suffix(".sql").read_text())

@@ -47,49 +47,48 @@ def _means_over_lives(since: Ints, until: Ints, problem: Problem) -> list[np.nda
 
 
 def tenancy(trace: Trace, problem: Problem, schedule: Schedule, causes: Causes) -> pl.DataFrame:
-    """What each tenant held: in all, while any GPU job waited, and at most while another tenant's did.
-
-    Between two of a tenant's own changes, others waited if the total of waiting grew by more than its own.
-    """
-    names = trace.jobs["tenant"].unique(maintain_order=True)
-    tenant_of = trace.jobs["tenant"].cast(pl.Enum(names)).to_physical().to_numpy()
+    """What each tenant held: in all, while any GPU job waited, and at most while another tenant's did."""
+    tenants = trace.jobs["tenant"].unique(maintain_order=True)
+    tenant_of = trace.jobs["tenant"].cast(pl.Enum(tenants)).to_physical().to_numpy()
     job, start, end, gpus = _holdings(schedule)
-    waits = causes.waits[trace.jobs["gpus"].to_numpy()[causes.waits["job"]] > 0]
-    edges, installed = _installed(problem, schedule.start, schedule.end)
-    parts = np.array([len(job), len(job), len(waits), len(waits), len(edges)])
-    times = np.concatenate([start, end, waits["start"], waits["end"], edges])
+    waiter, since, until = (causes.waits[column] for column in ("job", "start", "end"))
+    counted = (trace.jobs["gpus"].to_numpy()[waiter] > 0) & (since < until)
+    holder, waiter = tenant_of[job], tenant_of[waiter[counted]]
+
+    # Every change in what is held or waiting, in order of time.
+    times = np.concatenate([start, end, since[counted], until[counted]])
     order = np.argsort(times, kind="stable")
-    times, waiting = times[order], np.repeat(np.array([0, 0, 1, -1, 0], np.int8), parts)[order]
-    held = np.concatenate([gpus, -gpus, np.zeros(parts[2:].sum(), np.int64)])[order]
-    tenant = tenant_of[np.concatenate([job, job, waits["job"], waits["job"], np.zeros(len(edges), int)])][
-        order
-    ]
+    times, tenant = times[order], np.concatenate([holder, holder, waiter, waiter])[order]
+    held = np.concatenate([gpus, -gpus, np.zeros(2 * len(waiter), np.int64)])[order]
+    waiting = np.repeat(np.array([0, 1, -1], np.int8), [2 * len(job), len(waiter), len(waiter)])[order]
     queued, gaps = np.cumsum(waiting)[:-1], np.diff(times)
-    waited, contended = (np.append(0, np.cumsum(level * gaps)) for level in (queued, queued > 0))
-    totals = [
-        np.bincount(tenant, -held / GPU * clock, len(names)) for clock in (times - schedule.start, contended)
-    ]
-    all_held = np.cumsum(held)
+    waited, contended = (
+        np.append(0, np.cumsum(level * gaps))[: len(times)] for level in (queued, queued > 0)
+    )
 
     # Each tenant's changes add up to nothing, so one running total serves them all, one after another.
+    # Between two of its own changes, others waited if the total of waiting grew by more than its own.
     own = np.argsort(tenant, kind="stable")
-    own = own[order[own] < parts[:4].sum()]
     holds, own_wait = np.cumsum(held[own])[:-1], np.cumsum(waiting[own])[:-1] * np.diff(times[own])
-    counts = (holds > 0) & (np.diff(waited[own]) > own_wait)
-    at, holds = own[:-1][counts], holds[counts]
-    by_time = np.argsort(edges)
-    in_service = np.append(0, np.cumsum(installed[by_time]))[
-        np.searchsorted(edges[by_time], times[at], "right")
-    ]
-    last_in_second = np.append(np.flatnonzero(gaps), len(times) - 1)
-    settled = (
-        np.repeat(all_held[last_in_second], np.diff(last_in_second, prepend=-1)) if len(at) else all_held
-    )
-    peaks = np.zeros((2, len(names)))
+    counts = np.flatnonzero((holds > 0) & (np.diff(waited[own]) > own_wait))
+    at, holds = own[counts], holds[counts]
     # Jobs outlast retired nodes, and history can exceed the inventory.
-    np.maximum.at(peaks[0], tenant[at], holds / np.maximum(in_service, settled[at]))
+    all_held = np.cumsum(held)[np.searchsorted(times, times[at], "right") - 1]
+    cluster = np.maximum(_in_service(problem, schedule, times[at]), all_held)
+    peaks = np.zeros((2, len(tenants)))
+    np.maximum.at(peaks[0], tenant[at], holds / cluster)
     np.maximum.at(peaks[1], tenant[at], holds / GPU)
-    return pl.DataFrame(dict(zip(TENANCY, [names, *np.round(totals, 3), *peaks], strict=True)), TENANCY)
+    totals = [
+        np.bincount(holder, gpus * (end - start).astype(float), len(tenants)) / GPU,
+        np.bincount(tenant, -held * contended.astype(float), len(tenants)) / GPU,
+    ]
+    return pl.DataFrame(dict(zip(TENANCY, [tenants, *totals, *peaks], strict=True)), TENANCY)
+
+
+def _in_service(problem: Problem, schedule: Schedule, times: Ints) -> Ints:
+    edges, installed = _installed(problem, schedule.start, schedule.end)
+    order = np.argsort(edges)
+    return np.append(0, np.cumsum(installed[order]))[np.searchsorted(edges[order], times, "right")]
 
 
 def _holdings(schedule: Schedule) -> list[Ints]:
