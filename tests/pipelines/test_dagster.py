@@ -42,6 +42,7 @@ def test_the_definitions_load_and_are_described():
     dg.Definitions.validate_loadable(defs)
     specs = defs.resolve_all_asset_specs()
     assert {spec.key.path[0] for spec in specs if spec.description} == {
+        "advice",
         "source",
         "trace",
         "runs",

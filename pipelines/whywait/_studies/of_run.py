@@ -21,7 +21,7 @@ from whywait._studies.replaying import (
     percentiles,
     replay_draw,
 )
-from whywait_replay.problem.build import prepare
+from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.workload import Workload
 
 # For each of the two studies, in jobs replayed under `fifo`. A count, not a time, so that output repeats.
@@ -75,7 +75,7 @@ def counterfactuals(workload: Workload, policy: Policy, own: Waits, seed: int = 
     return pl.DataFrame(rows, COUNTERFACTUALS, orient="row")
 
 
-def perturbations(workload: Workload, policy: Policy, own: Waits, draws: int, seed: int = 0) -> pl.DataFrame:
+def perturbations(problem: Problem, own: Waits, draws: int, seed: int = 0) -> pl.DataFrame:
     def figures(waits: Waits) -> dict[str, float]:
         wait = waits.wait[waits.finished]
         return percentiles(wait) | {
@@ -84,9 +84,8 @@ def perturbations(workload: Workload, policy: Policy, own: Waits, draws: int, se
             "mean_completion_s": mean(waits.completion[waits.finished]),
         }
 
-    problem = prepare(workload, policy)
     others = on_all_cores(
-        lambda draw: figures(replay_draw(problem, draw, seed)), range(1, draws + 1), workload
+        lambda draw: figures(replay_draw(problem, draw, seed)), range(1, draws + 1), problem.workload
     )
     rows = [row | {"draw": draw} for draw, row in enumerate([figures(own), *others])]
     return pl.DataFrame(rows, PERTURBATIONS)
@@ -101,21 +100,10 @@ def replays_in_budget(policy: Policy, run: Run) -> int:
     if policy.plans:
         per_job += 3 + (min(queue, policy.blocking.depth) if policy.blocking.mode == "conservative" else 0)
     cost = per_job * len(outcomes) + 10 * float(outcomes["preemptions"].sum())
+    cost += len(run.stretches) / 4  # many kinds of job waiting at once make each event dearer
     if policy.allocates:
         cost += 1_000 * span / policy.blocking.round_s
     return int(BUDGET // max(1, cost))
-
-
-def _own_waits(run: Run) -> Waits:
-    columns = run.outcomes.select(
-        finished=pl.col("status") == "finished",
-        wait="wait_s",
-        delay=pl.col("wait_s") + pl.col("overhead_s"),
-        completion=(pl.col("end_s") - pl.col("eligible_s")).fill_null(0),
-        preemptions="preemptions",
-        lost_gpu_s="lost_gpu_s",
-    )
-    return Waits(*(column.to_numpy() for column in columns))
 
 
 def study_run(trace: Trace, policy: Policy, run: Run, seed: int = 0) -> tuple[Run, Tables]:
@@ -125,9 +113,10 @@ def study_run(trace: Trace, policy: Policy, run: Run, seed: int = 0) -> tuple[Ru
     affordable, tables, notes = replays_in_budget(policy, run), {}, []
     draws = min(MOST_DRAWS, affordable)
     if affordable >= FEWEST_DRAWS:
-        workload, own = encode(trace).workload, _own_waits(run)
-        tables["counterfactuals"] = counterfactuals(workload, policy, own, seed)
-        tables["perturbations"] = perturbations(workload, policy, own, draws, seed)
+        problem = prepare(encode(trace).workload, policy)
+        own = replay_draw(problem, 0, seed)
+        tables["counterfactuals"] = counterfactuals(problem.workload, policy, own, seed)
+        tables["perturbations"] = perturbations(problem, own, draws, seed)
     else:
         reason = "since they would take many more replays of a costly run. `whywait sweep` computes"
         notes = [

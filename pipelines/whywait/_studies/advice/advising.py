@@ -35,6 +35,7 @@ from whywait_replay.workload import Workload
 log = logging.getLogger("whywait")
 
 EARLIER_SHARE = 0.7
+HARMS = ("hurts_tenant", "starves_large_jobs")
 FEWEST_JOBS = 15  # on either side of the split
 
 
@@ -100,7 +101,7 @@ def menu(judge: Judge, baseline: Baseline) -> list[Change]:
 
 
 def _trial_row(trial: Trial) -> Row:
-    harm = trial.comparison.worst_harm if trial.outcome in ("hurts_tenant", "starves_large_jobs") else None
+    harm = trial.comparison.worst_harm if trial.outcome in HARMS else None
     return {
         "changes": trial.name,
         "title": trial.title,
@@ -114,6 +115,12 @@ def _verdict(
     chooser: Judge, whole: Judge, scores: Sequence[Score], others: Sequence[Trial], is_enough: bool
 ) -> tuple[str, str]:
     what = OBJECTIVES[chooser.goal.objective]
+    harmful = [trial for trial in others if trial.outcome in HARMS]
+    best = max(harmful, key=lambda trial: trial.merit, default=None)
+    at_a_cost = "" if best is None else (
+        f" Beyond the limits, {best.name} would cut the earlier jobs' by {percent(best.comparison.share)}: "
+        "`trials` says at whose cost."
+    )  # fmt: skip
     if not is_enough:
         return "too_few_jobs", (
             f"There is too little to go on: advice needs {FEWEST_JOBS} jobs that ran to choose on, and "
@@ -130,18 +137,14 @@ def _verdict(
         if confirmed.trial.size == 1:
             return "change", text
         is_alone = not any(found.caveat is None and found.trial.size == 1 for found in scores)
-        return "more_gpus", "Only more GPUs clearly help within the limits. " * is_alone + text
+        return "more_gpus", "Only more GPUs clearly help within the limits. " * is_alone + text + at_a_cost
     if scores:
         return "unconfirmed", (
             "Nothing clearly helps: what helped the earlier jobs did not hold up, within the limits, on the "
             "later ones."
         )
     if chooser.baseline_s > chooser.noticeable_s:
-        harmful = any(trial.outcome in ("hurts_tenant", "starves_large_jobs") for trial in others)
-        advice = (
-            " Some would, at a tenant's or large jobs' cost: see `trials`, or raise the limits." * harmful
-        )
-        return "nothing", f"None of the {len(others)} sets of changes clearly cuts the {what}.{advice}"
+        return "nothing", f"None of the {len(others)} sets of changes clearly cuts the {what}.{at_a_cost}"
     if whole.baseline_s > whole.noticeable_s:
         return "nothing", (
             f"The earlier jobs hardly wait, so they point to no change. The later jobs' {what} is "

@@ -80,6 +80,8 @@ def _of_the_queue(workload: Workload, policy: Policy) -> Iterator[Change]:
     backfill = setting(blocking={"mode": "easy", "estimate": "history"})
     if policy.blocking.mode in ("strict", "per_tenant"):
         yield Change("backfill", "blocking", "ordering", "backfill around the first job in line", backfill)
+        careful = setting(blocking={"mode": "conservative", "estimate": "history", "depth": 50})
+        yield Change("backfill", "blocking", "ordering", "backfill around the first 50 jobs in line", careful)
     title = "start any job that fits, passing over those that do not"
     yield Change("passing", "blocking", "ordering", title, setting(blocking={"mode": "skip"}))
     ran = workload.jobs.duration[workload.jobs.duration != NONE]

@@ -18,7 +18,7 @@ class Goal:
 
     objective: str = "mean_wait"
     tenant_limit: float = 0.05
-    large_job_limit: float = 0.1
+    large_job_limit: float = 0.5  # any backfill costs large jobs a little, and that is not starving
 
     def __post_init__(self) -> None:
         if self.objective not in OBJECTIVES:

@@ -21,8 +21,7 @@ PACKING = (
 def kueue_changes(workload: Workload, policy: Policy, waits: Waits) -> Iterator[Change]:
     if policy.blocking.mode == "per_tenant":
         title = "let a queue's jobs pass one that does not fit"
-        order = {"by": "borrowing"} if policy.order.by == "quota_use" else {}
-        passing = setting(blocking={"mode": "skip"}, order={**order})
+        passing = setting(blocking={"mode": "skip"})
         lines = {IN_EVERY_QUEUE: ("spec.queueingStrategy: BestEffortFIFO",)}
         yield Change("passing", "blocking", "ordering", title, passing, lines=lines)
     packing = setting(placement={"rule": "most_allocated", "weights": Weights(gpus=1)})

@@ -1,0 +1,117 @@
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from tests.pipelines.studies.clusters import cluster, small_quota
+from whywait._engine import compute_run
+from whywait._policies import load_policy
+from whywait._readers import read_trace
+from whywait._readers.table import trace_from_frames
+from whywait._studies.advice.advising import advise
+from whywait._studies.advice.baseline import given_baseline
+from whywait._studies.advice.goal import Goal
+
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))]
+
+
+def first(tables):
+    return tables["recommendations"].row(0, named=True)
+
+
+def verdict(tables):
+    return tables["advice"]["verdict"].item()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_too_small_a_quota_is_named(seed):
+    found = advise(trace_from_frames(**small_quota(seed), name="made"))
+    best = first(found)
+    assert (best["cause"], best["confirmed"], verdict(found)) == ("fair_share", True, "change")
+    assert best["changes"] == "lending" or "quota of a from 14" in best["title"]
+    assert best["fair_share_gain_s"] > 0.9 * best["gain_s"]
+    falls = [best[f"{cause}_gain_s"] for cause in ("fair_share", "capacity", "fragmentation", "ordering")]
+    assert sum(falls) == pytest.approx(best["gain_s"])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_spread_placement_is_named(seed):
+    trace = cluster({1: 0.9, 8: 0.1}, 0.45, nodes=16, seed=seed)
+    best = first(advise(trace, given_baseline(load_policy("spread"))))
+    assert (best["changes"], best["confirmed"]) == ("packing", True)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_blocked_head_is_named(seed):
+    best = first(advise(cluster({1: 0.99, 48: 0.01}, 0.45, seed=seed)))
+    assert best["cause"] == "ordering"
+    assert best["changes"] in ("backfill", "passing")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_too_few_gpus_are_named(seed):
+    found = advise(cluster({1: 0.5, 2: 0.3, 4: 0.2}, 1.3, seed=seed))
+    assert (first(found)["changes"], verdict(found)) == ("more_gpus", "more_gpus")
+    assert first(found)["added_gpus"] >= 16
+    assert "backlog" in found["advice_notes"]["subject"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_healthy_cluster_is_left_alone(seed):
+    found = advise(cluster({1: 0.5, 2: 0.3, 4: 0.15, 8: 0.05}, 0.3, quotas={"a": 40, "b": 40}, seed=seed))
+    assert verdict(found) == "healthy"
+    assert found["recommendations"].is_empty()
+
+
+def test_the_later_jobs_cannot_alter_the_choice():
+    trace = trace_from_frames(**small_quota(jobs=1000), name="made")
+    later = pl.int_range(pl.len()) >= 700
+    changes = {
+        "gpus": pl.lit(8.0),
+        "tenant": pl.lit("b"),
+        "duration_s": pl.col("duration_s") * 3,
+        "priority": pl.lit(5),
+        "submit_s": pl.col("submit_s") * 2,
+        "eligible_s": pl.col("eligible_s") * 2,
+    }
+    jobs = trace.jobs.with_columns(pl.when(later).then(v).otherwise(k).alias(k) for k, v in changes.items())
+    before, after = advise(trace), advise(replace(trace, jobs=jobs))
+    assert before["trials"].equals(after["trials"])
+    assert before["recommendations"]["settings"].equals(after["recommendations"]["settings"])
+    assert first(before)["confirmed"]
+    assert first(before)["gain_s"] != first(after)["gain_s"]
+
+
+def test_starving_large_jobs_needs_the_users_leave():
+    trace = cluster({1: 0.99, 64: 0.01}, 0.45, jobs=1500)
+
+    def outcome(goal):
+        return advise(trace, goal=goal)["trials"].filter(changes="passing").select("outcome", "detail").row(0)
+
+    assert outcome(Goal()) == ("starves_large_jobs", "over 32 GPUs")
+    assert outcome(Goal(tenant_limit=float("inf"), large_job_limit=float("inf")))[0] in (
+        "recommended",
+        "outranked",
+    )
+
+
+def test_the_baseline_is_the_preset_that_made_history():
+    tables = small_quota(jobs=600)
+    tables["jobs"] = tables["jobs"].with_columns(gpus=pl.when(pl.col("gpus") == 2).then(3).otherwise(1))
+    starts = compute_run(trace_from_frames(**tables, name="made"), load_policy("greedy")).outcomes["start_s"]
+    tables["jobs"] = tables["jobs"].with_columns(start_time=starts)
+    advice = advise(trace_from_frames(**tables, name="made"))["advice"]
+    assert advice.select("baseline", "baseline_source", "mean_ratio").row(0) == ("greedy", "closest", 1.0)
+
+
+def test_a_handful_of_jobs_gets_no_advice():
+    assert verdict(advise(cluster({8: 1.0}, 5, nodes=1, jobs=12))) == "too_few_jobs"
+
+
+@pytest.mark.slow
+def test_advice_on_venus_cuts_the_unseen_wait(real_traces):
+    found = advise(read_trace(real_traces / "venus-pools"))
+    assert verdict(found) == "change"
+    for row in found["recommendations"].iter_rows(named=True):
+        assert row["wait_s"] <= 0.1 * row["baseline_wait_s"]
+        assert row["alone_verdict"] == "better"

@@ -1,0 +1,53 @@
+import polars as pl
+import pytest
+
+from tests.pipelines.studies.clusters import cluster, small_quota
+from whywait._engine import compute_run
+from whywait._policies import load_policy
+from whywait._readers import read_trace
+from whywait._readers.table import trace_from_frames
+from whywait._studies import of_run
+
+
+def studied(trace, name="fifo"):
+    policy = load_policy(name)
+    return of_run.study_run(trace, policy, compute_run(trace, policy))
+
+
+def test_counterfactuals_of_venus(real_traces):
+    table = studied(read_trace(real_traces / "venus-pools"))[1]["counterfactuals"]
+    assert dict(table.select("lifted", pl.col("mean_wait_s").round()).rows()) == {
+        "nothing": 52_392,
+        "locality": 10_844,
+        "quotas": 52_392,
+        "pools": 10_845,
+        "quotas_and_pools": 951,
+        "all": 528,
+    }
+
+
+def test_credit_goes_to_the_quota_that_binds_and_adds_up():
+    run, tables = studied(trace_from_frames(**small_quota(jobs=600), name="made"))
+    credit, wait = (
+        dict(tables["counterfactuals"].select("lifted", "credit_s").rows()),
+        run.outcomes["wait_s"].mean(),
+    )
+    assert credit["quotas_and_pools"] > 0.95 * wait > 0
+    assert tables["counterfactuals"]["credit_s"].sum() == pytest.approx(wait)
+
+
+def test_policies_meet_the_same_draws():
+    trace = cluster({8: 1.0}, 0.9, jobs=400)  # with jobs of one size, passing changes nothing
+    (run, fifo), (_, greedy) = studied(trace), studied(trace, "greedy")
+    draws = fifo["perturbations"]
+    assert draws.equals(greedy["perturbations"])
+    assert draws["finished_jobs"].to_list() == [400] + [396] * 8
+    assert draws["mean_wait_s"][0] == pytest.approx(run.outcomes["wait_s"].mean())
+    assert draws["mean_wait_s"].n_unique() == 9
+
+
+def test_a_costly_run_says_what_it_skipped(monkeypatch):
+    monkeypatch.setattr(of_run, "BUDGET", 1000)
+    run, tables = studied(cluster({8: 1.0}, 0.9, jobs=400))
+    assert tables == {}
+    assert {"ranges", "counterfactuals"} <= set(run.notes["subject"])
