@@ -207,7 +207,7 @@ SETTINGS = {
     "blocking.horizon_s": (10,),
     "blocking.resolution_s": (4,),
     "blocking.whole_nodes": ("true",),
-    "blocking.estimate": ("fixed", "true"),
+    "blocking.estimate": ("fixed", "oracle"),
     "blocking.estimate_s": (5,),
     "blocking.kill_at_limit": ("true",),
     "placement.rule": _choices(parts.Placement, "rule"),

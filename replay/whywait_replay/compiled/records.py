@@ -1,7 +1,7 @@
 """Typed records, declared as classes and stored as rows of numpy arrays."""
 
 from functools import cache
-from typing import Annotated, Any, Protocol, TypeVar, get_type_hints, overload
+from typing import Annotated, Any, Protocol, TypeVar, cast, get_type_hints, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ def _field(name: str) -> property:
 
 
 @cache
-def _layout(record: type) -> np.dtype[Any]:
+def _layout(record: Any) -> np.dtype[Any]:
     hints = get_type_hints(record, include_extras=True)
     fields = [(name, np.dtype(getattr(hint, "__metadata__", [hint])[0])) for name, hint in hints.items()]
     widest_first = sorted(fields, key=lambda field: -field[1].itemsize)  # leaves no padding
@@ -51,7 +51,7 @@ def _layout(record: type) -> np.dtype[Any]:
 
 def blank(record: type[Row], rows: int) -> Table[Row]:
     """A table of zeros. Its memory is claimed only as rows are written, so spare room is free."""
-    zeros: Any = np.zeros(rows, _layout(record))
+    zeros: Any = np.zeros(rows, _layout(cast(Any, record)))
     return zeros
 
 

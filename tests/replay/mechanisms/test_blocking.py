@@ -19,7 +19,7 @@ def test_who_waits_behind_a_job_that_finds_no_room(mode, own, other):
     assert starts == {"running": 0, "wide": 100, "own": own, "other": other}
 
 
-@pytest.mark.parametrize(("blocks", "start"), [("oracle", 200), ("false", 2)])
+@pytest.mark.parametrize(("blocks", "start"), [("true", 200), ("false", 2)])
 def test_whether_a_job_stopped_by_its_quota_blocks_its_tenant(blocks, start):
     jobs = [job("running", 2, tenant="t"), job("wide", 4, 1, tenant="t"), job("small", 1, 2, 10, tenant="t")]
     result = Scenario(nodes(8), jobs, [quota("t", 4)]).under("fifo", f"blocking.quota_blocks={blocks}")
@@ -93,7 +93,7 @@ def test_estimates_stand_in_for_missing_limits(estimate, starts):
     assert "time limits" in result.run.notes["subject"]
 
 
-@pytest.mark.parametrize(("kills", "end"), [("false", 100), ("oracle", 60)])
+@pytest.mark.parametrize(("kills", "end"), [("false", 100), ("true", 60)])
 def test_killing_at_the_limit(kills, end):
     scenario = Scenario(nodes(8), [job("overrun", 8, limit=60)])
     assert scenario.under("easy", f"blocking.kill_at_limit={kills}").ends == {"overrun": end}

@@ -43,11 +43,12 @@ def test_a_packed_job_gets_its_gpu_back():
 
 
 def test_a_job_migrates_to_clear_a_node_and_loses_one_second():
+    """The job that needs it first waits one turn."""
     runs = {"left": 1000, "gone": 50, "right": 1000}
     jobs = [job(name, 2, run=run, model="rigid") for name, run in runs.items()]
     scenario = Scenario(nodes(4, 4), [*jobs, job("whole-node", 4, at=100, model="rigid")])
     result = scenario.under(*GANDIVA)
-    assert result.ends == {"left": 1001, "gone": 50, "right": 1000, "whole-node": 200}
+    assert result.ends == {"left": 1001, "gone": 50, "right": 1000, "whole-node": 260}
     assert result.node("left") == "n1"
     assert scenario.under("tiresias").starts["whole-node"] == 1000
 
