@@ -8,11 +8,11 @@ import duckdb
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from whywait._engine import compute_run
-from whywait._policies import load_policy
 
+from whywait._engine import compute_run
 from whywait._errors import WhywaitError
 from whywait._model.trace import TRACE_TABLES
+from whywait._policies import load_policy
 from whywait._readers import read_trace
 from whywait._workspace import catalog, database, manifest, parquet, replays
 from whywait._workspace.catalog import publish_catalog

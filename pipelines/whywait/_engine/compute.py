@@ -9,7 +9,7 @@ from whywait._engine import decode
 from whywait._engine.encode import Encoded, encode
 from whywait._engine.history import all_attempts, encode_history, recorded_fates
 from whywait._engine.measures import tenancy, with_measures
-from whywait._engine.notes import Note, history_notes, replay_notes
+from whywait._engine.notes import Note, evidence_notes, history_notes, replay_notes
 from whywait._engine.plugging import blaming_functions, plugins_of
 from whywait._errors import WhywaitError
 from whywait._model.run import NOTES, Run
@@ -38,7 +38,9 @@ def _tables(
         "blockers": decode.blockers(trace, schedule),
         "timeline": decode.timeline(causes, problem.policy.recorded),
         "tenancy": tenancy(trace, problem, schedule, causes),
-        "notes": pl.DataFrame(list(dict.fromkeys(notes)), NOTES, orient="row"),
+        "notes": pl.DataFrame(
+            list(dict.fromkeys([*notes, *evidence_notes(causes, schedule)])), NOTES, orient="row"
+        ),
     }
 
 
