@@ -32,12 +32,12 @@ def _tables(
     notes: Iterable[Note],
 ) -> dict[str, pl.DataFrame]:
     return {
+        "tenancy": tenancy(trace, problem, schedule, causes),  # first, as it needs most room to work
         "allocations": decode.allocations(trace, problem, schedule, encoded.node_names),
         "waits": decode.waits(trace, causes),
         "stretches": decode.stretches(problem, causes, problem.policy.recorded),
         "blockers": decode.blockers(trace, schedule),
         "timeline": decode.timeline(causes, problem.policy.recorded),
-        "tenancy": tenancy(trace, problem, schedule, causes),
         "notes": pl.DataFrame(
             list(dict.fromkeys([*notes, *evidence_notes(causes, schedule)])), NOTES, orient="row"
         ),
@@ -70,6 +70,7 @@ def replayed_run(trace: Trace, policy: Policy, seed: int) -> Run:
         replayed = replay(problem, seed, plugins_of(policy))
     causes = attribute(problem, replayed.schedule)
     outcomes = decode.outcomes(trace, _replayed_fates(replayed), causes, recorded=False)
+    outcomes = with_measures(outcomes, problem, replayed.schedule)
     tables = _tables(
         trace,
         encoded,
@@ -87,7 +88,7 @@ def replayed_run(trace: Trace, policy: Policy, seed: int) -> Run:
         policy.oracle,
         policy.to_toml(),
         seconds,
-        with_measures(outcomes, problem, replayed.schedule),
+        outcomes,
         **tables,
     )
 
@@ -105,6 +106,8 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
     retraced = retrace(workload, policy, attempts, placements)
     causes = attribute(retraced.problem, retraced.schedule)
     outcomes = decode.outcomes(trace, recorded_fates(trace, rows), causes, recorded=True)
+    del rows
+    outcomes = with_measures(outcomes, retraced.problem, retraced.schedule)
     notes = history_notes(trace, retraced, attempts, outcomes)
     return Run(
         trace.name,
@@ -114,6 +117,6 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
         False,
         policy.to_toml(),
         retraced.kernel_seconds + causes.kernel_seconds,
-        with_measures(outcomes, retraced.problem, retraced.schedule),
+        outcomes,
         **_tables(trace, encoded, retraced.problem, retraced.schedule, causes, notes),
     )

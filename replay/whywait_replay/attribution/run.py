@@ -30,7 +30,7 @@ from whywait_replay.schedule import WAITS, WAITS_ASIDE, Schedule
 
 BUCKETS = 360
 # Stretches serve only to explain single jobs, so past this many they are dropped and the run says so.
-STRETCHES_PER_JOB, SPARE_STRETCHES = 2, 2_000_000
+STRETCHES_PER_JOB, SPARE_STRETCHES = 1, 500_000
 
 
 class Causes(NamedTuple):
