@@ -5,6 +5,9 @@ import sys
 
 NAMES = ("presets", "demo", "ingest", "sacct", "report", "functions", "research", "advice")
 
+missed = []
 for name in sys.argv[1:] or NAMES:
     print(f"\n## {name}\n", flush=True)
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+        missed.append(name)
+sys.exit(f"\nFailed, or missed a target: {', '.join(missed)}" if missed else 0)

@@ -89,7 +89,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("what", choices=["speed", "gain"])
     parser.add_argument("paths", metavar="PATH", type=Path, nargs="+")
-    arguments = parser.parse_args()
+    default = ["speed", str(Path(os.environ.get("WHYWAIT_TRACES", ""), "venus-pools"))]
+    arguments = parser.parse_args(sys.argv[1:] or default)
     measure, count = {"speed": (speed, 1), "gain": (gain, 2)}[arguments.what]
     if len(arguments.paths) != count:
         parser.error(f"{arguments.what} takes {count} path(s)")

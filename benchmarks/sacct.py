@@ -108,8 +108,8 @@ def main() -> None:
         write_exports(source)
         print(f"{JOBS:,} jobs on {NODES} nodes, {(source / 'sacct.txt').stat().st_size / 1e6:.0f} MB")
         measure("run", "-w", Path(scratch) / "demo")  # compiling the kernel happens once, so it is left out
-        for command in ("ingest", "run"):
-            seconds, peak = measure(command, source, "-w", Path(scratch) / command)
+        for number, command in enumerate(("ingest", "run -p fifo", "run")):
+            seconds, peak = measure(*command.split(), source, "-w", Path(scratch) / str(number))
             print(f"whywait {command}: {seconds:.1f} s, {peak / 1e9:.2f} GB", flush=True)
     if seconds > LIMIT_S or peak > LIMIT_BYTES:
         raise SystemExit(f"The report took more than {LIMIT_S} s or {LIMIT_BYTES / 1e9:.0f} GB.")
