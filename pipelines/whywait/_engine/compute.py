@@ -44,6 +44,11 @@ def _tables(
     }
 
 
+def _without_job_seconds(causes: Causes) -> Causes:
+    """Once they are in `outcomes`, letting them go saves 0.2 GB for each million jobs."""
+    return causes._replace(seconds=causes.seconds[:0].copy(), overtaken=causes.overtaken[:0].copy())
+
+
 def _replayed_fates(replayed: Replayed) -> pl.DataFrame:
     outcomes = replayed.outcomes
     finished = outcomes["status"] == FINISHED
@@ -70,6 +75,7 @@ def replayed_run(trace: Trace, policy: Policy, seed: int) -> Run:
         replayed = replay(problem, seed, plugins_of(policy))
     causes = attribute(problem, replayed.schedule)
     outcomes = decode.outcomes(trace, _replayed_fates(replayed), causes, recorded=False)
+    causes = _without_job_seconds(causes)
     outcomes = with_measures(outcomes, problem, replayed.schedule)
     tables = _tables(
         trace,
@@ -107,6 +113,7 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
     causes = attribute(retraced.problem, retraced.schedule)
     outcomes = decode.outcomes(trace, recorded_fates(trace, rows), causes, recorded=True)
     del rows
+    causes = _without_job_seconds(causes)
     outcomes = with_measures(outcomes, retraced.problem, retraced.schedule)
     notes = history_notes(trace, retraced, attempts, outcomes)
     return Run(
