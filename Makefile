@@ -10,7 +10,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml uv.lock
 	test -x $(BIN)/uv || ($(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv)
-	$(BIN)/uv sync --frozen --inexact --python $(BIN)/python
+	$(BIN)/uv sync --frozen --inexact --extra dask --python $(BIN)/python
 	touch $@
 
 test: install

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -19,3 +20,13 @@ def real_traces():
 @pytest.fixture(scope="session")
 def real_profiles():
     return outside_folder("WHYWAIT_PROFILES")
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program that is not a Python package. `.ci/run` installs them all."""
+
+    def find(name):
+        return shutil.which(name) or pytest.skip(f"needs `{name}` on the PATH")
+
+    return find

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from whywait._cli import inspecting, running, sql, studying, ui
+from whywait._cli import inspecting, monitoring, reporting, running, sql, studying, ui, unattended
 from whywait._cli.options import workspace_option
 from whywait._errors import WhywaitError
 
@@ -47,16 +47,6 @@ def main() -> None:
     log.setLevel(logging.INFO)
 
 
-for command in (
-    running.run,
-    running.ingest,
-    sql.sql,
-    inspecting.explain,
-    studying.advise,
-    studying.sweep,
-    running.report,
-    inspecting.traces,
-    inspecting.policies,
-    ui.ui,
-):
-    main.add_command(command)
+for module in (running, reporting, sql, inspecting, studying, monitoring, unattended, ui):
+    for command in module.COMMANDS:
+        main.add_command(command)

@@ -103,3 +103,6 @@ def _describe(policy: "Policy") -> None:
 
 def _fact(label: str, text: str) -> None:
     click.echo(f"  {label:<12}{text}")
+
+
+COMMANDS = (explain, traces, policies)

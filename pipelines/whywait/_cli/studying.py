@@ -125,3 +125,6 @@ def sweep(
     )
     click.echo(f"{sweep_text(tables)}\n\nAll of these are replayed, and stored in `sweep_points` as {name}.")
     click.echo(f"Report: {show_study(workspace, trace, chosen[0])}")
+
+
+COMMANDS = (advise, sweep)

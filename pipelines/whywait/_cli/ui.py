@@ -60,3 +60,6 @@ def _require_free(port: int) -> None:
         raise WhywaitError(
             f"Port {port} on {HOST} is taken or not allowed. Choose another with --port."
         ) from error
+
+
+COMMANDS = (ui,)

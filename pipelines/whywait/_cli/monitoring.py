@@ -1,0 +1,3 @@
+"""The commands for objectives, metrics and measured use."""
+
+COMMANDS = ()
