@@ -32,6 +32,18 @@ class Workspace:
         return self.root / "data" / "raw"
 
     @property
+    def inbox(self) -> Path:
+        return self.root / "data" / "inbox"
+
+    @property
+    def rejected(self) -> Path:
+        return self.root / "data" / "rejected"
+
+    def history(self, trace: str) -> Path:
+        """The exports that the inbox has accepted for a cluster."""
+        return self.raw / "history" / file_name(trace)
+
+    @property
     def parquet(self) -> Path:
         return self.root / "data" / "parquet"
 
@@ -52,11 +64,23 @@ class Workspace:
         return self.root / "policies"
 
     @property
+    def settings(self) -> Path:
+        return self.root / "whywait.toml"
+
+    @property
     def index(self) -> Path:
         return self.root / "reports" / "index.html"
 
     def report(self, trace: str) -> Path:
         return self.index.with_name(f"{file_name(trace)}.html")
+
+    def dated_folder(self, trace: str) -> Path:
+        return self.index.with_name("dated") / file_name(trace)
+
+    def dated_reports(self, trace: str) -> list[Path]:
+        """The pages, newest first. They are named 2026-01-31.html, then 2026-01-31_2.html and so on."""
+        pages = self.dated_folder(trace).glob("????-??-??*.html")
+        return sorted(pages, key=lambda page: (page.name[:10], len(page.name), page.name), reverse=True)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
