@@ -24,7 +24,21 @@ def render_report(con: DuckDBPyConnection, trace: str) -> str:
 
 
 def report_of(facts: Facts) -> str:
-    return _templates().get_template("report.html").render(facts=facts)
+    templates = _templates()
+    schedule = (
+        "history" if facts.has_history else facts.policy and f"replay under {facts.label(facts.policy)}"
+    )
+    context = {"facts": facts, "schedule": schedule, "parts": templates.get_template("parts.html").module}
+    sections = []
+    for path in templates.list_templates(filter_func=lambda path: path.startswith("sections/")):
+
+        def section(title, caller, shown=True, path=path):  # type: ignore[no-untyped-def]
+            if shown:
+                sections.append({"name": path.partition("_")[2][:-5], "title": title, "body": caller()})
+            return ""
+
+        templates.get_template(path).render(context, section=section)
+    return templates.get_template("report.html").render(context, sections=sections)
 
 
 def render_index(con: DuckDBPyConnection, links: Mapping[str, str]) -> str:
