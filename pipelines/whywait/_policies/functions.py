@@ -7,7 +7,7 @@ that a policy with other code has other settings, and a stored run of it no long
 import hashlib
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from inspect import isclass, ismodule, unwrap
 from pathlib import Path
@@ -44,6 +44,11 @@ def remember(function: Function) -> str:
     reference = f"{IN_MEMORY}:{name}#{len(_found)}"
     _found[reference] = function
     return reference
+
+
+def adopt(functions: Mapping[str, Function]) -> None:
+    """Take in functions that another process resolved, by their references."""
+    _found.update(functions)
 
 
 def function_of(policy: Policy, role: Role) -> Function | None:

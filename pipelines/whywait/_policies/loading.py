@@ -68,10 +68,21 @@ def _name_of(path: Path) -> str:
     return f"site-{path.stem}" if path.stem in _preset_texts() else path.stem
 
 
+def policy_files(folder: Path | None) -> dict[str, Path]:
+    """A folder's policy files and site configurations, by the name of their policy."""
+    paths = sorted(folder.iterdir()) if folder and folder.is_dir() else []
+    return {_name_of(path): path for path in paths if not _is_beside_policies(path)}
+
+
+def _is_beside_policies(path: Path) -> bool:
+    """A user's functions and notes lie in the same folder."""
+    return path.name.startswith((".", "__")) or path.name.endswith((".py", ".md", "~"))
+
+
 def _find(spec: str, folder: Path | None) -> tuple[str, Settings, str]:
     if spec in _preset_texts():
         return spec, preset_settings(spec), spec
-    own = {_name_of(path): path for path in sorted(folder.iterdir())} if folder and folder.is_dir() else {}
+    own = policy_files(folder)
     path = Path(spec) if Path(spec).is_file() or spec not in own else own[spec]
     if not spec or not path.exists():
         raise WhywaitError(f"Policy {_unknown(spec, [*_preset_texts(), *own])}")

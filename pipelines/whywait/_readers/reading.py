@@ -5,6 +5,7 @@ from importlib import import_module
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
 from whywait._readers import FORMATS
+from whywait._readers.describing import Description, check_ending
 from whywait._readers.draft import Draft
 from whywait._readers.finishing import finish
 from whywait._readers.options import ReadOptions
@@ -16,9 +17,7 @@ NAMES_TO_LIST = 8
 
 
 def read_source(source: Source, name: str, options: ReadOptions) -> Trace:
-    format_name = options.format or _recognise(source, options)
-    if format_name not in FORMATS:
-        raise WhywaitError(f"--format {format_name} is unknown. Choose one of: {', '.join(FORMATS)}.")
+    format_name = _format_of(source, options)
     draft: Draft = import_module(FORMATS[format_name]).read(source, options)
     if unread := [file.name for file in source if not file.used]:
         more = f" and {len(unread) - NAMES_TO_LIST} more" if len(unread) > NAMES_TO_LIST else ""
@@ -28,7 +27,20 @@ def read_source(source: Source, name: str, options: ReadOptions) -> Trace:
     return with_pseudonyms(trace) if options.pseudonyms else trace
 
 
-def _recognise(source: Source, options: ReadOptions) -> str:
+def describe_source(source: Source, options: ReadOptions) -> Description:
+    format_name = _format_of(source, options)
+    for file in source:
+        if len(source.files) == 1 or file.head.strip():
+            check_ending(file)
+    describe = getattr(import_module(FORMATS[format_name]), "describe", None)
+    return describe(source, options) if describe else Description(format_name, has_jobs=True)
+
+
+def _format_of(source: Source, options: ReadOptions) -> str:
+    if options.format in FORMATS:
+        return options.format
+    if options.format:
+        raise WhywaitError(f"--format {options.format} is unknown. Choose one of: {', '.join(FORMATS)}.")
     if any("." not in ours for ours in options.columns) or has_our_columns(source):
         return "table"
     for name, module in FORMATS.items():

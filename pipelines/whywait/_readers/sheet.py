@@ -3,12 +3,14 @@
 import csv
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from whywait._errors import WhywaitError
 from whywait._readers.numbers import Fail, parse_numbers, refuse
@@ -61,8 +63,24 @@ def is_parquet(file: SourceFile) -> bool:
 
 
 def has_columns(file: SourceFile, names: Collection[str]) -> bool:
-    found = set(map(column_key, find_layout(file, names).names))
-    return all(column_key(name) in found for name in names)
+    found = _parquet_names(file) if is_parquet(file) else find_layout(file, names).names
+    return set(map(column_key, names)) <= set(map(column_key, found))
+
+
+def _parquet_names(file: SourceFile) -> list[str]:
+    was_used = file.used
+    with _reading_parquet(file):
+        names = pyarrow.parquet.read_schema(file.path()).names
+    file.used = was_used
+    return list(names)
+
+
+@contextmanager
+def _reading_parquet(file: SourceFile) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError, pl.exceptions.PolarsError):
+        raise WhywaitError(f"{file.label} is cut off or damaged. Write or copy it again.") from None
 
 
 class Sheet:
@@ -87,10 +105,8 @@ class Sheet:
         """Read a file whose header has some of the `known` names."""
         if not is_parquet(file):
             return cls.read_text(file, find_layout(file, known), options)
-        try:
+        with _reading_parquet(file):
             return cls.from_frame(pl.read_parquet(file.path(), glob=False), file.label, options)
-        except pl.exceptions.PolarsError:
-            raise WhywaitError(f"{file.label} is cut off or damaged. Write or copy it again.") from None
 
     @classmethod
     def read_text(

@@ -42,6 +42,10 @@ class SourceFile:
     def folder(self) -> str:
         return PurePosixPath(self.label).parent.as_posix()
 
+    @property
+    def depth(self) -> int:
+        return self.label.count("/")
+
     def check(self) -> None:
         """Refuse what cannot be data in any format."""
         if not self.head.strip():
@@ -95,7 +99,7 @@ class Source:
                     f"{path} holds no files to read. Give the folder or archive that has the trace."
                 )
             self._stack = self._stack.pop_all()
-        self.files.sort(key=lambda file: (file.label.count("/"), file.label))
+        self.files.sort(key=lambda file: (file.depth, file.label))
 
     def __enter__(self) -> "Source":
         return self

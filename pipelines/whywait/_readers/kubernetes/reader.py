@@ -9,6 +9,7 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import ATTEMPTS, EXCLUDED, GROUPS, JOBS, NODES, PLACEMENTS, QUOTAS
+from whywait._readers.describing import Description
 from whywait._readers.draft import Draft
 from whywait._readers.kubernetes.hardware import Hardware
 from whywait._readers.kubernetes.jobs import Cluster, Job, pod_job, workload_job
@@ -26,11 +27,16 @@ from whywait._readers.source import Source, SourceFile
 Row = dict[str, Any]
 
 _API_VERSION = re.compile(r"""(^[ -]*|[{,]\s*)["']?apiVersion["']?\s*:""", re.MULTILINE)
+_JOB_KIND = re.compile(r"""\bkind["']?\s*:\s*["']?(Pod|Workload)(List)?\b""")
 
 
 def recognises(source: Source) -> bool:
     # Queue manifests may lie beside a jobs table, as its site's policy.
     return any(map(_is_dump, source)) and all(_is_dump(file) for file in source if file.stem == "jobs")
+
+
+def describe(source: Source, options: ReadOptions) -> Description:
+    return Description("kubernetes", any(_JOB_KIND.search(file.text()) for file in source if _is_dump(file)))
 
 
 def read(source: Source, options: ReadOptions) -> Draft:
@@ -61,6 +67,8 @@ def read(source: Source, options: ReadOptions) -> Draft:
     nodes = node_rows(snapshots, pods, cluster.hardware, _rack_labels(snapshots), first_submit, notes)
     draft.nodes = _frame(nodes, NODES) if nodes else None
     draft.quotas = _frame(_dated_quotas(snapshots, cluster, notes), QUOTAS)
+    if len(snapshots) > 1:
+        draft.assume("files", f"{len(snapshots):,} snapshots were read as one history.")
     for note in Note:
         draft.assume_for(notes[note], *note.value)
     for kind, count in sorted(parser.skipped.items()):

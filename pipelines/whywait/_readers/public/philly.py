@@ -61,7 +61,9 @@ def read(source: Source, options: ReadOptions) -> Draft:
     draft.exclude(~pl.col("tried"), "it has no attempt, so its size is unknown")
     attempts = attempts.join(draft.jobs.select("row", "job_id", "submit_s"), on="row", maintain_order="left")
     devices = _devices(log).join(attempts.select("row", *KEY), on=["row", "attempt"], maintain_order="left")
-    draft.placements = devices.group_by(*KEY, "node", maintain_order=True).agg(gpus=pl.len())
+    draft.placements = devices.group_by(*KEY, "node", maintain_order=True).agg(
+        gpus=pl.len(), devices=pl.col("device").str.strip_prefix("gpu").str.join(",")
+    )
     draft.observed_until_s = attempts.select(pl.max_horizontal(START, END, "submit_s").max()).item()
     draft.attempts = attempts = _repair(_size(attempts, devices, draft), devices, draft)
     draft.nodes = _nodes(source, devices, options, draft)

@@ -16,6 +16,7 @@ _RUNS = {"row": pl.UInt32, "parent": pl.String, "cap": pl.Int64} | dict.fromkeys
 
 
 def expand_arrays(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+    records = records.with_columns(capped=False)
     is_shared = records["id"].str.contains("_[", literal=True)
     if not is_shared.any():
         return records
@@ -36,14 +37,10 @@ def expand_arrays(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
         .explode("task")
         .with_columns(capped=(pl.int_range(pl.len()).over("row") >= pl.col("cap")).fill_null(False))
     )
-    notes.count(
-        tasks["capped"].sum(),
-        "arrays",
-        "Array tasks that never started and lay beyond their array's % limit, taken as not yet eligible",
-    )
     expanded = shared[tasks["row"]].with_columns(
         id=tasks.select(pl.format("{}_{}", "parent", "task")).to_series(),
         eligible=pl.when(~tasks["capped"]).then("eligible"),
+        capped=tasks["capped"],
     )
     return pl.concat([records.filter(~is_shared), expanded])
 

@@ -65,6 +65,11 @@ def _attempts(runs: pl.DataFrame) -> pl.DataFrame:
 def _note_states(runs: pl.DataFrame, notes: Notes) -> None:
     cases = (
         (_STARTED & pl.col("eligible").is_null(), "eligibility", "Runs with no eligible time, given no wait"),
+        (
+            pl.col("capped"),
+            "arrays",
+            "Array tasks that never started and lay beyond their array's % limit, taken as not yet eligible",
+        ),
         (pl.col("suspended"), "suspension", "Runs that were suspended, taken to hold their GPUs throughout"),
         (
             pl.col("reserved"),

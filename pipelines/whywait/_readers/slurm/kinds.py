@@ -1,14 +1,18 @@
 """Telling Slurm's files apart by their content."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm import downtime, inventory, limits, sacct, sacct_json
 from whywait._readers.slurm.conf import is_conf
+from whywait._readers.slurm.layout import find_header, split_line
 from whywait._readers.source import Source, SourceFile
 
 Files = dict[str, list[SourceFile]]
+
+_CLUSTER_KEY = re.compile(r'(?im)"cluster"\s*:\s*"([\w.-]+)"|^[ \t]*ClusterName[ \t]*=[ \t]*([\w.-]+)')
 
 # The first that fits names a file's kind.
 _KINDS: dict[str, Callable[[SourceFile], bool]] = {
@@ -25,6 +29,21 @@ _KINDS: dict[str, Callable[[SourceFile], bool]] = {
 
 def kind_of(file: SourceFile) -> str:
     return next((kind for kind, fits in _KINDS.items() if fits(file)), "other")
+
+
+def clusters_named(file: SourceFile) -> set[str]:
+    """In the file's first lines."""
+    if kind_of(file) in ("json", "conf"):
+        return {"".join(name).lower() for name in _CLUSTER_KEY.findall(file.head)}
+    layout = find_header(file.head, lambda names: "cluster" in names)
+    if layout is None:
+        return set()
+    rows = (
+        split_line(line, layout.separator)
+        for line in file.head.rpartition("\n")[0].splitlines()[layout.skip :]
+    )
+    whole = (row for row in rows if len(row) == len(layout.columns))
+    return {row[layout.columns.index("cluster")].strip('" ') for row in whole} - {"", "Cluster"}
 
 
 def sort_files(source: Source, options: ReadOptions) -> Files:

@@ -40,6 +40,26 @@ def is_qos(file: SourceFile) -> bool:
     return _layout(file, "name") is not None
 
 
+def read_listings(
+    files: Sequence[SourceFile], cluster: str | None, options: ReadOptions, notes: Notes
+) -> list[Row]:
+    """Each association or QOS as the last file that has it states it."""
+    latest: dict[tuple[str, ...], Row] = {}
+    for file in files:
+        rows = (
+            row
+            for row in read_rows(file, options, notes)
+            if cluster is None or row["cluster"] in (None, cluster)
+        )
+        latest |= {(row["account"], row["user"], row["partition"], row["name"]): row for row in rows}
+    for name, spelled in _NOT_MODELLED.items():
+        count = sum(row[name] is not None for row in latest.values())
+        notes.count(count, "quotas", f"Limits on {spelled}, which are not modelled")
+    count = sum(row[f"{name}_sizes"]["nodes"] is not None for row in latest.values() for name in _LISTS)
+    notes.count(count, "quotas", "Limits on a number of nodes, which are not modelled")
+    return list(latest.values())
+
+
 def read_rows(file: SourceFile, options: ReadOptions, notes: Notes) -> list[Row]:
     """The rows of either table. Each list of resources has its sizes beside it, as `grptres_sizes`."""
     layout = _layout(file, "account") or _layout(file, "name")
@@ -53,26 +73,17 @@ def read_rows(file: SourceFile, options: ReadOptions, notes: Notes) -> list[Row]
     rows = rows.with_columns(
         pl.lit(None, pl.String).alias(name) for name in columns if name not in rows.columns
     )
-    for name, spelled in _NOT_MODELLED.items():
-        notes.count(rows[name].count(), "quotas", f"Limits on {spelled}, which are not modelled")
     counts = [
         parse_numbers(ungrouped(rows[n].replace("parent", None)), options, failure(file, rows, n))
         for n in _COUNTS
     ]
     sizes = [read_tres(rows[n], failure(file, rows, n)).to_struct(f"{n}_sizes") for n in _LISTS]
-    for listed in sizes:
-        notes.count(
-            listed.struct["nodes"].count(), "quotas", "Limits on a number of nodes, which are not modelled"
-        )
     return rows.with_columns(*counts, *sizes).to_dicts()
 
 
 def quotas(associations: Sequence[Row], qos: Sequence[Row], jobs: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     rows = [*_association_quotas(associations, notes), *_qos_quotas(qos, jobs)]
-    # Several exports may state the same limit.
-    return pl.DataFrame(rows, schema=QUOTAS).unique(
-        ["tenant", "user", "qos", "gpu_type"], maintain_order=True
-    )
+    return pl.DataFrame(rows, schema=QUOTAS)
 
 
 def _association_quotas(associations: Sequence[Row], notes: Notes) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.describing import Description
 from whywait._readers.draft import Draft
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm import sacct, sacct_json
@@ -11,10 +12,11 @@ from whywait._readers.slurm.conf import SlurmConf, time_setting_s
 from whywait._readers.slurm.heterogeneous import join_components
 from whywait._readers.slurm.history import jobs_and_attempts
 from whywait._readers.slurm.job_times import PARTITION_LIMIT
-from whywait._readers.slurm.kinds import Files, kind_of, sort_files
+from whywait._readers.slurm.kinds import Files, clusters_named, kind_of, sort_files
 from whywait._readers.slurm.notes import Notes
 from whywait._readers.slurm.placements import spread_over_nodes, to_placements
 from whywait._readers.slurm.records import read_records
+from whywait._readers.slurm.repeats import end_vanished, merge_repeats
 from whywait._readers.slurm.runs import number_runs
 from whywait._readers.slurm.shares import count_shares_as_gpus
 from whywait._readers.slurm.site import Site
@@ -34,14 +36,24 @@ def recognises(source: Source) -> bool:
     return bool(kinds & {"sacct", "json"}) or "other" not in kinds
 
 
+def describe(source: Source, options: ReadOptions) -> Description:
+    files = sort_files(source, options)
+    for file in files["sacct"]:
+        sacct.find_layout(file, options, Notes())
+    names = {name for file in source for name in clusters_named(file)}
+    return Description(
+        "slurm", bool(files["sacct"] or files["json"]), names.pop() if len(names) == 1 else None
+    )
+
+
 def read(source: Source, options: ReadOptions) -> Draft:
     files, notes = sort_files(source, options), Notes()
     site = Site(source, files, options, notes)
     records = _read_sacct(files, source, options, notes)
     records, cluster = _one_cluster(records, source, site.conf, options, notes)
     until_s = records.select(pl.col("seen").max()).item()
-    records = count_shares_as_gpus(records, site.nodes, notes)
-    records = number_runs(expand_arrays(_with_partition_limits(records, site.conf), notes), notes)
+    records = merge_repeats(expand_arrays(_with_partition_limits(records, site.conf), notes), notes)
+    records = end_vanished(number_runs(count_shares_as_gpus(records, site.nodes, notes), notes), notes)
 
     held = spread_over_nodes(records, {node.name: node.gpus for node in site.nodes}, notes)
     nodes = site.listed_nodes()
@@ -60,12 +72,16 @@ def read(source: Source, options: ReadOptions) -> Draft:
 
 
 def _read_sacct(files: Files, source: Source, options: ReadOptions, notes: Notes) -> pl.DataFrame:
-    batches = []
-    for file in files["sacct"]:
-        batches += read_records(sacct.batches(file, options, notes), f"{file.label}, line", options, notes)
-    for file in files["json"]:
-        batches += read_records(sacct_json.batches(file), f"{file.label}, job", options, notes)
-    if not files["sacct"] and not files["json"]:
+    exports = [
+        *((sacct.batches(file, options, notes), f"{file.label}, line") for file in files["sacct"]),
+        *((sacct_json.batches(file), f"{file.label}, job") for file in files["json"]),
+    ]
+    batches = [
+        batch.with_columns(export=number)
+        for number, (rows, place) in enumerate(exports)
+        for batch in read_records(rows, place, options, notes)
+    ]
+    if not exports:
         raise WhywaitError(
             f"{source.path} holds no output of sacct. Export the jobs with `sacct -a -X -D -P -S DATE -o "
             "JobID,User,Account,Partition,State,Submit,Eligible,Start,End,ReqTRES,AllocTRES,NodeList`."

@@ -42,7 +42,7 @@ def read_records(
             return lambda row, why: WhywaitError(f"{place} {lines[row]}, column {COLUMNS[column]}: {why}")
 
         _check_node_lists(rows["nodelist"], fail_in("nodelist"))
-        timed = _labels(rows).hstack(_timed(rows, times.read(rows, fail_in), batch.columns, notes))
+        timed = _labels(rows).hstack(_timed(rows, times.read(rows, fail_in), batch.columns))
         record = timed.hstack(_resources(rows, timed["start"].is_not_null(), fail_in, notes))
         notes.exclude(record.filter(pl.col("submit").is_null())["id"], "it has no submit time")
         records.append(record.drop_nulls("submit").cast(dict.fromkeys(_LABELS, pl.Categorical)))
@@ -70,12 +70,13 @@ def _labels(rows: pl.DataFrame) -> pl.DataFrame:
         user=pl.coalesce("user", "uid"),
         partition=pl.col("partition").str.replace_all(",", "|", literal=True),
         state=pl.col("state").str.extract(r"^(\S+)").str.to_uppercase(),
-        reserved=pl.col("reservation").is_not_null(),
+        reserved=pl.when(pl.col("reservation").is_not_null()).then(True),
+        raw_id=pl.col("jobid").is_null(),
         nodelist=pl.col("nodelist").replace("None assigned", None).cast(pl.Categorical),
     )
 
 
-def _timed(rows: pl.DataFrame, times: pl.DataFrame, given: list[str], notes: Notes) -> pl.DataFrame:
+def _timed(rows: pl.DataFrame, times: pl.DataFrame, given: list[str]) -> pl.DataFrame:
     """A null `start` means that it never ran, a null `eligible` that it was still held."""
     state, start, end = pl.col("state").str.to_uppercase(), pl.col("start"), pl.col("end")
     # Old versions give a job that was cancelled in the queue a start, equal to its end.
@@ -84,19 +85,16 @@ def _timed(rows: pl.DataFrame, times: pl.DataFrame, given: list[str], notes: Not
     seen = start + pl.col("elapsed") + pl.col("suspended").fill_null(0)
     if "end" not in given:
         end = pl.when(~state.is_in(["RUNNING", "SUSPENDED", "PENDING"]).fill_null(False)).then(seen)
-    if "eligible" not in given:
-        notes.add(
-            "eligibility", "The export has no Eligible column, so holds and dependencies count as waiting."
-        )
     return times.hstack(rows.select("state", "nodelist")).select(
         "submit",
         "limit",
-        eligible="eligible" if "eligible" in given else "submit",
+        "eligible",
+        has_eligible="eligible" in given,
         start=pl.when(~never_ran.fill_null(False)).then(start),
         end=end,
         # A running job's elapsed time tells when the export was made.
         seen=pl.max_horizontal("submit", pl.when(state != "PENDING").then(start), pl.coalesce(end, seen)),
-        suspended=(pl.col("suspended") > 0).fill_null(False),
+        suspended=pl.col("suspended") > 0,
     )
 
 
@@ -119,7 +117,6 @@ def _resources(
     )
     resources = pl.DataFrame([either(name) for name in ("gpus", "shards", "mps", "cpus", "memory_gb")])
     return resources.with_columns(
-        pl.col("gpus").fill_null(0),
         gpu_type=asked["gpu_type"].fill_null(older["gpu_type"]),
         held_type=held["gpu_type"],
         asked_nodes=asked["nodes"].fill_null(older["asked_nodes"]),

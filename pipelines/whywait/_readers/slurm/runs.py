@@ -1,11 +1,13 @@
-"""Telling jobs apart: repeats from overlapping exports, requeues, and ids that came round again."""
+"""Telling jobs apart: requeues, and ids that came round again."""
 
 import polars as pl
 
 from whywait._readers.slurm.notes import Notes
+from whywait._readers.slurm.repeats import same
 
 # A requeue resets Submit to about the end of the run before. Slurm forgets a finished job in minutes.
 REQUEUE_WITHIN_S = 600
+OVERRUN_S = 86_400  # suspension and OverTimeLimit let a run last beyond its limit
 
 
 def number_runs(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
@@ -15,31 +17,22 @@ def number_runs(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     single = single.with_columns(attempt=pl.lit(0, pl.Int64))
     if not repeated.any():
         return single
-    return pl.concat([single, _chain(_without_repeats(records.filter(repeated), notes), notes)])
-
-
-def _without_repeats(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
-    """Of the rows for one run, keep the one that knows most, and of equals the first."""
-    labels = pl.sum_horizontal(pl.col("name", "user", "account", "partition", "qos").is_not_null())
-    knowledge = ("start", pl.col("end").is_not_null(), "seen", "eligible", labels)
-    ordered = records.reverse().sort("id", "submit", *knowledge, maintain_order=True)
-    same_start = pl.col("start").is_null() | _same("start", -1)
-    kept = ordered.filter(~(_same("id", -1) & _same("submit", -1) & same_start))
-    notes.count(records.height - kept.height, "rows", "Rows that repeat a job, merged into its latest state")
-    return kept
+    return pl.concat([single, _chain(records.filter(repeated).sort("id", "submit", "start"), notes)])
 
 
 def _chain(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     earlier_end, start = pl.col("end").shift(), pl.col("start")
     follows = (pl.col("state").shift() == "REQUEUED") | (pl.col("submit") <= earlier_end + REQUEUE_WITHIN_S)
-    same_user = _same("user", 1) | pl.col("user").is_null() | pl.col("user").shift().is_null()
-    continues = _same("id", 1) & same_user & (follows.fill_null(False) | earlier_end.is_null())
+    # No export shows how an open run ended, so its name and its time limit have to tell.
+    outlived = pl.col("submit") > (start + pl.col("limit")).shift() + OVERRUN_S
+    may_follow = earlier_end.is_null() & ~outlived.fill_null(False) & ~_differs("name")
+    continues = same("id", 1) & ~_differs("user") & (follows.fill_null(False) | may_follow)
     numbered = records.with_columns(job=(~continues).cum_sum()).with_columns(
         use=pl.col("job") - pl.col("job").first().over("id") + 1,
         submit=pl.col("submit").first().over("job"),
         resubmit=pl.col("submit"),
     )
-    runs = numbered.filter(start.is_not_null() | ~_same("job", -1))
+    runs = numbered.filter(start.is_not_null() | ~same("job", -1))
     notes.count(
         numbered.height - runs.height,
         "requeues",
@@ -51,8 +44,8 @@ def _chain(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
         "Jobs that reuse an earlier job's id, told apart as ID#2, ID#3 and so on",
     )
     # A run that an earlier export saw open was over by the time that the job was queued again.
-    next_began = pl.when(_same("job", -1)).then(pl.max_horizontal("resubmit", "start").shift(-1))
-    next_queued = pl.when(_same("job", -1)).then(pl.max_horizontal(pl.col("resubmit").shift(-1), start))
+    next_began = pl.when(same("job", -1)).then(pl.max_horizontal("resubmit", "start").shift(-1))
+    next_queued = pl.when(same("job", -1)).then(pl.max_horizontal(pl.col("resubmit").shift(-1), start))
     return runs.with_columns(
         id=pl.when(pl.col("use") > 1).then(pl.format("{}#{}", "id", "use")).otherwise("id"),
         attempt=pl.int_range(pl.len()).over("job"),
@@ -60,5 +53,5 @@ def _chain(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     ).drop("job", "use", "resubmit")
 
 
-def _same(column: str, offset: int) -> pl.Expr:
-    return pl.col(column).eq_missing(pl.col(column).shift(offset))
+def _differs(column: str) -> pl.Expr:
+    return (pl.col(column) != pl.col(column).shift()).fill_null(False)

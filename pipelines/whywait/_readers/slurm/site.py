@@ -4,11 +4,14 @@ import polars as pl
 
 from whywait._readers.draft import Draft
 from whywait._readers.options import ReadOptions
+from whywait._readers.overlaps import listings_note
 from whywait._readers.slurm import downtime, inventory, limits
 from whywait._readers.slurm.conf import SlurmConf, parse_conf
 from whywait._readers.slurm.kinds import Files
 from whywait._readers.slurm.notes import Notes
 from whywait._readers.source import Source
+
+_LISTINGS = {"scontrol": "nodes", "sinfo": "nodes", "associations": "quotas", "qos": "quotas"}
 
 
 class Site:
@@ -17,11 +20,14 @@ class Site:
         self.conf, conf_label = self._read_conf(source)
         self.nodes = inventory.merge(
             [
-                *(node for file in files["scontrol"] for node in inventory.from_scontrol(file)),
-                *(node for file in files["sinfo"] for node in inventory.from_sinfo(file, options)),
+                *(node for file in files["scontrol"][::-1] for node in inventory.from_scontrol(file)),
+                *(node for file in files["sinfo"][::-1] for node in inventory.from_sinfo(file, options)),
                 *inventory.from_conf(self.conf, conf_label),
             ]
         )
+        for kind, subject in _LISTINGS.items():
+            if len(files[kind]) > 1:
+                notes.add(subject, listings_note(subject, files[kind]))
 
     def listed_nodes(self) -> pl.DataFrame:
         listed = inventory.to_frame(self.nodes)
@@ -52,10 +58,9 @@ class Site:
 
     def add_limits(self, draft: Draft, cluster: str | None) -> None:
         associations, qos = (
-            [row for file in self._files[kind] for row in limits.read_rows(file, self._options, self._notes)]
+            limits.read_listings(self._files[kind], cluster, self._options, self._notes)
             for kind in ("associations", "qos")
         )
-        associations = [row for row in associations if cluster is None or row["cluster"] in (None, cluster)]
         draft.quotas = limits.quotas(associations, qos, draft.jobs, self._notes)
         # sacct's own Priority is an outcome of age and usage. The QOS's is what the job was given.
         tiers = {row["name"]: int(row["priority"]) for row in qos if row["priority"] is not None}
@@ -81,8 +86,8 @@ class Site:
         )
 
     def _read_conf(self, source: Source) -> tuple[SlurmConf, str]:
-        """The main file is one that no other includes; of several such, the one named slurm.conf."""
-        by_name = {file.name: file for file in reversed(source.files)}
+        """The main file is one that no other includes; of several such, the last named slurm.conf."""
+        by_name = {file.name: file for file in source}
 
         def find(name: str) -> tuple[str, str] | None:
             file = by_name.get(name)
@@ -93,7 +98,7 @@ class Site:
         mains = [file for file in confs if file.label not in included]
         if not mains:
             return SlurmConf(), ""
-        main = min(mains, key=lambda file: (file.name != "slurm.conf", not confs[file].nodes))
+        main = min(reversed(mains), key=lambda file: (file.name != "slurm.conf", not confs[file].nodes))
         for file in mains:
             file.used = file is main
         if missing := confs[main].missing_includes:

@@ -1,29 +1,33 @@
 """The table format, for anyone's own data: jobs, and optionally nodes, quotas and allocations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
+from whywait._readers.describing import Description
 from whywait._readers.draft import Draft
 from whywait._readers.finishing import finish
+from whywait._readers.finishing.quotas import LIMIT
 from whywait._readers.options import ReadOptions
-from whywait._readers.sheet import Sheet, column_key, find_layout, has_columns, is_parquet
+from whywait._readers.overlaps import listings_note
+from whywait._readers.sheet import Sheet, find_layout, has_columns, is_parquet
 from whywait._readers.source import Source, SourceFile
 from whywait._readers.table.allocations import read_allocations
 from whywait._readers.table.cluster import read_nodes, read_quotas
 from whywait._readers.table.columns import COLUMNS, apply_map, check_map
 from whywait._readers.table.jobs import read_jobs
+from whywait._readers.table.merging import last_listed
+from whywait._readers.table.roles import TABLE_ENDINGS as TABLE_ENDINGS
+from whywait._readers.table.roles import files_by_role, looks_like_table, role_of, uppermost
 from whywait._readers.times import Clock
-
-TABLE_ENDINGS = (".csv", ".tsv", ".psv", ".parquet", ".pq")
 
 
 def recognises(source: Source) -> bool:
     if len(source.files) > 1:
-        return any(_is_named(file, "jobs") or file.name.lower().endswith(TABLE_ENDINGS) for file in source)
+        return any(map(looks_like_table, source))
     file = source.files[0]
     if is_parquet(file):
         return True
@@ -33,22 +37,35 @@ def recognises(source: Source) -> bool:
 
 def has_our_columns(source: Source) -> bool:
     """Whether the jobs are beyond doubt in this format, whatever else lies beside them."""
-    top = [file for file in source if file.folder == source.files[0].folder]
     # Of the other formats only Helios and Acme have a submit_time, and they count GPUs in gpu_num.
-    timed = [file for file in top if has_columns(file, ["submit_time"])]
+    texts = (file for file in uppermost(source) if not is_parquet(file))
+    timed = [file for file in texts if has_columns(file, ["submit_time"])]
     return any(has_columns(file, ["gpus"]) or not has_columns(file, ["gpu_num"]) for file in timed)
 
 
+def describe(source: Source, options: ReadOptions) -> Description:
+    roles = {role_of(file, options.columns) for file in source}
+    if roles == {None}:
+        raise WhywaitError(
+            f"{source.path} is no export that whywait knows. A table of jobs is a .csv or .parquet file with "
+            "the columns submit_time and gpus. The other tables are named nodes, quotas and allocations."
+        )
+    return Description("table", "jobs" in roles)
+
+
 def read(source: Source, options: ReadOptions) -> Draft:
-    files = _files_by_role(source)
+    files = files_by_role(source, options.columns)
     if "jobs" not in files:
         for file in source:
             file.check()
         raise WhywaitError(f"{source.path} has no table of jobs. Name it jobs.csv or jobs.parquet.")
     replaced = {"nodes": options.nodes, "quotas": options.quotas}
-    return _draft(
-        {role: _open(file, role, options) for role, file in files.items() if not replaced.get(role)}, options
-    )
+    files = {role: found for role, found in files.items() if not replaced.get(role)}
+    draft = _draft({role: [_open(file, role, options) for file in files[role]] for role in files}, options)
+    for role in replaced:
+        if len(files.get(role, ())) > 1:
+            draft.assume(role, listings_note(role, files[role]))
+    return draft
 
 
 def trace_from_frames(
@@ -62,7 +79,7 @@ def trace_from_frames(
     options = ReadOptions()
     frames = {"jobs": jobs, "nodes": nodes, "quotas": quotas, "allocations": allocations}
     sheets = {
-        role: Sheet.from_frame(frame, role, options) for role, frame in frames.items() if frame is not None
+        role: [Sheet.from_frame(frame, role, options)] for role, frame in frames.items() if frame is not None
     }
     return finish(_draft(sheets, options), name, "table", name)
 
@@ -106,33 +123,6 @@ def _read_replacement(
         return read_nodes(sheet, clock) if role == "nodes" else read_quotas(sheet, clock)
 
 
-def _files_by_role(source: Source) -> dict[str, SourceFile]:
-    if len(source.files) == 1:
-        return {"jobs": source.files[0]}
-    top = [file for file in source if file.folder == source.files[0].folder]
-    roles: dict[str, SourceFile] = {}
-    for role in COLUMNS:
-        named = [file for file in top if _is_named(file, role)]
-        if len(named) > 1:
-            raise WhywaitError(
-                f"{named[0].label} and {named[1].name} both look like the {role}. Move one away."
-            )
-        if named:
-            roles[role] = named[0]
-    others = [
-        file for file in top if file not in roles.values() and file.name.lower().endswith(TABLE_ENDINGS)
-    ]
-    if len(others) > 1:
-        others = [file for file in others if has_columns(file, ("submit_time", "gpus"))]
-    if "jobs" not in roles and len(others) == 1:
-        roles["jobs"] = others[0]
-    return roles
-
-
-def _is_named(file: SourceFile, role: str) -> bool:
-    return column_key(Path(file.name).stem) in (role, role.removesuffix("s"))
-
-
 def _open(file: SourceFile, role: str, options: ReadOptions) -> Sheet:
     check_map(options.columns)
     sheet = Sheet.read(file, [*COLUMNS[role], *options.columns.values()], options)
@@ -140,18 +130,19 @@ def _open(file: SourceFile, role: str, options: ReadOptions) -> Sheet:
     return sheet
 
 
-def _draft(sheets: Mapping[str, Sheet], options: ReadOptions) -> Draft:
+def _draft(sheets: Mapping[str, Sequence[Sheet]], options: ReadOptions) -> Draft:
     clock = Clock(options)
-    timed = "allocations" in sheets and "start_time" in sheets["allocations"]
+    timed = any("start_time" in sheet for sheet in sheets.get("allocations", ()))
     draft = read_jobs(sheets["jobs"], clock, needs_run_time=not timed)
     if "nodes" in sheets:
-        draft.nodes = read_nodes(sheets["nodes"], clock)
+        draft.nodes = last_listed([read_nodes(sheet, clock) for sheet in sheets["nodes"]], ["node"])
     if "quotas" in sheets:
-        draft.quotas = read_quotas(sheets["quotas"], clock)
+        draft.quotas = last_listed([read_quotas(sheet, clock) for sheet in sheets["quotas"]], LIMIT)
     if "allocations" in sheets:
         read_allocations(sheets["allocations"], clock, draft)
-    for role, sheet in sheets.items():
-        _note_unread(draft, role, sheet)
+    for role, found in sheets.items():
+        for sheet in found:
+            _note_unread(draft, role, sheet)
     if clock.used_zone and not options.timezone:
         draft.assume("times", "Times without an offset are read as UTC. Name another zone with --timezone.")
     return draft

@@ -1,19 +1,26 @@
 """The table of allocations: where jobs ran, and in how many attempts."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from whywait._readers.draft import Draft
 from whywait._readers.sheet import Sheet
 from whywait._readers.table.cluster import FOREVER
 from whywait._readers.table.columns import filled, require
+from whywait._readers.table.merging import fullest_allocations
 from whywait._readers.times import Clock
 
 START, END = pl.col("start_s"), pl.col("end_s")
 
 
-def read_allocations(sheet: Sheet, clock: Clock, draft: Draft) -> None:
+def read_allocations(sheets: Sequence[Sheet], clock: Clock, draft: Draft) -> None:
     """Rows of a job that overlap in time are one attempt; rows that follow each other are several."""
-    rows = _rows(sheet, clock, draft.jobs).sort("job_id", "start_s", maintain_order=True)
+    rows = fullest_allocations([_rows(sheet, clock, draft.jobs) for sheet in sheets])
+    if len(sheets) > 1:
+        text = "tables of allocations were merged. Each job's are from the one that follows it furthest."
+        draft.assume("placements", f"{len(sheets):,} {text}")
+    rows = rows.sort("job_id", "start_s", maintain_order=True)
     held_until = END.fill_null(FOREVER).cum_max().shift(1).over("job_id")
     begins = ((held_until <= START) & (START.shift(1) < START)).fill_null(False)
     rows = rows.with_columns(begins=begins).with_columns(attempt=pl.col("begins").cum_sum().over("job_id"))
@@ -42,7 +49,7 @@ def _rows(sheet: Sheet, clock: Clock, jobs: pl.DataFrame) -> pl.DataFrame:
             sheet.time("start_time", clock).alias("start_s"),
             sheet.time("end_time", clock).alias("end_s"),
         ]
-    )
+    ).with_columns(has_end=END.is_not_null())
     own = jobs.select("job_id", "submit_s", "duration_s", asked="gpus", job_start=START, job_end=END)
     rows = rows.join(own, on="job_id", how="left", maintain_order="left").with_columns(
         START.fill_null(pl.col("job_start"))

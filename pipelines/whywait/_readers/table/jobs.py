@@ -1,11 +1,14 @@
 """The table of jobs."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._readers.draft import Draft
 from whywait._readers.sheet import Sheet
 from whywait._readers.table.columns import alternatives, filled, require
+from whywait._readers.table.merging import merge_jobs
 from whywait._readers.times import Clock
 
 YES_NO = {
@@ -20,17 +23,27 @@ YES_NO = {
 }
 
 
-def read_jobs(sheet: Sheet, clock: Clock, needs_run_time: bool) -> Draft:
-    timed = not needs_run_time or ("start_time" in sheet and "end_time" in sheet)
-    require(sheet, "jobs", "submit_time", *(() if timed else ("duration",)), "gpus")
-    if not sheet.height:
-        raise WhywaitError(f"{sheet.label} has a header but no jobs. Export a period in which jobs ran.")
-    draft = Draft(pl.DataFrame([_ids(sheet), *_requests(sheet), *_times(sheet, clock)]))
-    draft.calendar = bool(clock.calendar)
-    if "job_id" not in sheet:
+def read_jobs(sheets: Sequence[Sheet], clock: Clock, needs_run_time: bool) -> Draft:
+    for sheet in sheets:
+        timed = not needs_run_time or ("start_time" in sheet and "end_time" in sheet)
+        require(sheet, "jobs", "submit_time", *(() if timed else ("duration",)), "gpus")
+        if len(sheets) > 1:
+            sheet.require("job_id", remedy="Ids tell which jobs several tables share: add them, or keep one.")
+    label, sheets = sheets[0].label, [sheet for sheet in sheets if sheet.height]
+    if not sheets:
+        raise WhywaitError(f"{label} has a header but no jobs. Export a period in which jobs ran.")
+    tables = [_jobs(sheet, clock) for sheet in sheets]
+    draft = Draft(tables[0], calendar=bool(clock.calendar))
+    if "job_id" not in sheets[0]:
         draft.assume("job ids", "There is no job_id column, so jobs are numbered by row, from 1.")
+    if len(tables) > 1:
+        draft.jobs = merge_jobs(tables, sheets, draft)
     _settle_ends(draft)
     return draft
+
+
+def _jobs(sheet: Sheet, clock: Clock) -> pl.DataFrame:
+    return pl.DataFrame([_ids(sheet), *_requests(sheet), *_times(sheet, clock)])
 
 
 def _ids(sheet: Sheet) -> pl.Series:
