@@ -1,5 +1,7 @@
 """The commands that try alternatives: `advise` and `sweep`."""
 
+from dataclasses import asdict
+
 import click
 
 from whywait._cli.options import current_workspace, set_option, workspace_option
@@ -57,7 +59,7 @@ def advise(
 
         given_baseline(find_policy(workspace, policy, trace=trace), policy)
     work = Work(workspace)
-    materialize_advice(work, trace, policy, goal)
+    materialize_advice(work, trace, asdict(goal) | {"policy": policy})
     click.echo(f"\n{work.summaries[trace]}\n\nReport: {workspace.report(trace)}")
 
 

@@ -1,7 +1,6 @@
 """Materializing the assets in this process, for `whywait run` and `whywait advise`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -12,7 +11,6 @@ from dagster._core.errors import DagsterExecutionInterruptedError
 from whywait._dagster import assets, studies
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import offer, run_key, to_key, to_name
-from whywait._studies.advice.goal import Goal
 from whywait._workspace.work import Work
 
 # Progress goes through whywait's own log, and the events stay in the Dagster home for the UI.
@@ -37,11 +35,10 @@ def materialize(work: Work) -> None:
             run([assets.catalog, assets.report], partition_key=to_key(trace))
 
 
-def materialize_advice(work: Work, trace: str, policy: str | None, goal: Goal) -> None:
-    options = {"advice": {"config": asdict(goal) | {"policy": policy}}}
+def materialize_advice(work: Work, trace: str, options: dict[str, Any]) -> None:
     with open_instance(work.workspace) as instance:
         offer(instance, work.workspace)
-        _run(instance, work, [studies.advice], options, partition_key=to_key(trace))
+        _run(instance, work, [studies.advice], {"advice": {"config": options}}, partition_key=to_key(trace))
 
 
 def _run(
