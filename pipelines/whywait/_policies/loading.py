@@ -10,6 +10,8 @@ from pathlib import Path
 from whywait._errors import WhywaitError
 from whywait._policies.settings import Settings, layered, parse_setting, validated
 from whywait._policies.sites import translate_file, translate_folder
+from whywait._readers.file import configuration_text
+from whywait._readers.toml import parse_toml
 from whywait_replay.policy.parts import Policy
 
 DEFAULT_POLICIES = ("fifo", "sjf", "greedy", "borrow", "spread")
@@ -46,20 +48,16 @@ def preset_settings(name: str) -> Settings:
 
 
 def _file_settings(path: Path) -> Settings:
+    text = "" if path.is_dir() else configuration_text(path)
+    if site := translate_folder(path) if path.is_dir() else translate_file(path, text):
+        return site.on_top_of(preset_settings(site.base), path.resolve().name)
     try:
-        text = "" if path.is_dir() else path.read_text("utf-8-sig")
-        if site := translate_folder(path) if path.is_dir() else translate_file(path, text):
-            return site.on_top_of(preset_settings(site.base), path.resolve().name)
-        return _on_its_base(tomllib.loads(text), str(path))
-    except UnicodeDecodeError:
-        raise WhywaitError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+        return _on_its_base(parse_toml(text), str(path))
+    except ValueError as error:
         other = "" if path.suffix == ".toml" else "no slurm.conf or Kubernetes manifest, and "
         raise WhywaitError(
             f"{path} is {other}not valid TOML: {error}. `whywait policies fifo` prints a valid file."
         ) from None
-    except OSError as error:
-        raise WhywaitError(f"{path} cannot be read: {error.strerror}. Name a policy file.") from None
 
 
 def _name_of(path: Path) -> str:

@@ -1,7 +1,6 @@
 """Layering settings over one another, and checking the result."""
 
 import difflib
-import tomllib
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,9 @@ from pydantic_core import ErrorDetails
 
 from whywait._errors import WhywaitError
 from whywait._policies.functions import with_functions
+from whywait._readers.limits import DEEPEST_NESTING
+from whywait._readers.toml import parse_toml
+from whywait._readers.trees import check_tree
 from whywait_replay.policy.base import Part
 from whywait_replay.policy.parts import Policy, Quota
 
@@ -31,9 +33,13 @@ def parse_setting(setting: str) -> Settings:
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals:
         raise WhywaitError(f"--set {setting}: write it as part.key=value, such as blocking.round_s=3600.")
+    if key.count(".") >= DEEPEST_NESTING:
+        raise WhywaitError(
+            f"--set {key[:60]}: nested over {DEEPEST_NESTING} deep. Write it as part.key=value."
+        )
     try:
-        return nested(key, tomllib.loads(f"value = {text}")["value"])
-    except tomllib.TOMLDecodeError:
+        return nested(key, parse_toml(f"value = {text}")["value"])
+    except ValueError:
         return nested(key, None if text == "none" and not key.endswith("mode") else text)
 
 
@@ -67,6 +73,9 @@ def _complaint(error: ErrorDetails) -> str:
 
 def validated(name: str, settings: Settings, place: str) -> Policy:
     try:
-        return with_functions(Policy.model_validate(settings | {"name": name}), place)
+        policy = Policy.model_validate(settings | {"name": name})
     except ValidationError as error:
         raise WhywaitError(f"{place}: {_complaint(error.errors()[0])}") from None
+    parents = ((row.tenant, row.parent) for row in policy.sharing.quotas if row.tenant and row.parent)
+    check_tree(parents, f"{place}: sharing.quotas")
+    return with_functions(policy, place)

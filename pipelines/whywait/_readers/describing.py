@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from whywait._errors import WhywaitError
-from whywait._readers.source import HEAD_BYTES, SourceFile
+from whywait._readers.file import HEAD_BYTES, SourceFile
 
 _SEPARATORS = (b"|", b"\t", b";", b",")
 

@@ -13,6 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from whywait._errors import WhywaitError
+from whywait._readers import limits
 from whywait._readers.numbers import Fail, parse_numbers, refuse
 from whywait._readers.options import ReadOptions
 from whywait._readers.source import SourceFile
@@ -21,7 +22,6 @@ from whywait._readers.times import Clock, parse_durations
 SEPARATORS = ",;\t|"
 LINES_TO_SEARCH = 30
 TOTALS = ("total", "totals", "grandtotal", "sum")
-LARGEST_AMOUNT = 10**12
 
 
 def column_key(name: str) -> str:
@@ -173,14 +173,14 @@ class Sheet:
     def number(self, name: str) -> pl.Series:
         return parse_numbers(self.raw(name), self.options, self.fail(name), self._point_is_usual)
 
-    def amount(self, name: str) -> pl.Series:
+    def amount(self, name: str, most: int = limits.LARGEST_AMOUNT) -> pl.Series:
         numbers = self.number(name)
         self.refuse(name, numbers < 0, "is negative. Correct it, or leave it empty if it is unknown.")
-        self.refuse(name, numbers > LARGEST_AMOUNT, "is impossibly large. Correct it.")
+        self.refuse(name, numbers > most, f"is impossibly large: the limit is {most:,}. Correct it.")
         return numbers
 
-    def whole(self, name: str, signed: bool = False) -> pl.Series:
-        numbers = self.number(name) if signed else self.amount(name)
+    def whole(self, name: str, most: int = limits.LARGEST_AMOUNT, signed: bool = False) -> pl.Series:
+        numbers = self.number(name) if signed else self.amount(name, most)
         self.refuse(name, (numbers % 1 != 0) | (numbers.abs() >= 2**63), "is not a whole number. Correct it.")
         return numbers.cast(pl.Int64)
 
@@ -222,9 +222,14 @@ class Sheet:
 
 def _read_rows(file: SourceFile, layout: Layout, unused: Collection[str]) -> pa.Table:
     """All fields as text."""
+    has_quotes = sum(b'"' in block for block in file.blocks())
     first = next(_records(file, layout), None)
     if first is None:
         return pa.table([pa.array([], pa.string()) for _ in layout.names], list(layout.names))
+    if len(first[1]) > limits.MOST_COLUMNS:
+        raise WhywaitError(
+            f"{file.label}, line {first[0]}: more than {limits.MOST_COLUMNS:,} columns. Remove some."
+        )
     # Some programs end only the header, or only the rows, with a separator.
     names = [str(index) for index in range(len(first[1]))]
     kept = {index: name for index, name in zip(names, layout.names, strict=False) if name not in unused}
@@ -246,7 +251,7 @@ def _read_rows(file: SourceFile, layout: Layout, unused: Collection[str]) -> pa.
         raise WhywaitError(
             f"{file.label} cannot be read as CSV ({error}). Save it again as UTF-8 CSV."
         ) from None
-    if len(names) != len(layout.names) or _has_quotes(file):
+    if len(names) != len(layout.names) or has_quotes:
         _check_records(file, layout, len(names))
     return table.rename_columns(list(kept.values()))
 
@@ -260,11 +265,6 @@ def _without_fillers(table: pa.Table) -> pa.Table:
         if not (blank | header).any():
             return table
     return table.filter((~(blank | header)).to_arrow())
-
-
-def _has_quotes(file: SourceFile) -> bool:
-    with file.open() as stream:
-        return any(b'"' in block for block in iter(lambda: stream.read(1 << 20), b""))
 
 
 def _records(file: SourceFile, layout: Layout) -> Iterator[tuple[int, list[str]]]:
@@ -283,8 +283,7 @@ def _records(file: SourceFile, layout: Layout) -> Iterator[tuple[int, list[str]]
                 f"{file.label}, line {line}: a quote is out of place ({error}). Close or remove it."
             ) from None
         except UnicodeDecodeError:
-            file.text()
-            raise
+            raise file.not_utf8() from None
 
 
 def _check_records(file: SourceFile, layout: Layout, width: int) -> None:

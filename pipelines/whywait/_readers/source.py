@@ -1,83 +1,20 @@
 """The files behind a path: a lone file, a folder, or archives. Members are unpacked only on demand."""
 
-import codecs
-import gzip
-import lzma
-import shutil
-import tarfile
+import re
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, BinaryIO, cast
 
 from whywait._errors import WhywaitError
+from whywait._readers import archives, limits
+from whywait._readers.archives import Allowance, Opener, reading
+from whywait._readers.file import HEAD_BYTES, SourceFile
 
-HEAD_BYTES = 64 * 1024
 # Going back in a compressed tar means decompressing it again, so small members are kept in passing.
 KEEP_IN_PASSING_BYTES = 64 * 1024 * 1024
-
-Opener = Callable[[], IO[bytes]]
-
-
-class SourceFile:
-    """One file, wherever it lies. `name` is its bare name, and `label` says where it is, for messages."""
-
-    def __init__(self, label: str, name: str, content: Path | Opener, scratch: Path) -> None:
-        self.label, self.name = label, name
-        self.used = False
-        self._content, self._scratch = content, scratch
-        with _reading(label), content.open("rb") if isinstance(content, Path) else content() as stream:
-            self.first_bytes = stream.read(HEAD_BYTES)
-        self.head = self.first_bytes.decode("utf-8-sig", errors="replace")
-
-    @property
-    def stem(self) -> str:
-        return self.name.split(".")[0].lower()
-
-    @property
-    def folder(self) -> str:
-        return PurePosixPath(self.label).parent.as_posix()
-
-    @property
-    def depth(self) -> int:
-        return self.label.count("/")
-
-    def check(self) -> None:
-        """Refuse what cannot be data in any format."""
-        if not self.head.strip():
-            raise WhywaitError(f"{self.label} is empty. Export or download it again.")
-        if self.head.startswith("version https://git-lfs"):
-            raise WhywaitError(
-                f"{self.label} is a Git LFS pointer, not the data. "
-                "Run `git lfs pull` in its repository, or download the file itself."
-            )
-        if self.first_bytes.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise WhywaitError(f"{self.label} is UTF-16 text. Save it as UTF-8.")
-
-    def path(self) -> Path:
-        """A plain file with the content, which lasts while the source is open."""
-        self.check()
-        self.used = True
-        if not isinstance(self._content, Path):
-            with _reading(self.label):
-                self._content = _unpack(self._content, self._scratch)
-        return self._content
-
-    def open(self) -> BinaryIO:
-        return self.path().open("rb")
-
-    def text(self) -> str:
-        try:
-            return self.path().read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise WhywaitError(
-                f"{self.label}, line {line}: not UTF-8 text. Save the file as UTF-8."
-            ) from None
+_COMPRESSED_ENDING = re.compile(r"(?i)\.(gz|bz2|xz)$")
 
 
 class Source:
@@ -124,47 +61,42 @@ class Source:
 
     def _expand(self, path: Path) -> list[SourceFile]:
         label = path.as_posix()
-        with _reading(label):
-            with path.open("rb") as stream:
-                magic = stream.read(4)
-            if magic == b"PK\x03\x04" and path.suffix.lower() not in (".xlsx", ".ods", ".docx"):
-                return self._zip_members(path)
-            if _is_tar(path):
-                return self._tar_members(path)
-        if magic.startswith(b"\x1f\x8b"):
-            unzipped = cast(Opener, partial(gzip.open, path))
-            return [SourceFile(label, path.name.removesuffix(".gz"), unzipped, self._scratch)]
-        return [SourceFile(label, path.name, path, self._scratch)]
+        with reading(label):
+            allowance = Allowance(label, path.stat().st_size)
+            file = self._decompressed(SourceFile(label, path.name, path, self._scratch), allowance)
+            if archives.is_tar(file.first_bytes):
+                members = archives.tar_members(path, file.opener, self._wanted, allowance, self._stack)
+                return self._files_of(label, members, allowance, in_passing=True)
+            if archives.is_zip(file.first_bytes, file.name):
+                members = archives.zip_members(file.unpack(), self._wanted, allowance, self._stack)
+                return self._files_of(label, members, allowance, in_passing=False)
+        return [file]
 
-    def _zip_members(self, path: Path) -> list[SourceFile]:
-        archive = self._stack.enter_context(zipfile.ZipFile(path))
-        members = [m for m in archive.infolist() if not m.is_dir() and self._wanted(m.filename)]
-        if any(member.flag_bits & 1 for member in members):
-            raise WhywaitError(f"{path} needs a password. Unpack it, and give the folder.")
-        return [self._member(path, m.filename, partial(archive.open, m)) for m in members]
-
-    def _tar_members(self, path: Path) -> list[SourceFile]:
-        archive = self._stack.enter_context(tarfile.open(path))  # noqa: SIM115
+    def _files_of(
+        self, archive: str, members: Iterator[tuple[str, int, Opener]], allowance: Allowance, in_passing: bool
+    ) -> list[SourceFile]:
         files = []
-        for member in archive:
-            if member.isfile() and self._wanted(member.name):
-                opener = cast(Opener, partial(archive.extractfile, member))
-                keep = bool(self._only) or member.size <= KEEP_IN_PASSING_BYTES
-                files.append(
-                    self._member(path, member.name, _unpack(opener, self._scratch) if keep else opener)
-                )
-                if len(files) == len(self._only):
-                    break
+        for member, size, content in members:
+            inner = PurePosixPath(member)
+            file = SourceFile(f"{archive}/{inner}", inner.name, content, self._scratch)
+            if in_passing and size >= HEAD_BYTES and (self._only or size <= KEEP_IN_PASSING_BYTES):
+                file.unpack()
+            files.append(self._decompressed(file, allowance))
+            if len(files) == len(self._only):
+                break
         return files
 
-    def _member(self, archive: Path, member: str, content: Path | Opener) -> SourceFile:
-        inner = PurePosixPath(member)
-        return SourceFile(f"{archive.as_posix()}/{inner}", inner.name, content, self._scratch)
+    def _decompressed(self, file: SourceFile, allowance: Allowance) -> SourceFile:
+        if not (opens := archives.decompressor(file.first_bytes)):
+            return file
+        name = _COMPRESSED_ENDING.sub("", file.name)
+        return SourceFile(file.label, name, partial(opens, file.unpack()), self._scratch, allowance)
 
     def _wanted(self, member: str) -> bool:
         if self._only:
             return any(f"/{member}".endswith(f"/{ending}") for ending in self._only)
-        return not any(_is_litter(part) for part in PurePosixPath(member).parts)
+        inner = PurePosixPath(member)
+        return inner.name not in ("", "..") and not any(map(_is_litter, inner.parts))
 
 
 def choose_cluster(clusters: Sequence[tuple[str, SourceFile]], wanted: str | None) -> SourceFile:
@@ -183,59 +115,22 @@ def choose_cluster(clusters: Sequence[tuple[str, SourceFile]], wanted: str | Non
     raise WhywaitError(f"{clusters[0][1].label} is one of {len(clusters)} job logs in this source. {remedy}")
 
 
-def _walk(path: Path) -> list[Path]:
+def _walk(path: Path, depth: int = 0) -> list[Path]:
     if not path.exists():
         raise WhywaitError(f"{path} does not exist. Check the path.")
     if not path.is_dir():
         if not path.is_file():
             raise WhywaitError(f"{path} is a pipe or a device. Save its content to a file, and give that.")
         return [path]
-    with _reading(str(path)):
+    if depth > limits.DEEPEST_FOLDER:
+        raise WhywaitError(
+            f"{path} lies over {limits.DEEPEST_FOLDER} folders deep. Give a folder nearer the files."
+        )
+    with reading(str(path)):
         entries = sorted(entry for entry in path.iterdir() if not _is_litter(entry.name))
     kept = [entry for entry in entries if entry.is_file() or (entry.is_dir() and not entry.is_symlink())]
-    return [file for entry in kept for file in _walk(entry)]
+    return [file for entry in kept for file in _walk(entry, depth + 1)]
 
 
 def _is_litter(name: str) -> bool:
     return name != ".." and name.startswith((".", "__MACOSX", "~$"))
-
-
-def _is_tar(path: Path) -> bool:
-    named_so = path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
-    if tarfile.is_tarfile(path):
-        return True
-    with path.open("rb") as stream:
-        if named_so and stream.read(2) == b"\x1f\x8b":
-            raise tarfile.ReadError("no whole member in it")
-    return False
-
-
-def _unpack(opener: Opener, scratch: Path) -> Path:
-    # The member's own name plays no part, so nothing can land outside the scratch folder.
-    with opener() as stream, tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
-        shutil.copyfileobj(stream, copy, 1024 * 1024)
-    return Path(copy.name)
-
-
-@contextmanager
-def _reading(label: str) -> Iterator[None]:
-    try:
-        yield
-    except (
-        EOFError,
-        tarfile.TarError,
-        zipfile.BadZipFile,
-        gzip.BadGzipFile,
-        zlib.error,
-        lzma.LZMAError,
-    ) as error:
-        raise WhywaitError(f"{label} is cut off or damaged ({error}). Download or copy it again.") from None
-    except NotImplementedError as error:
-        raise WhywaitError(
-            f"{label} cannot be unpacked here ({error}). Unpack it, and give the folder."
-        ) from None
-    except OSError as error:
-        raise WhywaitError(
-            f"{label} cannot be read ({error.strerror or error}). Check its permissions, "
-            "and the free space in TMPDIR."
-        ) from None

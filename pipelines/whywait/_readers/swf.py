@@ -8,6 +8,7 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._readers.draft import Draft
 from whywait._readers.finishing.nodes import peak_gpus
+from whywait._readers.limits import LATEST_S
 from whywait._readers.numbers import Fail, parse_numbers, refuse
 from whywait._readers.options import ReadOptions
 from whywait._readers.source import Source, SourceFile, choose_cluster
@@ -19,10 +20,9 @@ FIELDS = {
 }  # fmt: skip
 STATES = {0: "failed", 1: "completed", 3: "completed", 4: "failed", 5: "cancelled"}
 PIECES, CANCELLED = [2, 3, 4], 5
-LARGEST_VALUE = 10**11
 
 _ROW = re.compile(rf"^[ \t]*(-?[\d.,]+[ \t]+){{{FIELD_COUNT - 1}}}-?[\d.,]+[ \t]*\r?$", re.MULTILINE)
-_HEADER = re.compile(r"^[ \t]*;[ \t]*(\w+)[ \t]*:[ \t]*(.*?)\s*$")
+_HEADER = re.compile(r"^[ \t]*;[ \t]*(\w+)[ \t]*:(.*)")
 
 
 def _is_log(file: SourceFile) -> bool:
@@ -62,10 +62,13 @@ def read(source: Source, options: ReadOptions) -> Draft:
 
 
 def _parse(file: SourceFile, options: ReadOptions) -> tuple[dict[str, str], pl.DataFrame]:
+    file.check_lines()
     lines = pl.DataFrame({"text": file.text().split("\n")}).with_row_index("line", offset=1)
     comment = pl.col("text").str.contains(r"^\s*;")
     header = {
-        m[1].lower(): m[2] for text in lines.filter(comment)["text"].reverse() if (m := _HEADER.match(text))
+        m[1].lower(): m[2].strip()
+        for text in lines.filter(comment)["text"].reverse()
+        if (m := _HEADER.match(text))
     }
     title = ~pl.col("text").str.contains(r"^\s*(;|\d+\s+-?\d)").cum_max()
     lines = lines.filter(~comment, ~title, pl.col("text").str.contains(r"[^\s\x1a]"))
@@ -79,9 +82,7 @@ def _parse(file: SourceFile, options: ReadOptions) -> tuple[dict[str, str], pl.D
     columns = {}
     for name, position in FIELDS.items():
         values = parse_numbers(fields.list.get(position - 1), options, fail(f", field {position}"))
-        refuse(
-            values, values > LARGEST_VALUE, fail(f", field {position}"), "is impossibly large. Correct it."
-        )
+        refuse(values, values > LATEST_S, fail(f", field {position}"), "is impossibly large. Correct it.")
         columns[name] = values
     known = pl.when(pl.all() >= 0).then(
         pl.all().round(mode="half_away_from_zero").cast(pl.Int64, strict=False)

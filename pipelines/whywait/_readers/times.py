@@ -9,11 +9,12 @@ from zoneinfo import available_timezones
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.limits import LATEST_S
 from whywait._readers.numbers import Fail, blank_to_null, parse_numbers, refuse
 from whywait._readers.options import ReadOptions
 
-# Plain numbers from 1990 on are taken for Unix time; from the year 5138 on they are not seconds.
-EARLIEST_UNIX_S, LATEST_S = 631_152_000, 10**11
+# Plain numbers from 1990 on are taken for Unix time.
+EARLIEST_UNIX_S = 631_152_000
 SPREADSHEET_DAYS = (36_526, 54_789)  # the years 2000 to 2049
 
 _NUMBER = r"^[+-]?(\d{1,3}([ ,.'\u00a0\u202f]\d{3})+|\d*)([.,]\d*)?([eE][+-]?\d+)?$"

@@ -9,6 +9,7 @@ from whywait._readers.draft import Draft
 from whywait._readers.finishing.history import finish_history
 from whywait._readers.finishing.nodes import finish_nodes
 from whywait._readers.finishing.quotas import finish_quotas
+from whywait._readers.finishing.sizes import check_cluster, check_history, exclude_oversized
 
 SMALLEST_FRACTION = 0.001
 
@@ -18,7 +19,9 @@ def finish(draft: Draft, name: str, format_name: str, where: str) -> Trace:
     ends_are_stated = "end_s" in draft.jobs.columns
     draft.jobs = conform(draft.jobs, pl.Schema({**JOBS, "node_count": pl.Int64()}))
     draft.excluded = conform(draft.excluded, EXCLUDED)
+    groups = conform(draft.groups, GROUPS)
     _exclude_impossible(draft)
+    exclude_oversized(draft, groups)
     if draft.jobs.is_empty():
         reasons = "; ".join(draft.excluded["reason"].unique(maintain_order=True))
         raise WhywaitError(
@@ -26,12 +29,13 @@ def finish(draft: Draft, name: str, format_name: str, where: str) -> Trace:
             "Export a period in which jobs ran."
         )
     _fill_defaults(draft)
-    groups = conform(draft.groups, GROUPS)
     if not groups.is_empty():
         groups = groups.join(draft.jobs, on="job_id", how="semi", maintain_order="left")
     draft.groups = groups
     attempts, placements, observed_until_s = finish_history(draft, ends_are_stated)
+    check_history(draft.jobs, attempts, observed_until_s, where)
     nodes = finish_nodes(draft, attempts, placements, observed_until_s)
+    check_cluster(nodes, draft.jobs, where)
     quotas = finish_quotas(draft, where)
     return Trace(
         name=name,

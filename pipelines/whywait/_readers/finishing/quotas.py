@@ -1,13 +1,11 @@
 """Quota rows that follow each other without gaps, in a tree without cycles."""
 
-import graphlib
-
 import polars as pl
 
-from whywait._errors import WhywaitError
 from whywait._model.tables import conform
 from whywait._model.trace import QUOTAS
 from whywait._readers.draft import Draft
+from whywait._readers.trees import check_tree
 
 LIMIT = ["tenant", "user", "qos", "gpu_type"]
 
@@ -16,7 +14,7 @@ def finish_quotas(draft: Draft, where: str) -> pl.DataFrame:
     quotas = conform(draft.quotas, QUOTAS)
     if quotas.is_empty():
         return quotas
-    check_tree(quotas, where)
+    check_parents(quotas, where)
     distinct = quotas.unique([*LIMIT, "from_s"], keep="last", maintain_order=True)
     draft.assume_for(
         len(quotas) - len(distinct), "quotas", "Limits stated twice for one date, of which the later holds"
@@ -34,17 +32,8 @@ def finish_quotas(draft: Draft, where: str) -> pl.DataFrame:
     )
 
 
-def check_tree(quotas: pl.DataFrame, where: str) -> None:
-    tree: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
-    for tenant, parent in quotas.select("tenant", "parent").drop_nulls().iter_rows():
-        tree.add(tenant, parent)
-    try:
-        tree.prepare()
-    except graphlib.CycleError as error:
-        raise WhywaitError(
-            f"{where}, column parent: the tenants form a circle, {' > '.join(error.args[1])}. "
-            "Leave the topmost tenant's parent empty."
-        ) from None
+def check_parents(quotas: pl.DataFrame, where: str) -> None:
+    check_tree(quotas.select("tenant", "parent").drop_nulls().iter_rows(), f"{where}, column parent")
 
 
 def _note_unmatched(draft: Draft, quotas: pl.DataFrame) -> None:

@@ -16,9 +16,8 @@ from yaml.scanner import ScannerError
 
 from whywait._errors import WhywaitError
 from whywait._readers.kubernetes.objects import KINDS, Object
-
-MAX_DEPTH = 200  # the JSON parser's own limit; real objects nest about 20 deep
-MAX_ALIASED_VALUES = 1_000_000  # kubectl writes no aliases, and manifests repeat a few hundred values
+from whywait._readers.kubernetes.yaml_limits import check_events
+from whywait._readers.limits import DEEPEST_NESTING
 
 Model = TypeVar("Model", bound=Object)
 
@@ -109,7 +108,7 @@ def _load_json(text: str, file: str) -> Iterator[Any]:
         try:
             yield from_json(text[start:end])
         except ValueError as error:
-            problem = str(error).replace("recursion limit exceeded", f"nested over {MAX_DEPTH} deep")
+            problem = str(error).replace("recursion limit exceeded", f"nested over {DEEPEST_NESTING} deep")
             first_line = text.count("\n", 0, start) + 1
             where = f" of the dump that begins at line {first_line}" if start else ""
             raise WhywaitError(
@@ -120,7 +119,7 @@ def _load_json(text: str, file: str) -> Iterator[Any]:
 
 def _load_yaml(text: str, file: str) -> list[Any]:
     try:
-        _check_yaml(text, file)
+        check_events(yaml.parse(text, _LOADER), file)
         return list(yaml.load_all(text, _LOADER))
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
         # The last three come from values such as 2026-13-45. Past syntax, PyYAML's words quote the file.
@@ -132,34 +131,3 @@ def _load_yaml(text: str, file: str) -> list[Any]:
             f"{file}{where}: neither JSON nor valid YAML ({problem}). "
             "Remove any tabs or text around the dump, or export it again."
         ) from None
-
-
-def _check_yaml(text: str, file: str) -> None:
-    """Refuse what would exhaust the loader, or make it lose a dump, before it builds anything."""
-    sizes: dict[str | None, int] = {}  # values under each anchor, with aliases expanded
-    enclosing: list[tuple[str | None, int]] = []
-    values = aliased = listings = 0
-    for event in yaml.parse(text, _LOADER):
-        problem = None
-        if isinstance(event, yaml.DocumentStartEvent):
-            listings = 0
-        elif isinstance(event, yaml.CollectionStartEvent):
-            enclosing.append((event.anchor, values))
-            values += 1
-            if len(enclosing) > MAX_DEPTH:
-                problem = f"nested over {MAX_DEPTH} deep. {_EXPORT_AGAIN}"
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = enclosing.pop()
-            sizes[anchor] = values - before
-        elif isinstance(event, yaml.AliasEvent):
-            values += sizes.get(event.anchor, 1)
-            aliased += sizes.get(event.anchor, 1)
-            if aliased > MAX_ALIASED_VALUES:
-                problem = f"aliases expand to over {MAX_ALIASED_VALUES:,} values. {_EXPORT_AGAIN}"
-        elif isinstance(event, yaml.ScalarEvent):
-            values += 1
-            listings += len(enclosing) == 1 and event.value == "apiVersion"
-            if listings > 1:
-                problem = "a second dump begins here. Put a line of `---` before it."
-        if problem and event.start_mark:
-            raise WhywaitError(f"{file}, line {event.start_mark.line + 1}: {problem}")

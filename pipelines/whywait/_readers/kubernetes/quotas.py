@@ -8,6 +8,7 @@ from typing import Any
 from whywait._errors import WhywaitError
 from whywait._readers.kubernetes.objects import QuotaHolder
 from whywait._readers.kubernetes.resources import BYTES_PER_GB, is_gpu
+from whywait._readers.limits import DEEPEST_TREE
 
 COHORT = "cohort:"  # no Kubernetes name holds a colon
 
@@ -78,6 +79,10 @@ def _lineage(tenant: str, tenants: Mapping[str, QuotaHolder]) -> list[str]:
                 "Correct its spec.parentName, or leave out the dumps that hold the cycle."
             )
         line.append(COHORT + parent)
+        if len(line) > DEEPEST_TREE:
+            raise WhywaitError(
+                f"{tenant} lies under {DEEPEST_TREE} or more cohorts. Correct their spec.parentName."
+            )
     return line
 
 

@@ -2,11 +2,13 @@
 
 import math
 from pathlib import PurePosixPath
+from typing import Any
 
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._readers.draft import Draft
+from whywait._readers.limits import MOST_GPUS
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
 from whywait._readers.sheet import Sheet, column_key, has_columns
@@ -16,7 +18,6 @@ from whywait._readers.times import Clock
 LOG_COLUMNS = ("job_id", "vc", "gpu_num", "submit_time", "duration")
 SIZE_COLUMNS = ("date", "total")
 NODE_GPUS = 8
-LARGEST_SIZE = 1_000_000
 
 
 def _is_log(file: SourceFile) -> bool:
@@ -89,14 +90,18 @@ def _sizes(sheet: Sheet, clock: Clock, tenants: pl.Series) -> pl.DataFrame:
     frames = []
     for name in sheet.names:
         if column_key(name) not in SIZE_COLUMNS:
-            gpus = sheet.whole(name).fill_null(0)
-            sheet.refuse(name, gpus > LARGEST_SIZE, "is too many GPUs. Correct it.")
+            gpus = sheet.whole(name, MOST_GPUS).fill_null(0)
             tenant = name if name in in_log else respelt.get(column_key(name), name)
             daily = pl.DataFrame({"tenant": tenant, "gpus": gpus, "from_s": days}).sort("from_s")
             frames.append(daily.filter(pl.col("gpus").ne_missing(pl.col("gpus").shift(1))))
     if not frames or not sheet.height:
         raise WhywaitError(
             f"{sheet.label} gives no virtual cluster a size. Use the file as it was published."
+        )
+    # Each node gets a row for each of its spells of service.
+    if sum(daily["gpus"].diff().fill_null(daily["gpus"]).clip(0).sum() for daily in frames) > MOST_GPUS:
+        raise WhywaitError(
+            f"{sheet.label} adds more than {MOST_GPUS:,} GPUs over its days. Correct the sizes."
         )
     return pl.concat(frames).sort("tenant", "from_s")
 
@@ -129,15 +134,17 @@ def _nodes(sizes: pl.DataFrame) -> pl.DataFrame:
     """A pool's k-th node is in service whenever the pool has more than k nodes."""
     rows = []
     for (tenant,), changes in sizes.group_by("tenant", maintain_order=True):
-        counts = [math.ceil(gpus / NODE_GPUS) for gpus in changes["gpus"]]
-        dates = [None, *changes["from_s"][1:], None]
-        for index in range(max(counts)):
-            serving = [False, *(count > index for count in counts), False]
-            edges = [dates[step] for step in range(len(dates)) if serving[step] != serving[step + 1]]
-            rows += [
-                (f"{tenant}-{index:02}", NODE_GPUS, tenant, *span)
-                for span in zip(edges[::2], edges[1::2], strict=True)
-            ]
+        spells: list[list[Any]] = []
+        serving: list[list[Any]] = []
+        for date, gpus in zip([None, *changes["from_s"][1:]], changes["gpus"], strict=True):
+            count = math.ceil(gpus / NODE_GPUS)
+            for spell in serving[count:]:
+                spell[-1] = date
+            added = [[index, date, None] for index in range(len(serving), count)]
+            spells += added
+            serving = serving[:count] + added
+        spells.sort(key=lambda spell: spell[0])
+        rows += [(f"{tenant}-{index:02}", NODE_GPUS, tenant, *span) for index, *span in spells]
     schema = {"node": pl.String, "gpus": pl.Int64, "pool": pl.String, "from_s": pl.Int64, "until_s": pl.Int64}
     return pl.DataFrame(rows, schema, orient="row")
 

@@ -5,9 +5,8 @@ import re
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.limits import MOST_TASKS
 from whywait._readers.slurm.notes import Notes
-
-MOST_TASKS = 10_000_000  # in all such rows together; Slurm allows four million in an array
 
 _RANGE = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
 _RUNS = {"row": pl.UInt32, "parent": pl.String, "cap": pl.Int64} | dict.fromkeys(

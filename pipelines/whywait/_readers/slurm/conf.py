@@ -1,26 +1,27 @@
 """slurm.conf: its settings, nodes and partitions. Keys are in lower case, since Slurm ignores theirs."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from whywait._errors import WhywaitError
-from whywait._readers.slurm.hostlist import MOST_HOSTS, hosts_in
-
-MOST_INCLUDES, DEEPEST_INCLUDE = 10_000, 50
+from whywait._readers.file import configuration_text
+from whywait._readers.limits import DEEPEST_INCLUDE, MB, MOST_CONFIGURATION_BYTES, MOST_INCLUDES
+from whywait._readers.slurm.hostlist import HostLists
 
 # Gives the label and text of an included file from its bare name, or None if it is not at hand.
 FindInclude = Callable[[str], tuple[str, str] | None]
 
 _TELLING_KEY = re.compile(
-    r"(?im)^\s*(ClusterName|SlurmctldHost|ControlMachine|NodeName|PartitionName|SchedulerType"
+    r"(?im)^[ \t]*(ClusterName|SlurmctldHost|ControlMachine|NodeName|PartitionName|SchedulerType"
     r"|SchedulerParameters|SelectType|PriorityType|PreemptType)\s*="
 )
 # gres.conf and the output of scontrol have lines that begin in the same way.
 _LOOKALIKE = re.compile(r"(?im)^[^#\n]*(?<!\S)(Name|AutoDetect|CPUTot|TotalNodes)=")
 _PAIR = re.compile(r'(?<!\S)([A-Za-z][\w.]*)\s*=(?:\s*"([^"]*)"|\s+(?![\w.]+=)(\S+)|(\S*))')
-_TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
+_TIME = re.compile(r"(?:(\d{1,6})-)?(\d{1,10})(?::(\d{1,10}))?(?::(\d{1,10}))?")
 
 
 @dataclass
@@ -50,9 +51,9 @@ def read_conf(path: Path) -> SlurmConf:
 
     def beside(name: str) -> tuple[str, str] | None:
         file = path.parent / name
-        return (str(file), _text(file)) if file.is_file() else None
+        return (str(file), configuration_text(file)) if os.path.isfile(file) else None  # noqa: PTH113
 
-    return parse_conf(_text(path), str(path), beside)
+    return parse_conf(configuration_text(path), str(path), beside)
 
 
 def parse_conf(text: str, label: str, find_include: FindInclude = lambda _: None) -> SlurmConf:
@@ -60,7 +61,8 @@ def parse_conf(text: str, label: str, find_include: FindInclude = lambda _: None
     defaults: dict[str, dict[str, str]] = {"nodename": {}, "partitionname": {}}
     node_sets: dict[str, dict[str, str]] = {}
     places: dict[str, str] = {}
-    for place, line in _statements(text, label, find_include, conf, depth=0):
+    node_lines: list[tuple[tuple[str, str], dict[str, str]]] = []
+    for place, line in _Includes(find_include, conf).statements(text, label):
         written = [(key, "".join(value)) for key, *value in _PAIR.findall(line)]
         if not written:
             raise WhywaitError(f"{place}: {line[:60]!r} is not Key=Value. Correct it, or put # in front.")
@@ -70,17 +72,18 @@ def parse_conf(text: str, label: str, find_include: FindInclude = lambda _: None
         if kind in defaults and name.upper() == "DEFAULT":
             defaults[kind] |= pairs
         elif kind == "nodename":
-            conf.nodes |= dict.fromkeys(hosts_in(name, place), defaults[kind] | pairs)
-            if len(conf.nodes) > MOST_HOSTS:
-                raise WhywaitError(f"{place}: more than {MOST_HOSTS:,} nodes. Correct the ranges.")
+            node_lines.append(((name, place), defaults[kind] | pairs))
         elif kind == "partitionname":
             conf.partitions[name], places[name] = defaults[kind] | pairs, place
         elif kind == "nodeset":
             node_sets[name] = pairs
         elif kind != "downnodes":
             conf.settings |= pairs
+    hosts = HostLists()
+    for (_, given), names in zip(node_lines, hosts.expand([listed for listed, _ in node_lines]), strict=True):
+        conf.nodes |= dict.fromkeys(names, given)
     for name, partition in conf.partitions.items():
-        conf.members[name] = _members(partition.get("nodes", ""), conf, node_sets, places[name])
+        conf.members[name] = _members(partition.get("nodes", ""), conf, node_sets, hosts, places[name])
     return conf
 
 
@@ -94,25 +97,36 @@ def time_setting_s(text: str) -> int | None:
     return days * 86400 + first * 3600 + second * 60 + third
 
 
-def _statements(
-    text: str, label: str, find_include: FindInclude, conf: SlurmConf, depth: int
-) -> Iterator[tuple[str, str]]:
-    for number, line in _joined_lines(text):
-        place = f"{label}, line {number}"
-        if not (include := re.fullmatch(r'(?i)include\s+"?([^"=]+)"?', line)):
-            yield place, line
-            continue
-        if depth >= DEEPEST_INCLUDE or len(conf.included) >= MOST_INCLUDES:
+class _Includes:
+    """Follows `Include` lines, and records them in `conf`."""
+
+    def __init__(self, find: FindInclude, conf: SlurmConf) -> None:
+        self._find, self._conf, self._size = find, conf, 0
+
+    def statements(self, text: str, label: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+        conf = self._conf
+        self._size += len(text)
+        if self._size > MOST_CONFIGURATION_BYTES:
             raise WhywaitError(
-                f"{place}: includes go more than {DEEPEST_INCLUDE} deep, or number over {MOST_INCLUDES:,}. "
-                "Check for a file that includes itself."
+                f"With {label}, the configuration is larger than {MOST_CONFIGURATION_BYTES // MB} MB. "
+                "Check for a file that is included again and again."
             )
-        wanted = include[1].replace("%c", conf.settings.get("clustername", "%c"))
-        if found := find_include(PurePosixPath(wanted).name):
-            conf.included.append(found[0])
-            yield from _statements(found[1], found[0], find_include, conf, depth + 1)
-        else:
-            conf.missing_includes.append(wanted)
+        for number, line in _joined_lines(text):
+            place = f"{label}, line {number}"
+            if not (include := re.fullmatch(r'(?i)include\s++"?([^"=]+)"?', line)):
+                yield place, line
+                continue
+            if depth >= DEEPEST_INCLUDE or len(conf.included) >= MOST_INCLUDES:
+                raise WhywaitError(
+                    f"{place}: includes go more than {DEEPEST_INCLUDE} deep, or number over "
+                    f"{MOST_INCLUDES:,}. Check for a file that includes itself."
+                )
+            wanted = include[1].replace("%c", conf.settings.get("clustername", "%c"))
+            if found := self._find(PurePosixPath(wanted).name):
+                conf.included.append(found[0])
+                yield from self.statements(found[1], found[0], depth + 1)
+            else:
+                conf.missing_includes.append(wanted)
 
 
 def _joined_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -127,28 +141,24 @@ def _joined_lines(text: str) -> Iterator[tuple[int, str]]:
             parts = []
 
 
-def _members(hostlist: str, conf: SlurmConf, node_sets: dict[str, dict[str, str]], place: str) -> list[str]:
+def _members(
+    hostlist: str, conf: SlurmConf, node_sets: dict[str, dict[str, str]], hosts: HostLists, place: str
+) -> list[str]:
     if hostlist.upper() == "ALL":
+        hosts.count(len(conf.nodes), place)
         return list(conf.nodes)
     members = []
-    for name in hosts_in(hostlist, place):
+    for name in next(hosts.expand([(hostlist, place)])):
         if name not in node_sets:
             members.append(name)
             continue
-        members += hosts_in(node_sets[name].get("nodes", ""), place)
-        feature = node_sets[name].get("feature")
-        members += [
-            node
-            for node, given in conf.nodes.items()
-            if feature in given.get("features", given.get("feature", "")).split(",")
-        ]
+        members += next(hosts.expand([(node_sets[name].get("nodes", ""), place)]))
+        if feature := node_sets[name].get("feature"):
+            featured = [
+                node
+                for node, given in conf.nodes.items()
+                if feature in given.get("features", given.get("feature", "")).split(",")
+            ]
+            hosts.count(len(featured), place)
+            members += featured
     return list(dict.fromkeys(members))
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise WhywaitError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise WhywaitError(f"{path} cannot be read ({error.strerror}). Check the path.") from None

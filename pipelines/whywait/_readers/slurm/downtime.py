@@ -8,7 +8,7 @@ from math import inf
 import polars as pl
 
 from whywait._readers.options import ReadOptions
-from whywait._readers.slurm.hostlist import hosts_in
+from whywait._readers.slurm.hostlist import HostLists
 from whywait._readers.slurm.job_times import NO_TIME
 from whywait._readers.slurm.layout import Layout, find_header
 from whywait._readers.slurm.notes import Notes
@@ -38,11 +38,15 @@ def read_outages(file: SourceFile, cluster: str | None, options: ReadOptions) ->
         clock.seconds(rows[name].replace(NO_TIME, None), failure(file, rows, name))
         for name in _SPELLINGS.values()
     )
-    for row in rows.drop_nulls(["nodename", "timestart"]).iter_rows(named=True):
-        is_ours = cluster is None or row.get("cluster") in (None, cluster)
-        if is_ours and OUT_OF_SERVICE.search((row.get("state") or "DOWN").upper()):
-            for node in hosts_in(row["nodename"], f"{file.label}, line {row['line']}"):
-                yield node, row["timestart"], row["timeend"]
+    events = [
+        row
+        for row in rows.drop_nulls(["nodename", "timestart"]).iter_rows(named=True)
+        if cluster is None or row.get("cluster") in (None, cluster)
+        if OUT_OF_SERVICE.search((row.get("state") or "DOWN").upper())
+    ]
+    lists = [(row["nodename"], f"{file.label}, line {row['line']}") for row in events]
+    for row, nodes in zip(events, HostLists().expand(lists), strict=True):
+        yield from ((node, row["timestart"], row["timeend"]) for node in nodes)
 
 
 def in_service(nodes: pl.DataFrame, outages: Iterable[Outage], notes: Notes) -> pl.DataFrame:

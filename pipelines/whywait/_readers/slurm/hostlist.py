@@ -1,12 +1,12 @@
 """Slurm's host lists, such as `gpu[01-04,07],rack[0-1]_blade[0-3]`."""
 
 import re
+from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 
 from whywait._errors import WhywaitError
-
-MOST_HOSTS = 1_000_000
+from whywait._readers.limits import MOST_LISTED_HOSTS, MOST_NODES
 
 _ENTRY = r"(?:[^\s,\[\]]|\[\d{1,18}(?:-\d{1,18})?(?:,\d{1,18}(?:-\d{1,18})?)*\])+"
 _LIST = re.compile(rf"{_ENTRY}(?:[,\s]+{_ENTRY})*")
@@ -17,8 +17,8 @@ def count_hosts(hostlist: str) -> int:
     total = sum(
         prod(sum(len(run) for run, _ in part) for part in _runs(entry)) for entry in _entries(hostlist)
     )
-    if total > MOST_HOSTS:
-        raise ValueError(f"names more than {MOST_HOSTS:,} hosts. Correct its ranges.")
+    if total > MOST_NODES:
+        raise ValueError(f"names more than {MOST_NODES:,} hosts. Correct its ranges.")
     return total
 
 
@@ -33,12 +33,28 @@ def expand_hosts(hostlist: str) -> list[str]:
     return list(dict.fromkeys(hosts))
 
 
-def hosts_in(hostlist: str, place: str) -> list[str]:
-    """As `expand_hosts`, with an error that names the place. An empty list has no hosts."""
-    try:
-        return expand_hosts(hostlist) if hostlist.strip() else []
-    except ValueError as error:
-        raise WhywaitError(f"{place}: {hostlist[:60]!r} {error}") from None
+class HostLists:
+    """Expands the host lists of one file, which together may name only so many hosts."""
+
+    def __init__(self) -> None:
+        self._named = 0
+
+    def expand(self, lists: Sequence[tuple[str, str]]) -> Iterator[list[str]]:
+        """Each list comes with its place, for messages. All are counted before any is expanded."""
+        for hostlist, place in lists:
+            try:
+                self.count(count_hosts(hostlist) if hostlist.strip() else 0, place)
+            except ValueError as error:
+                raise WhywaitError(f"{place}: {hostlist[:60]!r} {error}") from None
+        return (expand_hosts(hostlist) if hostlist.strip() else [] for hostlist, _ in lists)
+
+    def count(self, hosts: int, place: str) -> None:
+        self._named += hosts
+        if self._named > MOST_LISTED_HOSTS:
+            raise WhywaitError(
+                f"{place}: the host lists so far name more than {MOST_LISTED_HOSTS:,} hosts. "
+                "Correct their ranges."
+            )
 
 
 def _entries(hostlist: str) -> list[str]:

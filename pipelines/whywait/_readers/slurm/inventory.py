@@ -8,10 +8,11 @@ from math import prod
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.limits import MOST_NODES
 from whywait._readers.numbers import parse_numbers
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.conf import SlurmConf
-from whywait._readers.slurm.hostlist import MOST_HOSTS, hosts_in
+from whywait._readers.slurm.hostlist import HostLists
 from whywait._readers.slurm.layout import Layout, find_header, find_rows
 from whywait._readers.slurm.table import Table, failure, ungrouped
 from whywait._readers.slurm.tres import read_gres
@@ -58,7 +59,11 @@ def from_sinfo(file: SourceFile, options: ReadOptions) -> Iterator[Node]:
         parse_numbers(ungrouped(rows[name].str.strip_suffix("+")), options, failure(file, rows, name.upper()))
         for name in ("cpus", "memory")
     )
-    for row in rows.iter_rows(named=True):
+    lines = rows.to_dicts()
+    lists = [
+        (row["nodelist"] or row.get("hostnames") or "", f"{file.label}, line {row['line']}") for row in lines
+    ]
+    for row, names in zip(lines, HostLists().expand(lists), strict=True):
         partitions = (row["partition"].removesuffix("*"),) if row["partition"] else ()
         facts = (
             partitions,
@@ -67,10 +72,7 @@ def from_sinfo(file: SourceFile, options: ReadOptions) -> Iterator[Node]:
             row["memory"],
             (row["state"] or "").upper(),
         )
-        for name in hosts_in(
-            row["nodelist"] or row.get("hostnames") or "", f"{file.label}, line {row['line']}"
-        ):
-            yield Node(name, *facts)
+        yield from (Node(name, *facts) for name in names)
 
 
 def from_scontrol(file: SourceFile) -> Iterator[Node]:
@@ -121,9 +123,9 @@ def merge(listings: Iterable[Node]) -> list[Node]:
             cpus=first.cpus or node.cpus,
             memory_mib=first.memory_mib or node.memory_mib,
         )
-        if len(nodes) > MOST_HOSTS:
+        if len(nodes) > MOST_NODES:
             raise WhywaitError(
-                f"With {node.name}, the node lists name over {MOST_HOSTS:,}. Correct their ranges."
+                f"With {node.name}, the node lists name over {MOST_NODES:,}. Correct their ranges."
             )
     return [node for node in nodes.values() if not node.state.startswith(("FUTURE", "FUTR"))]
 

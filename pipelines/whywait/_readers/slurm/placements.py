@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.limits import MOST_HOSTS_PER_RUN, MOST_LISTED_HOSTS, MOST_PLACEMENTS
 from whywait._readers.slurm.heterogeneous import gang_id
 from whywait._readers.slurm.hostlist import count_hosts, expand_hosts
 from whywait._readers.slurm.notes import Notes
-
-MOST_PLACEMENTS = 100_000_000
 
 
 def spread_over_nodes(runs: pl.DataFrame, node_gpus: Mapping[str, int], notes: Notes) -> pl.DataFrame:
@@ -17,10 +16,11 @@ def spread_over_nodes(runs: pl.DataFrame, node_gpus: Mapping[str, int], notes: N
     kept = ("id", "attempt", "start", "end", "partition", "held_type")
     placed = runs.select(*kept, "gpus", "cpus", "nodelist").drop_nulls(["start", "nodelist"])
     uses = placed["nodelist"].value_counts()
-    if sum(count_hosts(hostlist) * count for hostlist, count in uses.iter_rows()) > MOST_PLACEMENTS:
+    most = min(MOST_PLACEMENTS, MOST_LISTED_HOSTS + MOST_HOSTS_PER_RUN * placed.height)
+    if sum(count_hosts(hostlist) * count for hostlist, count in uses.iter_rows()) > most:
         raise WhywaitError(
-            f"The export's NodeList column names more than {MOST_PLACEMENTS:,} nodes in all. "
-            "Export a shorter period, or only the GPU partitions (-r)."
+            f"The export's NodeList column names more than {most:,} nodes in all. "
+            "Correct its ranges, or export a shorter period or only the GPU partitions (-r)."
         )
     spread = placed.join(_shares(uses["nodelist"], node_gpus), on="nodelist", maintain_order="left_right")
     gpus, weight, through, total = (pl.col(name) for name in ("gpus", "weight", "through", "total"))

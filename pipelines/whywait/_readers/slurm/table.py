@@ -53,6 +53,7 @@ class Table:
         header = (layout.header or "").replace('"', "").replace(layout.separator, self._separator)
         # A row of empty cells is dropped here. An empty line may be a part of some free text.
         has_content = (text == "") | (text.str.strip_chars(f"{self._separator} \t\ufeff") != "")
+        self._file.check_lines()
         try:
             with self._file.path().open(encoding="utf-8-sig") as stream:
                 for _ in range(layout.skip):
@@ -62,8 +63,7 @@ class Table:
                         has_content, ~text.str.starts_with("```"), text.str.strip_prefix("\ufeff") != header
                     )
         except UnicodeDecodeError:
-            self._file.text()  # names the line
-            raise
+            raise self._file.not_utf8() from None
 
     def _plain(self, stream: TextIO) -> Iterator[pl.DataFrame]:
         first = self._layout.skip + 1

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from whywait._readers.draft import Draft
+from whywait._readers.limits import MOST_GPUS
 from whywait._readers.sheet import Sheet
 from whywait._readers.table.cluster import FOREVER
 from whywait._readers.table.columns import filled, require
@@ -45,7 +46,7 @@ def _rows(sheet: Sheet, clock: Clock, jobs: pl.DataFrame) -> pl.DataFrame:
     rows = pl.DataFrame(
         [
             *(filled(sheet, sheet.text(name)) for name in ("job_id", "node")),
-            filled(sheet, sheet.amount("gpus")),
+            filled(sheet, sheet.amount("gpus", MOST_GPUS)),
             sheet.time("start_time", clock).alias("start_s"),
             sheet.time("end_time", clock).alias("end_s"),
         ]

@@ -3,7 +3,8 @@
 import polars as pl
 
 from whywait._errors import WhywaitError
-from whywait._readers.finishing.quotas import LIMIT, check_tree
+from whywait._readers.finishing.quotas import LIMIT, check_parents
+from whywait._readers.limits import MOST_GPUS
 from whywait._readers.sheet import Sheet
 from whywait._readers.table.columns import alternatives, filled, require
 from whywait._readers.times import Clock
@@ -20,7 +21,7 @@ def read_nodes(sheet: Sheet, clock: Clock) -> pl.DataFrame:
     nodes = pl.DataFrame(
         [
             filled(sheet, sheet.text("node")),
-            filled(sheet, sheet.whole("gpus")),
+            filled(sheet, sheet.whole("gpus", MOST_GPUS)),
             alternatives(sheet.text("pool")),
             *(sheet.text(name) for name in ("rack", "gpu_type")),
             *(sheet.amount(name) for name in ("gpu_memory_gb", "cpus", "memory_gb")),
@@ -67,5 +68,5 @@ def read_quotas(sheet: Sheet, clock: Clock) -> pl.DataFrame:
         quotas["parent"].is_not_null() & quotas["tenant"].is_null(),
         "is nobody's parent. Name the tenant.",
     )
-    check_tree(quotas, sheet.label)
+    check_parents(quotas, sheet.label)
     return quotas

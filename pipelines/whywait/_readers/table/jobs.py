@@ -6,6 +6,7 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._readers.draft import Draft
+from whywait._readers.limits import LONGEST_S, MOST_GPUS, MOST_NODES
 from whywait._readers.sheet import Sheet
 from whywait._readers.table.columns import alternatives, filled, require
 from whywait._readers.table.merging import merge_jobs
@@ -60,13 +61,13 @@ def _ids(sheet: Sheet) -> pl.Series:
 
 
 def _requests(sheet: Sheet) -> list[pl.Series]:
-    gpus = filled(sheet, sheet.amount("gpus"))
+    gpus = filled(sheet, sheet.amount("gpus", MOST_GPUS))
     sheet.refuse("gpus", (gpus > 1) & (gpus % 1 != 0), "is more than one GPU, but not whole. Round it up.")
     readers = {
         **dict.fromkeys(("name", "tenant", "user", "qos", "state", "model"), sheet.text),
         **dict.fromkeys(("cpus", "memory_gb", "gpu_memory_gb"), sheet.amount),
         **dict.fromkeys(("pool", "gpu_type"), lambda name: alternatives(sheet.text(name))),
-        "nodes": lambda name: sheet.whole(name).replace(0, None),
+        "nodes": lambda name: sheet.whole(name, MOST_NODES).replace(0, None),
         "priority": lambda name: sheet.whole(name, signed=True),
         "exclusive": lambda name: sheet.word(name, YES_NO),
     }
@@ -79,6 +80,7 @@ def _times(sheet: Sheet, clock: Clock) -> list[pl.Series]:
     duration, limit = sheet.duration("duration"), sheet.duration("time_limit")
     for name, values in (("duration", duration), ("time_limit", limit)):
         sheet.refuse(name, values < 0, "is negative. Correct it, or leave it empty if there is none.")
+    sheet.refuse("duration", duration > LONGEST_S, f"is longer than {LONGEST_S:,} s. Correct it.")
     for name, values in (("eligible_time", eligible), ("start_time", start), ("end_time", end)):
         sheet.refuse(
             name, values < submit, "is before submit_time. Correct it, or leave it empty if there is none."

@@ -13,7 +13,7 @@ from tests.pipelines.readers.kubernetes.dumps import SECRET, Kueue, assumed, lis
 from whywait._errors import WhywaitError
 from whywait._model.trace import TRACE_TABLES
 from whywait._readers import ReadOptions, read_trace
-from whywait._readers.kubernetes.manifests import MAX_DEPTH
+from whywait._readers.limits import DEEPEST_NESTING
 
 KUEUE = Kueue()
 CLUSTER = [node("n1"), KUEUE.flavor("default"), *KUEUE.queue("a", 8)]
@@ -128,8 +128,16 @@ BAD = {
     "not objects": ("d.json", json.dumps(listing([SECRET])), "expected Kubernetes objects"),
     "kind": ("d.json", as_json(LATE).replace('"Node"', '"NODE"'), "item 1: the kind 'NODE' is misspelt"),
     "no jobs": ("d.json", as_json(CLUSTER), "no Workloads and no Pods"),
-    "deep json": ("d.json", f'{{"apiVersion": "v1", "x": {nested(MAX_DEPTH + 5)}}}', "nested over 200 deep"),
-    "deep yaml": ("d.yaml", f"apiVersion: v1\nx: {nested(MAX_DEPTH + 5)}", "line 2: nested over 200 deep"),
+    "deep json": (
+        "d.json",
+        f'{{"apiVersion": "v1", "x": {nested(DEEPEST_NESTING + 5)}}}',
+        "nested over 200 deep",
+    ),
+    "deep yaml": (
+        "d.yaml",
+        f"apiVersion: v1\nx: {nested(DEEPEST_NESTING + 5)}",
+        "line 2: nested over 200 deep",
+    ),
     "aliases": ("d.yaml", as_yaml(LATE) + alias_pyramid(8), "aliases expand to over 1,000,000"),
 }
 
@@ -143,8 +151,8 @@ def test_bad_input_gets_a_message_that_quotes_no_secret(tmp_path, case):
 
 
 def test_input_within_the_limits_is_read(tmp_path):
-    extra = alias_pyramid(5) + f"deep: {nested(MAX_DEPTH - 5)}\n"
-    deep_json = as_json(LATE).replace("{", f'{{"deep": {nested(MAX_DEPTH - 5)},', 1)
+    extra = alias_pyramid(5) + f"deep: {nested(DEEPEST_NESTING - 5)}\n"
+    deep_json = as_json(LATE).replace("{", f'{{"deep": {nested(DEEPEST_NESTING - 5)},', 1)
     trace = read_files(tmp_path, {"1.yaml": as_yaml(EARLY) + extra, "2.json": deep_json})
     assert rows(trace.jobs, "job_id", "start_s", "end_s") == EXPECTED
 

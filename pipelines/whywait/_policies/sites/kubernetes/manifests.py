@@ -9,6 +9,7 @@ from whywait._errors import WhywaitError
 from whywait._policies.sites.kubernetes.fields import Fields
 from whywait._policies.sites.translation import Translation
 from whywait._readers.kubernetes.manifests import items_of, kind_of, load_documents
+from whywait._readers.trees import check_tree
 
 VOLCANO_CONF = "Volcano's scheduler configuration"  # it has no kind of its own
 
@@ -32,7 +33,7 @@ _SPELLINGS = {kind.lower(): kind for kind in (*_READ, "ConfigMap")}
 _JOBS = ("Workload", "PodGroup", "BindRequest")
 # Kinds of other API groups that bear on scheduling.
 _GENERAL = ("PriorityClass", "ResourceQuota", "LimitRange", "KubeSchedulerConfiguration", "HyperNode")
-_EMBEDDED = re.compile(r"(?m)^\s*(actions|tiers)\s*:|config\.kueue\.x-k8s\.io/")
+_EMBEDDED = re.compile(r"(?m)^[ \t]*(actions|tiers)\s*:|config\.kueue\.x-k8s\.io/")
 
 
 @dataclass
@@ -86,14 +87,14 @@ class Manifests:
 
 
 def check_parents(queues: list[Manifest], parents: Mapping[str, str | None], site: Translation) -> None:
+    if queues:
+        check_tree(((name, parent) for name, parent in parents.items() if parent), queues[0].fields.place)
     for queue in queues:
-        line = [queue.name]
-        while (parent := parents.get(line[-1])) and parent not in line:
-            line.append(parent)
-        if parent:
-            raise WhywaitError(f"{queue.fields.place}: {parent} is its own ancestor. Correct its parent.")
-        if line[-1] not in parents:
-            site.omit(f"The parent queue {line[-1]}, which is not in the files", queue.label)
+        top = queue.name
+        while parent := parents.get(top):
+            top = parent
+        if top not in parents:
+            site.omit(f"The parent queue {top}, which is not in the files", queue.label)
 
 
 def _content(manifest: Manifest) -> dict[str, Any]:
