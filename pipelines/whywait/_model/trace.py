@@ -70,7 +70,8 @@ ATTEMPTS = pl.Schema(
 )
 
 # History: where an attempt ran, for sources that say. Every node named here is in `nodes`.
-PLACEMENTS = pl.Schema({"job_id": Text, "attempt": Whole, "node": Text, "gpus": Real})
+# `devices` has its GPUs' numbers on that node, as `0,1,3`, and is null unless the source gives them.
+PLACEMENTS = pl.Schema({"job_id": Text, "attempt": Whole, "node": Text, "gpus": Real, "devices": Text})
 
 # One row per node and interval of service, in listed order, which breaks ties between nodes.
 NODES = pl.Schema(

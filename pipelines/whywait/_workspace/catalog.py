@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 
 import whywait_analytics
 from whywait._engine.version import engine_hash
+from whywait._monitoring.listing import objectives_stamp
 from whywait._workspace.damage import find_damage
 from whywait._workspace.database import create_all_views, literal, naming_damage, scratch_database
 from whywait._workspace.layout import Workspace, replace_text, replacing
@@ -77,7 +78,13 @@ def _stamp(workspace: Workspace) -> Path:
 def _fingerprint(workspace: Workspace, manifest: Manifest, catalog: bytes) -> str:
     """Of the catalog, which a client may have altered, and of all that it was made from."""
     views = sorted(Path(whywait_analytics.__file__).with_name("sql").rglob("*.*"))
-    inputs = (workspace.root, manifest.entries(), manifest.current_columns(), engine_hash())
+    inputs = (
+        workspace.root,
+        manifest.entries(),
+        manifest.current_columns(),
+        engine_hash(),
+        objectives_stamp(workspace),
+    )
     return hashlib.sha256(
         b"".join([catalog, repr(inputs).encode(), *map(Path.read_bytes, views)])
     ).hexdigest()
@@ -86,7 +93,7 @@ def _fingerprint(workspace: Workspace, manifest: Manifest, catalog: bytes) -> st
 def _sweep(workspace: Workspace) -> None:
     """Delete folders that were replaced, or abandoned by a killed command, long enough ago."""
     listed = {workspace.parquet / entry.folder for entry in read_manifest(workspace).entries()}
-    for kind in ("traces", "runs", "studies"):
+    for kind in ("traces", "runs", "studies", "measurements"):
         for folder in set(workspace.parquet.glob(f"{kind}/*.{'[0-9a-f]' * 8}")) - listed:
             if time.time() - folder.stat().st_mtime > RETIRED_FILES_KEPT_S:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 
 from whywait._engine.version import engine_hash
+from whywait._monitoring.listing import objective_rows
 from whywait._workspace.damage import require_intact, table_path
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import Manifest, read_manifest
@@ -93,12 +94,22 @@ def create_all_views(
         create_views(con)
     for table, columns in tables.items():
         holders = [entry for entry in manifest.entries() if table in entry.tables]
-        _create_view(con, table, columns, _files([table_path(workspace, entry, table) for entry in holders]))
+        _create_view(
+            con, table, columns, parquet_rows([table_path(workspace, entry, table) for entry in holders])
+        )
+    show_objectives(con, manifest, objective_rows(workspace, manifest.traces))
+
+
+def show_objectives(
+    con: duckdb.DuckDBPyConnection, manifest: Manifest, rows: Iterable[dict[str, object]]
+) -> None:
+    columns = manifest.current_columns()["objectives"]
+    _create_view(con, "objectives", columns, _rows(rows, columns))
 
 
 def literal(value: object) -> str:
     """A value as SQL text, since a view cannot hold parameters."""
-    return "'" + str(value).replace("'", "''") + "'"
+    return "NULL" if value is None else "'" + str(value).replace("'", "''") + "'"
 
 
 def _create_view(
@@ -115,13 +126,13 @@ def _create_view(
 
 def _rows(records: Iterable[dict[str, object]], columns: dict[str, str]) -> str | None:
     values = ", ".join(
-        "(" + ", ".join(f"{literal(record[column])}::{kind}" for column, kind in columns.items()) + ")"
+        "(" + ", ".join(f"{literal(record.get(column))}::{kind}" for column, kind in columns.items()) + ")"
         for record in records
     )
     return f"FROM (VALUES {values}) AS records({', '.join(columns)})" if values else None
 
 
-def _files(paths: Sequence[Path]) -> str | None:
+def parquet_rows(paths: Sequence[Path]) -> str | None:
     listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
     return (
         f"FROM read_parquet([{listed}], union_by_name = true, hive_partitioning = false)" if paths else None

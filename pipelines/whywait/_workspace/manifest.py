@@ -18,6 +18,7 @@ from whywait._workspace.layout import Workspace, replace_text
 
 FORMAT = 1
 ADVICE, SWEEP = "advice", "sweep"
+READINGS, USE = "readings", "use"
 
 Columns = dict[str, dict[str, str]]  # table -> column -> SQL type
 
@@ -101,7 +102,20 @@ class StoredStudy:
         return shlex.join(["whywait", "sweep", self.trace, "--name", self.name]) + " and its other options"
 
 
-Entry = StoredTrace | StoredRun | StoredStudy
+@dataclass(frozen=True)
+class StoredMeasurements:
+    trace: str
+    kind: str  # readings, which outlive a version of their trace; or use, which joins them to one
+    folder: str
+    tables: dict[str, StoredFile]
+
+    @property
+    def rebuild_command(self) -> str:
+        command = shlex.join(["whywait", "utilisation", self.trace])
+        return f"{command} SOURCE --replace" if self.kind == READINGS else command
+
+
+Entry = StoredTrace | StoredRun | StoredStudy | StoredMeasurements
 
 
 @dataclass
@@ -112,6 +126,7 @@ class Manifest:
     model: str = ""
     columns: Columns = field(default_factory=dict)
     studies: dict[tuple[str, str, str], StoredStudy] = field(default_factory=dict)  # by trace, kind and name
+    measurements: dict[tuple[str, str], StoredMeasurements] = field(default_factory=dict)  # by trace and kind
 
     def trace(self, name: str) -> StoredTrace:
         if name not in self.traces:
@@ -125,24 +140,38 @@ class Manifest:
         return [run for run in self.runs.values() if run.trace == trace]
 
     def entries(self) -> list[Entry]:
-        return [*self.traces.values(), *self.runs.values(), *self.studies.values()]
+        return [
+            *self.traces.values(),
+            *self.runs.values(),
+            *self.studies.values(),
+            *self.measurements.values(),
+        ]
 
     def with_runs(self, trace: str) -> "Manifest":
         """The part about one trace, which must have something to show."""
+        part = self.about(trace)
+        if not part.runs:
+            command = part.trace(trace).run_command
+            raise WhywaitError(f"The trace {trace!r} has no runs yet. Make them with: {command}")
+        return part
+
+    def about(self, trace: str) -> "Manifest":
         stored, runs = self.trace(trace), {(trace, run.policy): run for run in self.runs_of(trace)}
-        if not runs:
-            raise WhywaitError(f"The trace {trace!r} has no runs yet. Make them with: {stored.run_command}")
         studies = {key: study for key, study in self.studies.items() if study.trace == trace}
-        return Manifest({trace: stored}, runs, self.model, self.columns, studies)
+        measurements = {key: part for key, part in self.measurements.items() if part.trace == trace}
+        return Manifest({trace: stored}, runs, self.model, self.columns, studies, measurements)
 
     def drop(self, entry: Entry) -> None:
-        """Remove a run, a study, or a trace together with both."""
+        """Remove an entry. A trace takes with it all that was computed from it."""
         if isinstance(entry, StoredRun):
             self.runs.pop((entry.trace, entry.policy), None)
         elif isinstance(entry, StoredStudy):
             self.studies.pop((entry.trace, entry.kind, entry.name), None)
+        elif isinstance(entry, StoredMeasurements):
+            self.measurements.pop((entry.trace, entry.kind), None)
         else:
             del self.traces[entry.trace]
+            self.measurements.pop((entry.trace, USE), None)
             self.studies = {key: study for key, study in self.studies.items() if study.trace != entry.trace}
             self.runs = {key: run for key, run in self.runs.items() if run.trace != entry.trace}
 
@@ -169,12 +198,14 @@ def read_manifest(workspace: Workspace) -> Manifest:
         ]
         runs = [_entry(StoredRun, row) for row in saved["runs"]]
         studies = [_entry(StoredStudy, row) for row in saved.get("studies", [])]
+        measurements = [_entry(StoredMeasurements, row) for row in saved.get("measurements", [])]
         return Manifest(
             {trace.trace: trace for trace in traces},
             {(run.trace, run.policy): run for run in runs},
             saved["model"],
             saved["columns"],
             {(study.trace, study.kind, study.name): study for study in studies},
+            {(part.trace, part.kind): part for part in measurements},
         )
     except (ValueError, KeyError, TypeError) as error:
         raise WhywaitError(
@@ -199,13 +230,14 @@ def editing(workspace: Workspace) -> Iterator[Manifest]:
             "traces": [asdict(trace) for trace in manifest.traces.values()],
             "runs": [asdict(run) for run in manifest.runs.values()],
             "studies": [asdict(study) for study in manifest.studies.values()],
+            "measurements": [asdict(part) for part in manifest.measurements.values()],
             "model": _model_hash(),
             "columns": manifest.current_columns(),
         }
         replace_text(workspace.manifest, json.dumps(saved, indent=1))
 
 
-Record = TypeVar("Record", StoredTrace, StoredRun, StoredStudy, StoredFile, Source)
+Record = TypeVar("Record", StoredTrace, StoredRun, StoredStudy, StoredMeasurements, StoredFile, Source)
 
 
 def _entry(kind: type[Record], row: dict[str, Any]) -> Record:

@@ -6,21 +6,35 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from whywait._model.monitoring import OBJECTIVES, READING_TABLES, USE_TABLES
 from whywait._model.run import RUN_TABLES, Run
 from whywait._model.study import ADVICE_TABLES, RUN_STUDY_TABLES, SWEEP_TABLES, Tables
 from whywait._model.tables import conform
 from whywait._model.trace import TRACE_TABLES, Flag, Real, Text, Trace, Whole
 from whywait._workspace.damage import describe_file, table_path
 from whywait._workspace.layout import Workspace, file_name, flush_to_disk
-from whywait._workspace.manifest import ADVICE, Columns, Entry, StoredFile, StoredTrace
+from whywait._workspace.manifest import (
+    ADVICE,
+    READINGS,
+    Columns,
+    Entry,
+    StoredFile,
+    StoredMeasurements,
+    StoredTrace,
+)
 
 SQL_TYPES = {Text: "VARCHAR", Whole: "BIGINT", Real: "DOUBLE", Flag: "BOOLEAN"}
+
+Frames = Mapping[
+    str, pl.DataFrame | pl.LazyFrame
+]  # A lazy one is streamed, and must be in its schema already.
 
 
 def sql_columns() -> Columns:
     """Every stored table's columns, beginning with those that say whose rows they are."""
     keyed = [
         (TRACE_TABLES | ADVICE_TABLES, {"trace": Text}),
+        (READING_TABLES | USE_TABLES | {"objectives": OBJECTIVES}, {"trace": Text}),
         (RUN_TABLES | RUN_STUDY_TABLES, {"trace": Text, "policy": Text}),
         (SWEEP_TABLES, {"trace": Text, "sweep": Text}),
     ]
@@ -50,6 +64,13 @@ def write_study(
     return _write(workspace, "studies", {"trace": trace, "sweep": name}, tables, SWEEP_TABLES)
 
 
+def write_measurements(workspace: Workspace, trace: str, kind: str, tables: Frames) -> StoredMeasurements:
+    schemas = READING_TABLES if kind == READINGS else USE_TABLES
+    return StoredMeasurements(
+        trace, kind, *_write(workspace, "measurements", {"trace": trace}, tables, schemas)
+    )
+
+
 def read_table(workspace: Workspace, stored: Entry, table: str, schema: pl.Schema) -> pl.DataFrame:
     """Read the schema's columns. A table or column that the model gained since the write is empty or null."""
     if table not in stored.tables:
@@ -75,7 +96,7 @@ def _write(
     workspace: Workspace,
     kind: str,
     keys: dict[str, str],
-    frames: Tables,
+    frames: Frames,
     schemas: Mapping[str, pl.Schema],
 ) -> tuple[str, dict[str, StoredFile]]:
     name = f"{kind}/{'.'.join(map(file_name, keys.values()))}.{secrets.token_hex(4)}"
@@ -85,11 +106,12 @@ def _write(
     written = {}
     try:
         for table, schema in schemas.items():
-            frame, path = conform(frames[table], schema), folder / f"{table}.parquet"
+            frame, path = frames[table], folder / f"{table}.parquet"
+            rows = conform(frame, schema).lazy() if isinstance(frame, pl.DataFrame) else frame
             with path.open("wb") as file:
-                frame.lazy().with_columns(labels).select(*keys, *schema).sink_parquet(file)
+                rows.with_columns(labels).select(*keys, *schema).sink_parquet(file)
             flush_to_disk(path)
-            written[table] = describe_file(path, frame.height)
+            written[table] = describe_file(path, rows.select(pl.len()).collect().item())
     except BaseException:
         shutil.rmtree(folder)
         raise

@@ -9,10 +9,11 @@ from whywait._errors import WhywaitError
 from whywait._model.run import Run
 from whywait._model.study import Tables
 from whywait._model.trace import TRACE_TABLES, Trace
+from whywait._monitoring.use import join_history
 from whywait._workspace import parquet
 from whywait._workspace.damage import find_damage
 from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import Manifest, Source, StoredRun, StoredStudy, StoredTrace, editing
+from whywait._workspace.manifest import USE, Manifest, Source, StoredRun, StoredStudy, StoredTrace, editing
 
 log = logging.getLogger("whywait")
 
@@ -44,7 +45,10 @@ def require_free_name(
 
 
 def put_trace(workspace: Workspace, trace: Trace, source: Source, force: bool = False) -> StoredTrace:
-    """Store a trace. If it is as before, its runs stand; if not, they go in the same step."""
+    """Store a trace. If it is as before, its runs stand; if not, they go in the same step.
+
+    Its measurements stay either way.
+    """
     with editing(workspace) as manifest:
         require_free_name(workspace, manifest, trace, source, force)
         before = manifest.traces.get(trace.name)
@@ -58,6 +62,8 @@ def put_trace(workspace: Workspace, trace: Trace, source: Source, force: bool = 
             if before:
                 _retire(manifest, before)
         manifest.traces[trace.name] = stored
+        if (trace.name, USE) not in manifest.measurements:
+            join_history(workspace, manifest, trace.name)
     return stored
 
 

@@ -1,0 +1,1 @@
+FROM utilisation WHERE trace = $trace

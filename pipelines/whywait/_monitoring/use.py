@@ -1,0 +1,62 @@
+"""Joining readings to history: which allocated GPU time was idle, and whose it was."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from whywait._model.trace import TRACE_TABLES
+from whywait._monitoring.statements import statement
+from whywait._workspace import parquet
+from whywait._workspace.damage import find_damage, table_path
+from whywait._workspace.database import parquet_rows, scratch_database
+from whywait._workspace.layout import Workspace
+from whywait._workspace.manifest import READINGS, USE, Manifest
+
+log = logging.getLogger("whywait")
+
+IDLE_BELOW = 0.01
+READINGS_AT_ONCE = 4_000_000
+
+
+def join_history(workspace: Workspace, manifest: Manifest, name: str) -> None:
+    """Bring the trace's use in the manifest up to date with its readings, if it has any."""
+    trace, readings = manifest.trace(name), manifest.measurements.get((name, READINGS))
+    if readings is None:
+        return
+    if damage := find_damage(workspace, readings):
+        log.warning("%s", damage)
+        return
+    with _history(workspace, manifest, name) as con:
+        con.execute(f"CREATE VIEW readings AS {parquet_rows([table_path(workspace, readings, 'readings')])}")
+        con.execute("SET VARIABLE last_s = ?", [trace.observed_until_s])
+        con.execute("SET VARIABLE idle_below = ?", [IDLE_BELOW])
+        con.execute(statement("stays"))
+        for _ in in_batches(con, readings.tables["readings"].rows):
+            con.execute(statement("use"))
+        tables = {table: con.sql(statement(table)).pl() for table in ("job_use", "hourly_use")}
+    manifest.measurements[name, USE] = parquet.write_measurements(workspace, name, USE, tables)
+
+
+def in_batches(con: DuckDBPyConnection, rows: int) -> Iterator[int]:
+    """Bound the memory: on each turn, the SQL macro `in_batch(node)` picks another part of the nodes."""
+    batches = rows // READINGS_AT_ONCE + 1
+    for batch in range(batches):
+        con.execute(f"CREATE OR REPLACE MACRO in_batch(node) AS hash(node) % {batches} = {batch}")
+        yield batch
+
+
+@contextmanager
+def _history(workspace: Workspace, manifest: Manifest, name: str) -> Iterator[DuckDBPyConnection]:
+    needed = {
+        "jobs": pl.Schema(
+            {key: TRACE_TABLES["jobs"][key] for key in ("job_id", "tenant", "gpus", "submit_s")}
+        )
+    }
+    with scratch_database() as con:
+        for table in ("jobs", "attempts", "placements", "nodes"):
+            frame = parquet.read_table(workspace, manifest.trace(name), table, (TRACE_TABLES | needed)[table])
+            con.register(table, frame.to_arrow())
+        yield con
