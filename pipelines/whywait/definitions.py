@@ -2,17 +2,20 @@
 
 import dagster as dg
 
-from whywait._dagster import assets, studies
+from whywait._dagster import assets, objectives, studies
+from whywait._dagster.automation import scheduled_refresh, watch_inbox
 from whywait._dagster.partitions import find_traces_and_policies
-from whywait._dagster.refresh import daily_reports, refresh_report
+from whywait._dagster.refresh import refresh
 from whywait._workspace.layout import Workspace
 from whywait._workspace.work import Work
 
+workspace = Workspace.at()
 defs = dg.Definitions(
     assets=[assets.source, assets.trace, assets.runs, assets.catalog, assets.report, studies.advice],
-    jobs=[refresh_report, studies.sweep],
-    schedules=[daily_reports],
-    sensors=[find_traces_and_policies],
-    resources={"work": Work(Workspace.at())},
+    asset_checks=objectives.checks,
+    jobs=[refresh, studies.sweep],
+    schedules=[scheduled_refresh(workspace)],
+    sensors=[watch_inbox, find_traces_and_policies],
+    resources={"work": Work(workspace)},
     executor=dg.in_process_executor,
 )

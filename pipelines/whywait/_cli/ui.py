@@ -26,9 +26,10 @@ START_PAGE = "/locations/whywait.definitions/asset-groups/analyse"
 )
 @workspace_option
 def ui(port: int) -> None:
-    """Start the Dagster UI, with its daily schedule."""
+    """Start the Dagster UI, with the schedule and the inbox's sensor."""
     from whywait._dagster.home import open_instance
     from whywait._dagster.partitions import offer
+    from whywait._unattended.settings import read_settings
     from whywait._workspace.catalog import follow_move
     from whywait._workspace.manifest import read_manifest
 
@@ -36,8 +37,15 @@ def ui(port: int) -> None:
     read_manifest(workspace)  # Refuses a newer format before anything is written.
     _require_free(port)
     follow_move(workspace)
+    try:
+        read_settings(workspace)
+    except WhywaitError as error:
+        click.echo(
+            f"Warning: The schedule and the inbox will not work until this is mended. {error}", err=True
+        )
     with open_instance(workspace) as instance:
         offer(instance, workspace)
+    workspace.inbox.mkdir(exist_ok=True)
     os.environ |= {
         WORKSPACE_VARIABLE: str(workspace.root),
         "DAGSTER_HOME": str(workspace.dagster_home),

@@ -1,3 +1,35 @@
 """The command that cron runs."""
 
-COMMANDS = ()
+import click
+
+from whywait._cli.options import current_workspace, workspace_option
+
+
+@click.command()
+@click.option("--only-new", is_flag=True, help="Report only on the clusters that the inbox has news of.")
+@workspace_option
+def refresh(only_new: bool) -> None:
+    """Take in the inbox, and write dated reports.
+
+    For cron: it needs no daemon, and prints each new report's path. The settings are in whywait.toml.
+    A bad file or a failing trace does not stop the others, and makes the exit status 1.
+    """
+    from whywait._unattended.inbox import wait_until_settled
+    from whywait._unattended.settings import read_settings
+    from whywait._workspace.manifest import read_manifest
+    from whywait._workspace.work import Work
+
+    work = Work(current_workspace())
+    read_manifest(work.workspace)  # Refuses a newer format before anything is written.
+    wait_until_settled(work.workspace, read_settings(work.workspace).inbox.settle_s)
+
+    from whywait._dagster.launch import run_refresh
+
+    try:
+        run_refresh(work, only_new)
+    finally:
+        for page in work.dated_reports:
+            click.echo(page)
+
+
+COMMANDS = (refresh,)

@@ -8,6 +8,7 @@ import dagster as dg
 
 from whywait._dagster import figures
 from whywait._dagster.partitions import RUNS, TRACES, policies_by_trace, run_key, to_key, to_name
+from whywait._dagster.telling import plainly
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._workspace.catalog import publish_catalog
@@ -46,7 +47,8 @@ def _checked(metadata: Metadata, checks: list[dg.AssetCheckResult]) -> Results:
 )
 def source(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
     """A trace's raw files: your own, or a public archive, downloaded and checked. The demo has none."""
-    found = work.fetch(to_name(context.partition_key))
+    with plainly(context.log):
+        found = work.fetch(to_name(context.partition_key))
     paths = source_files(work.workspace, found)
     return dg.MaterializeResult(
         metadata={
@@ -75,7 +77,8 @@ def source(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResu
 )
 def trace(context: Context, work: dg.ResourceParam[Work]) -> Results:
     """Jobs, nodes, quotas and recorded history in one model, with everything that had to be assumed."""
-    stored = work.ingest(to_name(context.partition_key))
+    with plainly(context.log):
+        stored = work.ingest(to_name(context.partition_key))
     found = figures.trace_figures(work.workspace, stored)
     yield from _checked(figures.trace_metadata(work.workspace, stored, found), figures.trace_checks(found))
 
@@ -100,12 +103,13 @@ def runs(context: Context, work: dg.ResourceParam[Work]) -> Results:
     ingested first. A run is reused while its trace, policy and engine are unchanged.
     """
     found: list[figures.Figures] = []
-    for name, policies in policies_by_trace(context.partition_keys).items():
-        if name not in read_manifest(work.workspace).traces:
-            context.log_event(ingest_event(work, name))
-        for event, row in replay(work, name, [work.policy(name, policy) for policy in policies]):
-            context.log_event(event)
-            found += [row] if row else []
+    with plainly(context.log):
+        for name, policies in policies_by_trace(context.partition_keys).items():
+            if name not in read_manifest(work.workspace).traces:
+                context.log_event(ingest_event(work, name))
+            for event, row in replay(work, name, [work.policy(name, policy) for policy in policies]):
+                context.log_event(event)
+                found += [row] if row else []
     yield from _checked({"root_causes": figures.cause_table(found)}, figures.run_checks(found))
 
 
@@ -134,7 +138,8 @@ def catalog(work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
 @dg.asset(deps=[catalog], partitions_def=TRACES, group_name="analyse", kinds={"html"})
 def report(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
     """One self-contained page per trace: why its jobs waited, and how the policies compare."""
-    return dg.MaterializeResult(metadata=report_metadata(work, to_name(context.partition_key)))
+    with plainly(context.log):
+        return dg.MaterializeResult(metadata=report_metadata(work, to_name(context.partition_key)))
 
 
 def ingest_event(work: Work, name: str) -> dg.AssetMaterialization:

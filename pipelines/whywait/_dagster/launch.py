@@ -1,6 +1,7 @@
 """Materializing the assets in this process, for `whywait run` and `whywait advise`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 import dagster as dg
 from dagster._core.errors import DagsterExecutionInterruptedError
 
-from whywait._dagster import assets, studies
+from whywait._dagster import assets, objectives, studies
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import offer, run_key, to_key, to_name
+from whywait._dagster.refresh import refresh
 from whywait._workspace.work import Work
 
 # Progress goes through whywait's own log, and the events stay in the Dagster home for the UI.
@@ -32,13 +34,19 @@ def materialize(work: Work) -> None:
                     [assets.runs],
                     tags={f"dagster/asset_partition_range_{edge}": key for edge, key in span.items()},
                 )
-            run([assets.catalog, assets.report], partition_key=to_key(trace))
+            run([assets.catalog, assets.report, *objectives.checks], partition_key=to_key(trace))
 
 
 def materialize_advice(work: Work, trace: str, options: dict[str, Any]) -> None:
     with open_instance(work.workspace) as instance:
         offer(instance, work.workspace)
         _run(instance, work, [studies.advice], {"advice": {"config": options}}, partition_key=to_key(trace))
+
+
+def run_refresh(work: Work, only_new: bool) -> None:
+    config = QUIET | {"ops": {"refresh_reports": {"config": {"only_new": only_new}}}}
+    with open_instance(work.workspace) as instance, _interruptible():
+        refresh.execute_in_process(config, instance, resources={"work": work})
 
 
 def _run(
@@ -49,8 +57,14 @@ def _run(
     **where: Any,
 ) -> None:
     config = QUIET | {"ops": options or {}}
-    try:
+    with _interruptible():
         dg.materialize(selection, instance=instance, resources={"work": work}, run_config=config, **where)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    try:
+        yield
     except DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
 

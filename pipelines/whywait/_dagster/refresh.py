@@ -1,56 +1,160 @@
-"""The daily refresh. It is one op, because a job of assets cannot span two kinds of partition."""
+"""The job `refresh`, which the schedule, the inbox's sensor and `whywait refresh` all run.
 
-from collections.abc import Iterator
+It is one op, because a job of assets cannot span two kinds of partition.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import dagster as dg
+from pydantic import Field
 
-from whywait._dagster import assets, figures
+from whywait._dagster import assets, figures, objectives
 from whywait._dagster.partitions import offer, to_key
-from whywait._policies import DEFAULT_POLICIES
+from whywait._dagster.telling import plainly
+from whywait._errors import WhywaitError
+from whywait._policies import DEFAULT_POLICIES, Policy
+from whywait._unattended.settings import Settings, chosen_policies, read_settings
+from whywait._unattended.turns import turn
 from whywait._workspace.catalog import publish_catalog
 from whywait._workspace.manifest import read_manifest
 from whywait._workspace.replays import RECORDED
+from whywait._workspace.sources import is_gone
 from whywait._workspace.work import Work
 
+log = logging.getLogger("whywait")
 
-class Refresh(dg.Config):
-    trace: str
+
+class RefreshOptions(dg.Config):
+    only_new: bool = Field(False, description="Report only on the clusters that the inbox has news of.")
 
 
 @dg.op
-def refresh_trace(context: dg.OpExecutionContext, config: Refresh, work: dg.ResourceParam[Work]) -> None:
-    """Reads a trace's source again, brings its runs up to date, and rewrites the catalog and its report."""
-    name, manifest = config.trace, read_manifest(work.workspace)
-    # Resolved first, since a changed trace drops its runs and with them any settings known only there.
-    wanted = [RECORDED, *([run.policy for run in manifest.runs_of(name)] or DEFAULT_POLICIES)]
-    policies = [work.policy(name, policy) for policy in dict.fromkeys(wanted)]
-    offer(context.instance, work.workspace)
-    if manifest.trace(name).source.kind != "public":  # A published archive does not change.
-        context.log_event(assets.ingest_event(work, name))
-    for event, row in assets.replay(work, name, policies):
-        if row:
-            figures.require_sound(figures.run_checks([row]))
-            context.log_event(
-                dg.AssetMaterialization(event.asset_key, partition=event.partition, metadata=event.metadata)
-            )
-    catalog = assets.catalog_metadata(work, publish_catalog(work.workspace))
-    context.log_event(dg.AssetMaterialization(assets.catalog.key, partition=to_key(name), metadata=catalog))
-    report = assets.report_metadata(work, name)
-    context.log_event(dg.AssetMaterialization(assets.report.key, partition=to_key(name), metadata=report))
+def refresh_reports(
+    context: dg.OpExecutionContext, config: RefreshOptions, work: dg.ResourceParam[Work]
+) -> None:
+    """Takes in the inbox, then brings each trace's runs up to date and writes its dated report."""
+    with plainly(context.log):
+        problems = _Refresh(context, work, read_settings(work.workspace)).run(config.only_new)
+        if problems:
+            raise WhywaitError("\n".join(problems))
 
 
 @dg.job(executor_def=dg.in_process_executor)
-def refresh_report() -> None:
-    """Brings one stored trace's report up to date with its source, its policies and the engine."""
-    refresh_trace()
+def refresh() -> None:
+    """Adds the inbox to each cluster's history, and writes dated reports. whywait.toml has the settings."""
+    refresh_reports()
 
 
-@dg.schedule(job=refresh_report, cron_schedule="0 6 * * *", default_status=dg.DefaultScheduleStatus.RUNNING)
-def daily_reports(work: dg.ResourceParam[Work]) -> Iterator[dg.RunRequest | dg.SkipReason]:
-    """Refreshes the report of every stored trace."""
-    traces = read_manifest(work.workspace).traces
-    if not traces:
-        yield dg.SkipReason("The workspace has no trace yet.")
-    for name in traces:
-        config = dg.RunConfig({"refresh_trace": Refresh(trace=name)})
-        yield dg.RunRequest(run_key=name, run_config=config, tags={"trace": name})
+class _Refresh:
+    def __init__(self, context: dg.OpExecutionContext, work: Work, settings: Settings) -> None:
+        self.context, self.work, self.workspace, self.settings = context, work, work.workspace, settings
+        self.problems: list[str] = []
+
+    def run(self, only_new: bool) -> list[str]:
+        """Returns what went wrong. Nothing that goes wrong with one file or trace stops the others."""
+        from whywait._unattended.history import clusters
+        from whywait._unattended.intake import take_in
+
+        chosen = chosen_policies(self.workspace, self.settings)
+        with turn(self.workspace) as began:
+            intake = take_in(self.workspace, self.settings.inbox)
+            self.problems += intake.problems
+            self.work.readings |= dict.fromkeys(intake.added)  # They have just been read.
+            news = [*intake.added, *(clusters(self.workspace) if began.follows_a_kill else ())]
+            due = [] if only_new else self.settings.refresh.traces or [*read_manifest(self.workspace).traces]
+            for name in dict.fromkeys([*news, *due]):
+                with self._noting(name):
+                    self._refresh(name, chosen or began.policies(name), is_due=name in due)
+            if not news and not due:
+                log.info("There is nothing to report on. Exports go in %s", self.workspace.inbox)
+            with self._noting("The metrics"):
+                self._write_metrics()
+        return self.problems
+
+    def _refresh(self, name: str, policies: Sequence[Policy], is_due: bool) -> None:
+        from whywait._unattended.dated import write_dated_report
+
+        self._read(name)
+        self._replay(name, policies)
+        with self._noting(f"{name}, measured use"):
+            self._measure(name)
+        with self._noting(f"{name}, advice"):
+            self._advise(name)
+        self._record(
+            assets.catalog, name, assets.catalog_metadata(self.work, publish_catalog(self.workspace))
+        )
+        today = datetime.now(ZoneInfo(self.settings.schedule.timezone)).date()
+        page = write_dated_report(self.workspace, name, today, only_if_changed=not is_due)
+        if page:
+            self.work.dated_reports.append(page)
+        else:
+            log.info("%s: nothing has changed since %s", name, self.workspace.dated_reports(name)[0])
+        dated = {"dated_report": dg.MetadataValue.path(page)} if page else {}
+        self._record(assets.report, name, assets.report_metadata(self.work, name) | dated)
+        for evaluation in objectives.evaluations(self.workspace, name):
+            self.context.log_event(evaluation)
+
+    def _read(self, name: str) -> None:
+        source = self.work.source(name)
+        offer(self.context.instance, self.workspace)
+        if source.kind == "public" and name in read_manifest(self.workspace).traces:
+            return  # A published archive does not change.
+        if is_gone(self.workspace, source):
+            self.problems.append(
+                f"{name}: {source.location} is gone, so the report is of the trace as it was last read. "
+                "Put it back, or leave this trace out with `traces` under [refresh] in whywait.toml."
+            )
+        self.context.log_event(assets.ingest_event(self.work, name))
+
+    def _replay(self, name: str, policies: Sequence[Policy]) -> None:
+        usual = [self.work.policy(name, each) for each in (RECORDED, *(() if policies else DEFAULT_POLICIES))]
+        wanted = {policy.name: policy for policy in (*usual, *policies)}
+        offer(self.context.instance, self.workspace, policies=wanted)
+        for event, row in assets.replay(self.work, name, list(wanted.values())):
+            if row:
+                figures.require_sound(figures.run_checks([row]))
+                self.context.log_event(
+                    dg.AssetMaterialization(
+                        event.asset_key, partition=event.partition, metadata=event.metadata
+                    )
+                )
+
+    def _measure(self, name: str) -> None:
+        if server := self.settings.prometheus.get(name):
+            from whywait._monitoring.measuring import fetch_new
+
+            log.info("%s", fetch_new(self.workspace, name, server.url, server.match))
+
+    def _advise(self, name: str) -> None:
+        if self.settings.refresh.advise:
+            from whywait._studies.advice.goal import Goal
+            from whywait._workspace.studies import ensure_advice
+
+            ensure_advice(self.workspace, name, None, Goal())
+
+    def _write_metrics(self) -> None:
+        if path := self.settings.refresh.metrics:
+            from whywait._monitoring.metrics import write_metrics
+
+            write_metrics(self.workspace, self.workspace.root / Path(path).expanduser())
+
+    def _record(self, asset: dg.AssetsDefinition, name: str, metadata: dict[str, Any]) -> None:
+        self.context.log_event(dg.AssetMaterialization(asset.key, partition=to_key(name), metadata=metadata))
+
+    @contextmanager
+    def _noting(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except (WhywaitError, OSError) as error:
+            self.problems.append(f"{subject}: {error}")
+        except Exception as error:
+            self.context.log.exception("%s failed", subject)
+            self.problems.append(
+                f"{subject}: {type(error).__name__}: {error}. The run's log in the Dagster UI says where."
+            )

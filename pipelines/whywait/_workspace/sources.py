@@ -109,7 +109,7 @@ def read_source(workspace: Workspace, source: Source) -> Trace:
 
 
 def _read_whole(workspace: Workspace, source: Source) -> Trace:
-    options = _restored(workspace, source.options)
+    options = restored_options(workspace, source.options)
     if source.kind == DEMO:
         return _demo(options)
     if source.kind == "public":
@@ -167,7 +167,7 @@ def _saved(workspace: Workspace, options: ReadOptions) -> dict[str, Any]:
     return given | {name: _portable(workspace, given[name]) for name in PATH_OPTIONS if name in given}
 
 
-def _restored(workspace: Workspace, saved: dict[str, Any]) -> ReadOptions:
+def restored_options(workspace: Workspace, saved: dict[str, Any]) -> ReadOptions:
     if unknown := saved.keys() - {option.name for option in fields(ReadOptions)}:
         raise WhywaitError(
             f"This trace was read with {', '.join(sorted(unknown))}. Upgrade whywait to read it again."

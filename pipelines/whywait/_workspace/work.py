@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from whywait._errors import WhywaitError
@@ -36,6 +37,7 @@ class Work:
     readings: dict[str, Reading | None] = field(default_factory=dict)  # None: use the trace as it is stored
     policies: dict[tuple[str, str], Policy] = field(default_factory=dict)  # by trace and name
     summaries: dict[str, str] = field(default_factory=dict)  # handed back, by trace
+    dated_reports: list[Path] = field(default_factory=list)  # handed back
 
     def source(self, trace: str) -> Source:
         if reading := self.readings.get(trace):
