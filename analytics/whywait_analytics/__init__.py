@@ -1,1 +1,4 @@
-"""Views, charts and report pages over stored traces and runs. Private: use `whywait`."""
+"""From stored traces and runs to what people read. Private: use `whywait`.
+
+views -> queries -> facts -> findings -> report/, summary/ and explain/, with charts/ for the pictures.
+"""

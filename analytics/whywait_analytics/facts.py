@@ -4,7 +4,11 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-from whywait_analytics.queries import Row, Table, query
+from whywait_analytics.queries import Row, Table, query, written_out
+from whywait_analytics.timegrid import TimeGrid
+from whywait_analytics.words import clip
+
+MOST_TENANTS = 1000  # that a page may hold figures for
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Change:
 
 
 class Facts:
-    def __init__(self, con: DuckDBPyConnection, trace: str) -> None:
+    def __init__(self, con: DuckDBPyConnection, trace: str, policy: str | None = None) -> None:
         found = query(con, "report/trace", trace=trace).rows
         if not found:
             raise LookupError(f"There is no trace named {trace!r}. `whywait traces` lists them.")
@@ -28,22 +32,39 @@ class Facts:
         self.trace = found[0]
         self.runs = {run["policy"]: run for run in query(con, "report/runs", trace=trace).rows}
         # The schedule that the headline is about; None for a trace that was only ingested.
-        self.policy: str | None = next(iter(self.runs), None)
+        self.policy: str | None = policy or next(iter(self.runs), None)
         self.replays = [name for name, run in self.runs.items() if run["basis"] == "replayed"]
         self.has_history = len(self.replays) < len(self.runs)
         self._tables: dict[tuple[object, ...], Table] = {}
 
-    def table(self, name: str, **parameters: object) -> Table:
-        """The rows of `sql/report/NAME.sql`, for the headline's schedule unless told otherwise."""
-        given = {"policy": self.policy, "gpu_jobs_only": self.trace["gpu_jobs"] > 0} | parameters
-        key = (name, *given.items())
+    def table(self, name: str, folder: str = "report", /, **parameters: object) -> Table:
+        """The rows of `sql/FOLDER/NAME.sql`, for the headline's schedule unless told otherwise."""
+        key = (folder, name, *parameters.items())
         if key not in self._tables:
-            self._tables[key] = query(self.con, f"report/{name}", **self.trace | given)
+            self._tables[key] = query(self.con, f"{folder}/{name}", **self._given(parameters))
         return self._tables[key]
+
+    def sql(self, name: str, **parameters: object) -> str:
+        """What `table` would run."""
+        return written_out(f"report/{name}", **self._given(parameters))
+
+    def _given(self, parameters: Row) -> Row:
+        return self.trace | {"policy": self.policy, "gpu_jobs_only": self.trace["gpu_jobs"] > 0} | parameters
 
     def label(self, policy: str) -> str:
         """A policy's name, with the warning that must follow it everywhere."""
         return f"{policy} (oracle)" if self.runs[policy]["oracle"] else policy
+
+    @property
+    def basis(self) -> str:
+        return self.runs[str(self.policy)]["basis"]
+
+    @property
+    def schedule(self) -> str:
+        """The headline's schedule, as the title of a figure names it."""
+        if self.basis != "replayed":
+            return "history"
+        return f"replay under {clip(self.label(str(self.policy)))}"
 
     @property
     def noun(self) -> str:
@@ -61,6 +82,46 @@ class Facts:
     def gpu_hours(self) -> Row | None:
         rows = self.table("gpu_hours").where(policy=self.policy)
         return rows[0] if rows and rows[0]["cluster_gpu_h"] else None
+
+    @property
+    def longest_waits(self) -> Table:
+        return self.table("longest_waits", most=10)
+
+    def submissions(self, most: int = 120) -> TimeGrid:
+        """Over the time during which jobs arrived."""
+        return TimeGrid.rounded(self.trace["first_submit_s"], self.trace["last_submit_s"], most)
+
+    def span(self, most: int) -> TimeGrid:
+        """Over the schedule. Round steps would take every snapshot at the same times of day."""
+        rows = self.table("allocation").rows
+        return TimeGrid.exact(rows[0]["from_s"], rows[-1]["until_s"], most)
+
+    @property
+    def arrivals(self) -> Table:
+        return self.table("arrivals", **self.submissions()._asdict())
+
+    @property
+    def nodes(self) -> Table:
+        return self.table("nodes", **self.span(120)._asdict())
+
+    @property
+    def quota_grid(self) -> TimeGrid:
+        return self.span(120 if self.trace["tenants"] <= 100 else 40)
+
+    def quotas(self, most: int = MOST_TENANTS) -> Table:
+        """The first tenants' allocation against quota. The query is costly, so it runs once, for all."""
+        grid = self.quota_grid
+        rows = self.table("quotas", most=MOST_TENANTS, **grid._asdict()).rows
+        return Table("quotas", rows[: most * grid.steps], self.sql("quotas", most=most, **grid._asdict()))
+
+    @property
+    def objectives(self) -> list[Row]:
+        return self.table("objectives").rows
+
+    @property
+    def utilisation(self) -> Row | None:
+        """Measured use, which few traces have."""
+        return next(iter(self.table("measured_use").rows), None)
 
     @property
     def fidelity(self) -> list[Row]:

@@ -1,5 +1,6 @@
 """What the figures mean, in sentences that the report and the terminal share."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ from whywait_analytics.words import (
     VOCABULARY,
     clip,
     count,
+    day,
     duration,
     listing,
     number,
@@ -44,12 +46,30 @@ def answer(facts: Facts) -> str:
     )
 
 
+def extent(facts: Facts) -> str:
+    """What the trace holds."""
+    trace = facts.trace
+    parts = [count(trace[f"{noun}s"], noun) for noun in ("job", "tenant", "node")]
+    if trace["jobs"]:
+        first, last = trace["first_submit_s"], trace["last_submit_s"]
+        since = f" from {day(first, True)}" if trace["calendar"] else ""
+        parts.append(f"submitted over {duration(last - first)}{since}")
+    return " \N{MIDDLE DOT} ".join(parts)
+
+
+def objectives_verdict(facts: Facts) -> str | None:
+    verdicts = Counter(row["met"] for row in facts.objectives)
+    words = {False: "missed", True: "met", None: "without data"}
+    return listing([f"{verdicts[met]:,} {word}" for met, word in words.items() if verdicts[met]]) or None
+
+
 def schedule(facts: Facts) -> str:
     synthetic = facts.trace["origin"] == "synthetic"
-    if facts.has_history:
+    if facts.basis != "replayed":
         return f"In the {'synthetic' if synthetic else 'recorded'} history"
     return (
-        f"In a replay {'of this synthetic trace ' if synthetic else ''}under {facts.label(str(facts.policy))}"
+        f"In a replay {'of this synthetic trace ' if synthetic else ''}under "
+        f"{clip(facts.label(str(facts.policy)))}"
     )
 
 
@@ -156,7 +176,7 @@ def remarks(facts: Facts) -> Iterator[str]:
                 f"with {percent(top['jobs'] / facts.trace['jobs'])} of the jobs."
             )
     if facts.main_cause and facts.waits["jobs"] >= MANY_JOBS:
-        longest = facts.table("longest_waits").rows
+        longest = facts.longest_waits.rows
         share = sum(row["wait_s"] for row in longest) / HOUR / facts.waits["job_h"]
         if share > 0.5:
             few = count(len(longest), "job")
@@ -181,6 +201,24 @@ def unfinished_jobs(facts: Facts, policy: str) -> str:
     return listing(
         [f"{row['jobs']:,} {VOCABULARY['statuses'].get(row['status'], row['status'])}" for row in rows], 7
     )
+
+
+def trust(facts: Facts) -> tuple[str, str]:
+    """How far to trust the first screen: a verdict, and its main reason. `cautions` has the rest."""
+    if facts.trace["origin"] == "synthetic":
+        return "An example only", "The jobs and the cluster are made up."
+    if facts.basis == "replayed":
+        return "Simulated, not observed", "The trace has no recorded starts, so nothing checks the replay."
+    causes = "worked out from them" if facts.basis == "recorded" else "partly inferred"
+    if facts.main_cause and facts.main_cause["cause"] == "unexplained":
+        causes = "largely unknown"
+    reason = f"Their causes are {causes}."
+    if facts.replays:
+        close = any(row["is_close"] for row in facts.fidelity)
+        reason += (
+            " A replay comes close to them." if close else " No replay comes close, so gains are no forecast."
+        )
+    return "The waits are recorded", reason
 
 
 def cautions(facts: Facts) -> Iterator[str]:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 
-from whywait_analytics import charts, curves
+from whywait_analytics import charts
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Table
 
-# For each chart, the query behind it and what draws it.
-CHARTS: dict[str, tuple[str, Callable[[Table, Facts], charts.Spec]]] = {
-    "policies": ("policies", charts.wait_by_policy),
-    "fairness": ("measures", curves.fairness),
-    "sizes": ("sizes", lambda table, _: charts.wait_by_size(table)),
-    "tenants": ("tenants", lambda table, _: charts.wait_by_tenant(table)),
-    "queue": ("queue", lambda table, facts: charts.queue_over_time(table, facts.trace["calendar"])),
-    "allocation": ("allocation", lambda table, facts: charts.gpus_over_time(table, facts.trace["calendar"])),
+# For each chart, its rows and what draws them.
+CHARTS: dict[str, tuple[Callable[[Facts], Table], Callable[[Table, Facts], charts.Spec]]] = {
+    "policies": (lambda facts: facts.table("policies"), charts.wait_by_policy),
+    "fairness": (lambda facts: facts.table("measures"), charts.fairness),
+    "sizes": (lambda facts: facts.table("sizes"), charts.wait_by_size),
+    "tenants": (lambda facts: facts.table("tenants"), charts.wait_by_tenant),
+    "arrivals": (lambda facts: facts.arrivals, charts.wait_by_arrival),
+    "queue": (lambda facts: facts.table("queue"), charts.queue_over_time),
+    "allocation": (lambda facts: facts.table("allocation"), charts.gpus_over_time),
+    "nodes": (lambda facts: facts.nodes, charts.nodes_over_time),
+    "quotas": (lambda facts: facts.quotas(12), charts.tenants_over_time),
 }
 
 
@@ -24,13 +27,20 @@ def chart(facts: Facts, name: str, policy: str | None, sweep: str | None) -> cha
     """
     drawable = dict(CHARTS)
     for found in facts.table("sweeps").where(sweep=sweep):
-        drawable["tradeoff"] = "sweep_points", lambda table, _: curves.tradeoff(table)
-        along = "sweep_curve", lambda table, _: curves.wait_against(table, name)
+        drawable["tradeoff"] = (
+            lambda facts: facts.table("sweep_points", sweep=sweep),
+            lambda table, _: charts.tradeoff(table),
+        )
+        along = (
+            lambda facts: facts.table("sweep_curve", sweep=sweep, axis=name),
+            lambda table, _: charts.wait_against(table, name),
+        )
         drawable |= dict.fromkeys(found["axes"], along)
     if name not in drawable:
         raise LookupError(f"There is no chart named {name!r}. There are: {', '.join(drawable)}.")
-    source, draw = drawable[name]
-    table = facts.table(source, policy=policy or facts.policy, sweep=sweep, axis=name)
+    rows, draw = drawable[name]
+    chosen = Facts(facts.con, facts.trace["trace"], policy) if policy else facts
+    table = rows(chosen)
     if not table.rows:
         raise LookupError(f"The chart {name!r} has nothing to show for these results.")
-    return draw(table, facts) | {"width": 640}
+    return charts.with_rows(draw(table, chosen), table)

@@ -1,5 +1,6 @@
 """Running the package's .sql files."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ PARAMETER = re.compile(r"\$(\w+)")
 class Table:
     """A query's rows, and its SQL with the parameters written in, ready to paste."""
 
+    name: str
     rows: list[Row]
     sql: str
 
@@ -30,9 +32,15 @@ def query(con: DuckDBPyConnection, name: str, /, **parameters: object) -> Table:
     result = con.execute(sql, {key: parameters[key] for key in PARAMETER.findall(sql)})
     columns = [column[0] for column in result.description]
     rows = [dict(zip(columns, map(_steady, row), strict=True)) for row in result.fetchall()]
-    return Table(rows, PARAMETER.sub(lambda match: sql_literal(parameters[match[1]]), sql))
+    return Table(name.rpartition("/")[2], rows, written_out(name, **parameters))
+
+
+def written_out(name: str, /, **parameters: object) -> str:
+    return PARAMETER.sub(lambda match: sql_literal(parameters[match[1]]), read_text(f"sql/{name}.sql"))
 
 
 def _steady(value: object) -> object:
-    # Threads add floats in any order, which must not show in a page's bytes.
-    return float(f"{value:.9g}") if isinstance(value, float) else value
+    if not isinstance(value, float):
+        return value
+    # Threads add floats in any order, which must not show in a page's bytes. JSON has no NaN.
+    return float(f"{value:.9g}") if math.isfinite(value) else None

@@ -8,7 +8,8 @@ from whywait_analytics.resources import read_toml
 
 VOCABULARY = read_toml("vocabulary.toml")
 CAUSES = VOCABULARY["causes"]
-GPU_USES = VOCABULARY["gpu_uses"]
+GPU_USES = {key: CAUSES.get(use.get("cause"), {}) | use for key, use in VOCABULARY["gpu_uses"].items()}
+NODE_STATES = {key: GPU_USES[state["use"]] | state for key, state in VOCABULARY["node_states"].items()}
 
 WIDTH = 100
 MISSING = "\N{EN DASH}"
@@ -73,6 +74,10 @@ def moment(at_s: int, calendar: bool) -> str:
         return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=at_s):%Y-%m-%d %H:%M:%S} UTC"
     days, rest = divmod(at_s, DAY)
     return f"day {days} {rest // HOUR:02}:{rest % HOUR // MINUTE:02}:{rest % MINUTE:02}"
+
+
+def day(at_s: int, calendar: bool) -> str:
+    return moment(at_s, calendar).removesuffix(" UTC").rpartition(" ")[0]
 
 
 def clip(text: object, length: int = 80) -> str:

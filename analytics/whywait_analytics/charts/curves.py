@@ -4,7 +4,8 @@ from typing import Any
 
 import altair as alt
 
-from whywait_analytics.charts import BAR_STEP, NARROW, Spec, bar_names, styled
+from whywait_analytics.charts.bars import BAR_STEP, bar_names
+from whywait_analytics.charts.style import NARROW, Spec, styled
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row, Table
 from whywait_analytics.words import DAY, HOUR, MINUTE, clip, duration, number

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from whywait_analytics.evidence import Evidence
+from whywait_analytics.explain.evidence import Evidence
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row, query
 from whywait_analytics.words import (
@@ -56,7 +56,7 @@ def explain_job(con: DuckDBPyConnection, trace: str, job_id: str, policy: str | 
     return "\n\n".join(["\n".join(map(wrap, story.opening)), *steps])
 
 
-def tell(facts: Facts, job_id: str, policy: str | None = None) -> Story:
+def tell(facts: Facts, job_id: str, policy: str | None = None, most: int = MOST_STRETCHES) -> Story:
     con, trace = facts.con, facts.trace["trace"]
     jobs = query(con, "explain/job", trace=trace, job_id=job_id).rows
     if not jobs:
@@ -71,7 +71,7 @@ def tell(facts: Facts, job_id: str, policy: str | None = None) -> Story:
         paragraphs.append(evidence.never_fits())
     paragraphs.append(" ".join(_totals(outcome)))
     stretches = _stretches(query(con, "explain/stretches", **job).rows)
-    return Story(list(filter(None, paragraphs)), list(_timeline(stretches, evidence, calendar)))
+    return Story(list(filter(None, paragraphs)), list(_timeline(stretches, evidence, calendar, most)))
 
 
 def _excluded(con: DuckDBPyConnection, trace: str, job_id: str) -> str:
@@ -183,9 +183,11 @@ def _reason(piece: Row) -> list[object]:
     return [*(piece[column] for column in REASON), piece["cause"] == "fragmentation" and piece["detail"]]
 
 
-def _timeline(stretches: list[Stretch], evidence: Evidence, calendar: bool) -> Iterator[tuple[str, str]]:
+def _timeline(
+    stretches: list[Stretch], evidence: Evidence, calendar: bool, most: int
+) -> Iterator[tuple[str, str]]:
     """The longest stretches in full, in order of time, with those between them summed up."""
-    longest = sorted(stretches, key=lambda stretch: -_length(stretch))[:MOST_STRETCHES]
+    longest = sorted(stretches, key=lambda stretch: -_length(stretch))[:most]
     told = {stretch[0]["from_s"] for stretch in longest}
     for in_full, run in groupby(stretches, key=lambda stretch: stretch[0]["from_s"] in told):
         together = list(run)

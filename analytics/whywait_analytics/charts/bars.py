@@ -1,0 +1,99 @@
+"""A bar for each row, stacked by cause, with its total at the end."""
+
+from collections.abc import Callable
+
+import altair as alt
+
+from whywait_analytics.charts.style import (
+    NARROW,
+    Palette,
+    Spec,
+    causes_in,
+    duration_text,
+    number_text,
+    present,
+    stacked,
+    styled,
+)
+from whywait_analytics.facts import Facts
+from whywait_analytics.queries import Table
+from whywait_analytics.words import CAUSES, DAY, GPU_USES, HOUR, MINUTE
+
+BAR_STEP = 26
+
+# Narrowing changes the rows, so the chart itself chooses between seconds, minutes, hours and days.
+LONGEST = "extent(pluck(data('rows'), 'mean_wait_s'))[1]"
+UNIT_S = " : ".join([*(f"{LONGEST} >= {3 * unit} ? {unit}" for unit in (DAY, HOUR, MINUTE)), "1"])
+WITH_UNIT = (
+    f"datum.label + (unit_s == {DAY} ? ' d' : unit_s == {HOUR} ? ' h' : unit_s == {MINUTE} ? ' min' : ' s')"
+)
+
+
+def wait_by_size(table: Table, facts: Facts) -> Spec:
+    return mean_waits(table, "datum.job_size")
+
+
+def mean_waits(table: Table, name: str) -> Spec:
+    x = alt.X("amount:Q", title="mean wait", axis=alt.Axis(tickCount=5, labelExpr=WITH_UNIT))
+    spec = _bars(name, present(CAUSES, table, "_s"), "_s", "datum.mean_wait_s", x, duration_text, "unit_s")
+    return spec | {"params": [{"name": "unit_s", "expr": UNIT_S}]}
+
+
+def wait_by_tenant(table: Table, facts: Facts) -> Spec:
+    others = "format(datum.tenants, ',') + (datum.tenants > 1 ? ' other tenants' : ' other tenant')"
+    return _job_hours(f"datum.tenant == null ? {others} : datum.tenant", causes_in(facts.table("sizes")))
+
+
+def wait_by_policy(table: Table, facts: Facts) -> Spec:
+    return _job_hours("datum.policy + (datum.oracle ? ' (oracle)' : '')", present(CAUSES, table, "_job_h"))
+
+
+def gpu_states(table: Table, name: str) -> Spec:
+    x = alt.X("amount:Q", title="share of GPU-hours", axis=alt.Axis(tickCount=5, format="%"))
+    whole = "datum.cluster_gpu_h"
+    palette = present(GPU_USES, table, "_gpu_h")
+    return _bars(name, palette, "_gpu_h", None, x, lambda hours: f"format({hours} / {whole}, '.1%')", whole)
+
+
+def bar_names() -> alt.Axis:
+    """For a field that begins with four digits of position, which keep like names apart and in order."""
+    limit = alt.expr(f"{NARROW} ? 110 : 260")
+    return alt.Axis(
+        labelExpr="slice(datum.value, 4)", labelLimit=limit, labelPadding=6, ticks=False, domain=False
+    )
+
+
+def _job_hours(name: str, palette: Palette) -> Spec:
+    x = alt.X("amount:Q", title="wait (job-hours)", axis=alt.Axis(tickCount=5))
+    return _bars(name, palette, "_job_h", "datum.wait_job_h", x, number_text, "1")
+
+
+def _bars(
+    name: str,
+    palette: Palette,
+    suffix: str,
+    total: str | None,
+    x: alt.X,
+    text: Callable[[str], str],
+    unit: str,
+) -> Spec:
+    """`name`, `total` and `unit` are Vega expressions, and `text` makes one."""
+    y = alt.Y("bar:N", title=None, axis=bar_names())
+    tooltip = ["name:N", alt.Tooltip("series:N", title="part"), alt.Tooltip("text:N", title=x["title"])]
+    layers = [
+        stacked(alt.Chart(), palette, suffix)
+        .transform_calculate(amount=f"datum.value / {unit}", text=text("datum.value"))
+        .mark_bar(height=BAR_STEP - 8)
+        .encode(x=x, y=y, order="layer:Q", tooltip=tooltip)
+    ]
+    if total:
+        totals = alt.Chart().transform_calculate(amount=f"{total} / {unit}", text=text(total))
+        layers.append(totals.mark_text(align="left", dx=5).encode(x=x, y=y, text="text:N"))
+    chart = (
+        alt.layer(*layers, height=alt.Step(BAR_STEP))
+        .transform_window(position="row_number()")
+        .transform_calculate(
+            name=f"truncate({name}, 80)", bar="pad(datum.position, 4, '0', 'left') + datum.name"
+        )
+    )
+    return styled(chart)

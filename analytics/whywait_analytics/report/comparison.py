@@ -1,0 +1,168 @@
+"""Several traces, or several periods of one, side by side."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from whywait_analytics.periods import Period
+from whywait_analytics.queries import Row, Table
+from whywait_analytics.report.page import Page
+from whywait_analytics.resources import sql_literal
+from whywait_analytics.summary.record import FORMAT
+from whywait_analytics.templating import templates
+from whywait_analytics.words import CAUSES, clip, count, day, duration, listing, moment, number, percent
+
+MOST_TENANTS = 12
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    period: Period
+
+    @property
+    def basis(self) -> str:
+        """In words, such as `synthetic, replayed under fifo`."""
+        facts = self.period.facts
+        replayed = f"replayed under {clip(facts.label(str(facts.policy)))}"
+        basis = {"recorded": "recorded", "inferred": "recorded, placements inferred", "replayed": replayed}[
+            facts.basis
+        ]
+        return f"synthetic, {basis}" if facts.trace["origin"] == "synthetic" else basis
+
+
+@dataclass(frozen=True)
+class Comparison:
+    sides: Sequence[Side]
+
+    @property
+    def title(self) -> str:
+        return listing([clip(side.name, 60) for side in self.sides], 3)
+
+    def table(self, name: str) -> Table:
+        """One of `sql/periods` for every side."""
+        tables = [(side, side.period.table(name)) for side in self.sides]
+        rows = [
+            {"side": side.name, "basis": side.basis} | row for side, table in tables for row in table.rows
+        ]
+        sql = "UNION ALL\n".join(
+            f"SELECT {sql_literal(side.name)} AS side, {sql_literal(side.basis)} AS basis, "
+            f"* FROM (\n{table.sql})\n"
+            for side, table in tables
+        )
+        return Table(name, rows, sql)
+
+    @property
+    def sizes(self) -> Table:
+        """With the sides of each size together."""
+        table = self.table("sizes")
+        fewest = {row["job_size"]: row["fewest_gpus"] for row in table.rows}
+        return Table(table.name, sorted(table.rows, key=lambda row: fewest[row["job_size"]]), table.sql)
+
+    @property
+    def shared_tenants(self) -> list[str]:
+        """Of those on more than one side, the ones that waited most."""
+        rows = self.table("tenants").rows
+        sides = Counter(row["tenant"] for row in rows)
+        longest = sorted(rows, key=lambda row: -row["wait_job_h"])
+        return list(dict.fromkeys(row["tenant"] for row in longest if sides[row["tenant"]] > 1))[
+            :MOST_TENANTS
+        ]
+
+    @property
+    def answer(self) -> str:
+        ranked = sorted(self.sides, key=lambda side: -side.period.waits["mean_wait_s"])
+        if not ranked[0].period.main_cause:
+            return "No job had to wait on any side."
+        if len(ranked) > 2:
+            return f"The mean wait ranged from {_wait_in(ranked[-1])} to {_wait_in(ranked[0])}."
+        return f"The mean wait was {_wait_in(self.sides[0])}, against {_wait_in(self.sides[1])}."
+
+    def figures(self) -> dict[str, list[str]]:
+        """The headline figures in words, each with a cell for every side."""
+        columns = [_figures(side) for side in self.sides]
+        return {name: [column[name] for column in columns] for name in columns[0]}
+
+    def cautions(self) -> Iterator[str]:
+        if len({side.basis for side in self.sides}) > 1:
+            yield (
+                "The sides do not share one basis, so part of a difference may come from how they "
+                "were obtained. "
+                "`whywait compare -p fifo` compares replays under one policy."
+            )
+        for side in self.sides:
+            if cut_short := side.period.waits["cut_short_jobs"]:
+                yield (
+                    f"In {clip(side.name)}, the wait of {count(cut_short, 'job')} was cut short, "
+                    "and counts as far as it went."
+                )
+        if len({side.period.facts.trace["trace"] for side in self.sides}) < len(self.sides):
+            yield (
+                "A job belongs to the period in which it was submitted, with its whole wait. "
+                "A period inherits the queue that the time before it left."
+            )
+        if any(side.period.facts.basis == "replayed" for side in self.sides):
+            yield (
+                "A replay starts with an empty cluster, so its earliest jobs wait less than they would have."
+            )
+        yield (
+            "The sides ran different jobs, and the differences have no range. They say what happened, "
+            "not why."
+        )
+
+    def page(self) -> Page:
+        return Page(
+            "comparison.html",
+            subtitle="; ".join(dict.fromkeys(side.basis for side in self.sides)),
+            comparison=self,
+        )
+
+    def markdown(self) -> str:
+        return templates().get_template("comparison.md").render(comparison=self)
+
+    def record(self) -> Row:
+        sides = [
+            {
+                "side": side.name,
+                "trace": side.period.facts.trace["trace"],
+                "origin": side.period.facts.trace["origin"],
+            }
+            | side.period.record()
+            | {"gpu_hours": side.period.gpus}
+            for side in self.sides
+        ]
+        return {"format": FORMAT, "answer": self.answer, "sides": sides, "cautions": list(self.cautions())}
+
+
+def _figures(side: Side) -> dict[str, str]:
+    period, calendar = side.period, side.period.facts.trace["calendar"]
+    waits, gpus = period.waits, period.gpus
+    whole_days = period.days >= 2
+    first, last = (
+        (day if whole_days else moment)(at_s, calendar) for at_s in (period.from_s, period.until_s - 1)
+    )
+    return {
+        "Basis": side.basis,
+        "Mean wait": duration(waits["mean_wait_s"]),
+        "Main cause": f"{CAUSES[period.main_cause]['label']}, {percent(period.main_share)}"
+        if period.main_cause
+        else "none",
+        "Median wait": duration(waits["p50_wait_s"]),
+        "90th percentile": duration(waits["p90_wait_s"]),
+        "Share of jobs that waited": percent(waits["waited_jobs"] / waits["jobs"]),
+        "GPU-hours allocated": percent(gpus and gpus["allocated_gpu_h"] / gpus["cluster_gpu_h"]),
+        "Unallocated while jobs waited": percent(gpus and gpus["wanted_gpu_h"] / gpus["cluster_gpu_h"]),
+        "Jobs a day": number(waits["jobs"] / period.days),
+        "GPUs a job": number(waits["mean_gpus"]),
+        "GPUs in the cluster": number(gpus and gpus["gpus"]),
+        "Covers": f"{count(waits['jobs'], period.facts.noun)}, {first} to {last}",
+    }
+
+
+def _wait_in(side: Side) -> str:
+    period = side.period
+    wait, name = duration(period.waits["mean_wait_s"]), clip(side.name, 60)
+    cause = (
+        f" ({percent(period.main_share)} {CAUSES[period.main_cause]['label']})" if period.main_cause else ""
+    )
+    return f"{wait} in {name}{cause}"

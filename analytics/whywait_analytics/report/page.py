@@ -1,0 +1,96 @@
+"""A page, which keeps a list of its sections and figures as its templates declare them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import PurePosixPath
+from typing import NamedTuple
+from uuid import uuid4
+
+import altair as alt
+from markupsafe import Markup
+from platformdirs import user_cache_path
+
+from whywait_analytics import charts
+from whywait_analytics.queries import Row, Table
+from whywait_analytics.templating import templates
+from whywait_analytics.words import clip
+
+VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
+LONGEST_TEXT = 200  # in the rows that a page holds
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    body: Markup
+    narrows: bool  # it follows the choice of tenant and job size, or says where it does not
+
+
+class Figure(NamedTuple):
+    title: str
+    table: Table
+    spec: charts.Spec | None
+
+
+class Page:
+    def __init__(self, template: str, subtitle: str, sections: str = "", **context: object) -> None:
+        """`sections` is a folder of templates, which are shown in the order of their names."""
+        self.subtitle = subtitle  # of a chart that is saved apart from the page
+        self.sections: list[Section] = []
+        self.figures: list[Figure] = []
+        environment = templates()
+        parts = environment.get_template("parts.html").make_module({"page": self})
+        context |= {"page": self, "parts": parts, "charts": charts}
+        # Checking every part of every chart against Vega-Lite's schema is slow. The tests do it.
+        with alt.utils.schemapi.debug_mode(False):
+            for path in environment.list_templates():
+                if (file := PurePosixPath(path)).parent.name == sections != "":
+                    section = partial(self._add_section, file.stem.partition("_")[2])
+                    environment.get_template(path).render(context, section=section)
+            self.html = environment.get_template(template).render(context, vega=_vega)
+
+    def add_figure(self, title: str, table: Table, spec: charts.Spec | None) -> Row:
+        """Returns what the page's script needs: the rows as lists, with each distinct text held once."""
+        self.figures.append(Figure(title, table, spec))
+        texts: dict[str, int] = {}
+        rows = [
+            [
+                value if isinstance(value, int | float | None) else [texts.setdefault(str(value), len(texts))]
+                for value in row.values()
+            ]
+            for row in table.rows
+        ]
+        return {
+            "name": table.name,
+            "title": title,
+            "spec": spec,
+            "columns": list(table.rows[0]) if rows else [],
+            "texts": [clip(text, LONGEST_TEXT) for text in texts],
+            "rows": rows,
+        }
+
+    def _add_section(
+        self, name: str, title: str, caller: Callable[[], Markup], shown: object = True, narrows: bool = False
+    ) -> str:
+        if shown:
+            self.sections.append(Section(name, title, caller(), narrows))
+        return ""
+
+
+@cache
+def _vega() -> Markup:
+    """The Vega libraries as one script, so that a page needs no network. Bundling takes seconds."""
+    kept = user_cache_path("whywait") / f"vega-{VEGA_LITE}-{version('vl-convert-python')}.js"
+    with suppress(OSError):
+        return Markup(kept.read_bytes().decode())
+    import vl_convert
+
+    script = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
+    with suppress(OSError):  # a read-only home only costs time
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        draft = kept.with_name(uuid4().hex)
+        draft.write_bytes(script.encode())
+        draft.replace(kept)
+    return Markup(script)

@@ -1,0 +1,32 @@
+"""The report on one trace."""
+
+from functools import partial
+
+from whywait_analytics.explain import tell
+from whywait_analytics.facts import Facts
+from whywait_analytics.report.index import card_of
+from whywait_analytics.report.narrowing import narrowing_of
+from whywait_analytics.report.page import Page
+from whywait_analytics.summary.changes import Changes
+from whywait_analytics.words import clip
+
+STRETCHES_TOLD = 2  # of each of the longest waits; each takes several queries
+
+
+def report_page(facts: Facts, changes: Changes | None = None) -> Page:
+    origin = " (synthetic)" if facts.trace["origin"] == "synthetic" else ""
+    return Page(
+        "report.html",
+        subtitle=clip(facts.trace["trace"]) + origin,
+        sections="sections",
+        facts=facts,
+        changes=changes,
+        schedule=facts.policy and facts.schedule,
+        card=card_of(facts),
+        narrowing=narrowing_of(facts) if facts.main_cause else None,
+        explain=partial(tell, facts, most=STRETCHES_TOLD),
+    )
+
+
+def report_of(facts: Facts) -> str:
+    return report_page(facts).html

@@ -1,0 +1,57 @@
+"""The environment in which the templates are rendered."""
+
+import re
+from functools import cache
+
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup, escape
+
+from whywait_analytics import findings, words
+
+# Only whywait's own commands and flags count as code, so a backtick in a user's name stays a backtick.
+COMMAND = re.compile(r"`((?:whywait |--)[a-z .=-]+)`")
+MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&#$@]|(?<=\w):(?=\S\D)|(?<=www)\.")
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("whywait_analytics"),
+        autoescape=select_autoescape(["html"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        bytecode_cache=FileSystemBytecodeCache(),
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    for word in (
+        words.change,
+        words.clip,
+        words.count,
+        words.day,
+        words.duration,
+        words.listing,
+        words.moment,
+        words.number,
+        words.percent,
+        words.span,
+        prose,
+        markdown,
+    ):
+        environment.filters[word.__name__] = word
+    environment.globals.update(findings=findings, vocabulary=words.VOCABULARY, gpu_uses=words.GPU_USES)
+    return environment
+
+
+def prose(text: str) -> Markup:
+    """A sentence as HTML, with its commands set as code."""
+    return Markup(COMMAND.sub(r"<code>\1</code>", escape(text)))
+
+
+def markdown(text: object) -> str:
+    """A sentence as one line of Markdown in which nothing but its commands is markup, and nothing a link."""
+    parts = COMMAND.split(words.clip(text, 2000))
+    return "".join(
+        f"`{part}`" if place % 2 else MARKDOWN.sub(r"\\\g<0>", part) for place, part in enumerate(parts)
+    )

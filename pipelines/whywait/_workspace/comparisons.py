@@ -1,0 +1,76 @@
+"""Writing a comparison of traces, or of periods of a trace."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from whywait._errors import WhywaitError
+from whywait._studies.window import read_moment
+from whywait._workspace.layout import Workspace, file_name, replace_text
+from whywait._workspace.reports import comparisons_folder, facts_of, write_exports, write_index
+from whywait_analytics.facts import Facts
+from whywait_analytics.periods import Period
+from whywait_analytics.report.comparison import Comparison, Side
+from whywait_analytics.words import moment
+
+
+def write_comparison(
+    workspace: Workspace,
+    traces: Sequence[str],
+    periods: Sequence[str],
+    policy: str | None,
+    export: Path | None,
+) -> tuple[Path, str]:
+    """Each period of each trace is a side. Returns the page's path and its answer."""
+    traces, periods = list(dict.fromkeys(traces)), list(dict.fromkeys(periods)) or [".."]
+    if len(traces) * len(periods) < 2:
+        raise WhywaitError(
+            "A comparison needs two sides. Name another trace, or give two periods: "
+            "--period ..TIME --period TIME.."
+        )
+    with ExitStack() as stack:
+        everything = [stack.enter_context(facts_of(workspace, trace, policy)) for trace in traces]
+        comparison = Comparison([_side(facts, period) for facts in everything for period in periods])
+        name = "-vs-".join(side.name.replace(" ", "-") for side in comparison.sides)
+        name = file_name(f"{name}-under-{policy}" if policy else name)
+        path, page = comparisons_folder(workspace) / f"{name}.html", comparison.page()
+        with workspace.locked():
+            replace_text(path, page.html)
+            write_index(workspace)
+        if export:
+            write_exports(export / name, page, comparison.markdown(), comparison.record())
+        return path, comparison.answer
+
+
+def _side(facts: Facts, text: str) -> Side:
+    trace, calendar = facts.trace["trace"], facts.trace["calendar"]
+    if facts.policy not in facts.runs:
+        raise WhywaitError(
+            f"The trace {trace!r} has no run under {facts.policy!r}. Choose from {', '.join(facts.runs)}, "
+            f"or add it with: {shlex.join(['whywait', 'run', trace, '-p', str(facts.policy)])}"
+        )
+    since, dots, until = text.partition("..")
+    if not dots:
+        raise WhywaitError(
+            f"--period {text}: write it as FROM..UNTIL, such as 2024-03-01..2024-04-01. "
+            "Either may be left out."
+        )
+    period = Period.of(
+        facts, *(read_moment("--period", end, trace, calendar) if end else None for end in (since, until))
+    )
+    if not period.waits["jobs"]:
+        first, last = (facts.trace[f"{end}_submit_s"] for end in ("first", "last"))
+        known = f"{moment(first, True)} to {moment(last, True)}" if calendar else f"second {first} to {last}"
+        raise WhywaitError(
+            f"No {facts.noun} of {trace!r} that started or queued was submitted in the period {text}. "
+            f"Its jobs arrived from {known}: choose a period within that."
+        )
+    when = (
+        f" {since} to {until}"
+        if since and until
+        else f" from {since}"
+        if since
+        else until and f" before {until}"
+    )
+    return Side(trace + when, period)
