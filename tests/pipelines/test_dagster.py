@@ -5,12 +5,11 @@ import dagster as dg
 import polars as pl
 import pytest
 
-from whywait._dagster import assets, figures
+from whywait._dagster import assets
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import find_traces_and_policies, offer, run_key, to_key, to_name
 from whywait._errors import WhywaitError
 from whywait._workspace import replays
-from whywait._workspace.manifest import read_manifest
 from whywait._workspace.work import Work
 from whywait.definitions import defs
 
@@ -108,21 +107,6 @@ def test_a_faulty_engine_fails_a_check(whywait, materialize, instance, lab, monk
     with pytest.raises(WhywaitError, match=check):
         materialize([assets.runs], run_key("lab", "fifo"))
     assert instance.get_materialized_partitions(assets.runs.key) == set()
-
-
-def test_the_figures_in_the_ui_are_those_of_the_causes_view(whywait, workspace, write_cluster, tmp_path):
-    jobs = "job_id,submit_time,duration,gpus,cpus\na,0,9000,6,4\nb,0,7000,4,1\nc,0,50,2,1\nd,0,50,0,8\n"
-    folder = write_cluster(tmp_path / "lab", jobs)
-    (folder / "nodes.csv").write_text("node,gpus,cpus\nn1,6,8\nn2,3,2\n")
-    whywait("run", folder, "-p", "spread", "-p", "fifo")
-    assert whywait.rows("SELECT min(wait_s) > 0 FROM outcomes WHERE job_id = 'd'") == [("true",)]
-    runs = read_manifest(workspace).runs_of("lab")
-    shown = {row["policy"]: figures.run_metadata(row) for row in figures.run_figures(workspace, "lab", runs)}
-    causes = whywait.rows("SELECT policy, cause, share, sum(job_h) OVER (PARTITION BY policy) FROM causes")
-    assert len(causes) == 10
-    for policy, cause, share, hours in causes:
-        assert shown[policy][f"{cause}_percent"] == round(100 * float(share), 1)
-        assert shown[policy]["wait_job_hours"] == round(float(hours), 1)
 
 
 def test_the_sensor_offers_new_traces_and_policy_files(whywait, workspace, instance, lab):

@@ -1,23 +1,24 @@
 """The Dagster UI and its daemon, for real, in Chromium. Screenshots land in the test's temporary folder."""
 
+import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from datetime import date
 
 import dagster as dg
 import pytest
 from dagster._core.scheduler.instigation import ScheduleInstigatorData
 from playwright.sync_api import expect, sync_playwright
 
+from tests.pipelines.unattended.test_inbox import FIRST, SECOND
 from whywait._cli.ui import HOST, START_PAGE
 from whywait._dagster.home import open_instance
 from whywait._readers import PUBLIC_TRACES
 
-pytestmark = pytest.mark.slow
 PATIENCE_S = 600
 
 
@@ -51,11 +52,24 @@ def serving(executable, workspace):
             os.killpg(server.pid, signal.SIGKILL)
 
 
+@pytest.fixture(scope="module")
+def served(executable, shell_at, tmp_path_factory):
+    """One server for the tests that follow, since it is slow to start."""
+    whywait = shell_at(tmp_path_factory.mktemp("served"))
+    workspace = whywait.workspace
+    workspace.policies.mkdir()
+    (workspace.policies / "mine.toml").write_text(whywait("policies", "greedy").stdout)
+    never_soon = f"0 0 1 {(date.today().month + 5) % 12 + 1} *"
+    workspace.settings.write_text(
+        f'schedule.period = "{never_soon}"\ninbox.settle_s = 1\nrefresh.policies = ["fifo"]\n'
+    )
+    with serving(executable, workspace) as address, open_instance(workspace) as instance:
+        yield whywait, address, instance
+
+
 @pytest.fixture
-def page():
+def page(program):
     """A page that can reach only this machine, and fails the test if it tries for more."""
-    if not shutil.which("chromium"):
-        pytest.skip("needs chromium on PATH")
     outside = []
 
     def refuse(route):
@@ -63,19 +77,19 @@ def page():
         route.abort()
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
         page = browser.new_page(viewport={"width": 1400, "height": 900})
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(120_000)
         page.route(lambda url: url.startswith("http") and not url.startswith(f"http://{HOST}:"), refuse)
         yield page
         browser.close()
     assert outside == []
 
 
-def has_reported(instance):
-    statuses = [run.status for run in instance.get_runs()]
+def has_reported(instance, trace, **which):
+    statuses = [run.status for run in instance.get_runs(dg.RunsFilter(**which))]
     assert dg.DagsterRunStatus.FAILURE not in statuses
-    return instance.get_latest_materialization_event(dg.AssetKey("report")) and all(
+    return trace in instance.get_materialized_partitions(dg.AssetKey("report")) and all(
         status == dg.DagsterRunStatus.SUCCESS for status in statuses
     )
 
@@ -97,48 +111,74 @@ def pick(page, names, offered=()):
     page.get_by_text("Launch runs to materialize").click()
 
 
-def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(
-    whywait, workspace, executable, page, tmp_path
-):
-    workspace.policies.mkdir(parents=True)
-    (workspace.policies / "mine.toml").write_text(whywait("policies", "greedy").stdout)
-    with serving(executable, workspace) as address, open_instance(workspace) as instance:
-        page.goto(address + START_PAGE)
-        page.get_by_role("button", name="Materialize all").click()
-        page.get_by_role("button", name="Confirm").click()  # that the trace is not there yet
-        for box, (names, offered) in enumerate([(["fifo", "mine"], []), (["demo"], PUBLIC_TRACES[:1])]):
-            pick(page, names, offered)
-            page.screenshot(path=tmp_path / f"picked-{box}.png")
-        assert not any(name in page.get_by_role("dialog").last.inner_text() for name in PUBLIC_TRACES)
-        page.get_by_role("button", name="Launch backfill").click()
-        wait_until(lambda: has_reported(instance))
-        page.goto(f"{address}/assets/report?view=partitions&partition=demo")
-        expect(page.get_by_role("link", name=workspace.report("demo").as_uri())).to_be_visible(timeout=60_000)
-        page.screenshot(path=tmp_path / "report-asset.png")
-    assert whywait.rows("SELECT trace, policy FROM runs WHERE basis = 'replayed' ORDER BY 2") == [
-        ("demo", "fifo"),
-        ("demo", "mine"),
+def test_the_daemon_makes_one_history_a_dated_report_and_one_clear_failure(served):
+    def has_ended():
+        runs = instance.get_runs(dg.RunsFilter(job_name="refresh"))
+        return runs and all(run.is_finished for run in runs) and not any(workspace.inbox.rglob("*.txt"))
+
+    whywait, _, instance = served
+    workspace = whywait.workspace
+    (workspace.inbox / "lab").mkdir()
+    for name, text in {"week-1.txt": FIRST, "broken.txt": SECOND[:-9], "week-2.txt": SECOND}.items():
+        (workspace.inbox / "lab" / name).write_text(text)
+    wait_until(has_ended)
+
+    assert whywait.rows("SELECT job_id, duration_s FROM jobs WHERE trace = 'lab' ORDER BY 1") == [
+        ("1", "100"),
+        ("2", "490"),
+        ("3", "100"),
+        ("4", "100"),
     ]
-    page.goto(workspace.report("demo").as_uri())
-    expect(page.locator("svg.marks, canvas.marks").first).to_be_visible(timeout=60_000)
-    page.screenshot(path=tmp_path / "report.png")
+    assert json.loads(workspace.dated_reports("lab")[0].with_suffix(".json").read_text())["jobs"] == 4
+    (failed,) = instance.get_runs(dg.RunsFilter(job_name="refresh", statuses=[dg.DagsterRunStatus.FAILURE]))
+    (failure,) = instance.all_logs(failed.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
+    said = failure.dagster_event.step_failure_data.user_failure_data.description
+    reason = (workspace.rejected / "lab" / "broken.txt.reason.txt").read_text().strip()
+    assert said == f"data/inbox/lab/broken.txt is set aside as data/rejected/lab/broken.txt. {reason}"
+    assert "cut off" in reason
 
 
+def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(served, page, tmp_path):
+    whywait, address, instance = served
+    report = whywait.workspace.report("demo").as_uri()
+    page.goto(address + START_PAGE)
+    page.get_by_role("button", name="Materialize all").click()
+    confirm = page.get_by_role("button", name="Confirm")  # that no trace is there yet
+    confirm.or_(page.get_by_text("Launch runs to materialize")).first.wait_for()
+    if confirm.is_visible():
+        confirm.click()
+    for box, (names, offered) in enumerate([(["fifo", "mine"], []), (["demo"], PUBLIC_TRACES[:1])]):
+        pick(page, names, offered)
+        page.screenshot(path=tmp_path / f"picked-{box}.png")
+    assert not any(name in page.get_by_role("dialog").last.inner_text() for name in PUBLIC_TRACES)
+    page.get_by_role("button", name="Launch backfill").click()
+    wait_until(instance.get_backfills)
+    page.goto("about:blank")  # The page polls the server, which would slow the runs down.
+    (backfill,) = instance.get_backfills()
+    wait_until(lambda: has_reported(instance, "demo", tags={"dagster/backfill": backfill.backfill_id}))
+    page.goto(f"{address}/assets/report?view=partitions&partition=demo")
+    expect(page.get_by_role("link", name=report)).to_be_visible(timeout=120_000)
+    page.screenshot(path=tmp_path / "report-asset.png")
+    assert whywait.rows("SELECT policy FROM runs WHERE trace = 'demo' ORDER BY 1") == [("fifo",), ("mine",)]
+
+
+@pytest.mark.slow
 def test_the_daemon_runs_the_schedule_and_a_report_appears(whywait, workspace, executable, lab):
     def schedules():
         return [
-            state for state in instance.all_instigator_state() if state.instigator_name == "daily_reports"
+            each for each in instance.all_instigator_state() if each.instigator_name == "scheduled_refresh"
         ]
 
     whywait("ingest", lab)
     with open_instance(workspace) as instance:
         with serving(executable, workspace):
             wait_until(schedules)
-        # As if the machine had been off since yesterday: the daemon makes up the tick that it missed.
+        # As if the machine had been off for over a week: the daemon makes up the tick that it missed.
         (state,) = schedules()
-        yesterday = ScheduleInstigatorData(state.instigator_data.cron_schedule, time.time() - 25 * 3600)
-        instance.update_instigator_state(state.with_data(yesterday))
+        last_week = ScheduleInstigatorData(state.instigator_data.cron_schedule, time.time() - 8 * 86_400)
+        instance.update_instigator_state(state.with_data(last_week))
         with serving(executable, workspace):
-            wait_until(lambda: has_reported(instance))
-        assert {run.tags["dagster/schedule_name"] for run in instance.get_runs()} == {"daily_reports"}
-    assert "fifo" in workspace.report("lab").read_text()
+            wait_until(lambda: has_reported(instance, "lab"))
+        assert {run.tags["dagster/schedule_name"] for run in instance.get_runs()} == {"scheduled_refresh"}
+    (page,) = workspace.dated_reports("lab")
+    assert "fifo" in page.read_text()

@@ -17,7 +17,7 @@ Figures = dict[str, Any]
 
 
 def trace_figures(workspace: Workspace, stored: StoredTrace) -> Figures:
-    with connect(workspace, Manifest({stored.trace: stored}), analytics=False) as con:
+    with connect(workspace, Manifest({stored.trace: stored})) as con:
         return _query(con, "trace.sql")[0]
 
 
@@ -53,23 +53,21 @@ def trace_checks(figures: Figures) -> list[dg.AssetCheckResult]:
 def run_figures(workspace: Workspace, trace: str, runs: list[StoredRun]) -> list[Figures]:
     stored = read_manifest(workspace).trace(trace)
     part = Manifest({trace: stored}, {(trace, run.policy): run for run in runs})
-    with connect(workspace, part, analytics=False) as con:
+    with connect(workspace, part) as con:
         rows = {row["policy"]: row for row in _query(con, "runs.sql")}
     return [rows[run.policy] | {"run": run, "trace_jobs": stored.tables["jobs"].rows} for run in runs]
 
 
 def run_metadata(figures: Figures) -> dict[str, Any]:
-    run, wait_s = figures["run"], figures["wait_s"]
+    run, shares = figures["run"], figures["shares"] or {}
     return {
         "basis": run.basis,
         "policy": run.summary,
         "reads_true_run_times": run.oracle,
         "dagster/partition_row_count": figures["jobs"],
         "finished_jobs": figures["finished_jobs"],
-        "wait_job_hours": round(wait_s / 3600, 1),
-        **{
-            f"{cause}_percent": round(100 * figures[f"root_{cause}_s"] / (wait_s or 1), 1) for cause in CAUSES
-        },
+        "wait_job_hours": round(figures["wait_job_h"] or 0.0, 1),
+        **{f"{cause}_percent": round(100.0 * (shares.get(cause) or 0), 1) for cause in CAUSES},
         "kernel_seconds": run.kernel_seconds,
     }
 

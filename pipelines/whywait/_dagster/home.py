@@ -3,15 +3,15 @@
 import os
 import re
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
 import dagster as dg
 import sqlalchemy
+from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
 from platformdirs import user_cache_path
 
 from whywait._errors import WhywaitError
@@ -29,8 +29,14 @@ def open_instance(workspace: Workspace) -> Iterator[dg.DagsterInstance]:
     with workspace.locked():
         if not workspace.dagster_home.exists():
             _create(workspace.dagster_home)
-    with _writing_quickly(workspace.dagster_home), _load(workspace.dagster_home) as instance:
-        yield instance
+    try:
+        with _load(workspace.dagster_home) as instance, _writing_quickly(instance.event_log_storage):
+            yield instance
+    except sqlalchemy.exc.DatabaseError as error:
+        raise WhywaitError(
+            f"Dagster's databases in {workspace.dagster_home} cannot be used ({error.orig}). Check the free "
+            "space and the permissions, or delete that folder, which loses only Dagster's own history."
+        ) from None
 
 
 def _create(home: Path) -> None:
@@ -62,26 +68,18 @@ def _load(home: Path) -> dg.DagsterInstance:
 
 
 @contextmanager
-def _writing_quickly(home: Path) -> Iterator[None]:
-    """Dagster connects anew for each statement, and SQLite would flush to the disk twice for each.
+def _writing_quickly(storage: object) -> Iterator[None]:
+    """Give the event log one engine. Dagster makes one for each statement, and flushes twice for each.
 
-    An open connection keeps the write-ahead log from being folded in at every close. Without a flush at each
-    commit, a power cut may lose the last events, but cannot damage the database.
+    A power cut may now lose the last events, but with a write-ahead log it cannot damage the database.
     """
-
-    def relax(connection: object, _: object) -> None:
-        if isinstance(connection, sqlite3.Connection):
-            connection.execute("PRAGMA synchronous = NORMAL")
-
-    with ExitStack() as stack:
-        for database in (*home.glob("event_log.db"), *home.glob("history/runs.db")):
-            try:
-                stack.enter_context(closing(sqlite3.connect(database, 60))).execute("PRAGMA schema_version")
-            except sqlite3.DatabaseError as error:
-                raise WhywaitError(
-                    f"{database} cannot be used ({error}). Check its permissions, or delete {home}, "
-                    "which loses only Dagster's own history."
-                ) from None
-        sqlalchemy.event.listen(sqlalchemy.Engine, "connect", relax)
-        stack.callback(sqlalchemy.event.remove, sqlalchemy.Engine, "connect", relax)
+    if not isinstance(storage, ConsolidatedSqliteEventLogStorage):  # The user has chosen another.
         yield
+        return
+    engine = sqlalchemy.create_engine(f"sqlite:///{storage.get_db_path()}", connect_args={"timeout": 60})
+    sqlalchemy.event.listen(engine, "connect", lambda new, _: new.execute("PRAGMA synchronous = NORMAL"))
+    vars(storage).update(index_connection=engine.begin, run_connection=lambda run_id: engine.begin())
+    try:
+        yield
+    finally:
+        engine.dispose()

@@ -59,7 +59,7 @@ class History:
         trace = self._read(files, source, exports)
         require_free_name(self.workspace, read_manifest(self.workspace), trace, source, force=False)
         self._keep(files)
-        put_trace(self.workspace, trace, source)
+        put_trace(self.workspace, trace, source, grown=True)
 
     def adopt(self, scratch: Path) -> None:
         """Start from a copy of the source of the trace that `whywait ingest` made under this name, if any."""
@@ -88,7 +88,7 @@ class History:
                 f"Put the earlier export back, accept the change with `{stored.rebuild_command}`, {remedy}."
             )
         self._keep(files)
-        put_trace(self.workspace, trace, source, force=True)
+        put_trace(self.workspace, trace, source, force=True, grown=True)
         log.info("%s: copied %s to %s, to grow there", self.name, origin.location, self._location)
 
     @property

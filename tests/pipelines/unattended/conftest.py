@@ -10,3 +10,12 @@ def drop(workspace):
         return path
 
     return write
+
+
+@pytest.fixture
+def settings(workspace):
+    def write(text):
+        workspace.root.mkdir(exist_ok=True)
+        workspace.settings.write_bytes(text.encode())
+
+    return write
