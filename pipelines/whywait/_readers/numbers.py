@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
 from whywait._errors import WhywaitError
@@ -17,6 +18,14 @@ _SHAPES = {
 }
 
 
+def repeats(values: pl.Series) -> pl.Series:
+    """Which values came before. Sorted hashes show that none did in a tenth of the memory."""
+    hashes = np.sort(values.hash().to_numpy())
+    if (hashes[1:] == hashes[:-1]).any():
+        return ~values.is_first_distinct()
+    return pl.repeat(False, len(values), eager=True)
+
+
 def refuse(values: pl.Series, bad: pl.Series, fail: Fail, problem: str) -> None:
     """Raise for the first bad value; `problem` continues a sentence that starts with it."""
     if bad.any():
@@ -24,14 +33,24 @@ def refuse(values: pl.Series, bad: pl.Series, fail: Fail, problem: str) -> None:
         raise fail(row, f"{str(values[row])[:60]!r} {problem}")
 
 
-def blank_to_null(values: pl.Series) -> pl.Series:
-    """For numbers and times, where a word such as NA can only mean that there is none."""
+def if_all_parse(values: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series | None:
+    """A short cut for columns that a program wrote. `parse` gives null for what it cannot read."""
+    for part in (values.head(100), values):
+        if (parsed := parse(part)).null_count() > part.null_count():
+            return None
+    return parsed
+
+
+def tidied(values: pl.Series) -> pl.Series:
+    """For numbers and times: words such as NA become null, and a column of bare digits becomes numbers."""
     if values.dtype.is_float():
         return values.fill_nan(None)
     if values.dtype in (pl.Categorical, pl.Enum):
         values = values.cast(pl.String)
     if values.dtype != pl.String:
         return values
+    if (whole := if_all_parse(values, lambda text: text.cast(pl.Int64, strict=False))) is not None:
+        return whole
     stripped = values.str.strip_chars()
     blank = stripped.is_in(_BLANKS).fill_null(False)
     return stripped.set(blank, None) if blank.any() else stripped
@@ -45,7 +64,11 @@ def parse_numbers(
     The whole column shows which mark is the decimal one. Where it does not, `1,234` is refused,
     and so is `1.234` unless a point is usual in this kind of file.
     """
-    values = blank_to_null(values)
+    values = tidied(values)
+    if values.dtype.is_integer():
+        return values.cast(pl.Float64)
+    if values.dtype == pl.Duration:
+        values = values.dt.to_string()
     if not values.dtype.is_numeric():
         values = values.cast(pl.String)
     numbers = values.cast(pl.Float64, strict=False)

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime
+from typing import Literal
 from zoneinfo import available_timezones
 
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._readers.limits import LATEST_S
-from whywait._readers.numbers import Fail, blank_to_null, parse_numbers, refuse
+from whywait._readers.numbers import Fail, if_all_parse, parse_numbers, refuse, tidied
 from whywait._readers.options import ReadOptions
 
 # Plain numbers from 1990 on are taken for Unix time.
@@ -19,12 +20,13 @@ SPREADSHEET_DAYS = (36_526, 54_789)  # the years 2000 to 2049
 
 _NUMBER = r"^[+-]?(\d{1,3}([ ,.'\u00a0\u202f]\d{3})+|\d*)([.,]\d*)?([eE][+-]?\d+)?$"
 _STAMP = (
-    r"(?i)^(?<day>.+?)(?:(?:T|_|,?\s+(?:at\s+)?)(?<h>\d{1,2}):(?<m>[0-5]\d)"
-    r"(?::(?<s>[0-5]\d)(?:[.,]\d+)?)?\s*(?:(?<half>[AP])\.?M\.?)?"
-    r"\s*(?<zone>(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zh>\d\d?):?(?<zm>\d\d)?)?)(?: UTC)?)?$"
+    r"(?i)^(?<day>.+?)(?:(?:T|_|,?\s+(?:at\s+)?)(?<h>[0-9]{1,2}):(?<m>[0-5][0-9])"
+    r"(?::(?<s>[0-5][0-9])(?:[.,][0-9]+)?)?\s*(?:(?<half>[AP])\.?M\.?)?"
+    r"\s*(?<zone>(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zh>[0-9][0-9]?):?(?<zm>[0-9][0-9])?)?)(?: UTC)?)?$"
 )
-_SPAN = r"^(?:(?<d>\d+)(?:-| days?,? ))?(?<h>\d+):(?<m>[0-5]\d):(?<s>[0-5]\d(?:\.\d+)?)$"
-_YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)")
+_SPAN = r"^(?:(?<d>[0-9]+)(?:-| days?,? ))?(?<h>[0-9]+):(?<m>[0-5][0-9]):(?<s>[0-5][0-9](?:\.[0-9]+)?)$"
+_ISO = re.compile(r"[0-9]{4}-[0-9-]{5}[ T][0-9:]{8}")
+_YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)", re.ASCII)
 _DAY_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
 
@@ -59,7 +61,9 @@ class Clock:
 
     def both(self, values: pl.Series, fail: Fail, point_is_usual: bool = True) -> tuple[pl.Series, pl.Series]:
         """The earliest and the latest reading of each value. They differ only in a repeated hour."""
-        values = blank_to_null(values)
+        if (wall := _iso_times(values)) is not None:
+            return self._place(values, wall, None, fail)
+        values = tidied(values)
         if values.null_count() == len(values):
             nothing = pl.repeat(None, len(values), dtype=pl.Int64, eager=True).alias(values.name)
             return nothing, nothing
@@ -104,11 +108,8 @@ class Clock:
 
     def _wall_times(self, values: pl.Series, fail: Fail) -> tuple[pl.Series, pl.Series | None]:
         """What the clock on the wall showed, and its offset from UTC where the text gives one."""
-        if (values.str.len_bytes() == 19).all() and values.str.contains(r"^\d{4}-").all():
-            for usual in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S"):
-                wall = values.str.to_datetime(usual, time_unit="ms", strict=False, cache=False)
-                if wall.null_count() == values.null_count():
-                    return wall, None
+        if (wall := _iso_times(values)) is not None:
+            return wall, None
         parts = values.str.extract_groups(_STAMP).struct.unnest()
         days = parts["day"]
         read_day = self._day_reader(days, fail)
@@ -154,17 +155,31 @@ class Clock:
     ) -> tuple[pl.Series, pl.Series]:
         self._agree(True, values, fail)
         self.used_zone |= offset is None or offset.null_count() > values.null_count()
-        readings = []
-        for side in ("earliest", "latest"):
-            placed = wall.dt.replace_time_zone(self.zone, ambiguous=side, non_existent="null").dt.epoch("s")
-            if offset is not None:
-                placed = (wall.dt.epoch("s") - offset).fill_null(placed)
-            readings.append(placed.alias(values.name))
-        first, second = readings
+        first = self._unix(wall, offset, "earliest").alias(values.name)
+        second = first if self.zone == "UTC" else self._unix(wall, offset, "latest").alias(values.name)
         problem = f"never happened in {self.zone}, as daylight saving skipped that hour. Check --timezone."
         refuse(values, first.is_null() & values.is_not_null(), fail, problem)
         sides = {"first": (first, first), "second": (second, second), None: (first, second)}
         return sides[self._options.repeated_hour]
+
+    def _unix(
+        self, wall: pl.Series, offset: pl.Series | None, side: Literal["earliest", "latest"]
+    ) -> pl.Series:
+        placed = wall.dt.replace_time_zone(self.zone, ambiguous=side, non_existent="null").dt.epoch("s")
+        return placed if offset is None else (wall.dt.epoch("s") - offset).fill_null(placed)
+
+
+def _iso_times(values: pl.Series) -> pl.Series | None:
+    """None unless the column has times, all written like 2024-03-31 14:05:00."""
+    if values.dtype != pl.String or values.null_count() == len(values):
+        return None
+    first = values[int(values.is_not_null().arg_max() or 0)]
+    if not _ISO.fullmatch(first) or not (values.str.len_bytes() == len(first)).all():
+        return None
+    spelling = f"%Y-%m-%d{first[10]}%H:%M:%S"
+    return if_all_parse(
+        values, lambda text: text.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False)
+    )
 
 
 def _read_day(text: str, month_first: bool) -> date | None:
@@ -182,9 +197,9 @@ def parse_durations(
     values: pl.Series, options: ReadOptions, fail: Fail, point_is_usual: bool = True
 ) -> pl.Series:
     """Whole seconds for numbers, `HH:MM:SS` or `D-HH:MM:SS`; blanks become null."""
-    values = blank_to_null(values)
+    values = tidied(values)
     if values.dtype == pl.Duration:
-        return values.dt.total_seconds()
+        values = values.dt.total_seconds()
     if values.dtype == pl.String and values.str.contains(":", literal=True).any():
         parts = values.str.extract_groups(_SPAN).struct.unnest().cast(pl.Float64)
         spans = parts["d"].fill_null(0) * 86400 + parts["h"] * 3600 + parts["m"] * 60 + parts["s"]

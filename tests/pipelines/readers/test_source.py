@@ -1,14 +1,12 @@
 import gzip
-import io
 import random
 import subprocess
 import sys
-import tarfile
 import tempfile
-import zipfile
 
 import pytest
 
+from tests.pipelines.readers.packing import as_tar, as_zip
 from whywait._readers.source import Source
 
 _RANDOM = random.Random(0)
@@ -17,24 +15,6 @@ JOBS = (
     + "".join(f"{n},0,{_RANDOM.randrange(10**9)},1\n" for n in range(9000))
 ).encode()
 MEMBERS = {"week/jobs.csv": JOBS, "week/nodes.csv": b"node,gpus\nn,8\n", "__MACOSX/week/._jobs.csv": b"\0"}
-
-
-def as_tar(members):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for name, content in members.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    return buffer.getvalue()
-
-
-def as_zip(members):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 PACKED = {"week.tar.gz": as_tar(MEMBERS), "week.zip": as_zip(MEMBERS), "week.csv.gz": gzip.compress(JOBS)}

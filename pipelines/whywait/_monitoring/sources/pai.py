@@ -42,7 +42,7 @@ def recognises(file: SourceFile) -> bool:
 
 
 def readings(file: SourceFile, source: Source, intake: Intake) -> Iterator[pl.DataFrame]:
-    means = _means(SENSORS._read(file, ReadOptions()))
+    means = _means(SENSORS.read(file, ReadOptions()))
     asked = intake.table("groups", "job_id", "name", "gpus").filter(pl.col("gpus") > 0)
     workers = _workers(_instances(source, intake)).join(asked, on=["job_id", "name"])
     found = workers.join(means, on=WORKER)

@@ -7,11 +7,12 @@ from typing import Any
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.delimited import column_key
 from whywait._readers.draft import Draft
 from whywait._readers.limits import MOST_GPUS
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
-from whywait._readers.sheet import Sheet, column_key, has_columns
+from whywait._readers.sheet import Sheet, has_columns
 from whywait._readers.source import Source, SourceFile, choose_cluster
 from whywait._readers.times import Clock
 

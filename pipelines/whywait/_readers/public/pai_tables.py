@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from whywait._readers.delimited import Layout, layouts
 from whywait._readers.options import ReadOptions
-from whywait._readers.sheet import Layout, Sheet, has_columns, layouts
+from whywait._readers.sheet import Sheet, has_columns
 from whywait._readers.source import Source, SourceFile
 
 _STATUS = "(Terminated|Failed|Running|Waiting|Interrupted|Ready)"
@@ -24,15 +25,15 @@ class Table:
 
     def find(self, source: Source, options: ReadOptions) -> Sheet | None:
         file = source.find(f"{self.name}.csv", self.matches)
-        return None if file is None else self._read(file, options)
+        return None if file is None else self.read(file, options)
 
     def require(self, source: Source, options: ReadOptions) -> Sheet:
-        return self._read(source.require(f"{self.name}.csv", self.matches), options)
+        return self.read(source.require(f"{self.name}.csv", self.matches), options)
 
     def _is_row(self, line: Layout) -> bool:
         return bool(re.fullmatch(self.row, ",".join(field.replace(",", ".") for field in line.names)))
 
-    def _read(self, file: SourceFile, options: ReadOptions) -> Sheet:
+    def read(self, file: SourceFile, options: ReadOptions) -> Sheet:
         if has_columns(file, self.columns):
             return Sheet.read(file, self.columns, options)
         # The data begins at the first line that fills most columns.

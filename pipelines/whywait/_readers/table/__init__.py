@@ -7,13 +7,15 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
+from whywait._readers.delimited import find_layout
 from whywait._readers.describing import Description
 from whywait._readers.draft import Draft
 from whywait._readers.finishing import finish
 from whywait._readers.finishing.quotas import LIMIT
 from whywait._readers.options import ReadOptions
 from whywait._readers.overlaps import listings_note
-from whywait._readers.sheet import Sheet, find_layout, has_columns, is_parquet
+from whywait._readers.parquet import is_parquet
+from whywait._readers.sheet import Sheet, has_columns
 from whywait._readers.source import Source, SourceFile
 from whywait._readers.table.allocations import read_allocations
 from whywait._readers.table.cluster import read_nodes, read_quotas

@@ -81,4 +81,6 @@ def filled(sheet: Sheet, values: pl.Series) -> pl.Series:
 
 def alternatives(values: pl.Series) -> pl.Series:
     """`a | b` is `a|b`."""
+    if not values.str.contains("|", literal=True).any():
+        return values
     return values.str.replace_all(r"\s*\|[\s|]*", "|").str.strip_chars("|").replace("", None)

@@ -1,12 +1,13 @@
 """The table of jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._readers.draft import Draft
 from whywait._readers.limits import LONGEST_S, MOST_GPUS, MOST_NODES
+from whywait._readers.numbers import repeats
 from whywait._readers.sheet import Sheet
 from whywait._readers.table.columns import alternatives, filled, require
 from whywait._readers.table.merging import merge_jobs
@@ -44,23 +45,24 @@ def read_jobs(sheets: Sequence[Sheet], clock: Clock, needs_run_time: bool) -> Dr
 
 
 def _jobs(sheet: Sheet, clock: Clock) -> pl.DataFrame:
-    return pl.DataFrame([_ids(sheet), *_requests(sheet), *_times(sheet, clock)])
+    times = _times(sheet, clock)
+    sheet.release("submit_time", "eligible_time", "start_time", "end_time", "duration", "time_limit")
+    return pl.DataFrame([_ids(sheet), *_requests(sheet), *times])
 
 
 def _ids(sheet: Sheet) -> pl.Series:
     if "job_id" not in sheet:
         return pl.int_range(1, sheet.height + 1, eager=True).cast(pl.String).alias("job_id")
     ids = filled(sheet, sheet.text("job_id"))
-    repeats = ~ids.is_first_distinct()
-    if repeats.any():
-        first = sheet.place((ids == ids.filter(repeats)[0]).arg_true()[0])
+    if (again := repeats(ids)).any():
+        first = sheet.place((ids == ids.filter(again)[0]).arg_true()[0])
         sheet.refuse(
-            "job_id", repeats, f"is also the id on {first}. Give each job one row and an id of its own."
+            "job_id", again, f"is also the id on {first}. Give each job one row and an id of its own."
         )
     return ids
 
 
-def _requests(sheet: Sheet) -> list[pl.Series]:
+def _requests(sheet: Sheet) -> Iterator[pl.Series]:
     gpus = filled(sheet, sheet.amount("gpus", MOST_GPUS))
     sheet.refuse("gpus", (gpus > 1) & (gpus % 1 != 0), "is more than one GPU, but not whole. Round it up.")
     readers = {
@@ -71,7 +73,11 @@ def _requests(sheet: Sheet) -> list[pl.Series]:
         "priority": lambda name: sheet.whole(name, signed=True),
         "exclusive": lambda name: sheet.word(name, YES_NO),
     }
-    return [gpus, *(read(name) for name, read in readers.items() if name in sheet)]
+    yield gpus
+    for name, read in readers.items():
+        if name in sheet:
+            yield read(name)
+            sheet.release(name)
 
 
 def _times(sheet: Sheet, clock: Clock) -> list[pl.Series]:
