@@ -1,15 +1,24 @@
 """The public SQL views, built over the relations in the schema `stored`."""
 
+import tomllib
+
 from duckdb import DuckDBPyConnection
 
-from whywait_analytics.resources import PACKAGE, read_toml, sql_literal
+from whywait_analytics.resources import PACKAGE, read_text, sql_literal
+
+
+def view_sources() -> list[str]:
+    """The scripts in their order, and last the comments."""
+    names = sorted(script.name for script in (PACKAGE / "sql" / "views").iterdir())
+    return [*(read_text(f"sql/views/{name}") for name in names), read_text("sql/comments.toml")]
 
 
 def create_views(con: DuckDBPyConnection) -> None:
     """Create or replace every view in the connection's default schema, with its comments."""
-    for script in sorted((PACKAGE / "sql" / "views").iterdir(), key=lambda file: file.name):
-        con.execute(script.read_text(encoding="utf-8"))
-    comments = read_toml("sql/comments.toml")
+    *scripts, toml = view_sources()
+    for script in scripts:
+        con.execute(script)
+    comments = tomllib.loads(toml)
     for view, about in comments["views"].items():
         meanings = comments["columns"] | comments.get(view, {})
         statements = [f"COMMENT ON VIEW {view} IS {sql_literal(about)}"]

@@ -17,9 +17,10 @@ from whywait._monitoring.statements import statement
 from whywait._monitoring.use import in_batches, join_history
 from whywait._workspace import parquet
 from whywait._workspace.damage import find_damage, table_path
-from whywait._workspace.database import parquet_rows, scratch_database
+from whywait._workspace.database import scratch_database
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import READINGS, USE, Manifest, StoredMeasurements, editing, read_manifest
+from whywait._workspace.relations import parquet_rows
 
 # A server may not have the latest minutes yet.
 SETTLING_S = 120

@@ -11,9 +11,10 @@ from whywait._model.trace import TRACE_TABLES
 from whywait._monitoring.statements import statement
 from whywait._workspace import parquet
 from whywait._workspace.damage import find_damage, table_path
-from whywait._workspace.database import parquet_rows, scratch_database
+from whywait._workspace.database import scratch_database
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import READINGS, USE, Manifest
+from whywait._workspace.relations import parquet_rows
 
 log = logging.getLogger("whywait")
 

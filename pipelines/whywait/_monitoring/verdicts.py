@@ -17,7 +17,7 @@ from whywait._monitoring.objectives import (
 )
 from whywait._monitoring.statements import statement
 from whywait._workspace.catalog import connect_quickly
-from whywait._workspace.database import show_objectives
+from whywait._workspace.database import objectives_view
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import Manifest, read_manifest
 from whywait_analytics.facts import Facts
@@ -44,7 +44,7 @@ def judge(
         with connect_quickly(workspace, manifest.with_runs(trace)) as con:
             if objectives:
                 _require_matches(con, objectives, trace)
-                show_objectives(con, manifest, rows_of(objectives, [trace]))
+                con.execute(objectives_view(manifest, rows_of(objectives, [trace])))
             verdicts += query(
                 con, "report/objectives", trace=trace, policy=_schedule(con, trace, policy)
             ).rows

@@ -10,13 +10,20 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-import whywait_analytics
 from whywait._engine.version import engine_hash
 from whywait._monitoring.listing import objectives_stamp
 from whywait._workspace.damage import find_damage
-from whywait._workspace.database import create_all_views, literal, naming_damage, scratch_database
+from whywait._workspace.database import (
+    connect,
+    empty_catalog,
+    filling,
+    naming_damage,
+    scratch_database,
+    views_hash,
+)
 from whywait._workspace.layout import Workspace, replace_text, replacing
 from whywait._workspace.manifest import Manifest, read_manifest
+from whywait._workspace.relations import literal
 
 log = logging.getLogger("whywait")
 
@@ -28,30 +35,21 @@ def publish_catalog(workspace: Workspace) -> Manifest:
     """Build the catalog aside and swap it in, so that no open client is in the way. Returns what it shows."""
     with workspace.locked():
         manifest = intact_part(workspace)
-        with replacing(workspace.catalog) as draft, scratch_database() as con:
-            con.execute(f"ATTACH {literal(draft)} AS whywait (STORAGE_VERSION 'v1.0.0'); USE whywait; BEGIN")
-            create_all_views(con, workspace, manifest)
-            con.execute("COMMIT; USE memory; DETACH whywait")
-            fingerprint = _fingerprint(workspace, manifest, draft.read_bytes())
-        # A log that a client left for the previous file would stop this one from opening.
-        Path(f"{workspace.catalog}.wal").unlink(missing_ok=True)
-        replace_text(_stamp(workspace), f"{workspace.root.as_uri()} {fingerprint}")
+        if not _current_content(workspace, manifest):
+            _replace_catalog(workspace, manifest)
         _sweep(workspace)
     return manifest
 
 
 @contextmanager
 def connect_quickly(workspace: Workspace, manifest: Manifest) -> Iterator[DuckDBPyConnection]:
-    """As `connect`, but a private copy of the catalog, if that is current, spares making the views."""
-    current = None
-    with suppress(OSError):
-        content = workspace.catalog.read_bytes()
-        if _stamp(workspace).read_text().endswith(_fingerprint(workspace, manifest, content)):
-            current = content
-    with naming_damage(workspace, manifest), scratch_database(current) as con:
-        if not current:
-            create_all_views(con, workspace, manifest)
-        yield con
+    """As `connect`, but a private copy of the catalog, if that is current, spares opening every file."""
+    if current := _current_content(workspace, manifest):
+        with naming_damage(workspace, manifest), scratch_database(current) as con:
+            yield con
+    else:
+        with connect(workspace, manifest) as con:
+            yield con
 
 
 def follow_move(workspace: Workspace) -> None:
@@ -71,23 +69,44 @@ def intact_part(workspace: Workspace) -> Manifest:
     return manifest
 
 
+def _replace_catalog(workspace: Workspace, manifest: Manifest) -> None:
+    inputs = _inputs(workspace, manifest)  # Before they are read, in case the objectives change meanwhile.
+    with replacing(workspace.catalog) as draft, scratch_database() as con:
+        draft.write_bytes(empty_catalog(manifest.current_columns()))
+        con.execute(f"ATTACH {literal(draft)} AS whywait; USE whywait")
+        con.execute(filling(workspace, manifest))
+        con.execute("CHECKPOINT; USE memory; DETACH whywait")
+        stamp = _stamp_text(workspace, inputs, draft.read_bytes())
+    _log_of_client(workspace).unlink(missing_ok=True)
+    replace_text(_stamp(workspace), stamp)
+
+
+def _current_content(workspace: Workspace, manifest: Manifest) -> bytes | None:
+    """The catalog, if it was made from just this, and no client has altered it since."""
+    with suppress(OSError):
+        content = workspace.catalog.read_bytes()
+        stamp = _stamp_text(workspace, _inputs(workspace, manifest), content)
+        if _stamp(workspace).read_text() == stamp and not _log_of_client(workspace).exists():
+            return content
+    return None
+
+
+def _log_of_client(workspace: Workspace) -> Path:
+    """One that was left for an earlier catalog would stop the next from opening."""
+    return Path(f"{workspace.catalog}.wal")
+
+
 def _stamp(workspace: Workspace) -> Path:
     return workspace.catalog.with_name(".catalog-stamp")
 
 
-def _fingerprint(workspace: Workspace, manifest: Manifest, catalog: bytes) -> str:
-    """Of the catalog, which a client may have altered, and of all that it was made from."""
-    views = sorted(Path(whywait_analytics.__file__).with_name("sql").rglob("*.*"))
-    inputs = (
-        workspace.root,
-        manifest.entries(),
-        manifest.current_columns(),
-        engine_hash(),
-        objectives_stamp(workspace),
-    )
-    return hashlib.sha256(
-        b"".join([catalog, repr(inputs).encode(), *map(Path.read_bytes, views)])
-    ).hexdigest()
+def _inputs(workspace: Workspace, manifest: Manifest) -> bytes:
+    views = views_hash(manifest.current_columns())
+    return repr((manifest.entries(), views, engine_hash(), objectives_stamp(workspace))).encode()
+
+
+def _stamp_text(workspace: Workspace, inputs: bytes, catalog: bytes) -> str:
+    return f"{workspace.root.as_uri()} {hashlib.sha256(inputs + catalog).hexdigest()}"
 
 
 def _sweep(workspace: Workspace) -> None:

@@ -1,9 +1,10 @@
 """The workspace as DuckDB views: a snapshot of the manifest, with the analytics views on top."""
 
-import glob
+import hashlib
+import secrets
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from whywait._engine.version import engine_hash
 from whywait._monitoring.listing import objective_rows
 from whywait._workspace.damage import require_intact, table_path
 from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import Manifest, read_manifest
-from whywait_analytics.views import create_views
+from whywait._workspace.manifest import Columns, Manifest, read_manifest
+from whywait._workspace.relations import listed_rows, literal, parquet_rows, stored_view
+from whywait_analytics.views import create_views, view_sources
 
 TRACE_COLUMNS = {
     "trace": "VARCHAR",
@@ -36,19 +38,20 @@ RUN_COLUMNS = {
     "stale": "BOOLEAN",
 }
 STUDY_COLUMNS = {"trace": "VARCHAR", "kind": "VARCHAR", "name": "VARCHAR", "stale": "BOOLEAN"}
+LISTINGS = {"traces": TRACE_COLUMNS, "runs": RUN_COLUMNS, "studies": STUDY_COLUMNS}
 
 
 @contextmanager
 def connect(
     workspace: Workspace, manifest: Manifest | None = None, analytics: bool = True
 ) -> Iterator[duckdb.DuckDBPyConnection]:
-    """An in-memory connection to the workspace as it is now, or to part of its manifest.
-
-    It has the schema `stored` and, unless `analytics` is false, the public views.
-    """
+    """A private connection to the workspace as it is now, or to part of its manifest."""
     manifest = manifest or read_manifest(workspace)
-    with naming_damage(workspace, manifest), scratch_database() as con:
-        create_all_views(con, workspace, manifest, analytics)
+    with (
+        naming_damage(workspace, manifest),
+        scratch_database(empty_catalog(manifest.current_columns())) as con,
+    ):
+        con.execute(filling(workspace, manifest))
         yield con
 
 
@@ -72,68 +75,72 @@ def scratch_database(content: bytes | None = None) -> Iterator[duckdb.DuckDBPyCo
             copy.write_bytes(content)
         settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": folder}
         with duckdb.connect(copy if content else ":memory:", config=settings) as con:
-            con.execute("SET enable_progress_bar = false")
+            con.execute("SET enable_progress_bar = false; PRAGMA disable_checkpoint_on_shutdown")
             yield con
 
 
-def create_all_views(
-    con: duckdb.DuckDBPyConnection, workspace: Workspace, manifest: Manifest, analytics: bool = True
-) -> None:
-    engine, tables = engine_hash(), manifest.current_columns()
-    traces = [vars(trace) for trace in manifest.traces.values()]
-    runs = [vars(run) | {"stale": run.engine != engine} for run in manifest.runs.values()]
-    studies = [vars(study) | {"stale": study.engine != engine} for study in manifest.studies.values()]
-    con.execute("CREATE SCHEMA stored")
-    _create_view(con, "studies", STUDY_COLUMNS, _rows(studies, STUDY_COLUMNS))
-    _create_view(con, "traces", TRACE_COLUMNS, _rows(traces, TRACE_COLUMNS))
-    _create_view(con, "runs", RUN_COLUMNS, _rows(runs, RUN_COLUMNS))
-    if analytics:
-        # Each view that is created opens every file beneath it, so the files are put in last.
-        for table, columns in tables.items():
-            _create_view(con, table, columns, None)
-        create_views(con)
-    for table, columns in tables.items():
-        holders = [entry for entry in manifest.entries() if table in entry.tables]
-        _create_view(
-            con, table, columns, parquet_rows([table_path(workspace, entry, table) for entry in holders])
-        )
-    show_objectives(con, manifest, objective_rows(workspace, manifest.traces))
+def empty_catalog(columns: Columns) -> bytes:
+    """A database file with every view, and no rows.
+
+    Binding the views takes most of a second, and is the same for any workspace. So the file is kept in the
+    user's cache, behind its checksum.
+    """
+    from platformdirs import user_cache_path
+
+    kept = user_cache_path("whywait") / f"views-{views_hash(columns)}"
+    with suppress(OSError):
+        saved = kept.read_bytes()
+        if saved[:32] == hashlib.sha256(saved[32:]).digest():
+            return saved[32:]
+    content = _bind_views(columns)
+    with suppress(OSError):  # A read-only home only costs time.
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        draft = kept.with_name(secrets.token_hex(8))
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
+        draft.replace(kept)
+    return content
 
 
-def show_objectives(
-    con: duckdb.DuckDBPyConnection, manifest: Manifest, rows: Iterable[dict[str, object]]
-) -> None:
+def views_hash(columns: Columns) -> str:
+    sources = [
+        repr((duckdb.__version__, LISTINGS, columns, stored_view("", {"": ""}, None))),
+        *view_sources(),
+    ]
+    return hashlib.sha256("".join(sources).encode()).hexdigest()[:16]
+
+
+def filling(workspace: Workspace, manifest: Manifest) -> str:
+    """The SQL that points an empty catalog at the manifest's rows and files."""
+    engine = engine_hash()
+    records = {
+        "traces": [vars(trace) for trace in manifest.traces.values()],
+        "runs": [vars(run) | {"stale": run.engine != engine} for run in manifest.runs.values()],
+        "studies": [vars(study) | {"stale": study.engine != engine} for study in manifest.studies.values()],
+    }
+    views = [
+        stored_view(name, columns, listed_rows(records[name], columns)) for name, columns in LISTINGS.items()
+    ]
+    for table, columns in manifest.current_columns().items():
+        if paths := [
+            table_path(workspace, entry, table) for entry in manifest.entries() if table in entry.tables
+        ]:
+            views.append(stored_view(table, columns, parquet_rows(paths)))
+    views.append(objectives_view(manifest, objective_rows(workspace, manifest.traces)))
+    return ";".join(["BEGIN", *views, "COMMIT"])
+
+
+def objectives_view(manifest: Manifest, rows: Iterable[dict[str, object]]) -> str:
     columns = manifest.current_columns()["objectives"]
-    _create_view(con, "objectives", columns, _rows(rows, columns))
+    return stored_view("objectives", columns, listed_rows(rows, columns))
 
 
-def literal(value: object) -> str:
-    """A value as SQL text, since a view cannot hold parameters."""
-    return "NULL" if value is None else "'" + str(value).replace("'", "''") + "'"
-
-
-def _create_view(
-    con: duckdb.DuckDBPyConnection, name: str, columns: dict[str, str], rows: str | None
-) -> None:
-    # The typed, empty first branch supplies any column that the model gained after the files were written.
-    typed = ", ".join(f'NULL::{kind} AS "{column}"' for column, kind in columns.items())
-    union = f"UNION ALL BY NAME {rows}" if rows else ""
-    names = ", ".join(f'"{column}"' for column in columns)
-    con.execute(
-        f'CREATE OR REPLACE VIEW stored."{name}" AS SELECT {names} FROM (SELECT {typed} WHERE false {union})'
-    )
-
-
-def _rows(records: Iterable[dict[str, object]], columns: dict[str, str]) -> str | None:
-    values = ", ".join(
-        "(" + ", ".join(f"{literal(record.get(column))}::{kind}" for column, kind in columns.items()) + ")"
-        for record in records
-    )
-    return f"FROM (VALUES {values}) AS records({', '.join(columns)})" if values else None
-
-
-def parquet_rows(paths: Sequence[Path]) -> str | None:
-    listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
-    return (
-        f"FROM read_parquet([{listed}], union_by_name = true, hive_partitioning = false)" if paths else None
-    )
+def _bind_views(columns: Columns) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="whywait-") as folder, scratch_database() as con:
+        path = Path(folder, "whywait.duckdb")
+        con.execute(f"ATTACH {literal(path)} AS whywait (STORAGE_VERSION 'v1.0.0'); USE whywait; BEGIN")
+        con.execute("CREATE SCHEMA stored")
+        for name, typed in (LISTINGS | columns).items():
+            con.execute(stored_view(name, typed, None))
+        create_views(con)
+        con.execute("COMMIT; CHECKPOINT; USE memory; DETACH whywait")
+        return path.read_bytes()

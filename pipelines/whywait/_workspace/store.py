@@ -44,10 +44,12 @@ def require_free_name(
             )
 
 
-def put_trace(workspace: Workspace, trace: Trace, source: Source, force: bool = False) -> StoredTrace:
+def put_trace(
+    workspace: Workspace, trace: Trace, source: Source, force: bool = False, grown: bool = False
+) -> StoredTrace:
     """Store a trace. If it is as before, its runs stand; if not, they go in the same step.
 
-    Its measurements stay either way.
+    Its measurements stay either way. `grown` says that a change is expected, and needs no warning.
     """
     with editing(workspace) as manifest:
         require_free_name(workspace, manifest, trace, source, force)
@@ -60,7 +62,7 @@ def put_trace(workspace: Workspace, trace: Trace, source: Source, force: bool = 
                 trace.name, source=source, folder=folder, tables=tables, **_facts(trace, TRACE_FACTS)
             )
             if before:
-                _retire(manifest, before)
+                _retire(manifest, before, grown)
         manifest.traces[trace.name] = stored
         if (trace.name, USE) not in manifest.measurements:
             join_history(workspace, manifest, trace.name)
@@ -108,14 +110,19 @@ def _require_unchanged(workspace: Workspace, manifest: Manifest, trace: StoredTr
         )
 
 
-def _retire(manifest: Manifest, before: StoredTrace) -> None:
-    policies = ", ".join(run.policy for run in manifest.runs_of(before.trace))
+def _retire(manifest: Manifest, before: StoredTrace, grown: bool) -> None:
+    part = manifest.about(before.trace)
+    policies = ", ".join(policy for _, policy in part.runs)
     dropped = f"; its runs are dropped with it ({policies})" if policies else ""
-    if any(study.trace == before.trace for study in manifest.studies.values()):
-        dropped += "; its advice and sweeps are dropped"
-    log.warning(
-        "The stored trace %r differs from its source as read now, and is replaced%s.", before.trace, dropped
-    )
+    dropped += "; its advice and sweeps are dropped" if part.studies else ""
+    if not grown:
+        log.warning(
+            "The stored trace %r differs from its source as read now, and is replaced%s.",
+            before.trace,
+            dropped,
+        )
+    elif part.studies:
+        log.info("%s: the trace has grown, so its advice and sweeps are dropped", before.trace)
     manifest.drop(before)
 
 

@@ -1,9 +1,11 @@
 """Reading one-minute means of the DCGM gauges from a Prometheus server, a range at a time."""
 
+import json
 import logging
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import polars as pl
@@ -71,7 +73,7 @@ class Server:
         status, body = self._get(session, {"query": self._query, "start": first, "end": last, "step": STEP_S})
         if status == 200:
             return dcgm.parse_reply(body, f"The reply of {self.name}", "Check the address, and ask again.")
-        said = clip(" ".join(body.decode(errors="replace").split()), 300)
+        said = _complaint(body)
         if status == 422 and "too many samples" in said:
             raise TooMuch(f"{self.name} refuses even one minute: {said} Narrow the query with --match.")
         remedies = {
@@ -132,6 +134,14 @@ def _without_login(url: str) -> str:
     except ValueError:
         pass
     raise WhywaitError("That is not the address of a server. Write it as http://HOST:PORT, without a query.")
+
+
+def _complaint(body: bytes) -> str:
+    """Prometheus's own is in JSON, and a proxy's may be anything."""
+    text = body[:10_000].decode(errors="replace")
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
+        text = str(json.loads(text)["error"])
+    return clip(" ".join(text.split()), 300)
 
 
 def _trouble(error: requests.RequestException) -> str:

@@ -8,7 +8,8 @@ WITH newer AS (
     WHERE in_batch(node)
     GROUP BY node, device, from_s
 )
-SELECT * REPLACE (least(until_s, lead(from_s) OVER (PARTITION BY node, device ORDER BY from_s)) AS until_s)
+-- Where intervals overlap, the reading that began last holds, so that no time is lost or counted twice.
+SELECT * REPLACE (least(max(until_s) OVER so_far, lead(from_s) OVER so_far) AS until_s)
 FROM (
     FROM newer
     UNION ALL
@@ -16,4 +17,5 @@ FROM (
     FROM kept ANTI JOIN newer USING (node, device, from_s)
     WHERE in_batch(node)
 )
+WINDOW so_far AS (PARTITION BY node, device ORDER BY from_s ROWS UNBOUNDED PRECEDING)
 ORDER BY node, device, from_s
