@@ -1,6 +1,6 @@
 """What studies cost, and how a predicted gain compares with a real one.
 
-speed TRACE         1,000 replays as a sweep, then `whywait advise`
+speed TRACE         1,000 replays as a sweep, on one core and on two; then `whywait advise`
 gain BEFORE AFTER   two recordings of one workload, each a folder with Slurm's exports and slurm.conf
 """
 
@@ -19,23 +19,34 @@ from whywait._policies import load_policy
 from whywait._readers import read_trace
 from whywait._studies.advice.advising import advise
 from whywait._studies.advice.baseline import given_baseline
+from whywait._studies.figures import mean
 from whywait._studies.ranges import Range
-from whywait._studies.replaying import draws_for, mean, replay_draws
+from whywait._studies.replaying import draws_for, replay_draws
+from whywait._studies.runners.cores import Cores
 from whywait._studies.sweep import Sweep, sweep_points
+from whywait_replay.workload import Workload
 
 REPLAYS = 1000
 
 
-def speed(source: Path) -> None:
-    workload, fifo = encode(read_trace(source)).workload, load_policy("fifo")
+def sweep_seconds(workload: Workload, replays: int = REPLAYS) -> tuple[float, float]:
+    """The wall time of one sweep of about that many replays under `fifo`, on one core and on two."""
+    fifo, points = load_policy("fifo"), replays // (1 + draws_for(workload))
+    sweep = Sweep([fifo], {"load": [f"{0.5 + point / points:g}" for point in range(points)]})
     replay_draws(workload, fifo, 0)  # compiles
-    each = 1 + draws_for(workload)
-    sweep = Sweep([fifo], {"load": [f"{0.5 + i * each / REPLAYS:g}" for i in range(REPLAYS // each)]})
-    wall, cpu = time.perf_counter(), time.process_time()
-    replays = each * len(list(sweep_points(workload, sweep)))
-    print(
-        f"{replays:,} replays: {time.perf_counter() - wall:.1f} s, {time.process_time() - cpu:.1f} s of CPU"
-    )
+
+    def seconds(threads: int) -> float:
+        cores, began = Cores(workload), time.perf_counter()
+        cores.threads = threads
+        list(sweep_points(workload, sweep, runner=cores))
+        return time.perf_counter() - began
+
+    return seconds(1), seconds(2)
+
+
+def speed(source: Path) -> None:
+    one, two = sweep_seconds(encode(read_trace(source)).workload)
+    print(f"{REPLAYS:,} replays: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f} times as fast")
 
     with tempfile.TemporaryDirectory() as folder:
         whywait = [Path(sys.executable).with_name("whywait"), "-w", folder]

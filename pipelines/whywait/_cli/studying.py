@@ -7,6 +7,10 @@ import click
 from whywait._cli.options import current_workspace, set_option, workspace_option
 from whywait._studies.advice.goal import OBJECTIVES, Goal
 
+dask_option = click.option(
+    "--dask", metavar="ADDRESS", help="Replay on the Dask cluster whose scheduler is at tcp://HOST:PORT."
+)
+
 
 @click.command()
 @click.argument("trace")
@@ -37,9 +41,15 @@ from whywait._studies.advice.goal import OBJECTIVES, Goal
     show_default=True,
     help="The same, for each size of job above one GPU.",
 )
+@dask_option
 @workspace_option
 def advise(
-    trace: str, policy: str | None, objective: str, tenant_limit: float, large_job_limit: float
+    trace: str,
+    policy: str | None,
+    objective: str,
+    tenant_limit: float,
+    large_job_limit: float,
+    dask: str | None,
 ) -> None:
     """Say what to change, what it gains and who pays.
 
@@ -59,7 +69,7 @@ def advise(
 
         given_baseline(find_policy(workspace, policy, trace=trace), policy)
     work = Work(workspace)
-    materialize_advice(work, trace, asdict(goal) | {"policy": policy})
+    materialize_advice(work, trace, asdict(goal) | {"policy": policy, "dask": dask})
     click.echo(f"\n{work.summaries[trace]}\n\nReport: {workspace.report(trace)}")
 
 
@@ -83,8 +93,11 @@ def advise(
 )
 @click.option("--target-wait", type=float, metavar="SECONDS", help="Find the GPUs that this mean wait needs.")
 @click.option("--worth", is_flag=True, help="Find how many GPUs each policy is worth over the first.")
-@click.option("--price", type=float, metavar="AMOUNT", help="Of a GPU-hour, to show money too.")
-@click.option("--name", metavar="NAME", help="The sweep's name. Default: from its axes.")
+@click.option(
+    "--price", type=float, metavar="AMOUNT", help="Of a GPU-hour, to show what added GPUs cost a year."
+)
+@click.option("--name", metavar="NAME", help="Replaces a sweep of that name. Default: from the options.")
+@dask_option
 @workspace_option
 def sweep(
     trace: str,
@@ -95,6 +108,7 @@ def sweep(
     worth: bool,
     price: float | None,
     name: str | None,
+    dask: str | None,
 ) -> None:
     """Try what-ifs on an ingested trace, alone or on a grid.
 
@@ -114,17 +128,16 @@ def sweep(
     workspace = current_workspace()
     read_manifest(workspace).trace(trace)
 
+    from whywait._studies.grid import parse_axes
     from whywait._studies.sweep import Sweep
     from whywait._studies.telling import sweep_text
-    from whywait._studies.varying import parse_axes
     from whywait._workspace.replays import resolve_policies
     from whywait._workspace.reports import show_study
     from whywait._workspace.studies import ensure_sweep
 
     chosen = list(resolve_policies(workspace, policies or ["fifo"], settings, trace).values())
-    name, tables = ensure_sweep(
-        workspace, trace, Sweep(chosen, parse_axes(axes), target_wait, worth, price), name
-    )
+    asked = Sweep(chosen, parse_axes(axes), target_wait, worth, price)
+    name, tables = ensure_sweep(workspace, trace, asked, name, dask)
     click.echo(f"{sweep_text(tables)}\n\nAll of these are replayed, and stored in `sweep_points` as {name}.")
     click.echo(f"Report: {show_study(workspace, trace, chosen[0])}")
 

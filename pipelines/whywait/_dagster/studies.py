@@ -1,19 +1,18 @@
 """Advice as an asset, and sweeps as a job. Both take their options from the Launchpad."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import dagster as dg
 from pydantic import Field
 
 from whywait._dagster import assets, figures
 from whywait._dagster.partitions import TRACES, offer, to_name
+from whywait._dagster.telling import plainly
 from whywait._studies.advice.goal import OBJECTIVES, Goal
 from whywait._workspace.manifest import read_manifest
 from whywait._workspace.replays import find_policy, resolve_policies
 from whywait._workspace.reports import show_study
 from whywait._workspace.work import Work
+
+DASK = "A Dask scheduler to replay on, as tcp://HOST:PORT. Default: this machine's cores."
 
 
 class AdviceOptions(dg.Config):
@@ -23,6 +22,7 @@ class AdviceOptions(dg.Config):
     objective: str = Field(Goal.objective, description=f"One of {', '.join(OBJECTIVES)}.")
     tenant_limit: float = Field(Goal.tenant_limit, description="As `whywait advise --tenant-limit`.")
     large_job_limit: float = Field(Goal.large_job_limit, description="As `whywait advise --large-job-limit`.")
+    dask: str | None = Field(None, description=DASK)
 
 
 class SweepOptions(dg.Config):
@@ -32,7 +32,8 @@ class SweepOptions(dg.Config):
     target_wait_s: float | None = Field(None, description="Find the GPUs that this mean wait needs.")
     worth: bool = Field(False, description="Find how many GPUs each policy is worth over the first.")
     price: float | None = Field(None, description="Of a GPU-hour.")
-    name: str | None = None
+    name: str | None = Field(None, description="Replaces a sweep of that name.")
+    dask: str | None = Field(None, description=DASK)
 
 
 @dg.asset(deps=[assets.trace], partitions_def=TRACES, group_name="advise", kinds={"python", "parquet"})
@@ -44,13 +45,13 @@ def advice(
     from whywait._workspace.studies import ensure_advice
 
     name, workspace = to_name(context.partition_key), work.workspace
-    if name not in read_manifest(workspace).traces:
-        context.log_event(assets.ingest_event(work, name))
-    goal = Goal(config.objective, config.tenant_limit, config.large_job_limit)
-    with _progress_to(context.log):
-        tables, baseline = ensure_advice(workspace, name, config.policy, goal)
-    found = tables["advice"].row(0, named=True)
-    page = show_study(workspace, name, baseline or find_policy(workspace, found["baseline"]))
+    with plainly(context.log):
+        goal = Goal(config.objective, config.tenant_limit, config.large_job_limit)
+        if name not in read_manifest(workspace).traces:
+            context.log_event(assets.ingest_event(work, name))
+        tables, baseline = ensure_advice(workspace, name, config.policy, goal, config.dask)
+        found = tables["advice"].row(0, named=True)
+        page = show_study(workspace, name, baseline or find_policy(workspace, found["baseline"]))
     offer(context.instance, workspace)
     work.summaries[name] = advice_text(tables)
     return dg.MaterializeResult(
@@ -66,19 +67,19 @@ def advice(
 @dg.op
 def sweep_trace(context: dg.OpExecutionContext, config: SweepOptions, work: dg.ResourceParam[Work]) -> None:
     """Replays a trace at each point of a grid, and stores a summary of each."""
+    from whywait._studies.grid import parse_axes
     from whywait._studies.sweep import Sweep
     from whywait._studies.telling import sweep_text
-    from whywait._studies.varying import parse_axes
     from whywait._workspace.studies import ensure_sweep
 
     workspace = work.workspace
-    policies = list(resolve_policies(workspace, config.policies or ["fifo"], (), config.trace).values())
-    asked = Sweep(policies, parse_axes(config.vary), config.target_wait_s, config.worth, config.price)
-    if config.trace not in read_manifest(workspace).traces:
-        context.log_event(assets.ingest_event(work, config.trace))
-    with _progress_to(context.log):
-        name, tables = ensure_sweep(workspace, config.trace, asked, config.name)
-    page = show_study(workspace, config.trace, policies[0])
+    with plainly(context.log):
+        policies = list(resolve_policies(workspace, config.policies or ["fifo"], (), config.trace).values())
+        asked = Sweep(policies, parse_axes(config.vary), config.target_wait_s, config.worth, config.price)
+        if config.trace not in read_manifest(workspace).traces:
+            context.log_event(assets.ingest_event(work, config.trace))
+        name, tables = ensure_sweep(workspace, config.trace, asked, config.name, config.dask)
+        page = show_study(workspace, config.trace, policies[0])
     context.add_output_metadata(
         {
             "sweep": name,
@@ -92,18 +93,3 @@ def sweep_trace(context: dg.OpExecutionContext, config: SweepOptions, work: dg.R
 def sweep() -> None:
     """What-ifs: vary settings, quotas, nodes or load. Launched again, it carries on where it stopped."""
     sweep_trace()
-
-
-@contextmanager
-def _progress_to(run_log: logging.Logger) -> Iterator[None]:
-    class Forward(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            run_log.log(record.levelno, record.getMessage())
-
-    log, handler = logging.getLogger("whywait"), Forward()
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)

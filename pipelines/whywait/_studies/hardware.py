@@ -11,9 +11,10 @@ from whywait_replay.workload import Nodes, Service, Workload
 MOST_NODES = 1_000_000
 
 
-def gpus_in_service(workload: Workload) -> float:
-    """On average, from the first arrival to the last. A node's intervals may overlap."""
-    first, last = int(workload.jobs.eligible.min()), int(workload.jobs.eligible.max()) + 1
+def gpus_in_service(workload: Workload, at_the_end: bool = False) -> float:
+    """On average from the first arrival to the last, or else at the last. A node's intervals may overlap."""
+    last = int(workload.jobs.eligible.max()) + 1
+    first = last - 1 if at_the_end else int(workload.jobs.eligible.min())
     gpu_seconds, reached = 0, dict[int, int]()
     for node, start, end in sorted(zip(*(column.tolist() for column in workload.service), strict=True)):
         since, until = max(start, reached.get(node, first)), min(end, last)

@@ -27,6 +27,15 @@ def latest_quota(workload: Workload, policy: Policy, tenant: str) -> Quota | Non
     return max(rows, key=lambda row: -NEVER if row.from_s is None else row.from_s, default=None)
 
 
+def leaf_quotas(workload: Workload, policy: Policy) -> dict[str, float]:
+    """The latest quota of each tenant that has jobs or is nobody's parent, in order of name."""
+    rows = [*policy.sharing.quotas, *workload.quotas]
+    leaves = {row.tenant for row in rows if row.tenant is not None} - {row.parent for row in rows}
+    tenants = sorted(leaves | {owner.tenant for owner in workload.owners})
+    latest = {tenant: latest_quota(workload, policy, tenant) for tenant in tenants}
+    return {tenant: row.gpus for tenant, row in latest.items() if row and row.gpus is not None}
+
+
 def _with_rows(policy: Policy, tenant: str, rows: list[Quota]) -> Policy:
     replaced = _of_tenant(policy.sharing.quotas, tenant)
     kept = [row for row in policy.sharing.quotas if row not in replaced]

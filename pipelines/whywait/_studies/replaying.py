@@ -1,29 +1,29 @@
 """Replays that keep only each job's wait, on the trace itself and on its seeded draws."""
 
-import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from threading import Lock
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from whywait._engine.plugging import blaming_functions, plugins_of
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
-from whywait_replay.compiled.records import GPU, NONE, Flags, Floats
+from whywait._studies.figures import mean, percentiles  # noqa: F401
+from whywait._studies.runners import Runner
+from whywait._studies.runners.cores import Cores
+from whywait_replay.compiled.records import NONE, Flags, Floats
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.schedule import FINISHED
 from whywait_replay.scheduler.run import Replayed, replay
 from whywait_replay.workload import Workload
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 DROPPED_SHARE = 0.01
 MOST_DRAWS, FEWEST_DRAWS = 8, 4  # besides draw 0
 JOBS_IN_DRAWS = 1_000_000
-JOBS_AT_ONCE = 3_000_000  # over all threads, to bound memory
 
 
 class Waits(NamedTuple):
@@ -77,10 +77,31 @@ def replay_draw(problem: Problem, draw: int = 0, seed: int = 0) -> Waits:
     return waits_of(workload, replayed(replace(problem, workload=workload), seed))
 
 
-def replay_draws(workload: Workload, policy: Policy, draws: int) -> list[Waits]:
+class Draws:
+    """A policy's waits on each draw. They are replayed when first asked for, once in each process."""
+
+    def __init__(self, workload: Workload, policy: Policy) -> None:
+        self.workload, self.policy = workload, policy
+        self._waits: dict[int, Waits] = {}
+        self._locks: defaultdict[int, Lock] = defaultdict(Lock)
+
+    def __reduce__(self) -> tuple[type, tuple[Workload, Policy]]:
+        return Draws, (self.workload, self.policy)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return prepare(self.workload, self.policy)
+
+    def __call__(self, draw: int) -> Waits:
+        with self._locks[draw]:
+            if draw not in self._waits:
+                self._waits[draw] = replay_draw(self.problem, draw)
+            return self._waits[draw]
+
+
+def replay_draws(workload: Workload, policy: Policy, draws: int, runner: Runner | None = None) -> list[Waits]:
     """Draw 0, and that many more."""
-    problem = prepare(workload, policy)
-    return list(on_all_cores(lambda draw: replay_draw(problem, draw), range(draws + 1), workload))
+    return list((runner or Cores(workload)).map(Draws(workload, policy), range(draws + 1)))
 
 
 def draws_for(workload: Workload) -> int:
@@ -88,15 +109,8 @@ def draws_for(workload: Workload) -> int:
     return min(MOST_DRAWS, max(FEWEST_DRAWS, JOBS_IN_DRAWS // max(1, len(workload.jobs.duration))))
 
 
-def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item], on: Workload) -> Iterator[Result]:
-    """Results in order. The kernel releases the GIL, so threads are enough."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, max(1, JOBS_AT_ONCE // max(1, len(on.jobs.duration))))
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield from pool.map(work, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
+def on_all_cores(work: Callable[[Any], Any], items: Iterable[Any], on: Workload) -> Iterator[Any]:
+    return Cores(on).map(work, items)
 
 
 def changed(policy: Policy, **parts: dict[str, object]) -> Policy:
@@ -104,29 +118,3 @@ def changed(policy: Policy, **parts: dict[str, object]) -> Policy:
     return policy.model_copy(
         update={part: getattr(policy, part).model_copy(update=values) for part, values in parts.items()}
     )
-
-
-def job_gpus(workload: Workload) -> Floats:
-    totals = [sum(group.number * group.gpus for group in demand.groups) for demand in workload.demands]
-    return np.array(totals, float)[workload.jobs.demand] / GPU
-
-
-def job_tenants(workload: Workload) -> tuple[list[str], np.ndarray]:
-    """The tenants in order of name, and each job's number among them."""
-    names, of_owner = np.unique(
-        np.array([owner.tenant for owner in workload.owners], object), return_inverse=True
-    )
-    return names.tolist(), of_owner[workload.jobs.owner]
-
-
-def mean(values: Floats) -> float:
-    return float(values.mean()) if len(values) else 0.0
-
-
-def percentiles(waits: Floats) -> dict[str, float]:
-    found = np.percentile(waits if len(waits) else [0.0], [50, 90, 99]).tolist()
-    return dict(zip(("p50_wait_s", "p90_wait_s", "p99_wait_s"), found, strict=True))
-
-
-def means_by(parts: np.ndarray, values: Floats, count: int) -> Floats:
-    return np.bincount(parts, values, count) / np.maximum(1, np.bincount(parts, minlength=count))

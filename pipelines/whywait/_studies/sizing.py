@@ -1,74 +1,102 @@
 """How many GPUs a wait target needs, and how many a change of policy is worth."""
 
+import itertools
 import math
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Generator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from whywait._policies import Policy
+from whywait._studies.figures import mean
 from whywait._studies.hardware import gpus_in_service
-from whywait._studies.replaying import Waits, draws_for, mean, on_all_cores, replay_draw, replay_draws
+from whywait._studies.replaying import Draws, draws_for, replay_draw
+from whywait._studies.runners import Runner
+from whywait._studies.runners.cores import Cores
 from whywait._studies.sweep import Row, Sweep
-from whywait._studies.varying import resized
+from whywait._studies.varying import varied
 from whywait_analytics.words import duration, number
-from whywait_replay.problem.build import prepare
+from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.workload import Workload
 
 REACH = 8  # from an eighth of the cluster to eight times it
 HALVINGS = 8  # of the logarithm, which leaves under 1%
 
 
-def gpus_needed(workload: Workload, policy: Policy, today: Waits, target_s: float, draw: int) -> float:
-    """Bisect the cluster's size. Every job that finishes today must still finish. Infinite: out of reach."""
-
-    def meets(factor: float) -> bool:
-        waits = replay_draw(prepare(*resized(workload, policy, factor)), draw)
-        return bool(waits.finished[today.finished].all()) and mean(waits.wait[today.finished]) <= target_s
-
-    fails, enough = (1 / REACH, 1.0) if meets(1) else (1.0, REACH)
-    if enough == REACH and not meets(REACH):
-        return math.inf
-    for _ in range(HALVINGS):
-        middle = math.sqrt(fails * enough)
-        fails, enough = (fails, middle) if meets(middle) else (middle, enough)
-    return gpus_in_service(resized(workload, policy, enough)[0])
+class Size(NamedTuple):
+    target_wait_s: float | None  # None: the policy strands jobs, so it sets no target
+    gpus: float  # infinite: out of reach
+    is_floor: bool = False  # no smaller cluster was found to fail
 
 
-def sweep_answers(workload: Workload, sweep: Sweep, done: int = 0) -> Iterator[Row]:
-    """Rows of SWEEP_ANSWERS in order, after the first `done`."""
-    first, *others = sweep.policies
-    questions = [("needs", policy) for policy in sweep.policies if sweep.target_wait_s is not None]
-    questions += [("worth", policy) for policy in others if sweep.worth]
-    if not questions[done:]:
-        return
-    today, gpus_today = replay_draws(workload, first, draws_for(workload)), gpus_in_service(workload)
+class Sizer:
+    """Answers a question on one draw. Every job that the first policy finishes today must still finish."""
 
-    def sized(question: str, policy: Policy, draw: int) -> tuple[float | None, float]:
+    def __init__(self, workload: Workload, policies: Sequence[Policy], target_s: float) -> None:
+        self.workload, self.policies, self.target_s = workload, policies, target_s
+        self._today = Draws(workload, policies[0])
+        self._problem = lru_cache(16)(self._prepare)  # The draws' bisections begin alike.
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Sizer, (self.workload, self.policies, self.target_s)
+
+    def __call__(self, task: tuple[str, int, int]) -> Size:
+        question, policy, draw = task
         if question == "needs":
-            target_s = sweep.target_wait_s or 0.0
-            return target_s, gpus_needed(workload, policy, today[draw], target_s, draw)
-        waits, compared = replay_draw(prepare(workload, policy), draw), today[draw].finished
-        if not waits.finished[compared].all():
-            return None, math.inf
-        target_s = mean(waits.wait[compared])
-        return target_s, gpus_needed(workload, first, today[draw], target_s, draw)
+            return self._bisected(policy, draw, self.target_s)
+        target_s = self._mean_wait(policy, 1.0, draw)
+        if target_s == math.inf:
+            return Size(None, math.inf)
+        if target_s == self._mean_wait(0, 1.0, draw):  # Spare GPUs do not make an equal policy a worse one.
+            return Size(target_s, gpus_in_service(self.workload))
+        return self._bisected(0, draw, target_s)
 
-    for question, policy in questions[done:]:
-        targets, sizes = zip(
-            *on_all_cores(partial(sized, question, policy), range(len(today)), workload), strict=True
-        )
+    def _bisected(self, policy: int, draw: int, target_s: float) -> Size:
+        def meets(factor: float) -> bool:
+            return self._mean_wait(policy, factor, draw) <= target_s
+
+        fails, enough = (1 / REACH, 1.0) if meets(1.0) else (1.0, REACH)
+        if enough == REACH and not meets(REACH):
+            return Size(target_s, math.inf)
+        for _ in range(HALVINGS):
+            middle = math.sqrt(fails * enough)
+            fails, enough = (fails, middle) if meets(middle) else (middle, enough)
+        return Size(target_s, gpus_in_service(self._problem(policy, enough).workload), fails == 1 / REACH)
+
+    def _mean_wait(self, policy: int, factor: float, draw: int) -> float:
+        today = self._today(draw)
+        waits = today if (policy, factor) == (0, 1) else replay_draw(self._problem(policy, factor), draw)
+        return mean(waits.wait[today.finished]) if waits.finished[today.finished].all() else math.inf
+
+    def _prepare(self, policy: int, factor: float) -> Problem:
+        return prepare(*varied(self.workload, self.policies[policy], {"size": factor}))
+
+
+def sweep_answers(
+    workload: Workload, sweep: Sweep, done: int = 0, runner: Runner | None = None
+) -> Generator[Row, None, None]:
+    """Rows of SWEEP_ANSWERS in order, after the first `done`."""
+    questions, draws, gpus_today = sweep.questions[done:], 1 + draws_for(workload), gpus_in_service(workload)
+    found = (runner or Cores(workload)).map(
+        Sizer(workload, sweep.policies, sweep.target_wait_s or 0.0),
+        [(*question, draw) for question in questions for draw in range(draws)],
+    )
+    for question, asked_of in questions:
+        policy, (own, *others) = sweep.policies[asked_of], itertools.islice(found, draws)
+        sizes = [size.gpus for size in (own, *others)]
         gpus, low, high = (size if size < math.inf else None for size in (sizes[0], min(sizes), max(sizes)))
         added = None if gpus is None else gpus - gpus_today
         row = {
             "question": question,
             "policy": policy.name,
-            "target_wait_s": targets[0],
+            "target_wait_s": own.target_wait_s,
             "gpus": gpus,
             "gpus_low": low,
             "gpus_high": high,
             "added_gpus": added,
             "added_cost_per_year": sweep.cost(added),
         }
-        yield row | {"text": _sentence(row, first, policy, gpus_today)}
+        floor = f" Fewer may do: sizes under 1/{REACH} of today's were not tried." * own.is_floor
+        yield row | {"text": _sentence(row, sweep.policies[0], policy, gpus_today) + floor}
 
 
 def _sentence(row: Row, first: Policy, policy: Policy, gpus_today: float) -> str:

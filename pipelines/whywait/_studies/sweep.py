@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,28 +13,26 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._model.study import SWEEP_VALUES
 from whywait._policies import Policy
+from whywait._studies.figures import job_tenants, mean, means_by, percentiles
+from whywait._studies.grid import described, number_in, require_few_enough
 from whywait._studies.hardware import gpus_in_service
 from whywait._studies.ranges import Range
-from whywait._studies.replaying import (
-    Waits,
-    draws_for,
-    job_tenants,
-    mean,
-    means_by,
-    on_all_cores,
-    percentiles,
-    replay_draw,
-    replay_draws,
-    require_replayable,
-)
-from whywait._studies.varying import MOST_POINTS, described, number_in, varied
+from whywait._studies.replaying import Draws, Waits, draws_for, replay_draw, require_replayable
+from whywait._studies.runners import Runner
+from whywait._studies.runners.cores import Cores
+from whywait._studies.varying import amounts_in, configured, varied
 from whywait_replay.problem.build import prepare
 from whywait_replay.workload import Workload
 
 Row = dict[str, Any]
-Point = tuple[Policy, dict[str, str]]
 
 HOURS_PER_YEAR = 8760
+TASKS_PER_THREAD = 4
+
+
+class Point(NamedTuple):
+    policy: Policy  # with the values that are settings
+    values: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,7 @@ class Sweep:
     price: float | None = None  # of a GPU-hour
 
     def __post_init__(self) -> None:
-        count = len(self.policies) * math.prod(map(len, self.axes.values()))
-        if count > MOST_POINTS:
-            raise WhywaitError(
-                f"That grid has {count:,} points, and the most is {MOST_POINTS:,}. Use fewer values."
-            )
+        require_few_enough(len(self.policies) * math.prod(map(len, self.axes.values())))
         for policy in self.policies:
             require_replayable(policy)
         if self.worth and len(self.policies) < 2:
@@ -60,14 +55,23 @@ class Sweep:
             if amount is not None and not 0 <= amount < math.inf:
                 raise WhywaitError(f"{flag} is {amount}. Give a number, 0 or more.")
 
-    @property
+    @cached_property
     def points(self) -> list[Point]:
         """The first is the reference."""
         grid = [
             dict(zip(self.axes, values, strict=True)) for values in itertools.product(*self.axes.values())
         ]
-        reference: list[Point] = [(self.policies[0], {})] if self.axes else []
-        return reference + [(policy, values) for policy in self.policies for values in grid]
+        reference = [Point(self.policies[0], {})] if self.axes else []
+        return reference + [
+            Point(configured(policy, values), values) for policy in self.policies for values in grid
+        ]
+
+    @property
+    def questions(self) -> list[tuple[str, int]]:
+        """Each has the number of the policy that it is about."""
+        numbers = range(len(self.policies))
+        needs = [("needs", number) for number in numbers if self.target_wait_s is not None]
+        return needs + [("worth", number) for number in numbers[1:] if self.worth]
 
     def cost(self, added_gpus: float | None) -> float | None:
         return None if self.price is None or added_gpus is None else added_gpus * HOURS_PER_YEAR * self.price
@@ -75,8 +79,12 @@ class Sweep:
 
 def check_points(workload: Workload, sweep: Sweep) -> None:
     """So that a bad value stops a sweep before its first replay, and not after an hour."""
+    checked = set()
     for policy, values in sweep.points:
-        require_replayable(varied(workload, policy, values)[1])
+        amounts = amounts_in(values) | {"load": 1}  # Any load within its bounds will do.
+        if (key := (policy.name, *amounts.items())) not in checked:
+            varied(workload, policy, amounts)
+            checked.add(key)
 
 
 def sweep_values(sweep: Sweep) -> pl.DataFrame:
@@ -88,48 +96,78 @@ def sweep_values(sweep: Sweep) -> pl.DataFrame:
     return pl.DataFrame(rows, SWEEP_VALUES, orient="row")
 
 
-def sweep_points(workload: Workload, sweep: Sweep, done: Container[int] = ()) -> Iterator[Row]:
-    """Rows of SWEEP_POINTS in order, but for those that are done."""
-    points, gpus_today, tenants = sweep.points, gpus_in_service(workload), job_tenants(workload)
-    if not (wanted := [point for point in range(len(points)) if point not in done]):
+class Task(NamedTuple):
+    point: Point | None  # None: the reference
+    draws: list[int]
+
+
+class Drawn(NamedTuple):
+    """One draw of a point, on the jobs that the reference finishes too."""
+
+    mean_wait_s: float
+    change_s: float
+    details: Row  # of draw 0 only
+
+
+def sweep_points(
+    workload: Workload, sweep: Sweep, done: int = 0, runner: Runner | None = None
+) -> Generator[Row, None, None]:
+    """Rows of SWEEP_POINTS in order, after the first `done`."""
+    if done == len(sweep.points):
         return
-    reference = replay_draws(workload, sweep.policies[0], draws_for(workload))
+    runner, gpus_today = runner or Cores(workload), gpus_in_service(workload)
+    draws, varying = np.arange(1 + draws_for(workload)), range(max(1, done), len(sweep.points))
+    # A task prepares its point once for all its draws, so these are split only to keep every thread busy.
+    shares = math.ceil(TASKS_PER_THREAD * (runner.threads - 1) / max(1, len(varying)))
+    split = [share.tolist() for share in np.array_split(draws, np.clip(shares, 1, len(draws)))]
+    tasks = [Task(None, [draw]) for draw in draws.tolist()]
+    tasks += [Task(sweep.points[number], share) for number in varying for share in split]
+    results = runner.map(partial(_replay, Draws(workload, sweep.policies[0])), tasks)
+    drawn = itertools.chain.from_iterable(results)
+    for number in (0, *varying):
+        row = _row(sweep, number, list(itertools.islice(drawn, len(draws))), gpus_today)
+        if number >= done:
+            yield row
 
-    def row(point: int) -> Row:
-        policy, values = points[point]
-        problem = prepare(*varied(workload, policy, values))
-        draws = (replay_draw(problem, draw) for draw in range(len(reference))) if point else iter(reference)
-        gpus = gpus_in_service(problem.workload)
-        return _figures(reference, draws, *tenants) | {
-            "point": point,
-            "policy": policy.name,
-            "oracle": problem.policy.oracle,
-            "varied": described(values),
-            "gpus": gpus,
-            "load": float(values.get("load", 1)),
-            "added_cost_per_year": sweep.cost(round(gpus - gpus_today, 1)),
+
+def _replay(reference: Draws, task: Task) -> list[Drawn]:
+    if task.point is None:
+        return [_compared(reference, reference.workload, draw, reference(draw)) for draw in task.draws]
+    problem = prepare(*varied(reference.workload, task.point.policy, amounts_in(task.point.values)))
+    return [_compared(reference, problem.workload, draw, replay_draw(problem, draw)) for draw in task.draws]
+
+
+def _compared(reference: Draws, workload: Workload, draw: int, after: Waits) -> Drawn:
+    before = reference(draw)
+    both = before.finished & after.finished
+    waits = after.wait[both]
+    details: Row = {}
+    if not draw:
+        tenants, of_job = job_tenants(workload)
+        by_tenant = means_by(of_job[both], waits, len(tenants))
+        details = percentiles(waits) | {
+            "gpus": gpus_in_service(workload),
+            "compared_jobs": len(waits),
+            "stranded_jobs": int(before.finished.sum()) - len(waits),
+            "worst_tenant": tenants[by_tenant.argmax()],
+            "worst_tenant_wait_s": float(by_tenant.max()),
+            "lost_gpu_h": float(after.lost_gpu_s.sum()) / 3600,
         }
+    return Drawn(mean(waits), mean(waits) - mean(before.wait[both]), details)
 
-    yield from on_all_cores(row, wanted, workload)
 
-
-def _figures(reference: list[Waits], draws: Iterator[Waits], tenants: list[str], of_job: np.ndarray) -> Row:
-    own, means, changes = next(draws), [], []
-    for before, after in zip(reference, itertools.chain([own], draws), strict=True):
-        both = before.finished & after.finished
-        means.append(mean(after.wait[both]))
-        changes.append(means[-1] - mean(before.wait[both]))
-    compared, change = reference[0].finished & own.finished, Range.of(changes)
-    stranded = int((reference[0].finished & ~own.finished).sum())
-    by_tenant = means_by(of_job[compared], own.wait[compared], len(tenants))
+def _row(sweep: Sweep, number: int, draws: list[Drawn], gpus_today: float) -> Row:
+    (policy, values), details = sweep.points[number], draws[0].details
+    change = Range.of(draw.change_s for draw in draws)
     return {
-        "compared_jobs": int(compared.sum()),
-        "stranded_jobs": stranded,
-        **Range.of(means).columns("mean_wait"),
+        "point": number,
+        "policy": policy.name,
+        "oracle": policy.oracle,
+        "varied": described(values),
+        "load": float(values.get("load", 1)),
+        **details,
+        **Range.of(draw.mean_wait_s for draw in draws).columns("mean_wait"),
         **change.columns("change"),
-        "verdict": "strands_jobs" if stranded else change.as_change,
-        **percentiles(own.wait[compared]),
-        "worst_tenant": tenants[by_tenant.argmax()],
-        "worst_tenant_wait_s": float(by_tenant.max()),
-        "lost_gpu_h": float(own.lost_gpu_s.sum()) / 3600,
+        "verdict": "strands_jobs" if details["stranded_jobs"] else change.as_change,
+        "added_cost_per_year": sweep.cost(round(details["gpus"] - gpus_today, 1)),
     }

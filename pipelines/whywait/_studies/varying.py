@@ -1,8 +1,6 @@
 """The axes of a what-if: each turns a workload and a policy into another pair."""
 
-import math
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +8,7 @@ import numpy as np
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._policies.settings import layered, parse_setting, validated
+from whywait._studies.grid import described, number_in
 from whywait._studies.hardware import added_nodes, scaled_nodes
 from whywait._studies.quotas import map_quotas, rows_of, scaled_quota, with_quota
 from whywait_replay.compiled.records import NEVER, Ints
@@ -18,51 +17,7 @@ from whywait_replay.workload import Workload
 
 Variant = tuple[Workload, Policy]
 
-MOST_POINTS = 10_000
-# Commas part the values, except inside a list or a table such as ["reclaim", "priority"].
-_VALUE = re.compile(r"(?:\[[^]]*\]|\{[^}]*\}|[^,])+")
 _BOUNDS = {"size": (0.01, 100), "load": (0.01, 100), "add_nodes": (-(10**6), 10**6), "quota": (0, 10**9)}
-
-
-def number_in(text: str) -> float | None:
-    try:
-        return float(text) if math.isfinite(float(text)) else None
-    except ValueError:
-        return None
-
-
-def parse_axes(texts: Iterable[str]) -> dict[str, list[str]]:
-    axes: dict[str, list[str]] = {}
-    for axis, values in map(_parse_axis, texts):
-        if axes.setdefault(axis, values) is not values:
-            raise WhywaitError(f"--vary {axis} is given twice. List its values once, with commas between.")
-    return axes
-
-
-def _parse_axis(text: str) -> tuple[str, list[str]]:
-    """`AXIS=A,B,C`, where a value may be a range `FIRST:LAST:STEP`."""
-    axis, _, listed = (part.strip() for part in text.partition("="))
-    values = [
-        each for value in _VALUE.findall(listed) if value.strip() for each in _expand(text, value.strip())
-    ]
-    if not axis or not values:
-        raise WhywaitError(
-            f"--vary {text}: write it as AXIS=VALUES, such as size=1,1.5,2 or load=0.5:1.5:0.1."
-        )
-    return axis, list(dict.fromkeys(values))
-
-
-def _expand(text: str, value: str) -> list[str]:
-    parts = [number_in(part) for part in value.split(":")]
-    numbers = [part for part in parts if part is not None]
-    if len(parts) == 1 or len(numbers) < len(parts):
-        return [value]
-    first, last, step = numbers if len(numbers) == 3 else (0, 0, 0)
-    if step <= 0 or not 0 <= (last - first) / step < MOST_POINTS:
-        raise WhywaitError(
-            f"--vary {text}: write a range as FIRST:LAST:STEP, rising, with at most {MOST_POINTS:,} values."
-        )
-    return [f"{round(first + i * step, 9):.12g}" for i in range(int((last - first) / step + 1e-9) + 1)]
 
 
 def resized(workload: Workload, policy: Policy, factor: float) -> Variant:
@@ -100,7 +55,15 @@ def _number(axis: str, value: str) -> float:
     return number
 
 
-def _with_settings(policy: Policy, values: Mapping[str, str]) -> Policy:
+def is_setting(axis: str) -> bool:
+    return axis not in ("size", "load") and axis.partition(".")[0] not in ("add_nodes", "quota")
+
+
+def configured(policy: Policy, values: Mapping[str, str]) -> Policy:
+    """With those of the values that are settings. It may read a user's files, so no worker calls it."""
+    values = {axis: value for axis, value in values.items() if is_setting(axis)}
+    if not values:
+        return policy
     settings = policy.model_dump()
     for axis, value in values.items():
         if "." not in axis:
@@ -109,7 +72,12 @@ def _with_settings(policy: Policy, values: Mapping[str, str]) -> Policy:
                 "or a policy's key such as blocking.mode."
             )
         settings = layered(settings, parse_setting(f"{axis}={value}"))
-    return validated(policy.name, settings, f"--vary {described(values)}") if values else policy
+    return validated(policy.name, settings, f"--vary {described(values)}")
+
+
+def amounts_in(values: Mapping[str, str]) -> dict[str, float]:
+    """The values that are not settings."""
+    return {axis: _number(axis, value) for axis, value in values.items() if not is_setting(axis)}
 
 
 def _require_tenant(workload: Workload, policy: Policy, tenant: str) -> None:
@@ -121,18 +89,12 @@ def _require_tenant(workload: Workload, policy: Policy, tenant: str) -> None:
         )
 
 
-def varied(workload: Workload, policy: Policy, values: Mapping[str, str]) -> Variant:
-    """Settings apply first, then size, so that stated quotas and added nodes are exactly as stated."""
-    ours = {
-        axis: _number(axis, value)
-        for axis, value in values.items()
-        if axis in ("size", "load") or axis.partition(".")[0] in ("add_nodes", "quota")
-    }
-    policy = _with_settings(policy, {axis: value for axis, value in values.items() if axis not in ours})
+def varied(workload: Workload, policy: Policy, amounts: Mapping[str, float]) -> Variant:
+    """Size applies first, so that stated quotas and added nodes are exactly as stated."""
     for axis, step in (("size", resized), ("load", loaded)):
-        if ours.get(axis, 1) != 1:
-            workload, policy = step(workload, policy, ours[axis])
-    for axis, number in ours.items():
+        if amounts.get(axis, 1) != 1:
+            workload, policy = step(workload, policy, amounts[axis])
+    for axis, number in amounts.items():
         kind, _, label = axis.partition(".")
         if kind == "add_nodes":
             workload = added_nodes(workload, int(number), label)
@@ -140,7 +102,3 @@ def varied(workload: Workload, policy: Policy, values: Mapping[str, str]) -> Var
             _require_tenant(workload, policy, label)
             policy = with_quota(workload, policy, label, number)
     return workload, policy
-
-
-def described(values: Mapping[str, str]) -> str:
-    return ", ".join(f"{axis}={value}" for axis, value in values.items())

@@ -26,12 +26,13 @@ def window_name(name: str, since: str | None, until: str | None, warm: bool) -> 
     return f"{name}@{since or ''}..{until or ''}{'+warm' * warm}"
 
 
-def _second(trace: Trace, flag: str, text: str, timezone: str | None) -> int:
-    if text.isascii() and text.isdigit() and len(text) < 16:
+def read_moment(flag: str, text: str, trace_name: str, calendar: bool, timezone: str | None = None) -> int:
+    is_date = calendar and len(text) == len("20240301")
+    if text.isascii() and text.isdigit() and len(text) < 16 and not is_date:
         return int(text)
-    if not trace.calendar:
+    if not calendar:
         raise WhywaitError(
-            f"{flag} {text}: the times of {trace.name} are plain seconds. Give a number of seconds."
+            f"{flag} {text}: the times of {trace_name} are plain seconds. Give a number of seconds."
         )
     try:
         time = datetime.fromisoformat(text)
@@ -48,8 +49,8 @@ def cut_window(
     """With `warm`, the jobs that history had running or waiting at `since` are there too."""
     submitted = trace.jobs["submit_s"]
     first, last = int(submitted.min()), int(submitted.max())  # type: ignore[arg-type]
-    start = _second(trace, "--from", since, timezone) if since else first
-    end = _second(trace, "--until", until, timezone) if until else last + 1
+    start = read_moment("--from", since, trace.name, trace.calendar, timezone) if since else first
+    end = read_moment("--until", until, trace.name, trace.calendar, timezone) if until else last + 1
     inside = pl.col("submit_s").is_between(start, end, "left")
     if not trace.jobs.select(inside.any()).item():
         raise WhywaitError(

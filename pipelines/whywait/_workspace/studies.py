@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from whywait._model.study import ADVICE_TABLES, SWEEP_TABLES, Tables
 from whywait._policies import Policy
 from whywait._studies.advice.advising import advise
 from whywait._studies.advice.goal import Goal
+from whywait._studies.runners import runner_for
 from whywait._studies.sizing import sweep_answers
 from whywait._studies.sweep import Row, Sweep, check_points, sweep_points, sweep_values
 from whywait._workspace.damage import find_damage
@@ -33,7 +35,7 @@ SAVE_EVERY_S = 10
 
 
 def ensure_advice(
-    workspace: Workspace, trace: str, policy: str | None, goal: Goal
+    workspace: Workspace, trace: str, policy: str | None, goal: Goal, dask: str | None = None
 ) -> tuple[Tables, Policy | None]:
     """The advice, and its baseline unless that is a preset. Recommendations go into the policies folder."""
     stored = read_manifest(workspace).trace(trace)
@@ -44,10 +46,15 @@ def ensure_advice(
         if tables := _saved(workspace, study):
             log.info("%s: the advice is up to date", trace)
         else:
-            tables = advise(get_trace(workspace, stored), baseline, goal)
+            tables = advise(get_trace(workspace, stored), baseline, goal, dask)
             put_study(workspace, study, tables, stored)
+    _write_policies(workspace, tables["recommendations"])
+    return tables, baseline.policy if baseline else None
+
+
+def _write_policies(workspace: Workspace, recommendations: pl.DataFrame) -> None:
     with workspace.locked():
-        for name, settings in tables["recommendations"].select("policy", "settings").drop_nulls().iter_rows():
+        for name, settings in recommendations.select("policy", "settings").drop_nulls().iter_rows():
             file = workspace.policies / f"{name}.toml"
             if not file.exists():
                 replace_text(file, settings)
@@ -55,56 +62,77 @@ def ensure_advice(
                 log.warning(
                     "%s has been edited, and is left so. Delete it to get the advised one back.", file
                 )
-    return tables, baseline.policy if baseline else None
 
 
 def ensure_sweep(
-    workspace: Workspace, trace: str, sweep: Sweep, name: str | None = None
+    workspace: Workspace, trace: str, sweep: Sweep, name: str | None = None, dask: str | None = None
 ) -> tuple[str, Tables]:
     """Its name and tables. What is done is stored as it goes, and is not done again."""
     stored = read_manifest(workspace).trace(trace)
     if name is not None and not (name.strip() and name.isprintable()):
         raise WhywaitError(f"{name!r} cannot name a sweep. Give it a printable name with --name.")
-    asked = (_settings(sweep.policies), replace(sweep, policies=(), worth=False), sweep.worth)
-    study = _study(stored, SWEEP, name or _name_of(sweep, asked), asked)
-    workload = encode(get_trace(workspace, stored)).workload
-    check_points(workload, sweep)
-    saved, total, values = _saved(workspace, study), len(sweep.points), sweep_values(sweep)
-    points, answers = (
-        saved[table].to_dicts() if saved else [] for table in ("sweep_points", "sweep_answers")
-    )
-    if saved:
-        log.info("%s: %s of %s points are stored already", study.name, f"{len(points):,}", f"{total:,}")
-    elif (trace, SWEEP, study.name) in read_manifest(workspace).studies:
-        log.warning("The sweep %r was of other settings or an older engine, and is replaced.", study.name)
+    # Those of the points, since an axis may name a user's function, whose code may change.
+    policies = list({id(point.policy): point.policy for point in sweep.points}.values())
+    asked = (_settings(policies), sweep.axes, sweep.target_wait_s, sweep.worth, sweep.price)
+    name = name or f"{'+'.join(sweep.axes) or 'policies'}-{_digest(asked)[:6]}"
+    progress = _Progress(workspace, stored, _study(stored, SWEEP, name, asked), sweep)
+    points, answers = progress.points, progress.answers
+    if progress.rows < len(sweep.points) + len(sweep.questions):
+        workload = encode(get_trace(workspace, stored)).workload
+        check_points(workload, sweep)
+        with runner_for(dask, [workload], [*sweep.policies, *policies]) as runner:
+            progress.extend(points, sweep_points(workload, sweep, len(points), runner))
+            progress.extend(answers, sweep_answers(workload, sweep, len(answers), runner))
+    return name, progress.tables()
 
-    def tables() -> Tables:
-        rows: dict[str, list[Row]] = {"sweep_points": points, "sweep_answers": answers}
-        return {t: pl.DataFrame(rows[t], SWEEP_TABLES[t]) for t in rows} | {"sweep_values": values}
 
-    saved_rows, saved_at = len(points) + len(answers), time.monotonic()
-    steps = (
-        (points, sweep_points(workload, sweep, range(len(points)))),
-        (answers, sweep_answers(workload, sweep, len(answers))),
-    )
-    try:
-        for rows, new_rows in steps:
-            for row in new_rows:
-                rows.append(row)
-                if time.monotonic() - saved_at >= SAVE_EVERY_S:
-                    put_study(workspace, study, tables(), stored)
-                    saved_rows, saved_at = len(points) + len(answers), time.monotonic()
-                    log.info(
-                        "%s: %s of %s points, %d answers",
-                        study.name,
-                        f"{len(points):,}",
-                        f"{total:,}",
-                        len(answers),
-                    )
-    finally:
-        if len(points) + len(answers) > saved_rows:
-            put_study(workspace, study, tables(), stored)
-    return study.name, tables()
+class _Progress:
+    """A sweep's rows so far."""
+
+    def __init__(self, workspace: Workspace, trace: StoredTrace, study: StoredStudy, sweep: Sweep) -> None:
+        self.workspace, self.trace, self.study, self.sweep = workspace, trace, study, sweep
+        saved = _saved(workspace, study)
+        self.points: list[Row] = saved["sweep_points"].to_dicts() if saved else []
+        self.answers: list[Row] = saved["sweep_answers"].to_dicts() if saved else []
+        self._saved_rows, self._saved_at = self.rows, time.monotonic()
+        if saved:
+            log.info("%s are stored already", self)
+        elif (study.trace, SWEEP, study.name) in read_manifest(workspace).studies:
+            log.warning(
+                "The sweep %r is of other settings or an older engine, so it starts again.", study.name
+            )
+
+    def __str__(self) -> str:
+        questions = len(self.sweep.questions)
+        answers = f" and {len(self.answers)} of {questions} answers" if questions else ""
+        return f"{self.study.name}: {len(self.points):,} of {len(self.sweep.points):,} points{answers}"
+
+    @property
+    def rows(self) -> int:
+        return len(self.points) + len(self.answers)
+
+    def tables(self) -> Tables:
+        return {
+            "sweep_points": pl.DataFrame(self.points, SWEEP_TABLES["sweep_points"]),
+            "sweep_answers": pl.DataFrame(self.answers, SWEEP_TABLES["sweep_answers"]),
+            "sweep_values": sweep_values(self.sweep),
+        }
+
+    def extend(self, rows: list[Row], new_rows: Generator[Row, None, None]) -> None:
+        try:
+            with closing(new_rows):
+                for row in new_rows:
+                    rows.append(row)
+                    if time.monotonic() - self._saved_at >= SAVE_EVERY_S:
+                        self._save()
+                        log.info("%s", self)
+        finally:
+            self._save()
+
+    def _save(self) -> None:
+        if self.rows > self._saved_rows:
+            put_study(self.workspace, self.study, self.tables(), self.trace)
+            self._saved_rows, self._saved_at = self.rows, time.monotonic()
 
 
 def _settings(policies: Sequence[Policy]) -> list[tuple[str, str]]:
@@ -113,10 +141,6 @@ def _settings(policies: Sequence[Policy]) -> list[tuple[str, str]]:
 
 def _digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
-
-
-def _name_of(sweep: Sweep, asked: object) -> str:
-    return f"{'+'.join(sweep.axes) or 'policies'}-{_digest(asked)[:6]}"
 
 
 def _study(stored: StoredTrace, kind: str, name: str, asked: object) -> StoredStudy:

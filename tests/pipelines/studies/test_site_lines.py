@@ -50,6 +50,12 @@ def test_slurm_lines_read_back_as_the_advised_policy(tmp_path):
         )
 
 
+def test_an_idle_tenants_quota_is_taken_from_it_and_not_counted_as_nobodys(tmp_path):
+    (tmp_path / "slurm.conf").write_text(CONF)
+    _, changes = changes_for(tmp_path / "slurm.conf", {"a": 12, "b": 20, "idle": 32})
+    assert changes["quota"].title.endswith("from 12 to 18 GPUs and cut the quota of idle from 32 to 26 GPUs")
+
+
 def write_queues(path, fields):
     def queue(name, gpus):
         flavor = {"name": "any", "resources": [{"name": "nvidia.com/gpu", "nominalQuota": gpus}]}

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.pipelines.studies.clusters import small_quota, write
+from whywait._studies.window import read_moment
 from whywait._workspace import studies
 
 # On one node: a runs from 0 to 100, b waits for it, and c comes later.
@@ -45,7 +46,6 @@ def test_a_recommendation_is_reproduced_by_its_command(whywait, made):
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_sources_slurm_conf_is_the_baseline(whywait, tmp_path, packed):
-
     folder = tmp_path / "site"
     folder.mkdir()
     (folder / "sacct.txt").write_text(SACCT)
@@ -102,6 +102,13 @@ def test_bad_requests_are_refused(whywait, made):
         "ingest made --from 5 --warm": "recorded starts",
     }.items():
         assert message in whywait.refused(*arguments.split())
+
+
+def test_eight_digits_are_a_date_where_a_trace_has_dates():
+    assert [read_moment("--from", "20240301", "lab", calendar) for calendar in (True, False)] == [
+        1709251200,
+        20240301,
+    ]
 
 
 def test_a_window_starts_empty_or_from_history(whywait, tmp_path, write_cluster):

@@ -1,14 +1,18 @@
+import tracemalloc
+
 import polars as pl
 import pytest
 
 from tests.pipelines.studies.clusters import cluster, frames, small_quota
 from whywait._engine import compute_run
 from whywait._engine.encode import encode
+from whywait._errors import WhywaitError
 from whywait._policies import load_policy
 from whywait._readers.table import trace_from_frames
+from whywait._studies.grid import parse_axes
+from whywait._studies.runners.cores import Cores
 from whywait._studies.sizing import sweep_answers
 from whywait._studies.sweep import Sweep, sweep_points
-from whywait._studies.varying import parse_axes
 
 FIFO = load_policy("fifo")
 
@@ -25,6 +29,39 @@ def mean_wait(tables):
 def test_values_and_ranges():
     axes = parse_axes(["load=0.1:0.3:0.1,2", 'preemption.when=[],["reclaim","order"]'])
     assert axes == {"load": ["0.1", "0.2", "0.3", "2"], "preemption.when": ["[]", '["reclaim","order"]']}
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        ["size=1:1e300:1e-300"],
+        ["size=" + ",".join(f"{i}:{i + 9000}:1" for i in range(5000))],
+        [f"quota.t{i}=1:9000:1" for i in range(5000)],
+        ["size=1:100:1", "load=1:100:1"],  # with two policies
+    ],
+    ids=["range", "ranges", "axes", "policies"],
+)
+def test_an_oversized_grid_is_refused_before_it_is_expanded(axes):
+    tracemalloc.start()
+    try:
+        with pytest.raises(WhywaitError, match="more than 10,000 points"):
+            Sweep([FIFO, FIFO], parse_axes(axes))
+        assert tracemalloc.get_traced_memory()[1] < 3_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_largest_grid_is_accepted():
+    assert len(Sweep([FIFO], parse_axes(["quota.a=1:10000:1"])).points) == 1 + 10_000
+
+
+def test_rows_do_not_depend_on_the_threads_or_on_where_a_sweep_resumes():
+    workload = encode(trace_from_frames(**small_quota(jobs=300), name="made")).workload
+    sweep, cores = Sweep([FIFO], parse_axes(["load=1.5,2,3"])), Cores(workload)
+    cores.threads = 1
+    rows = list(sweep_points(workload, sweep, 0, cores))
+    for cores.threads, done in ((2, 0), (16, 0), (2, 2)):
+        assert list(sweep_points(workload, sweep, done, cores)) == rows[done:]
 
 
 @pytest.mark.parametrize(
@@ -84,3 +121,10 @@ def test_packing_is_worth_gpus_and_a_change_without_effect_is_not():
     packing, nothing = sweep_answers(workload, Sweep(policies, {}, worth=True))
     assert packing["gpus_low"] > 64
     assert "no clear number" in nothing["text"]
+
+
+def test_spare_gpus_count_against_no_policy_and_the_smallest_size_is_called_so():
+    workload = encode(cluster({1: 1.0}, 0.01, nodes=32, jobs=200)).workload
+    needs, _, worth = sweep_answers(workload, Sweep([FIFO, load_policy("greedy")], {}, 0, worth=True))
+    assert (needs["gpus"], "Fewer may do" in needs["text"]) == (32, True)
+    assert (worth["added_gpus"], "no clear number" in worth["text"]) == (0, True)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
 from whywait._policies import Policy, load_policy
 from whywait._readers.slurm.conf import is_conf
-from whywait._studies.replaying import Waits, mean, on_all_cores, replay_draw, require_replayable
+from whywait._studies.figures import mean
+from whywait._studies.replaying import Waits, replay_draw, require_replayable
+from whywait._studies.runners import Runner
 from whywait_replay.problem.build import prepare
 from whywait_replay.workload import Workload
 
@@ -71,16 +74,17 @@ def fidelity(trace: Trace, replayed: Waits) -> Fidelity | None:
     return Fidelity(ratio, correlation, is_close, distance)
 
 
-def closest_baseline(trace: Trace, workload: Workload) -> Baseline:
-    def distance(policy: Policy) -> float:
-        found = fidelity(trace, replay_draw(prepare(workload, policy)))
-        return found.distance if found else math.inf
-
+def closest_baseline(trace: Trace, workload: Workload, runner: Runner) -> Baseline:
     if not trace.has_history:
         return Baseline(load_policy("fifo"), "default")
     policies = [load_policy(name) for name in (*BY_FORMAT.get(trace.format, ()), *CANDIDATES)]
-    distances = list(on_all_cores(distance, policies, workload))
+    fits = (fidelity(trace, waits) for waits in runner.map(partial(_waits, workload), policies))
+    distances = [fit.distance if fit else math.inf for fit in fits]
     return Baseline(policies[distances.index(min(distances))], "closest")
+
+
+def _waits(workload: Workload, policy: Policy) -> Waits:
+    return replay_draw(prepare(workload, policy))
 
 
 def described(baseline: Baseline, found: Fidelity | None) -> str:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from whywait._studies.advice.goal import Goal
+from whywait._studies.figures import job_gpus, job_tenants, mean, means_by
 from whywait._studies.ranges import Range
-from whywait._studies.replaying import Waits, job_gpus, job_tenants, mean, means_by
+from whywait._studies.replaying import Waits
 from whywait_replay.compiled.records import NONE, Flags, Floats
 from whywait_replay.workload import Workload
 
@@ -37,13 +38,14 @@ class Effect(NamedTuple):
 class Comparison(NamedTuple):
     baseline_s: float
     gain: Range  # in the objective
-    net_gain: Range  # the same, counting time lost to preemption as waiting
+    net_baseline_s: float  # these two count time lost to preemption as waiting
+    net_gain: Range
     stranded: int  # jobs that finish under the baseline only
     effects: list[Effect]
 
     @property
     def share(self) -> float:
-        return self.net_gain.value / self.baseline_s if self.baseline_s else 0.0
+        return self.net_gain.value / self.net_baseline_s if self.net_baseline_s else 0.0
 
     @property
     def worst_harm(self) -> Effect | None:
@@ -61,6 +63,11 @@ class Judge:
         self.gpus = job_gpus(workload)
         self.tenants, self.of_tenant = job_tenants(workload)
         self.of_size = np.searchsorted(list(SIZES.values()), self.gpus)
+
+    @property
+    def draws(self) -> int:
+        """Besides draw 0."""
+        return len(self.baseline) - 1
 
     @property
     def baseline_s(self) -> float:
@@ -88,6 +95,7 @@ class Judge:
         return Comparison(
             self.objective(self.baseline[0].wait, pairs[0][2]),
             Range.of(self.objective(a.wait, jobs) - self.objective(b.wait, jobs) for a, b, jobs in pairs),
+            self.objective(self.baseline[0].delay, pairs[0][2]),
             Range.of(self.objective(a.delay, jobs) - self.objective(b.delay, jobs) for a, b, jobs in pairs),
             max(int((self.judged & a.finished & ~b.finished).sum()) for a, b, _ in pairs),
             [

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from whywait._policies import Policy
 from whywait._readers.kubernetes.quotas import COHORT
-from whywait._studies.advice.changes import Change, evicting, has_priorities, quota_moves, setting
+from whywait._studies.advice.changes import Change, Lines, evicting, has_priorities, setting
+from whywait._studies.advice.quota_moves import quota_moves
 from whywait._studies.replaying import Waits, changed
 from whywait_replay.policy.parts import Quota, Weights
 from whywait_replay.workload import Workload
@@ -49,7 +50,7 @@ def kueue_changes(workload: Workload, policy: Policy, waits: Waits) -> Iterator[
         yield Change("preemption", "priority", "capacity", title, evicting("priority"), lines=lines)
 
 
-def _quota_lines(moved: dict[str, float]) -> dict[str, tuple[str, ...]]:
+def _quota_lines(moved: dict[str, float]) -> Lines:
     return {
         f"In the ClusterQueue {queue}, for GPUs, summed over its flavors": (f"nominalQuota: {gpus:g}",)
         for queue, gpus in moved.items()

@@ -3,23 +3,21 @@
 import hashlib
 import shlex
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from whywait._policies import Policy
 from whywait._studies.advice.baseline import Baseline
 from whywait._studies.advice.judging import Comparison, Judge
 from whywait._studies.advice.search import Trial
 from whywait._studies.hardware import gpus_in_service
 from whywait._studies.replaying import Waits, replay_draws, replayed
+from whywait._studies.runners import Runner
+from whywait._studies.sweep import Row
+from whywait._studies.varying import Variant
 from whywait_replay.attribution.run import attribute
 from whywait_replay.attribution.state import CAUSES, ROOT
 from whywait_replay.compiled.records import Ints
 from whywait_replay.problem.build import prepare
-from whywait_replay.workload import Workload
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,24 +42,23 @@ class Score:
         return None
 
 
-def score(trial: Trial, whole: Judge, alone: Judge) -> Score:
-    within, apart = (
-        replay_draws(*trial.on(judge.workload), len(judge.baseline) - 1) for judge in (whole, alone)
-    )
+def score(trial: Trial, whole: Judge, alone: Judge, runner: Runner) -> Score:
+    within, apart = (replay_draws(*trial.on(judge.workload), judge.draws, runner) for judge in (whole, alone))
     return Score(trial, within[0], whole.compare(within), alone.compare(apart))
 
 
-def root_seconds(workload: Workload, policy: Policy) -> Ints:
+def root_seconds(variant: Variant) -> Ints:
     """By job and cause."""
-    problem = prepare(workload, policy)
-    return attribute(problem, replayed(problem).schedule).seconds[:, ROOT : ROOT + len(CAUSES)]
+    problem = prepare(*variant)
+    return attribute(problem, replayed(problem).schedule).seconds[:, ROOT : ROOT + len(CAUSES)].copy()
 
 
-def recommendation(found: Score, whole: Judge, baseline_roots: Ints) -> Row:
+def recommendation(found: Score, whole: Judge, root_falls: Ints) -> Row:
+    """`root_falls` is the baseline's `root_seconds` less the trial's."""
     trial, gain, alone_gain = found.trial, found.whole.gain, found.alone.gain
-    workload, policy = trial.on(whole.workload)
+    workload, _ = trial.on(whole.workload)
     jobs = whole.judged & whole.baseline[0].finished & found.waits.finished
-    falls = (baseline_roots - root_seconds(workload, policy))[jobs].sum(axis=0) / max(1, jobs.sum())
+    falls = root_falls[jobs].sum(axis=0) / max(1, jobs.sum())
     return {
         "changes": trial.name,
         "title": trial.title,

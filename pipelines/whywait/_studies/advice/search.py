@@ -3,16 +3,20 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._policies.settings import validated
-from whywait._studies.advice.changes import Change, arrival_span, gpu_seconds_asked
+from whywait._studies.advice.changes import Change
+from whywait._studies.advice.goal import Goal
 from whywait._studies.advice.judging import Comparison, Judge
+from whywait._studies.figures import gpus_asked
 from whywait._studies.hardware import gpus_in_service
-from whywait._studies.replaying import on_all_cores, replay_draw, replay_draws
-from whywait._studies.varying import resized
+from whywait._studies.replaying import Draws, replay_draw, replay_draws
+from whywait._studies.runners import Runner
+from whywait._studies.varying import Variant, varied
 from whywait_analytics.words import number, percent
 from whywait_replay.problem.build import prepare
 from whywait_replay.workload import Workload
@@ -25,6 +29,7 @@ EXTENDED_PAIRS = 3
 MOST_RECOMMENDED = 3
 SIZES = (1.1, 1.25, 1.5, 2.0, 3.0, 4.0)
 NEARLY_FULL = 0.9
+HARMS = ("hurts_tenant", "starves_large_jobs")
 
 
 @dataclass(frozen=True)
@@ -52,17 +57,13 @@ class Trial:
     def merit(self) -> float:
         return self.comparison.share - PRICE_OF_A_CHANGE * len(self.changes)
 
-    def on(self, workload: Workload) -> tuple[Workload, Policy]:
-        return (workload, self.policy) if self.size == 1 else resized(workload, self.policy, self.size)
+    def on(self, workload: Workload) -> Variant:
+        return varied(workload, self.policy, {"size": self.size})
 
 
 def offered_load(workload: Workload) -> float:
     """The share of the cluster's GPU time that jobs ask for."""
-    return (
-        float(gpu_seconds_asked(workload).sum())
-        / arrival_span(workload)
-        / max(1.0, gpus_in_service(workload))
-    )
+    return float(gpus_asked(workload).sum()) / max(1.0, gpus_in_service(workload))
 
 
 def objection(judge: Judge, comparison: Comparison) -> str | None:
@@ -75,9 +76,23 @@ def objection(judge: Judge, comparison: Comparison) -> str | None:
     return None if comparison.net_gain.as_gain == "better" else "unclear"
 
 
-def search(judge: Judge, baseline: Policy, menu: Sequence[Change]) -> tuple[list[Trial], list[Trial]]:
+def search(
+    judge: Judge, baseline: Policy, menu: Sequence[Change], runner: Runner
+) -> tuple[list[Trial], list[Trial]]:
     """The recommended trials in order of rank, and all the others."""
-    trials = _screen(judge, baseline, [*combinations(menu, 1), *combinations(menu, 2)])
+    compare = partial(_on_draw_0, Draws(judge.workload, baseline), judge.goal)
+
+    def screened(sets: Iterable[tuple[Change, ...]]) -> list[Trial]:
+        policies = [(changes, policy) for changes in sets if (policy := _applied(baseline, changes))]
+        if policies:
+            log.info("Trying %d sets of changes on the earlier jobs", len(policies))
+        comparisons = runner.map(compare, [(judge.workload, policy) for _, policy in policies])
+        return [
+            Trial(*tried, comparison, outcome=objection(judge, comparison) or "outranked")
+            for tried, comparison in zip(policies, comparisons, strict=True)
+        ]
+
+    trials = screened([*combinations(menu, 1), *combinations(menu, 2)])
     pairs = sorted((trial for trial in trials if len(trial.changes) == 2), key=lambda trial: -trial.merit)
     # A third change may add to a good pair, or mend the harm of a better one.
     sound = [pair for pair in pairs if pair.outcome == "outranked"]
@@ -87,19 +102,21 @@ def search(judge: Judge, baseline: Policy, menu: Sequence[Change]) -> tuple[list
         for added in menu
         if added not in pair.changes
     )
-    trials += _screen(judge, baseline, [tuple(menu[i] for i in triple) for triple in triples])
+    trials += screened(tuple(menu[i] for i in triple) for triple in triples)
     chosen: list[Trial] = []
     others: list[Trial] = []
     for trial in sorted(trials, key=lambda trial: -trial.merit):
         is_new = not any(better.families <= trial.families for better in chosen)
         if trial.outcome == "outranked" and is_new and len(chosen) < MOST_RECOMMENDED:
-            trial = _verified(judge, trial)
+            trial = _verified(judge, trial, runner)
         (chosen if trial.outcome == "recommended" else others).append(trial)
-    return _with_more_gpus(judge, baseline, chosen), others
+    return _with_more_gpus(judge, baseline, chosen, runner), others
 
 
-def _applied(baseline: Policy, changes: Iterable[Change]) -> Policy | None:
+def _applied(baseline: Policy, changes: Sequence[Change]) -> Policy | None:
     """None if some change does nothing, or they do not go together."""
+    if len({change.family for change in changes}) < len(changes):
+        return None
     policy = baseline
     try:
         for change in changes:
@@ -111,37 +128,24 @@ def _applied(baseline: Policy, changes: Iterable[Change]) -> Policy | None:
     return policy if all(change.needs(policy) for change in changes) and not policy.oracle else None
 
 
-def _screen(judge: Judge, baseline: Policy, sets: Sequence[tuple[Change, ...]]) -> list[Trial]:
-    """On draw 0 alone."""
-
-    def tried(candidate: tuple[tuple[Change, ...], Policy]) -> Trial:
-        comparison = judge.compare([replay_draw(prepare(judge.workload, candidate[1]))])
-        return Trial(*candidate, comparison, outcome=objection(judge, comparison) or "outranked")
-
-    candidates = [
-        (changes, policy)
-        for changes in sets
-        if len({change.family for change in changes}) == len(changes)
-        and (policy := _applied(baseline, changes))
-    ]
-    if candidates:
-        log.info("Trying %d sets of changes on the earlier jobs", len(candidates))
-    return list(on_all_cores(tried, candidates, judge.workload))
+def _on_draw_0(baseline: Draws, goal: Goal, variant: Variant) -> Comparison:
+    waits = replay_draw(prepare(*variant))
+    return Judge(baseline.workload, [baseline(0)], goal).compare([waits])
 
 
-def _verified(judge: Judge, trial: Trial) -> Trial:
-    comparison = judge.compare(replay_draws(*trial.on(judge.workload), len(judge.baseline) - 1))
+def _verified(judge: Judge, trial: Trial, runner: Runner) -> Trial:
+    comparison = judge.compare(replay_draws(*trial.on(judge.workload), judge.draws, runner))
     return replace(trial, comparison=comparison, outcome=objection(judge, comparison) or "recommended")
 
 
-def _with_more_gpus(judge: Judge, baseline: Policy, chosen: list[Trial]) -> list[Trial]:
+def _with_more_gpus(judge: Judge, baseline: Policy, chosen: list[Trial], runner: Runner) -> list[Trial]:
     """More GPUs come first if no policy could keep up, and otherwise only if no change halves the wait."""
     load, halved = offered_load(judge.workload), any(trial.comparison.share >= 0.5 for trial in chosen)
     if halved and load < 1:
         return chosen
     for size in SIZES:
-        workload, policy = resized(judge.workload, baseline, size)
-        comparison = judge.compare([replay_draw(prepare(workload, policy))])
+        workload, policy = varied(judge.workload, baseline, {"size": size})
+        comparison = judge.compare(replay_draws(workload, policy, 0, runner))
         if comparison.share >= 0.5 and offered_load(workload) < 1:
             added = gpus_in_service(workload) - gpus_in_service(judge.workload)
             title = (
@@ -149,7 +153,7 @@ def _with_more_gpus(judge: Judge, baseline: Policy, chosen: list[Trial]) -> list
                 f"the earlier jobs ask for {percent(load)} of today's GPU time"
             )
             change = Change("more_gpus", "size", "capacity", title, lambda policy: policy)
-            trial = _verified(judge, Trial((change,), baseline, comparison, size))
+            trial = _verified(judge, Trial((change,), baseline, comparison, size), runner)
             if trial.outcome == "recommended":
                 return [trial, *chosen] if load >= NEARLY_FULL else [*chosen, trial]
     return chosen

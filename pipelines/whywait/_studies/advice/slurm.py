@@ -10,7 +10,8 @@ from typing import Any
 from whywait._policies import Policy, load_policy
 from whywait._policies.settings import Settings, layered, validated
 from whywait._readers.slurm.conf import SlurmConf, read_conf
-from whywait._studies.advice.changes import Change, merging, quota_moves
+from whywait._studies.advice.changes import Change, Lines, merging
+from whywait._studies.advice.quota_moves import quota_moves
 from whywait._studies.replaying import Waits
 from whywait_replay.workload import Workload
 
@@ -83,7 +84,7 @@ def _quoted(value: str) -> str:
     return f'"{value}"' if " " in value or not value else value
 
 
-def _quota_lines(moved: dict[str, float]) -> dict[str, tuple[str, ...]]:
+def _quota_lines(moved: dict[str, float]) -> Lines:
     commands = (
         ["sacctmgr", "modify", "account", f"name={account}", "set", f"GrpTRES=gres/gpu={gpus:.0f}"]
         for account, gpus in moved.items()

@@ -1,0 +1,83 @@
+"""What a worker is sent once, and pickles of tasks that only point into it."""
+
+import io
+import pickle
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import cloudpickle  # type: ignore[import-untyped]
+
+from whywait._errors import WhywaitError
+from whywait._policies import Policy
+from whywait._policies.functions import ROLES, Function, adopt, function_of
+from whywait_replay.workload import Workload
+
+
+class Parcel:
+    def __init__(self, contents: list[object], functions: dict[str, Function]) -> None:
+        self.contents, self.functions = contents, functions
+        self._places = {id(thing): place for place, thing in enumerate(contents)}
+
+    @classmethod
+    def of(cls, workloads: Sequence[Workload], policies: Sequence[Policy]) -> "Parcel":
+        """It holds a workload's fields, so that a variant of it brings along only those that differ."""
+        functions = {
+            getattr(policy, role.part).function: function
+            for policy in policies
+            for role in ROLES
+            if (function := function_of(policy, role))
+        }
+        return cls([getattr(each, field.name) for each in workloads for field in fields(each)], functions)
+
+    def packed(self) -> bytes:
+        """Users' files go as their code and the values that it uses, since a worker cannot read them."""
+        for name, module in list(sys.modules.items()):
+            if name.startswith("whywait_user_"):
+                cloudpickle.register_pickle_by_value(module)
+        try:
+            return cloudpickle.dumps((self.contents, self.functions))
+        except (pickle.PicklingError, TypeError) as error:
+            raise WhywaitError(
+                f"A policy's function cannot be sent to Dask's workers: {error}. "
+                "Keep that object out of the function's global variables, or leave out --dask."
+            ) from None
+
+    @classmethod
+    def unpacked(cls, packed: bytes) -> "Parcel":
+        try:
+            parcel = cls(*pickle.loads(packed))
+        except ImportError as error:
+            raise WhywaitError(
+                f"A policy's function needs {error.name}, which a Dask worker lacks. "
+                "Install it on the workers, or move that code into the function's own file."
+            ) from None
+        adopt(parcel.functions)
+        return parcel
+
+    def dumps(self, thing: object) -> bytes:
+        stream = io.BytesIO()
+        pickler = _Pickler(stream)
+        pickler.places = self._places
+        pickler.dump(thing)
+        return stream.getvalue()
+
+    def loads(self, pickled: bytes) -> Any:
+        unpickler = _Unpickler(io.BytesIO(pickled))
+        unpickler.contents = self.contents
+        return unpickler.load()
+
+
+class _Pickler(pickle.Pickler):
+    places: dict[int, int]
+
+    def persistent_id(self, thing: object) -> int | None:
+        return self.places.get(id(thing))
+
+
+class _Unpickler(pickle.Unpickler):
+    contents: list[object]
+
+    def persistent_load(self, place: int) -> object:
+        return self.contents[place]
