@@ -121,7 +121,7 @@ class Facts:
     @property
     def utilisation(self) -> Row | None:
         """Measured use, which few traces have."""
-        return next(iter(self.table("measured_use").rows), None)
+        return next((row for row in self.table("measured_use").rows if row["measured_gpu_h"]), None)
 
     @property
     def fidelity(self) -> list[Row]:

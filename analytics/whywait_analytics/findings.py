@@ -1,6 +1,5 @@
 """What the figures mean, in sentences that the report and the terminal share."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -58,9 +57,10 @@ def extent(facts: Facts) -> str:
 
 
 def objectives_verdict(facts: Facts) -> str | None:
-    verdicts = Counter(row["met"] for row in facts.objectives)
-    words = {False: "missed", True: "met", None: "without data"}
-    return listing([f"{verdicts[met]:,} {word}" for met, word in words.items() if verdicts[met]]) or None
+    words = {"missed": "missed", "all_met": "met", "without_data": "without data"}
+    for tally in facts.table("objectives_shown").rows:
+        return listing([f"{tally[column]:,} {word}" for column, word in words.items() if tally[column]])
+    return None
 
 
 def schedule(facts: Facts) -> str:

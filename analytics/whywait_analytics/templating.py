@@ -46,7 +46,7 @@ def templates() -> Environment:
 
 def prose(text: str) -> Markup:
     """A sentence as HTML, with its commands set as code."""
-    return Markup(COMMAND.sub(r"<code>\1</code>", escape(text)))
+    return Markup(COMMAND.sub(r"<code>\1</code>", str(escape(text))))
 
 
 def markdown(text: object) -> str:

@@ -1,6 +1,7 @@
 """The charts, as Vega-Lite specifications made with Altair. A section's template calls the one it shows.
 
 Most draw their table's rows as they are, so that a page holds the rows once, and can swap them when narrowed.
+Altair is slow to read a channel from a bare string, and to copy a layered chart, so they avoid both.
 """
 
 from whywait_analytics.charts.bars import gpu_states, mean_waits, wait_by_policy, wait_by_size, wait_by_tenant

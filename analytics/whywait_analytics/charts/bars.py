@@ -10,6 +10,7 @@ from whywait_analytics.charts.style import (
     Spec,
     causes_in,
     duration_text,
+    growing,
     number_text,
     present,
     stacked,
@@ -20,6 +21,7 @@ from whywait_analytics.queries import Table
 from whywait_analytics.words import CAUSES, DAY, GPU_USES, HOUR, MINUTE
 
 BAR_STEP = 26
+TICKS = alt.expr(f"{NARROW} ? 3 : 6")
 
 # Narrowing changes the rows, so the chart itself chooses between seconds, minutes, hours and days.
 LONGEST = "extent(pluck(data('rows'), 'mean_wait_s'))[1]"
@@ -34,41 +36,55 @@ def wait_by_size(table: Table, facts: Facts) -> Spec:
 
 
 def mean_waits(table: Table, name: str) -> Spec:
-    x = alt.X("amount:Q", title="mean wait", axis=alt.Axis(tickCount=5, labelExpr=WITH_UNIT))
-    spec = _bars(name, present(CAUSES, table, "_s"), "_s", "datum.mean_wait_s", x, duration_text, "unit_s")
+    x = alt.X("amount:Q", title="mean wait", axis=alt.Axis(tickCount=TICKS, labelExpr=WITH_UNIT))
+    spec = _bars(
+        table, name, present(CAUSES, table, "_s"), "_s", "datum.mean_wait_s", x, duration_text, "unit_s"
+    )
     return spec | {"params": [{"name": "unit_s", "expr": UNIT_S}]}
 
 
 def wait_by_tenant(table: Table, facts: Facts) -> Spec:
     others = "format(datum.tenants, ',') + (datum.tenants > 1 ? ' other tenants' : ' other tenant')"
-    return _job_hours(f"datum.tenant == null ? {others} : datum.tenant", causes_in(facts.table("sizes")))
+    return _job_hours(
+        table, f"datum.tenant == null ? {others} : datum.tenant", causes_in(facts.table("sizes"))
+    )
 
 
 def wait_by_policy(table: Table, facts: Facts) -> Spec:
-    return _job_hours("datum.policy + (datum.oracle ? ' (oracle)' : '')", present(CAUSES, table, "_job_h"))
+    return _job_hours(
+        table, "datum.policy + (datum.oracle ? ' (oracle)' : '')", present(CAUSES, table, "_job_h")
+    )
 
 
 def gpu_states(table: Table, name: str) -> Spec:
-    x = alt.X("amount:Q", title="share of GPU-hours", axis=alt.Axis(tickCount=5, format="%"))
+    x = alt.X(
+        "amount:Q",
+        title="share of GPU-hours",
+        axis=alt.Axis(tickCount=TICKS, format="%"),
+        scale=alt.Scale(domain=[0, 1]),
+    )
     whole = "datum.cluster_gpu_h"
     palette = present(GPU_USES, table, "_gpu_h")
-    return _bars(name, palette, "_gpu_h", None, x, lambda hours: f"format({hours} / {whole}, '.1%')", whole)
+    return _bars(
+        table, name, palette, "_gpu_h", None, x, lambda hours: f"format({hours} / {whole}, '.1%')", whole
+    )
 
 
 def bar_names() -> alt.Axis:
     """For a field that begins with four digits of position, which keep like names apart and in order."""
-    limit = alt.expr(f"{NARROW} ? 110 : 260")
+    limit = alt.expr(f"{NARROW} ? 130 : 260")
     return alt.Axis(
         labelExpr="slice(datum.value, 4)", labelLimit=limit, labelPadding=6, ticks=False, domain=False
     )
 
 
-def _job_hours(name: str, palette: Palette) -> Spec:
-    x = alt.X("amount:Q", title="wait (job-hours)", axis=alt.Axis(tickCount=5))
-    return _bars(name, palette, "_job_h", "datum.wait_job_h", x, number_text, "1")
+def _job_hours(table: Table, name: str, palette: Palette) -> Spec:
+    x = alt.X("amount:Q", title="wait (job-hours)", axis=alt.Axis(tickCount=TICKS))
+    return _bars(table, name, palette, "_job_h", "datum.wait_job_h", x, number_text, "1")
 
 
 def _bars(
+    table: Table,
     name: str,
     palette: Palette,
     suffix: str,
@@ -79,21 +95,26 @@ def _bars(
 ) -> Spec:
     """`name`, `total` and `unit` are Vega expressions, and `text` makes one."""
     y = alt.Y("bar:N", title=None, axis=bar_names())
-    tooltip = ["name:N", alt.Tooltip("series:N", title="part"), alt.Tooltip("text:N", title=x["title"])]
+    tooltip = [
+        alt.Tooltip("name:N"),
+        alt.Tooltip("series:N", title="part"),
+        alt.Tooltip("text:N", title=x["title"]),
+    ]
     layers = [
         stacked(alt.Chart(), palette, suffix)
         .transform_calculate(amount=f"datum.value / {unit}", text=text("datum.value"))
         .mark_bar(height=BAR_STEP - 8)
-        .encode(x=x, y=y, order="layer:Q", tooltip=tooltip)
+        .encode(x=x, y=y, order=alt.Order("layer:Q"), tooltip=tooltip)
     ]
     if total:
         totals = alt.Chart().transform_calculate(amount=f"{total} / {unit}", text=text(total))
-        layers.append(totals.mark_text(align="left", dx=5).encode(x=x, y=y, text="text:N"))
-    chart = (
-        alt.layer(*layers, height=alt.Step(BAR_STEP))
+        layers.append(totals.mark_text(align="left", dx=5).encode(x=x, y=y, text=alt.Text("text:N")))
+    named = (
+        alt.Chart()
         .transform_window(position="row_number()")
         .transform_calculate(
             name=f"truncate({name}, 80)", bar="pad(datum.position, 4, '0', 'left') + datum.name"
         )
     )
-    return styled(chart)
+    room = {"left": 5, "top": 5, "bottom": 5, "right": 18}  # for the longest bar's total
+    return growing(styled(alt.layer(*layers, transform=named.transform, padding=room)), table, BAR_STEP)

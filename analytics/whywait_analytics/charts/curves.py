@@ -51,9 +51,9 @@ def fairness(table: Table, facts: Facts) -> Spec:
     )
     points = placed.mark_circle(size=110, opacity=1).encode(
         color=alt.Color("jobs:N", title=None, scale=alt.Scale(domain=labels, range=shades), legend=legend),
-        tooltip=["jobs:N", "fairness:N"],
+        tooltip=[alt.Tooltip("jobs:N"), alt.Tooltip("fairness:N")],
     )
-    lines = placed.mark_line(color=shades[0]).encode(detail="bar:N")
+    lines = placed.mark_line(color=shades[0]).encode(detail=alt.Detail("bar:N"))
     return styled(alt.layer(lines, points, height=BAR_STEP * len(table.rows)), values)
 
 
@@ -76,11 +76,17 @@ def wait_against(table: Table, axis: str) -> Spec:
     placed = alt.Chart().encode(x=x, color=_series(values))
     scale = _wait_scale([value[key] for value in values for key in columns])
     y = alt.Y("value:Q", title="mean wait", **scale)
-    band = placed.mark_area(opacity=0.18).encode(y=alt.Y("low:Q", title="mean wait", **scale), y2="high:Q")
+    band = placed.mark_area(opacity=0.18).encode(
+        y=alt.Y("low:Q", title="mean wait", **scale), y2=alt.Y2("high:Q")
+    )
     points = placed.mark_point(filled=True, size=60, opacity=1).encode(
         y=y,
         shape=alt.Shape("shape:N", scale=None),
-        tooltip=["series:N", alt.Tooltip("x:Q", title=axis_title(axis), format=",.4~g"), "wait:N"],
+        tooltip=[
+            alt.Tooltip("series:N"),
+            alt.Tooltip("x:Q", title=axis_title(axis), format=",.4~g"),
+            alt.Tooltip("wait:N"),
+        ],
     )
     return styled(alt.layer(band, placed.mark_line().encode(y=y), points, height=280), values)
 
@@ -108,7 +114,12 @@ def tradeoff(table: Table) -> Spec:
         ),
         color=_series(values),
         shape=alt.Shape("shape:N", scale=None),
-        tooltip=["series:N", "varied:N", "wait:N", "worst:N"],
+        tooltip=[
+            alt.Tooltip("series:N"),
+            alt.Tooltip("varied:N"),
+            alt.Tooltip("wait:N"),
+            alt.Tooltip("worst:N"),
+        ],
     )
     return styled(chart, values)
 

@@ -7,6 +7,7 @@ from whywait_analytics.charts.style import (
     NARROW,
     Spec,
     along_time,
+    growing,
     number_text,
     present,
     stacked,
@@ -43,13 +44,13 @@ def nodes_over_time(table: Table, facts: Facts) -> Spec:
             which="datum.nodes > 1 ? datum.nodes + ' nodes, "
             "' + datum.first_node + ' to ' + datum.last_node : datum.first_node",
         )
-        .mark_rect(aria=False)
+        .mark_rect(aria=False, x2Offset=0.5)
         .encode(
             y=y,
-            y2="bottom",
+            y2=alt.Y2("bottom"),
             tooltip=[
                 alt.Tooltip("which:N", title="where"),
-                "when:N",
+                alt.Tooltip("when:N"),
                 *(
                     alt.Tooltip(f"{key}_gpus:Q", title=f"GPUs {state['label']}", format=",~r")
                     for key, state in palette.items()
@@ -65,7 +66,7 @@ def nodes_over_time(table: Table, facts: Facts) -> Spec:
             name="datum.first_node + (datum.nodes > 1 ? ' +' + (datum.nodes - 1) : '')",
         )
         .mark_text(align="right", dx=-5, fontSize=10, limit=alt.expr(f"{NARROW} ? 70 : 160"))
-        .encode(x=alt.value(0), y=y, text="name:N")
+        .encode(x=alt.XValue(0), y=y, text=alt.Text("name:N"))
     )
     return styled(alt.layer(cells, names, height=bands * min(max(480 // bands, 12), 40)))
 
@@ -76,41 +77,40 @@ def tenants_over_time(table: Table, facts: Facts) -> Spec:
     y = alt.Y("bottom:Q", axis=None, scale=alt.Scale(reverse=True, nice=False, zero=True))
     placed = along_time(alt.Chart(), facts.trace["calendar"], grid.origin_s, grid.until_s)
     tooltip = [
-        "tenant:N",
+        alt.Tooltip("tenant:N"),
         alt.Tooltip("when:N", title="from"),
         alt.Tooltip("allocated_gpus:Q", title="GPUs allocated", format=",~r"),
         alt.Tooltip("quota:N", title="quota in GPUs"),
     ]
-    allocated = placed.mark_rect(color=GPU_USES["allocated"]["colour"], aria=False).encode(
-        y=y, y2="top", tooltip=tooltip
+    allocated = placed.mark_rect(color=GPU_USES["allocated"]["colour"], aria=False, x2Offset=0.5).encode(
+        y=y, y2=alt.Y2("top"), tooltip=tooltip
     )
     quota = (
-        placed.transform_filter("datum.quota_gpus != null")
-        .transform_calculate(bottom="datum.strip - 0.62 * datum.quota_gpus / datum.full")
-        .mark_rule(color=CAUSES["fair_share"]["colour"], strokeWidth=1.5, strokeCap="square", aria=False)
-        .encode(y=y, tooltip=tooltip)
+        placed.transform_calculate(
+            bottom="datum.strip - 0.62 * datum.quota_gpus / datum.full",
+            top="datum.bottom - (datum.quota_gpus == null ? 0 : 0.025)",
+        )
+        .mark_rect(color=CAUSES["fair_share"]["colour"], aria=False, x2Offset=0.5)
+        .encode(y=y, y2=alt.Y2("top"), tooltip=tooltip)
     )
     limits = "datum.least == datum.most ? datum.most : datum.least + ' to ' + datum.most"
     figures = (
-        f"'mean ' + {number_text('datum.mean')} + ' GPUs, "
-        f"' + (isValid(datum.most) ? 'quota ' + ({limits}) : 'no quota')"
+        f"'mean ' + {number_text('datum.mean')} + ' GPUs, ' "
+        f"+ (isValid(datum.most) ? 'quota ' + ({limits}) : 'no quota')"
     )
     first = alt.Chart().transform_filter(f"datum.from_s == {grid.origin_s}")
     heading = first.transform_calculate(bottom="datum.strip - 0.76", figures=figures).encode(y=y)
     name = heading.mark_text(align="left", fontWeight="bold", limit=alt.expr("width - 190"))
-    chart = (
-        alt.layer(
-            allocated,
-            quota,
-            first.mark_rule(color=INK, opacity=0.25).encode(y=y),
-            name.encode(x=alt.value(0), text="tenant:N"),
-            heading.mark_text(align="right").encode(x=alt.value("width"), text="figures:N"),
-            height=TENANT_STEP * len(table.rows) // grid.steps,
-        )
+    scaled = (
+        alt.Chart()
         .transform_window(position="row_number()")
-        .transform_calculate(strip=f"ceil(datum.position / {grid.steps})")
+        .transform_calculate(
+            strip=f"ceil(datum.position / {grid.steps})",
+            # The last jobs draining away would dilute the mean.
+            counted=f"datum.from_s <= {facts.trace['last_submit_s']} ? datum.allocated_gpus : null",
+        )
         .transform_joinaggregate(
-            mean="mean(allocated_gpus)",
+            mean="mean(counted)",
             peak="max(allocated_gpus)",
             least="min(quota_gpus)",
             most="max(quota_gpus)",
@@ -123,4 +123,11 @@ def tenants_over_time(table: Table, facts: Facts) -> Spec:
             quota="datum.quota_gpus == null ? 'none' : datum.quota_gpus",
         )
     )
-    return styled(chart)
+    layers = (
+        allocated,
+        quota,
+        first.mark_rule(color=INK, opacity=0.25).encode(y=y),
+        name.encode(x=alt.XValue(0), text=alt.Text("tenant:N")),
+        heading.mark_text(align="right").encode(x=alt.XValue("width"), text=alt.Text("figures:N")),
+    )
+    return growing(styled(alt.layer(*layers, transform=scaled.transform)), table, TENANT_STEP / grid.steps)

@@ -20,13 +20,15 @@ DATE_FORMATS = {
     "date": "%-d %b",
     "week": "%-d %b",
     "month": "%-d %b",
+    "quarter": "%-d %b",
 }
 
 
 def styled(chart: alt.Chart | alt.LayerChart, rows: list[Row] | None = None) -> Spec:
     """The finished specification. Without `rows`, it draws those of its table."""
     axis = {"labelFontSize": 12, "labelColor": INK, "gridColor": GRID, "domainColor": "#aab1ba"}
-    spec = chart.properties(data=alt.NamedData("rows"), width="container").to_dict(validate=False)
+    chart.data, chart.width = alt.NamedData("rows"), "container"
+    spec = chart.to_dict(validate=False)
     spec["autosize"] = {"type": "fit-x", "contains": "padding"}
     spec["config"] = {
         "font": "Helvetica, Arial, Liberation Sans, sans-serif",
@@ -37,6 +39,11 @@ def styled(chart: alt.Chart | alt.LayerChart, rows: list[Row] | None = None) -> 
         "title": {"anchor": "start", "fontSize": 14, "subtitleColor": INK, "offset": 12},
     }
     return spec if rows is None else spec | {"datasets": {"rows": rows}}
+
+
+def growing(spec: Spec, table: Table, row_height: float) -> Spec:
+    """A chart whose height follows its rows, also when the page narrows them."""
+    return spec | {"height": round(row_height * len(table.rows)), "usermeta": {"rowHeight": row_height}}
 
 
 def with_rows(spec: Spec, table: Table) -> Spec:
@@ -86,7 +93,7 @@ def along_time(chart: alt.Chart, calendar: bool, from_s: int, until_s: int) -> a
     placed = chart.transform_calculate(
         x=f"datum.from_s * {factor}", x2=f"datum.until_s * {factor}", when=when
     )
-    return placed.encode(x=x, x2="x2")
+    return placed.encode(x=x, x2=alt.X2("x2"))
 
 
 def number_text(value: str) -> str:

@@ -43,10 +43,10 @@ def _stack(palette: Palette, suffix: str, title: str, facts: Facts, span: tuple[
     chart = (
         stacked(placed.transform_calculate(**texts), palette, suffix)
         .transform_stack(stack="value", groupby=["x"], sort=[alt.SortField("layer")], as_=["low", "high"])
-        .mark_rect(aria=False, clip=True)
+        .mark_rect(aria=False, clip=True, x2Offset=0.5)
         .encode(
             y=alt.Y("low:Q", title=title, axis=alt.Axis(tickCount=5, minExtent=40)),
-            y2="high",
+            y2=alt.Y2("high"),
             tooltip=[alt.Tooltip("when:N", title="from"), *tooltip],
         )
     )

@@ -17,8 +17,16 @@ MOST_TENANTS = 12
 
 @dataclass(frozen=True)
 class Side:
-    name: str
+    name: str  # a trace's, then the period in words; only the period, if every side is of one trace
     period: Period
+
+    @property
+    def trace(self) -> str:
+        return self.period.facts.trace["trace"]
+
+    @property
+    def where(self) -> str:
+        return f"in {clip(self.name, 60)}" if self.name.startswith(self.trace) else clip(self.name, 60)
 
     @property
     def basis(self) -> str:
@@ -37,7 +45,9 @@ class Comparison:
 
     @property
     def title(self) -> str:
-        return listing([clip(side.name, 60) for side in self.sides], 3)
+        names = listing([clip(side.name, 60) for side in self.sides], 3)
+        traces = {side.trace for side in self.sides}
+        return f"{clip(traces.pop(), 60)}: {names}" if len(traces) == 1 else names
 
     def table(self, name: str) -> Table:
         """One of `sql/periods` for every side."""
@@ -75,8 +85,18 @@ class Comparison:
         if not ranked[0].period.main_cause:
             return "No job had to wait on any side."
         if len(ranked) > 2:
-            return f"The mean wait ranged from {_wait_in(ranked[-1])} to {_wait_in(ranked[0])}."
-        return f"The mean wait was {_wait_in(self.sides[0])}, against {_wait_in(self.sides[1])}."
+            waits = f"ranged from {_wait_in(ranked[-1])} to {_wait_in(ranked[0])}"
+        else:
+            waits = f"was {_wait_in(self.sides[0])}, against {_wait_in(self.sides[1])}"
+        names: dict[str, list[str]] = {}
+        for side in self.sides:
+            if cause := side.period.main_cause:
+                names.setdefault(CAUSES[cause]["label"], []).append(side.where)
+        causes = [
+            f"{cause} {'throughout' if len(where) == len(self.sides) else listing(where, 2)}"
+            for cause, where in names.items()
+        ]
+        return f"The mean wait {waits}. The largest cause was {'; '.join(causes)}."
 
     def figures(self) -> dict[str, list[str]]:
         """The headline figures in words, each with a cell for every side."""
@@ -85,18 +105,20 @@ class Comparison:
 
     def cautions(self) -> Iterator[str]:
         if len({side.basis for side in self.sides}) > 1:
+            alike = len({side.period.facts.policy for side in self.sides}) == 1
             yield (
-                "The sides do not share one basis, so part of a difference may come from how they "
-                "were obtained. "
-                "`whywait compare -p fifo` compares replays under one policy."
+                "The sides do not share one basis, so part of a difference may come from how they were "
+                "obtained."
+                + ("" if alike else " `whywait compare -p fifo` compares replays under one policy.")
             )
         for side in self.sides:
             if cut_short := side.period.waits["cut_short_jobs"]:
                 yield (
-                    f"In {clip(side.name)}, the wait of {count(cut_short, 'job')} was cut short, "
+                    f"{side.where[0].upper()}{side.where[1:]}, "
+                    f"the wait of {count(cut_short, 'job')} was cut short, "
                     "and counts as far as it went."
                 )
-        if len({side.period.facts.trace["trace"] for side in self.sides}) < len(self.sides):
+        if len({side.trace for side in self.sides}) < len(self.sides):
             yield (
                 "A job belongs to the period in which it was submitted, with its whole wait. "
                 "A period inherits the queue that the time before it left."
@@ -105,15 +127,12 @@ class Comparison:
             yield (
                 "A replay starts with an empty cluster, so its earliest jobs wait less than they would have."
             )
-        yield (
-            "The sides ran different jobs, and the differences have no range. They say what happened, "
-            "not why."
-        )
+        yield "The differences have no range, and may come from the jobs as much as from the cluster."
 
     def page(self) -> Page:
         return Page(
             "comparison.html",
-            subtitle="; ".join(dict.fromkeys(side.basis for side in self.sides)),
+            subtitle="; ".join(dict.fromkeys(f"{clip(side.trace, 30)}: {side.basis}" for side in self.sides)),
             comparison=self,
         )
 
@@ -124,7 +143,7 @@ class Comparison:
         sides = [
             {
                 "side": side.name,
-                "trace": side.period.facts.trace["trace"],
+                "trace": side.trace,
                 "origin": side.period.facts.trace["origin"],
             }
             | side.period.record()
@@ -160,9 +179,4 @@ def _figures(side: Side) -> dict[str, str]:
 
 
 def _wait_in(side: Side) -> str:
-    period = side.period
-    wait, name = duration(period.waits["mean_wait_s"]), clip(side.name, 60)
-    cause = (
-        f" ({percent(period.main_share)} {CAUSES[period.main_cause]['label']})" if period.main_cause else ""
-    )
-    return f"{wait} in {name}{cause}"
+    return f"{duration(side.period.waits['mean_wait_s'])} {side.where}"

@@ -29,7 +29,7 @@ TRACE = (
 WAITS = ("jobs", "waited_jobs", "cut_short_jobs", "mean_wait_s", "p50_wait_s", "p90_wait_s", "job_h", "gpu_h")
 CAUSE = ("share", "job_h", "gpu_share", "gpu_h")
 GPU_HOURS = tuple(f"{state}_gpu_h" for state in ("cluster", "wanted", *GPU_USES))
-UTILISATION = ("allocated_gpu_h", "measured_gpu_h", "idle_gpu_h", "mean_utilisation")
+UTILISATION = ("allocated_gpu_h", "measured_gpu_h", "coverage", "idle_gpu_h", "mean_utilisation")
 POLICY = (
     "policy",
     "basis",

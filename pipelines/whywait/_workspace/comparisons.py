@@ -14,6 +14,8 @@ from whywait_analytics.periods import Period
 from whywait_analytics.report.comparison import Comparison, Side
 from whywait_analytics.words import moment
 
+WHOLE = ".."
+
 
 def write_comparison(
     workspace: Workspace,
@@ -23,7 +25,7 @@ def write_comparison(
     export: Path | None,
 ) -> tuple[Path, str]:
     """Each period of each trace is a side. Returns the page's path and its answer."""
-    traces, periods = list(dict.fromkeys(traces)), list(dict.fromkeys(periods)) or [".."]
+    traces, periods = list(dict.fromkeys(traces)), list(dict.fromkeys(periods)) or [WHOLE]
     if len(traces) * len(periods) < 2:
         raise WhywaitError(
             "A comparison needs two sides. Name another trace, or give two periods: "
@@ -31,9 +33,11 @@ def write_comparison(
         )
     with ExitStack() as stack:
         everything = [stack.enter_context(facts_of(workspace, trace, policy)) for trace in traces]
-        comparison = Comparison([_side(facts, period) for facts in everything for period in periods])
-        name = "-vs-".join(side.name.replace(" ", "-") for side in comparison.sides)
-        name = file_name(f"{name}-under-{policy}" if policy else name)
+        comparison = Comparison(
+            [_side(facts, period, len(traces) > 1) for facts in everything for period in periods]
+        )
+        words = ["-vs-".join(traces), *(periods if periods != [WHOLE] else []), *([policy] if policy else [])]
+        name = file_name("_".join(words))
         path, page = comparisons_folder(workspace) / f"{name}.html", comparison.page()
         with workspace.locked():
             replace_text(path, page.html)
@@ -43,7 +47,7 @@ def write_comparison(
         return path, comparison.answer
 
 
-def _side(facts: Facts, text: str) -> Side:
+def _side(facts: Facts, text: str, several_traces: bool) -> Side:
     trace, calendar = facts.trace["trace"], facts.trace["calendar"]
     if facts.policy not in facts.runs:
         raise WhywaitError(
@@ -66,11 +70,5 @@ def _side(facts: Facts, text: str) -> Side:
             f"No {facts.noun} of {trace!r} that started or queued was submitted in the period {text}. "
             f"Its jobs arrived from {known}: choose a period within that."
         )
-    when = (
-        f" {since} to {until}"
-        if since and until
-        else f" from {since}"
-        if since
-        else until and f" before {until}"
-    )
-    return Side(trace + when, period)
+    when = " ".join(f"{word} {end}" for word, end in (("from", since), ("until", until)) if end)
+    return Side(f"{trace} {when}".rstrip() if several_traces else when or "overall", period)

@@ -59,8 +59,6 @@ def show_study(workspace: Workspace, trace: str, policy: Policy) -> Path:
 @contextmanager
 def facts_of(workspace: Workspace, trace: str, policy: str | None = None) -> Iterator[Facts]:
     with connect_quickly(workspace, read_manifest(workspace).with_runs(trace)) as con:
-        # A report's many small queries would each read the same files' footers again.
-        con.execute("SET parquet_metadata_cache = true")
         yield Facts(con, trace, policy)
 
 

@@ -36,7 +36,7 @@ class Figure {
     source.querySelector("details").addEventListener("toggle", () => this.listRows());
   }
 
-  // `shown` has the rows, their SQL and the choice of jobs in words, and may have a height or a reason to draw nothing.
+  // `shown` has the rows, their SQL and the choice of jobs in words, and may have a reason to draw nothing.
   async show(shown = this.whole) {
     this.shown = shown;
     this.source.querySelector("pre").textContent = shown.sql;
@@ -49,7 +49,7 @@ class Figure {
   }
 
   draw(where, overrides) {
-    const height = this.shown.height ?? this.spec.height;
+    const height = Math.round(this.spec.usermeta?.rowHeight * this.shown.rows.length) || this.spec.height;
     const spec = structuredClone({datasets: {rows: this.shown.rows}, ...this.spec, height, ...overrides});
     return vegaEmbed(where, spec, {renderer: "svg", actions: false});
   }

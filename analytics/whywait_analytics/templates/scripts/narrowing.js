@@ -72,7 +72,7 @@ function narrowedFigure(name, tenant, size, choice) {
 }
 
 // A quota covers jobs of every size, so this follows the tenant alone.
-function narrowedQuotas({whole, spec}, tenant, size) {
+function narrowedQuotas({whole}, tenant, size) {
   const choice = [tenant?.name, size && "all job sizes, since a quota covers them all"].filter(Boolean).join(", ");
   if (!tenant) return {...whole, choice};
   const {origin_s, step_s} = NARROWING.quota_grid;
@@ -82,7 +82,6 @@ function narrowedQuotas({whole, spec}, tenant, size) {
   return {
     rows, choice,
     sql: `FROM (\n${NARROWING.sql.quotas}) WHERE ${tenant.where}`,
-    height: 2 * spec.height * rows.length / whole.rows.length,
     nothing: !rows.length && "This tenant has no GPU job.",
   };
 }
