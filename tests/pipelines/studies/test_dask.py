@@ -37,7 +37,7 @@ def by_row(job):
     return -job.row
 
 def broken(job):
-    return 1 // (job.row - 7)
+    return 1 // job.preemptions
 """
 CONF = "SchedulerType=sched/builtin\nSelectTypeParameters=CR_LLN\nNodeName=n[0-7] Gres=gpu:8\n"
 

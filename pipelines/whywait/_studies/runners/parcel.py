@@ -5,6 +5,7 @@ import pickle
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
+from inspect import isfunction
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -13,6 +14,8 @@ from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._policies.functions import ROLES, Function, adopt, function_of
 from whywait_replay.workload import Workload
+
+USERS_MODULE = "whywait_user_"
 
 
 class Parcel:
@@ -34,7 +37,7 @@ class Parcel:
     def packed(self) -> bytes:
         """Users' files go as their code and the values that it uses, since a worker cannot read them."""
         for name, module in list(sys.modules.items()):
-            if name.startswith("whywait_user_"):
+            if name.startswith(USERS_MODULE):
                 cloudpickle.register_pickle_by_value(module)
         try:
             return cloudpickle.dumps((self.contents, self.functions))
@@ -53,6 +56,8 @@ class Parcel:
                 f"A policy's function needs {error.name}, which a Dask worker lacks. "
                 "Install it on the workers, or move that code into the function's own file."
             ) from None
+        for reference, function in parcel.functions.items():
+            _name_its_file(getattr(function, "py_func", function), reference.rpartition(":")[0])
         adopt(parcel.functions)
         return parcel
 
@@ -67,6 +72,12 @@ class Parcel:
         unpickler = _Unpickler(io.BytesIO(pickled))
         unpickler.contents = self.contents
         return unpickler.load()
+
+
+def _name_its_file(function: Function, file: str) -> None:
+    """cloudpickle leaves the name out, and messages about a user's function give it."""
+    if isfunction(function) and function.__module__.startswith(USERS_MODULE):
+        function.__code__ = function.__code__.replace(co_filename=file)
 
 
 class _Pickler(pickle.Pickler):
