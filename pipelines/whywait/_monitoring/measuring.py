@@ -10,17 +10,15 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._model import monitoring as model
 from whywait._model.tables import conform
+from whywait._monitoring.merging import merged, scan
 from whywait._monitoring.sources import read_files
 from whywait._monitoring.sources.intake import Intake
 from whywait._monitoring.sources.server import Server
-from whywait._monitoring.statements import statement
-from whywait._monitoring.use import in_batches, join_history
+from whywait._monitoring.use import join_history
 from whywait._workspace import parquet
 from whywait._workspace.damage import find_damage, table_path
-from whywait._workspace.database import scratch_database
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import READINGS, USE, Manifest, StoredMeasurements, editing, read_manifest
-from whywait._workspace.relations import parquet_rows
 
 # A server may not have the latest minutes yet.
 SETTLING_S = 120
@@ -44,7 +42,7 @@ def fetch_new(workspace: Workspace, trace: str, url: str, match: str = "") -> st
     server, intake = Server(url, match), _intake(workspace, trace)
     since = intake.first_s
     if stored := read_manifest(workspace).measurements.get((trace, READINGS)):
-        since = _scan([table_path(workspace, stored, "readings")]).select(pl.max("until_s")).collect().item()
+        since = scan([table_path(workspace, stored, "readings")]).select(pl.max("until_s")).collect().item()
         if since > _now() - 2 * SETTLING_S:
             return f"{trace}: the measurements are up to date"
     return f"{trace}: {_store(intake, server.readings(intake, since, _now())).summary}"
@@ -94,17 +92,16 @@ def _kept(workspace: Workspace, manifest: Manifest, trace: str) -> StoredMeasure
 def _store(intake: Intake, frames: Iterable[pl.DataFrame], replace: bool = False) -> Intake:
     workspace, name = intake.workspace, intake.trace.trace
     with tempfile.TemporaryDirectory(prefix="whywait-") as scratch:
-        fresh = [Path(scratch, "fresh-0")]
-        conform(None, model.READINGS).write_parquet(fresh[0])
+        fresh: list[Path] = []
         for frame in frames:
             fresh.append(Path(scratch, f"fresh-{len(fresh)}"))
             intake.admit(frame).write_parquet(fresh[-1])
         intake.require_readings()
         with editing(workspace) as manifest:
             kept = None if replace else _kept(workspace, manifest, name)
-            earlier = table_path(workspace, kept, "readings") if kept else fresh[0]
+            earlier = [table_path(workspace, kept, "readings")] if kept else []
             tables: parquet.Frames = {
-                "readings": _scan(_merged(fresh, earlier, Path(scratch))),
+                "readings": merged(earlier, fresh, Path(scratch)),
                 "reading_notes": _notes(intake, kept),
             }
             manifest.measurements[name, READINGS] = parquet.write_measurements(
@@ -112,19 +109,6 @@ def _store(intake: Intake, frames: Iterable[pl.DataFrame], replace: bool = False
             )
             join_history(workspace, manifest, name)
     return intake
-
-
-def _merged(fresh: list[Path], earlier: Path, scratch: Path) -> list[Path]:
-    rows = sum(_scan(paths).select(pl.len()).collect().item() for paths in (fresh, [earlier]))
-    parts = []
-    with scratch_database() as con:
-        con.execute(
-            f"CREATE VIEW fresh AS {parquet_rows(fresh)}; CREATE VIEW kept AS {parquet_rows([earlier])}"
-        )
-        for batch in in_batches(con, rows):
-            parts.append(scratch / f"merged-{batch}")
-            con.sql(statement("merge")).write_parquet(str(parts[-1]))
-    return parts
 
 
 def _notes(intake: Intake, kept: StoredMeasurements | None) -> pl.DataFrame:
@@ -135,7 +119,3 @@ def _notes(intake: Intake, kept: StoredMeasurements | None) -> pl.DataFrame:
     )
     notes = pl.DataFrame({"subject": intake.source, "text": [intake.summary, *intake.notes()]}, schema)
     return pl.concat([earlier.filter(pl.col("subject") != intake.source), notes])
-
-
-def _scan(paths: list[Path]) -> pl.LazyFrame:
-    return pl.scan_parquet(paths, glob=False, hive_partitioning=False)

@@ -8,6 +8,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from whywait._model.trace import TRACE_TABLES
+from whywait._monitoring.merging import node_batches, scan
 from whywait._monitoring.statements import statement
 from whywait._workspace import parquet
 from whywait._workspace.damage import find_damage, table_path
@@ -19,7 +20,6 @@ from whywait._workspace.relations import parquet_rows
 log = logging.getLogger("whywait")
 
 IDLE_BELOW = 0.01
-READINGS_AT_ONCE = 4_000_000
 
 
 def join_history(workspace: Workspace, manifest: Manifest, name: str) -> None:
@@ -30,23 +30,19 @@ def join_history(workspace: Workspace, manifest: Manifest, name: str) -> None:
     if damage := find_damage(workspace, readings):
         log.warning("%s", damage)
         return
+    files = [table_path(workspace, readings, "readings")]
+    batches = node_batches(scan(files)).group_by("batch", maintain_order=True)
     with _history(workspace, manifest, name) as con:
-        con.execute(f"CREATE VIEW readings AS {parquet_rows([table_path(workspace, readings, 'readings')])}")
+        con.execute(f"CREATE VIEW readings AS {parquet_rows(files)}")
         con.execute("SET VARIABLE last_s = ?", [trace.observed_until_s])
         con.execute("SET VARIABLE idle_below = ?", [IDLE_BELOW])
         con.execute(statement("stays"))
-        for _ in in_batches(con, readings.tables["readings"].rows):
+        for _, batch in batches:
+            con.execute("SET VARIABLE first_node = ?", [batch["node"].first()])
+            con.execute("SET VARIABLE last_node = ?", [batch["node"].last()])
             con.execute(statement("use"))
         tables = {table: con.sql(statement(table)).pl() for table in ("job_use", "hourly_use")}
     manifest.measurements[name, USE] = parquet.write_measurements(workspace, name, USE, tables)
-
-
-def in_batches(con: DuckDBPyConnection, rows: int) -> Iterator[int]:
-    """Bound the memory: on each turn, the SQL macro `in_batch(node)` picks another part of the nodes."""
-    batches = rows // READINGS_AT_ONCE + 1
-    for batch in range(batches):
-        con.execute(f"CREATE OR REPLACE MACRO in_batch(node) AS hash(node) % {batches} = {batch}")
-        yield batch
 
 
 @contextmanager

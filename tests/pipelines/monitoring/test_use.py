@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from whywait._monitoring import use
+from whywait._monitoring import merging
 from whywait._workspace.manifest import USE, read_manifest
 
 IDLE, BUSY = [0] * 10, [80] * 10
@@ -136,7 +136,7 @@ def test_damaged_files_are_named_and_their_remedies_work(site):
 @pytest.mark.parametrize(("labelled", "lost"), [(0, 0), (1, 0), (0.5, 0), (0.5, 0.2)])
 def test_a_cluster_whose_truth_is_known(site, monkeypatch, labelled, lost):
     """Idle time is never overstated for anyone, and with every reading its total is exact."""
-    monkeypatch.setattr(use, "READINGS_AT_ONCE", 400)
+    monkeypatch.setattr(merging, "READINGS_AT_ONCE", 400)
     chance, jobs, series, truth = random.Random(7), [], [], Counter()
     for node in ("n1", "n2", "n3"):
         holders = {}

@@ -8,7 +8,8 @@ SELECT
     greatest(from_s, getvariable('first_s')) AS from_s,
     least(until_s, getvariable('last_s')) AS until_s
 FROM readings
-WHERE in_batch(node) AND until_s > getvariable('first_s') AND from_s < getvariable('last_s');
+WHERE node BETWEEN getvariable('first_node') AND getvariable('last_node')
+    AND until_s > getvariable('first_s') AND from_s < getvariable('last_s');
 
 CREATE OR REPLACE TABLE spans AS
 SELECT node, from_s, until_s, sum(gpus) AS gpus, sum(idle) AS idle, sum(busy) AS busy FROM batch GROUP BY ALL;
