@@ -86,11 +86,6 @@ def mine(tmp_path):
     return tmp_path / "mine.toml"
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(cluster_module, "_patience_s", lambda: 0.5)
-
-
 def stored(shell, views):
     return [shell.rows(f"SELECT * FROM stored.{view} ORDER BY ALL") for view in views]
 
@@ -207,20 +202,29 @@ def test_a_worker_needs_the_same_whywait(whywait, made, cluster, monkeypatch, re
         cluster.kill(request.node.name)
 
 
-def test_no_workers_and_then_no_scheduler(whywait, made, tmp_path_factory, hidden, impatient, monkeypatch):
-    empty = Cluster(tmp_path_factory.mktemp("empty"), hidden)
+def test_a_cluster_that_falls_apart(whywait, made, tmp_path_factory, hidden, monkeypatch):
+    frail = Cluster(tmp_path_factory.mktemp("frail"), hidden)
+    command = (*GRID, "--dask", frail.address)
     try:
-        assert "has had no workers" in whywait.refused(*GRID, "--dask", empty.address)
+        frail.client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+        frail.start(
+            "dying", "import os, whywait._studies.replaying as r; r.replayed = lambda *_: os._exit(1)"
+        )
+        assert "keep dying" in whywait.refused(*command)
 
-        def lose_the_scheduler(cluster):
-            empty.close()
+        monkeypatch.setattr(cluster_module, "_patience_s", lambda: 0.5)
+        assert "has had no workers" in whywait.refused(*command)
+
+        def lose_the_scheduler_once_it_has_tasks(_):
+            if frail.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)):
+                frail.close()
             return 1
 
-        monkeypatch.setattr(cluster_module.Cluster, "_await_workers", lose_the_scheduler)
-        with dask.config.set({"distributed.comm.timeouts.connect": "5s"}):
-            assert "was lost" in whywait.refused(*GRID, "--dask", empty.address)
+        eventually(lambda: not frail.leftovers())
+        monkeypatch.setattr(cluster_module.Cluster, "_await_workers", lose_the_scheduler_once_it_has_tasks)
+        assert "was lost" in whywait.refused(*command)
     finally:
-        empty.close()
+        frail.close()
 
 
 def test_a_bad_address_is_refused(whywait, made):
@@ -234,6 +238,19 @@ def test_a_bad_address_is_refused(whywait, made):
             "": "tcp://HOST:PORT",
         }.items():
             assert message in whywait.refused(*GRID, "--dask", address)
+
+
+def test_a_client_that_cannot_start_lets_the_command_end(whywait, made, cluster, executable):
+    command = [
+        executable,
+        "-w",
+        whywait.workspace.root,
+        *GRID,
+        "--dask",
+        cluster.address.replace("tcp", "tls"),
+    ]
+    (message,) = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert "Name your certificate" in message
 
 
 def test_a_missing_extra_is_installed_by_the_projects_path(whywait, made, monkeypatch):

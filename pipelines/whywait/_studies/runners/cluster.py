@@ -94,17 +94,29 @@ def _patience_s() -> float:
     return parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
 
 
+class _TidyClient(Client):
+    def start(self, **options: Any) -> None:
+        """One that fails to start, or is interrupted, would else hold up Python's exit for a minute."""
+        try:
+            super().start(**options)
+        except BaseException:
+            self.close()
+            raise
+
+
 def _client(address: str) -> Client:
     remedy = "Give the address that `dask scheduler` prints, as tcp://HOST:PORT."
     if not re.fullmatch(r"(\w+://)?[^/\s]+:\d{1,5}", address):  # Dask would fill in what is missing.
         raise WhywaitError(f"--dask {address!r} is no address. {remedy}")
     try:
-        return Client(address, set_as_default=False, direct_to_workers=False)
+        return _TidyClient(address, set_as_default=False, direct_to_workers=False)
     except OSError:
         raise WhywaitError(
             f"No Dask scheduler answered at {address} within {_patience_s():g} s. {remedy}"
         ) from None
     except (ValueError, TypeError, RuntimeError, ImportError) as error:
+        if address.startswith("tls:"):
+            remedy = "Name your certificate in Dask's settings, under distributed.comm.tls."
         raise WhywaitError(f"--dask {address}: {str(error).rstrip('.')}. {remedy}") from None
 
 
@@ -132,8 +144,8 @@ def _explained(address: str) -> Iterator[None]:
         yield
     except KilledWorker as error:
         raise WhywaitError(
-            f"{error.allowed_failures + 1} Dask workers died on the same replays. Read the log of "
-            f"{error.last_worker.address}; if it ran out of memory, give each more, or fewer threads."
+            f"Dask's workers keep dying on the same replays. Read the log of {error.last_worker.address}; "
+            "if it ran out of memory, give each worker more, or fewer threads."
         ) from None
     except (OSError, CancelledError):
         raise WhywaitError(
