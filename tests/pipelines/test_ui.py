@@ -132,10 +132,10 @@ def test_the_daemon_makes_one_history_a_dated_report_and_one_clear_failure(serve
     assert json.loads(workspace.dated_reports("lab")[0].with_suffix(".json").read_text())["jobs"] == 4
     (failed,) = instance.get_runs(dg.RunsFilter(job_name="refresh", statuses=[dg.DagsterRunStatus.FAILURE]))
     (failure,) = instance.all_logs(failed.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
-    said = failure.dagster_event.step_failure_data.user_failure_data.description
+    said = failure.dagster_event.step_failure_data.user_failure_data.description.splitlines()[0]
     reason = (workspace.rejected / "lab" / "broken.txt.reason.txt").read_text().strip()
     assert said == f"data/inbox/lab/broken.txt is set aside as data/rejected/lab/broken.txt. {reason}"
-    assert "cut off" in reason
+    assert "cut off" in reason and not failure.dagster_event.step_failure_data.error.stack
 
 
 def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(served, page, tmp_path):

@@ -3,6 +3,7 @@
 import click
 
 from whywait._cli.options import current_workspace, workspace_option
+from whywait._errors import WhywaitError
 
 
 @click.command()
@@ -20,6 +21,10 @@ def refresh(only_new: bool) -> None:
     from whywait._workspace.work import Work
 
     work = Work(current_workspace())
+    if not (work.workspace.inbox.parent.is_dir() or work.workspace.settings.exists()):
+        raise WhywaitError(
+            f"{work.workspace.root} has no data folder and no whywait.toml. Give -w the workspace."
+        )
     read_manifest(work.workspace)  # Refuses a newer format before anything is written.
     wait_until_settled(work.workspace, read_settings(work.workspace).inbox.settle_s)
 

@@ -4,7 +4,7 @@ import hashlib
 
 import dagster as dg
 
-from whywait._dagster.refresh import RefreshOptions, refresh
+from whywait._dagster.refresh import refresh, refresh_config
 from whywait._errors import WhywaitError
 from whywait._unattended import inbox, turns
 from whywait._unattended.settings import Schedule, chosen_policies, read_settings
@@ -18,13 +18,14 @@ def scheduled_refresh(workspace: Workspace) -> dg.ScheduleDefinition:
         schedule = read_settings(workspace).schedule
         description = (
             "Writes a dated report for each trace. To change when, edit [schedule] in whywait.toml, "
-            "then choose Reload all on this page."
+            "then choose Reload on the Deployment page."
         )
     except WhywaitError as error:
         schedule, description = Schedule(), f"This is the default schedule, because of a fault in {error}"
     return dg.ScheduleDefinition(
         name="scheduled_refresh",
         job=refresh,
+        run_config=refresh_config(only_new=False),
         cron_schedule=schedule.cron,
         execution_timezone=schedule.timezone,
         description=description,
@@ -32,18 +33,22 @@ def scheduled_refresh(workspace: Workspace) -> dg.ScheduleDefinition:
     )
 
 
-@dg.sensor(job=refresh, minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+@dg.sensor(
+    job=refresh,
+    description="Starts a refresh once a file in data/inbox is completely written.",
+    minimum_interval_seconds=15,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
 def watch_inbox(
     context: dg.SensorEvaluationContext, work: dg.ResourceParam[Work]
 ) -> dg.RunRequest | dg.SkipReason:
-    """Starts a refresh once a file in data/inbox is completely written."""
     news, status = _look(work.workspace)
     # The same news starts one run only, so a fault that lasts is one failure and not one for each tick.
-    key = hashlib.sha256(ascii(news).encode()).hexdigest()
+    key = hashlib.sha256(ascii(news).encode()).hexdigest()[:12]
     if not news or key == context.cursor:
         return dg.SkipReason(status)
     context.update_cursor(key)
-    return dg.RunRequest(run_config=dg.RunConfig({"refresh_reports": RefreshOptions(only_new=True)}))
+    return dg.RunRequest(run_config=refresh_config(only_new=True))
 
 
 def _look(workspace: Workspace) -> tuple[object, str]:

@@ -1,5 +1,6 @@
-"""Materializing the assets in this process, for `whywait run` and `whywait advise`."""
+"""Materializing the assets in this process, for `whywait run`, `advise` and `refresh`."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -12,11 +13,9 @@ from dagster._core.errors import DagsterExecutionInterruptedError
 from whywait._dagster import assets, objectives, studies
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import offer, run_key, to_key, to_name
-from whywait._dagster.refresh import refresh
+from whywait._dagster.refresh import refresh, refresh_config
+from whywait._dagster.telling import QUIET
 from whywait._workspace.work import Work
-
-# Progress goes through whywait's own log, and the events stay in the Dagster home for the UI.
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def materialize(work: Work) -> None:
@@ -44,9 +43,8 @@ def materialize_advice(work: Work, trace: str, options: dict[str, Any]) -> None:
 
 
 def run_refresh(work: Work, only_new: bool) -> None:
-    config = QUIET | {"ops": {"refresh_reports": {"config": {"only_new": only_new}}}}
-    with open_instance(work.workspace) as instance, _interruptible():
-        refresh.execute_in_process(config, instance, resources={"work": work})
+    with open_instance(work.workspace) as instance, _in_this_process():
+        refresh.execute_in_process(refresh_config(only_new), instance, resources={"work": work})
 
 
 def _run(
@@ -57,16 +55,18 @@ def _run(
     **where: Any,
 ) -> None:
     config = QUIET | {"ops": options or {}}
-    with _interruptible():
+    with _in_this_process():
         dg.materialize(selection, instance=instance, resources={"work": work}, run_config=config, **where)
 
 
 @contextmanager
-def _interruptible() -> Iterator[None]:
+def _in_this_process() -> Iterator[None]:
     try:
         yield
     except DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
+    finally:
+        vars(sys).pop("tracebacklimit", None)  # which a refusal sets
 
 
 def _ranges(registered: Sequence[str], wanted: set[str]) -> Iterator[tuple[str, str]]:

@@ -56,11 +56,13 @@ def _offered(
     return {dimension: list(dict.fromkeys(map(to_key, listed))) for dimension, listed in names.items()}
 
 
-@dg.sensor(default_status=dg.DefaultSensorStatus.RUNNING)
+@dg.sensor(
+    description="Offers newly ingested traces, and new files in the policies folder, as partitions.",
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
 def find_traces_and_policies(
     context: dg.SensorEvaluationContext, work: dg.ResourceParam[Work]
 ) -> dg.SensorResult:
-    """Offers newly ingested traces, and new files in the policies folder, as partitions."""
     requests = [
         dg.AddDynamicPartitionsRequest(dimension, new)
         for dimension, keys in _offered(work.workspace).items()

@@ -16,7 +16,7 @@ from pydantic import Field
 
 from whywait._dagster import assets, figures, objectives
 from whywait._dagster.partitions import offer, to_key
-from whywait._dagster.telling import plainly
+from whywait._dagster.telling import QUIET, plainly
 from whywait._errors import WhywaitError
 from whywait._policies import DEFAULT_POLICIES, Policy
 from whywait._unattended.settings import Settings, chosen_policies, read_settings
@@ -28,6 +28,8 @@ from whywait._workspace.sources import is_gone
 from whywait._workspace.work import Work
 
 log = logging.getLogger("whywait")
+
+CHECK_PARTS = ("check_name", "passed", "metadata", "severity", "description")
 
 
 class RefreshOptions(dg.Config):
@@ -42,13 +44,17 @@ def refresh_reports(
     with plainly(context.log):
         problems = _Refresh(context, work, read_settings(work.workspace)).run(config.only_new)
         if problems:
-            raise WhywaitError("\n".join(problems))
+            raise WhywaitError("\n".join([*problems, "The rest of the refresh was done."]))
 
 
 @dg.job(executor_def=dg.in_process_executor)
 def refresh() -> None:
     """Adds the inbox to each cluster's history, and writes dated reports. whywait.toml has the settings."""
     refresh_reports()
+
+
+def refresh_config(only_new: bool) -> dict[str, Any]:
+    return QUIET | {"ops": {refresh_reports.name: {"config": {"only_new": only_new}}}}
 
 
 class _Refresh:
@@ -71,7 +77,7 @@ class _Refresh:
             for name in dict.fromkeys([*news, *due]):
                 with self._noting(name):
                     self._refresh(name, chosen or began.policies(name), is_due=name in due)
-            if not news and not due:
+            if not only_new and not due:
                 log.info("There is nothing to report on. Exports go in %s", self.workspace.inbox)
             with self._noting("The metrics"):
                 self._write_metrics()
@@ -110,20 +116,21 @@ class _Refresh:
                 f"{name}: {source.location} is gone, so the report is of the trace as it was last read. "
                 "Put it back, or leave this trace out with `traces` under [refresh] in whywait.toml."
             )
-        self.context.log_event(assets.ingest_event(self.work, name))
+        stored = self.work.ingest(name)
+        found = figures.trace_figures(self.workspace, stored)
+        self._check(assets.trace, figures.trace_checks(found))
+        self._record(assets.trace, name, figures.trace_metadata(self.workspace, stored, found))
 
     def _replay(self, name: str, policies: Sequence[Policy]) -> None:
         usual = [self.work.policy(name, each) for each in (RECORDED, *(() if policies else DEFAULT_POLICIES))]
         wanted = {policy.name: policy for policy in (*usual, *policies)}
         offer(self.context.instance, self.workspace, policies=wanted)
-        for event, row in assets.replay(self.work, name, list(wanted.values())):
-            if row:
-                figures.require_sound(figures.run_checks([row]))
-                self.context.log_event(
-                    dg.AssetMaterialization(
-                        event.asset_key, partition=event.partition, metadata=event.metadata
-                    )
-                )
+        done = [(event, row) for event, row in assets.replay(self.work, name, list(wanted.values())) if row]
+        self._check(assets.runs, figures.run_checks([row for _, row in done]))
+        for event, _ in done:
+            self.context.log_event(
+                dg.AssetMaterialization(event.asset_key, partition=event.partition, metadata=event.metadata)
+            )
 
     def _measure(self, name: str) -> None:
         if server := self.settings.prometheus.get(name):
@@ -146,6 +153,12 @@ class _Refresh:
 
     def _record(self, asset: dg.AssetsDefinition, name: str, metadata: dict[str, Any]) -> None:
         self.context.log_event(dg.AssetMaterialization(asset.key, partition=to_key(name), metadata=metadata))
+
+    def _check(self, asset: dg.AssetsDefinition, checks: Sequence[dg.AssetCheckResult]) -> None:
+        for check in checks:
+            told: dict[str, Any] = {part: getattr(check, part) for part in CHECK_PARTS}
+            self.context.log_event(dg.AssetCheckEvaluation(asset.key, **told))
+        figures.require_sound(checks)
 
     @contextmanager
     def _noting(self, subject: str) -> Iterator[None]:

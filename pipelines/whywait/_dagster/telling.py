@@ -1,12 +1,16 @@
 """whywait's own messages, in a Dagster run."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import dagster as dg
 
 from whywait._errors import WhywaitError
+
+# Keeps Dagster's events off the console. They stay in the Dagster home, for the UI.
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 class Refusal(dg.Failure, WhywaitError):
@@ -27,6 +31,7 @@ def plainly(run_log: logging.Logger) -> Iterator[None]:
     try:
         yield
     except WhywaitError as error:
+        sys.tracebacklimit = 0  # The run is ending, and Dagster would bury the message under its own stack.
         raise Refusal(str(error)) from None
     finally:
         log.removeHandler(handler)

@@ -1,14 +1,17 @@
 """A cluster's history: a folder of the exports accepted so far, and the trace that they read as."""
 
 import logging
+import shlex
 import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import polars as pl
+
 from whywait._errors import WhywaitError
-from whywait._model.trace import TRACE_TABLES, Trace
+from whywait._model.trace import Trace
 from whywait._readers import read_trace
 from whywait._unattended.exports import FORMATS, Export, source_exports
 from whywait._workspace.layout import Workspace, replacing
@@ -39,9 +42,17 @@ class History:
         return read_manifest(self.workspace).traces.get(self.name)
 
     def check(self) -> None:
-        """Raise if it does not read as it stands: a new file would then be blamed for that."""
-        if stored := self.stored():
-            self._read(self._kept(), self._source(stored.format), [])
+        """Raise if the folder no longer reads as the trace. A new file is not to blame for that."""
+        if not (stored := self.stored()):
+            return
+        kept = self._kept()
+        if lost := self._lost_jobs(
+            stored, self._read(kept, self._source(stored.format), []) if kept else None
+        ):
+            raise WhywaitError(
+                f"{self._location} now lacks {lost:,} of the trace's jobs. Restore it from a backup, or "
+                f"accept the loss with `whywait ingest PATH --name {shlex.quote(self.name)} --replace`."
+            )
 
     def add(self, deliveries: Sequence[Sequence[Export]]) -> None:
         """Keep all of them and store the trace, or raise and change nothing. Doing it twice does no harm."""
@@ -57,6 +68,8 @@ class History:
         for delivery in deliveries:
             files = _joined(files, delivery)
         trace = self._read(files, source, exports)
+        if stored and self._lost_jobs(stored, trace):
+            self.check()  # A later export may rightly regroup jobs, but a deleted one must not pass unseen.
         require_free_name(self.workspace, read_manifest(self.workspace), trace, source, force=False)
         self._keep(files)
         put_trace(self.workspace, trace, source, grown=True)
@@ -81,8 +94,7 @@ class History:
         files = {export.kept_as: export.content for export in exports if export.format == stored.format}
         source = self._source(stored.format)
         trace = self._read(files, source, exports)
-        before = read_table(self.workspace, stored, "jobs", TRACE_TABLES["jobs"])
-        if lost := before.join(trace.jobs, on="job_id", how="anti").height:
+        if lost := self._lost_jobs(stored, trace):
             raise WhywaitError(
                 f"{origin.location} now lacks {lost:,} jobs of the trace {self.name!r}, which would be lost. "
                 f"Put the earlier export back, accept the change with `{stored.rebuild_command}`, {remedy}."
@@ -99,6 +111,10 @@ class History:
         stored = self.stored()
         options = stored.source.options if stored else {}
         return Source("path", self._location, options | {"name": self.name, "format": format_name})
+
+    def _lost_jobs(self, stored: StoredTrace, trace: Trace | None) -> int:
+        before = read_table(self.workspace, stored, "jobs", pl.Schema({"job_id": pl.String}))
+        return (before.join(trace.jobs, on="job_id", how="anti") if trace else before).height
 
     def _kept(self) -> Files:
         return {path.name: path for path in self.folder.glob("[!.]*")}

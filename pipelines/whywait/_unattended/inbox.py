@@ -1,8 +1,10 @@
 """The files in data/inbox: which are completely written, taking them, and setting one aside."""
 
+import glob
 import logging
 import os
 import shutil
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -54,7 +56,9 @@ def settling_times(workspace: Workspace, settle_s: float) -> dict[Path, float]:
 
 
 def settled(workspace: Workspace, settle_s: float) -> dict[Path, float]:
-    return {path: at for path, at in settling_times(workspace, settle_s).items() if at <= time.time()}
+    still = {path: at for path, at in settling_times(workspace, settle_s).items() if at <= time.time()}
+    in_use = _open_for_writing() if still else set()
+    return {path: at for path, at in still.items() if path.parent.resolve() / path.name not in in_use}
 
 
 def wait_until_settled(workspace: Workspace, settle_s: float) -> None:
@@ -102,6 +106,16 @@ def _files(folder: Path) -> Iterator[Path]:
         if path.name.startswith(LITTER) or path.name.lower().endswith(IN_TRANSIT):
             continue
         yield from _files(path) if path.is_dir() and not path.is_symlink() else [path]
+
+
+def _open_for_writing() -> set[Path]:
+    """As far as Linux shows them to this user. A loop of exports into one file may pause for any time."""
+    found = set()
+    for descriptor in glob.iglob("/proc/[0-9]*/fd/*"):  # noqa: PTH207 (Path.glob raises if a process ends)
+        with suppress(OSError):
+            if os.lstat(descriptor).st_mode & stat.S_IWUSR:
+                found.add(Path(descriptor).readlink())
+    return found
 
 
 def _looks_unfinished(path: Path) -> bool:

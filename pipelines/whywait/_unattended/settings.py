@@ -1,6 +1,6 @@
 """whywait.toml: what a refresh does, and when."""
 
-import tomllib
+import os
 from typing import Annotated
 from zoneinfo import available_timezones
 
@@ -9,6 +9,8 @@ from pydantic_core import ErrorDetails
 
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
+from whywait._readers.file import configuration_text
+from whywait._readers.toml import parse_toml
 from whywait._workspace.layout import Workspace
 from whywait._workspace.replays import resolve_policies
 
@@ -72,18 +74,14 @@ class Settings(Table):
 
 def read_settings(workspace: Workspace) -> Settings:
     path = workspace.settings
-    try:
-        return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except FileNotFoundError:
+    if not os.path.lexists(path):
         return Settings()
+    try:
+        return Settings.model_validate(parse_toml(configuration_text(path)))
     except ValidationError as error:
         raise WhywaitError(f"{path}: {_complaint(error.errors()[0])}") from None
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise WhywaitError(f"{path} is not valid TOML: {error}. Correct that line.") from None
-    except UnicodeDecodeError:
-        raise WhywaitError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise WhywaitError(f"{path} cannot be read ({error.strerror}). Check its permissions.") from None
 
 
 def chosen_policies(workspace: Workspace, settings: Settings) -> list[Policy]:

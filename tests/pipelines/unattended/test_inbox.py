@@ -95,6 +95,13 @@ def test_a_file_waits_until_it_has_settled_and_longer_if_it_looks_unfinished(wor
     assert settled_after(4001) == {"whole.txt", "empty.txt", "paused.txt"}
 
 
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs Linux")
+def test_a_file_that_is_still_open_is_left_alone(drop, take):
+    with drop("lab/sacct.txt", FIRST).open("a"):
+        assert not take().added
+    assert take().added
+
+
 @pytest.mark.parametrize(
     ("name", "content", "reason"),
     [
@@ -229,6 +236,13 @@ def test_a_damaged_history_is_not_blamed_on_a_new_file(workspace, drop, take, tr
     kept.write_text(FIRST)
     assert not take().problems
     assert durations(trace()) == BOTH
+
+
+def test_a_deleted_history_does_not_shrink_the_trace(workspace, drop, take, job_counts):
+    drop("lab/1.txt", FIRST), take()
+    shutil.rmtree(workspace.raw), drop("lab/2.txt", sacct(job(9)))
+    assert "lacks 3 of the trace's jobs" in take().problems[0]
+    assert (job_counts(), len(inbox.taken(workspace))) == ({"lab": 3}, 1)
 
 
 def test_a_history_moves_with_its_workspace_and_rebuilds_the_trace(workspace, drop, take, shell_at, tmp_path):

@@ -27,7 +27,7 @@ def test_cron_reports_on_what_is_good_and_names_what_is_not(whywait, workspace, 
     result = whywait.attempt("refresh")
     (page,) = workspace.dated_reports("lab")
     assert (result.exit_code, result.stdout) == (1, f"{page}\n")
-    bad_file, bad_trace = result.stderr.partition("Error: ")[2].splitlines()
+    bad_file, bad_trace, _ = result.stderr.partition("Error: ")[2].splitlines()
     assert "data/rejected/lab/bad.txt" in bad_file and "no trace named 'missing'" in bad_trace
     assert whywait.rows("SELECT policy, count(*) FROM outcomes GROUP BY 1 ORDER BY 1") == [
         ("fifo", "4"),

@@ -35,3 +35,7 @@ def test_a_fault_gets_one_message_and_the_definitions_still_load(whywait, worksp
     settings(text)
     assert said in whywait.refused("refresh")
     assert said in scheduled_refresh(workspace).description
+
+
+def test_cron_in_the_wrong_folder_does_not_pass_for_success(whywait):
+    assert "-w" in whywait.refused("refresh")
