@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from whywait._model.study import SWEEP_ANSWERS, SWEEP_POINTS
 from whywait._model.trace import Trace
 from whywait._policies import DEFAULT_POLICIES, Policy
 from whywait._studies.advice.goal import Goal
+from whywait._studies.grid import MOST_POINTS
 from whywait._studies.of_run import study_run
 from whywait_analytics.explain import explain_job
 from whywait_analytics.facts import Facts
@@ -187,7 +189,9 @@ def replay(
 
 def _as_texts(axis: str, values: Iterable[object]) -> list[str]:
     """Values as they would be typed after --vary."""
-    if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    listed = list(islice(values, MOST_POINTS + 1)) if is_list else []  # enough for the grid to refuse
+    if not listed:
         raise WhywaitError(f"Give the values of {axis} as a list, such as [1, 1.5, 2].")
     texts = (
         json.dumps(value)

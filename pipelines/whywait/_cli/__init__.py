@@ -1,6 +1,8 @@
 """The `whywait` command. Each command imports what it needs only when it runs, to start quickly."""
 
+import atexit
 import errno
+import gc
 import logging
 from typing import Any
 
@@ -42,6 +44,9 @@ def main() -> None:
 
     Start with `whywait run`, which takes a demo cluster through to a report.
     """
+    # Importing and compiling make millions of objects that stay. Searching them for garbage is slow.
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
     log = logging.getLogger("whywait")
     log.handlers, log.propagate = [Stderr()], False
     log.setLevel(logging.INFO)

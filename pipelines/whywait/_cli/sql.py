@@ -1,7 +1,6 @@
 """`whywait sql`: one query, read only, as a table or as CSV."""
 
 import codecs
-import csv
 import re
 import sys
 from typing import TYPE_CHECKING, Any
@@ -10,13 +9,12 @@ import click
 
 from whywait._cli.options import current_workspace, workspace_option
 from whywait._errors import WhywaitError
+from whywait_analytics.spreadsheet import write_csv
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 TABLE_ROWS = 200
-# What a spreadsheet would run as a formula. A signed number is not one.
-FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?([eE][+-]?\d+)?\Z)[=+\-@\t\r]")
 
 
 @click.command()
@@ -68,17 +66,11 @@ def _print_table(con: "DuckDBPyConnection", query: str) -> None:
 def _print_csv(con: "DuckDBPyConnection", query: str) -> None:
     result = con.execute(query)
     rows = result.fetchmany(10_000)  # Before the header, so that a query that fails prints nothing.
-    writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer), lineterminator="\n")
-    writer.writerow(_cell(column[0]) for column in result.description)
+    stream = codecs.getwriter("utf-8")(sys.stdout.buffer)
+    write_csv(stream, [[column[0] for column in result.description]])
     while rows:
-        writer.writerows(map(_cell, row) for row in rows)
+        write_csv(stream, rows)
         rows = result.fetchmany(10_000)
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
 
 
 COMMANDS = (sql,)

@@ -11,16 +11,9 @@ from whywait._model.run import NOTES, Run
 from whywait._model.study import COUNTERFACTUALS, PERTURBATIONS, Tables
 from whywait._model.trace import Trace
 from whywait._policies import Policy
-from whywait._studies.replaying import (
-    FEWEST_DRAWS,
-    MOST_DRAWS,
-    Waits,
-    changed,
-    mean,
-    on_all_cores,
-    percentiles,
-    replay_draw,
-)
+from whywait._studies.figures import mean, percentiles
+from whywait._studies.replaying import FEWEST_DRAWS, MOST_DRAWS, Waits, changed, replay_draw
+from whywait._studies.runners.cores import Cores
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.workload import Workload
 
@@ -59,9 +52,7 @@ def counterfactuals(workload: Workload, policy: Policy, own: Waits, seed: int = 
         name: lifted(policy, lifts._replace(pools=lifts.pools and has_pools)) for name, lifts in LIFTS.items()
     }
     others = {each.to_toml(): each for each in variants.values() if each != policy}
-    replays = on_all_cores(
-        lambda each: replay_draw(prepare(workload, each), 0, seed), others.values(), workload
-    )
+    replays = Cores(workload).map(lambda each: replay_draw(prepare(workload, each), 0, seed), others.values())
     found = {policy.to_toml(): own} | dict(zip(others, replays, strict=True))
     compared = np.logical_and.reduce([waits.finished for waits in found.values()])
     wait = {name: mean(found[each.to_toml()].wait[compared]) for name, each in variants.items()}
@@ -84,8 +75,8 @@ def perturbations(problem: Problem, own: Waits, draws: int, seed: int = 0) -> pl
             "mean_completion_s": mean(waits.completion[waits.finished]),
         }
 
-    others = on_all_cores(
-        lambda draw: figures(replay_draw(problem, draw, seed)), range(1, draws + 1), problem.workload
+    others = Cores(problem.workload).map(
+        lambda draw: figures(replay_draw(problem, draw, seed)), range(1, draws + 1)
     )
     rows = [row | {"draw": draw} for draw, row in enumerate([figures(own), *others])]
     return pl.DataFrame(rows, PERTURBATIONS)

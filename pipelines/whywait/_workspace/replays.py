@@ -10,7 +10,7 @@ from pathlib import Path
 from whywait._engine import compute_run
 from whywait._engine.version import engine_hash
 from whywait._errors import WhywaitError
-from whywait._policies import Policy, load_policy, presets
+from whywait._policies import Policy, load_policy, policy_files, presets
 from whywait._policies.settings import validated
 from whywait._workspace.damage import find_damage
 from whywait._workspace.layout import Workspace
@@ -31,7 +31,7 @@ def policy_names(workspace: Workspace) -> list[str]:
 
 def own_policies(workspace: Workspace) -> list[Policy]:
     policies = []
-    for file in sorted(workspace.policies.glob("*.toml")):
+    for file in policy_files(workspace.policies).values():
         try:
             policies.append(load_policy(str(file)))
         except WhywaitError as error:
@@ -43,7 +43,7 @@ def find_policy(
     workspace: Workspace, spec: str, settings: Sequence[str] = (), trace: str | None = None
 ) -> Policy:
     """POLICY is a preset, a file, a name in the policies folder, or else a stored run's policy."""
-    own = {prefix + file.stem for file in workspace.policies.glob("*") for prefix in ("", "site-")}
+    own = policy_files(workspace.policies)
     defined = spec in {RECORDED, *own, *(preset.name for preset in presets())} or Path(spec).is_file()
     stored = [run for run in read_manifest(workspace).runs.values() if run.policy == spec]
     if defined or settings or not stored:
