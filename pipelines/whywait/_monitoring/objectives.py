@@ -2,15 +2,25 @@
 
 import difflib
 import re
-import tomllib
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from whywait._errors import WhywaitError
 from whywait._monitoring.listing import BAND, Row
+from whywait._readers.file import configuration_text
+from whywait._readers.toml import parse_toml
 from whywait_analytics.words import DAY, HOUR, MINUTE, duration
 
 EACH_TENANT = "*"
@@ -45,13 +55,20 @@ def _share(value: object) -> float:
     return float(value)
 
 
+def _name(text: str) -> str:
+    """Accents are composed, as the readers store them."""
+    if not text.strip() or "\0" in text:
+        raise ValueError("it should be a name, or be left out")
+    return unicodedata.normalize("NFC", text)
+
+
 def _percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
 Seconds = Annotated[int, BeforeValidator(_seconds)]
 Share = Annotated[float, BeforeValidator(_share)]
-Name = Annotated[str, Field(pattern=r"^[^\x00]+$")]
+Name = Annotated[str, AfterValidator(_name)]
 
 
 class Objective(BaseModel):
@@ -96,7 +113,7 @@ class Wait(OfJobs):
     at_most: Seconds
 
     def terms(self) -> tuple[str, str, str]:
-        promise = f"{self.percentile:g}% of jobs{self.whose} wait at most {duration(self.at_most)}"
+        promise = f"{self.percentile:g}% of jobs{self.whose} should wait at most {duration(self.at_most)}"
         return "wait", f"p{self.percentile:g} wait{self.whose}", promise
 
 
@@ -104,7 +121,7 @@ class Preemption(OfJobs):
     at_most: Share
 
     def terms(self) -> tuple[str, str, str]:
-        promise = f"At most {_percent(self.at_most)} of jobs{self.whose} are preempted"
+        promise = f"At most {_percent(self.at_most)} of jobs{self.whose} should be preempted"
         return "preemption", f"preemption{self.whose}", promise
 
 
@@ -124,15 +141,19 @@ class Utilisation(Objective):
     def terms(self) -> tuple[str, str, str]:
         band = f"{_percent(self.at_least)} to {_percent(self.at_most)}"
         if self.measured:
-            return "measured_utilisation", "measured utilisation", f"Measured GPU utilisation is {band}"
-        return "allocation", "allocation", f"{band} of GPU time is allocated"
+            return (
+                "measured_utilisation",
+                "measured utilisation",
+                f"Measured GPU utilisation should be {band}",
+            )
+        return "allocation", "allocation", f"{band} of GPU time should be allocated"
 
 
 class Fragmentation(Objective):
     at_most: Share
 
     def terms(self) -> tuple[str, str, str]:
-        promise = f"At most {_percent(self.at_most)} of GPU time is stranded by fragmentation"
+        promise = f"At most {_percent(self.at_most)} of GPU time should be stranded by fragmentation"
         return "fragmentation", "fragmentation", promise
 
 
@@ -145,7 +166,7 @@ KINDS: dict[str, type[Objective]] = {
 SHARED_KEYS = ("trace", "last")
 
 
-def read_objectives(path: Path, label: str) -> dict[str, Objective]:
+def read_objectives(path: Path, label: str, traces: Collection[str]) -> dict[str, Objective]:
     """Each objective, by its place in the file as a message would give it."""
     document = _parse(path, label)
     _refuse_unknown(document, [*KINDS, *SHARED_KEYS], label)
@@ -163,6 +184,7 @@ def read_objectives(path: Path, label: str) -> dict[str, Objective]:
     if not objectives:
         raise WhywaitError(f"{label} has no objective. Add one, such as [[utilisation]], or remove the file.")
     _refuse_namesakes(objectives)
+    _refuse_unknown_traces(objectives, traces)
     return objectives
 
 
@@ -182,17 +204,9 @@ def suggestion(given: object, known: Collection[object]) -> str:
 
 def _parse(path: Path, label: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise WhywaitError(f"{label} is not UTF-8 text. Save it as UTF-8.") from None
+        return parse_toml(configuration_text(path))
     except ValueError as error:
-        raise WhywaitError(f"{label} is not valid TOML: {error}. Correct that line.") from None
-    except RecursionError:
-        raise WhywaitError(
-            f"{label} is nested too deeply. An objective is a table of plain values."
-        ) from None
-    except OSError as error:
-        raise WhywaitError(f"{label} cannot be read: {error.strerror}. Check the path.") from None
+        raise WhywaitError(f"{label} is not valid TOML: {error}. Correct it.") from None
 
 
 def _refuse_unknown(table: dict[str, Any], known: Collection[str], place: str) -> None:
@@ -216,6 +230,15 @@ def _validated(kind: type[Objective], table: dict[str, Any], place: str) -> Obje
     elif first["loc"]:
         problem = f"{first['loc'][0]} is {table[str(first['loc'][0])]!r}, but {problem}"
     raise WhywaitError(f"{place}: {problem}.")
+
+
+def _refuse_unknown_traces(objectives: dict[str, Objective], traces: Collection[str]) -> None:
+    for place, objective in objectives.items():
+        if objective.trace not in (None, *traces):
+            raise WhywaitError(
+                f"{place}: the workspace has no trace named {objective.trace!r}. "
+                f"{suggestion(objective.trace, traces)}`whywait traces` lists them."
+            )
 
 
 def _refuse_namesakes(objectives: dict[str, Objective]) -> None:

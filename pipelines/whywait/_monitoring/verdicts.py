@@ -19,7 +19,7 @@ from whywait._monitoring.statements import statement
 from whywait._workspace.catalog import connect_quickly
 from whywait._workspace.database import objectives_view
 from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import Manifest, read_manifest
+from whywait._workspace.manifest import read_manifest
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row, query
 from whywait_analytics.words import clip, duration, listing, moment
@@ -31,10 +31,8 @@ def judge(
     workspace: Workspace, traces: Sequence[str] = (), policy: str | None = None, path: Path | None = None
 ) -> list[Row]:
     """Rows of the view `objectives`, for `policy` or else the schedule that each trace's report is about."""
-    manifest, own = read_manifest(workspace), objectives_file(workspace)
-    path = path or (own if own.exists() or own.is_symlink() else None)
-    objectives = read_objectives(path, str(path)) if path else {}
-    _require_known_traces(objectives, manifest)
+    manifest, path = read_manifest(workspace), path or objectives_file(workspace)
+    objectives = read_objectives(path, str(path), manifest.traces) if path else {}
     named = {objective.trace for objective in objectives.values()} or {None}
     chosen = traces or [name for name in manifest.traces if named & {None, name}]
     if not chosen:
@@ -65,12 +63,9 @@ def _value(row: Row) -> str:
 
 
 def sentence(row: Row) -> str:
-    """`missed: 90% of jobs wait at most 1 h. It is 2 h 21 min.`"""
-    parts = [
-        f"{VERDICTS[row['met']]}: {row['description']}.",
-        row["value"] is not None and f"It is {_value(row)}.",
-        row["note"],
-    ]
+    """`missed: 90% of jobs should wait at most 1 h. It is 2 h 21 min.`"""
+    found = None if row["value"] is None else f"It is {_value(row)}."
+    parts = [f"{VERDICTS[row['met']]}: {row['description']}.", found, row["note"]]
     return clip(" ".join(filter(None, parts)), 1000)
 
 
@@ -82,15 +77,6 @@ def _schedule(con: DuckDBPyConnection, trace: str, policy: str | None) -> str | 
             "Add one with `whywait run TRACE -p POLICY`."
         )
     return policy or facts.policy
-
-
-def _require_known_traces(objectives: dict[str, Objective], manifest: Manifest) -> None:
-    for place, objective in objectives.items():
-        if objective.trace not in (None, *manifest.traces):
-            raise WhywaitError(
-                f"{place}: the workspace has no trace named {objective.trace!r}. "
-                f"{suggestion(objective.trace, manifest.traces)}`whywait traces` lists them."
-            )
 
 
 def _require_matches(con: DuckDBPyConnection, objectives: dict[str, Objective], trace: str) -> None:

@@ -42,9 +42,7 @@ LISTINGS = {"traces": TRACE_COLUMNS, "runs": RUN_COLUMNS, "studies": STUDY_COLUM
 
 
 @contextmanager
-def connect(
-    workspace: Workspace, manifest: Manifest | None = None, analytics: bool = True
-) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(workspace: Workspace, manifest: Manifest | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
     """A private connection to the workspace as it is now, or to part of its manifest."""
     manifest = manifest or read_manifest(workspace)
     with (

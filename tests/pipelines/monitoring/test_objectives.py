@@ -83,7 +83,7 @@ def test_exit_statuses_tell_missed_from_no_data_from_bad_input(site, tmp_path):
     assert default.exit_code == 3
     assert default.stdout.splitlines() == [
         "site (history), up to 2024-01-01 10:00:00 UTC:",
-        "  missed: 65% to 85% of GPU time is allocated (the default objective). It is 60%.",
+        "  missed: 65% to 85% of GPU time should be allocated (the default objective). It is 60%.",
     ]
     met, unknown, other = wait(50, "1 d"), wait(50, "1 d", 'tenant = "green"'), tmp_path / "other.toml"
     for text, status in [(met, 0), (met + unknown, 4), (unknown + "[utilisation]", 3), ("[wait]", 1)]:
@@ -110,6 +110,7 @@ def test_exit_statuses_tell_missed_from_no_data_from_bad_input(site, tmp_path):
         (wait(90, "soon"), "at_most is 'soon', but it should be a duration"),
         (wait(90, "1 h") + wait(90, "2 h"), "number 2: an earlier objective is also called 'p90 wait'"),
         ("[wait]\npercentile = 90\nat_most = 4", "at_most is 4, but it should be a duration"),
+        (wait(90, "1 h", 'name = ""'), "it should be a name"),
         ("[preemption]", "at_most is missing"),
         ("[preemption]\nat_most = 5", "it should be a share from 0 to 1"),
         ("[fragmentation]\nat_most = nan", "it should be a share from 0 to 1"),
@@ -117,9 +118,9 @@ def test_exit_statuses_tell_missed_from_no_data_from_bad_input(site, tmp_path):
         ("utilisation = 0.7", "utilisation is a table"),
         ("# nothing yet", "has no objective"),
         ("[[wait]\n", "line 1"),
-        ("last = " + "[" * 5000, "nested too deeply"),
+        ("last = " + "[" * 5000, "is nested over"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_one_message_for_a_slip(site, text, message):
     site.objectives.write_text(text)
@@ -132,7 +133,7 @@ def test_the_view_and_the_report_follow_the_file_and_names_stay_text(site):
     assert found == [("<b>it's</b>", "fifo"), ("<b>it's</b>", "recorded")]
     page = Path(site.shell("report").stdout.split()[0]).read_text()
     assert "1 missed, 2 met" in page
-    assert "&lt;b&gt;it&#39;s&lt;/b&gt;: 50% of jobs of tenant green wait at most 1 h" in page
+    assert "&lt;b&gt;it&#39;s&lt;/b&gt;: 50% of jobs of tenant green should wait at most 1 h" in page
 
 
 def test_a_broken_file_stops_neither_queries_nor_runs(site):
@@ -196,4 +197,4 @@ def test_what_a_replay_or_a_format_cannot_show_is_not_met(whywait, write_cluster
 def test_the_documented_file_is_valid(tmp_path):
     docs = (Path(__file__).parents[3] / "docs" / "monitoring.md").read_text()
     (tmp_path / "objectives.toml").write_text(re.search(r"```toml\n(.*?)```", docs, re.DOTALL)[1])
-    assert len(read_objectives(tmp_path / "objectives.toml", "docs")) == 5
+    assert len(read_objectives(tmp_path / "objectives.toml", "docs", [])) == 5

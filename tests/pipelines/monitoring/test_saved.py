@@ -35,6 +35,12 @@ def test_labels_and_units_of_any_exporter(site, values, labels):
     assert found(site, site.save(site.series(0, values, **labels))) == (2, 1, 0.25)
 
 
+def test_an_empty_label_is_an_absent_one(site):
+    series = site.series(0, HALF_IDLE)
+    series["metric"] |= {"__name__": "", "hpc_job": "", "GPU_I_ID": ""}
+    assert found(site, site.save(series)) == (2, 1, 0.25)
+
+
 def test_other_gauges_and_hosts_are_left_out_and_noted(site):
     others = [
         site.series(0, [0.9] * 4, __name__="DCGM_FI_PROF_GR_ENGINE_ACTIVE"),

@@ -107,7 +107,8 @@ def test_idle_gpu_hours_over_a_range_too_long_for_one_query(site, prometheus):
     whole = {"query": "DCGM_FI_DEV_GPU_UTIL", "start": site.start, "end": site.start + 60 * END, "step": 60}
     assert "exceeded maximum resolution" in requests.get(f"{prometheus}/api/v1/query_range", whole).text
 
-    said = site.shell("utilisation", "site", prometheus, "--replace").stdout
+    said = site.shell("utilisation", "site", prometheus, "--replace").output
+    assert said.count(f"Read {prometheus}") > 2  # Two would do, but for the server's limit on samples.
     assert site.minutes("job_id") == KNOWN
     assert site.rows("SELECT round(idle_gpu_h, 6) FROM utilisation") == [(49,)]
     assert "49 GPU-hours" in said

@@ -7,12 +7,14 @@ CREATE OR REPLACE VIEW objectives AS
 WITH goals AS (
     -- A period ends with the trace, so a replay's last jobs draining away do not count as low allocation.
     SELECT
-        o.*, policy, basis, format,
+        o.*, policy, basis, format, has_gpu_jobs,
         greatest(first_s, observed_until_s - last_s) AS from_s, observed_until_s AS until_s
     FROM stored.objectives AS o
     JOIN stored.runs USING (trace)
     JOIN stored.traces USING (trace)
-    LEFT JOIN (SELECT trace, min(submit_s) AS first_s FROM stored.jobs GROUP BY trace) USING (trace)
+    LEFT JOIN (
+        SELECT trace, min(submit_s) AS first_s, max(gpus) > 0 AS has_gpu_jobs FROM stored.jobs GROUP BY trace
+    ) USING (trace)
 ),
 chosen AS NOT MATERIALIZED (
     SELECT
@@ -26,10 +28,13 @@ chosen AS NOT MATERIALIZED (
         END AS wait_s
     FROM goals AS g
     JOIN stored.outcomes AS o ON o.trace = g.trace AND o.policy = g.policy
-    JOIN stored.jobs AS j ON j.trace = o.trace AND j.job_id = o.job_id
-    WHERE coalesce(g.tenant, '*') IN ('*', o.tenant)
+    -- The join by id is dear, and only a tier needs it.
+    LEFT JOIN (
+        FROM stored.jobs WHERE trace IN (SELECT trace FROM stored.objectives WHERE qos IS NOT NULL OR priority IS NOT NULL)
+    ) AS j ON j.trace = o.trace AND j.job_id = o.job_id
+    WHERE g.measure IN ('wait', 'preemption') AND coalesce(g.tenant, '*') IN ('*', o.tenant)
         AND (g.qos IS NULL OR g.qos = j.qos) AND (g.priority IS NULL OR g.priority = j.priority)
-        AND (o.gpus > 0 OR g.trace NOT IN (SELECT trace FROM stored.jobs WHERE gpus > 0))
+        AND (o.gpus > 0 OR NOT g.has_gpu_jobs)
 ),
 found AS (
     -- An open wait counts once it has passed the limit. Before that it could go either way.
@@ -84,7 +89,7 @@ judged AS (
         CASE
             WHEN problem IS NOT NULL THEN problem
             WHEN measure IN ('wait', 'preemption') AND amount IS NULL
-                THEN 'No job that it covers started in this period, or waited past the limit.'
+                THEN 'No job that it covers started in this period, or waited past the limit. `whywait check` finds a misspelt name.'
             WHEN measure = 'preemption' AND basis <> 'replayed' AND format NOT IN ('slurm', 'kubernetes')
                 THEN 'This format does not record preemption.'
             WHEN measure IN ('wait', 'preemption') THEN NULL

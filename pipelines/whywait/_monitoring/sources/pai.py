@@ -6,10 +6,11 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._monitoring.sources.intake import Intake
+from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.pai_tables import INSTANCES, Table
 from whywait._readers.sheet import Sheet, has_columns
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.source import Source
 from whywait._readers.times import Clock
 from whywait._workspace.sources import source_files
 

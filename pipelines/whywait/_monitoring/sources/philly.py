@@ -7,10 +7,11 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._monitoring.sources.intake import Intake
+from whywait._readers.delimited import column_key, find_layout
+from whywait._readers.file import SourceFile
 from whywait._readers.numbers import Fail, parse_numbers
 from whywait._readers.options import ReadOptions
-from whywait._readers.sheet import column_key, find_layout
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.source import Source
 from whywait._readers.times import Clock
 
 ZONE, OFFSETS = "America/Los_Angeles", {" PDT": " -07:00", " PST": " -08:00"}

@@ -7,7 +7,8 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._monitoring.sources import dcgm
 from whywait._monitoring.sources.intake import Intake
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.file import SourceFile
+from whywait._readers.source import Source
 from whywait_analytics.words import duration
 
 REMEDY = "Save the reply of /api/v1/query_range again, as it comes."
@@ -48,7 +49,7 @@ def _utilisation_series(result: Sequence[dcgm.Series], intake: Intake) -> list[d
     """Those of the most preferred gauge that each GPU has, so that two gauges never mix."""
     ranked: dict[tuple[str | None, ...], list[tuple[int, dcgm.Series]]] = {}
     for series in result:
-        gauge = series.metric.get("__name__")
+        gauge = series.metric.get("__name__") or None
         if gauge and gauge not in dcgm.GAUGES:
             intake.counts["Series left out, as they are not of GPU utilisation"] += 1
         elif gauge and dcgm.whole_gpus_only(gauge) and series.metric.get(dcgm.SLICE_LABEL):
@@ -61,7 +62,7 @@ def _utilisation_series(result: Sequence[dcgm.Series], intake: Intake) -> list[d
 
 def _scales(series: Sequence[dcgm.Series], file: SourceFile) -> list[int]:
     """A function in the query drops the gauge's name. Values above 1 can then only be percentages."""
-    nameless = (value for each in series if "__name__" not in each.metric for _, value in each.values or ())
+    nameless = (value for each in series if not each.metric.get("__name__") for _, value in each.values or ())
     if 0 < max((value for value in nameless if value <= 100), default=0) <= 1:
         raise WhywaitError(
             f"{file.label} does not name its gauge, and its values could be percentages or fractions. "
