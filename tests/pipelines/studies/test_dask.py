@@ -136,7 +136,9 @@ def test_the_sweep_job_takes_an_address(whywait, made, cluster):
     assert cluster.workers["steady"].count("replays") == replays + 2 * 9
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl_c", "killed"])
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)], ids=["ctrl_c", "killed"]
+)
 def test_a_stopped_sweep_leaves_nothing_behind_and_carries_on(whywait, local, cluster, executable, stop):
     command = (*GRID, "--dask", cluster.address)
     gate, stalled = cluster.workers["steady"].stall_after(4 * 9)
@@ -240,6 +242,7 @@ def test_a_bad_address_is_refused(whywait, made):
             assert message in whywait.refused(*GRID, "--dask", address)
 
 
+@pytest.mark.slow
 def test_a_client_that_cannot_start_lets_the_command_end(whywait, made, cluster, executable):
     command = [
         executable,
