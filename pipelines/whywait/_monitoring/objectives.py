@@ -131,11 +131,13 @@ class Utilisation(Objective):
     measured: bool = False
 
     @model_validator(mode="after")
-    def _is_a_band(self) -> Self:
+    def _can_be_judged(self) -> Self:
         if self.at_least > self.at_most:
             raise ValueError(
                 f"at_least ({_percent(self.at_least)}) is above at_most ({_percent(self.at_most)}). Set both"
             )
+        if self.measured and (self.last or HOUR) < HOUR:
+            raise ValueError('measurements are summed by the hour. Set last to "1 h" or more')
         return self
 
     def terms(self) -> tuple[str, str, str]:

@@ -115,12 +115,13 @@ def test_exit_statuses_tell_missed_from_no_data_from_bad_input(site, tmp_path):
         ("[preemption]\nat_most = 5", "it should be a share from 0 to 1"),
         ("[fragmentation]\nat_most = nan", "it should be a share from 0 to 1"),
         ("[utilisation]\nat_least = 0.9", "at_least (90%) is above at_most (85%)"),
+        ("[utilisation]\nmeasured = true\nlast = '5 min'", "summed by the hour"),
         ("utilisation = 0.7", "utilisation is a table"),
         ("# nothing yet", "has no objective"),
         ("[[wait]\n", "line 1"),
         ("last = " + "[" * 5000, "is nested over"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_one_message_for_a_slip(site, text, message):
     site.objectives.write_text(text)
@@ -177,6 +178,8 @@ def test_measured_utilisation_needs_half_of_the_period(site):
     assert "cover 30% of the GPU time" in site.shell.attempt("check").stdout
     assert values(site, text + 'last = "4 h"') == [(None, 0.4, True)]
     assert values(site, text + 'last = "4 h"', "fifo") == [(None, None, None)]
+    assert values(site, text + 'last = "6 h 10 min"') == [(None, None, None)]  # 3 h of the 7 from 03:00
+    assert "cover 42%" in site.shell.attempt("check").stdout
     assert "Allocated but idle" in site.shell.workspace.report("site").read_text()
 
 

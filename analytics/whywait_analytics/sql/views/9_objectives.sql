@@ -8,7 +8,9 @@ WITH goals AS (
     -- A period ends with the trace, so a replay's last jobs draining away do not count as low allocation.
     SELECT
         o.*, policy, basis, format, has_gpu_jobs,
-        greatest(first_s, observed_until_s - last_s) AS from_s, observed_until_s AS until_s
+        CASE WHEN measure = 'measured_utilisation' THEN 3600 ELSE 1 END AS grain_s,
+        greatest(first_s, (observed_until_s - last_s) // grain_s * grain_s) AS from_s,
+        observed_until_s AS until_s
     FROM stored.objectives AS o
     JOIN stored.runs USING (trace)
     JOIN stored.traces USING (trace)
