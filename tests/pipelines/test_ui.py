@@ -54,7 +54,7 @@ def serving(executable, workspace):
 
 @pytest.fixture(scope="module")
 def served(executable, shell_at, tmp_path_factory):
-    """One server for the tests that follow, since it is slow to start."""
+    """One server for both tests, which is slow to start. It takes in the inbox while the browser works."""
     whywait = shell_at(tmp_path_factory.mktemp("served"))
     workspace = whywait.workspace
     workspace.policies.mkdir()
@@ -64,6 +64,9 @@ def served(executable, shell_at, tmp_path_factory):
         f'schedule.period = "{never_soon}"\ninbox.settle_s = 1\nrefresh.policies = ["fifo"]\n'
     )
     with serving(executable, workspace) as address, open_instance(workspace) as instance:
+        (workspace.inbox / "lab").mkdir()
+        for name, text in {"week-1.txt": FIRST, "broken.txt": SECOND[:-9], "week-2.txt": SECOND}.items():
+            (workspace.inbox / "lab" / name).write_text(text)
         yield whywait, address, instance
 
 
@@ -111,33 +114,6 @@ def pick(page, names, offered=()):
     page.get_by_text("Launch runs to materialize").click()
 
 
-def test_the_daemon_makes_one_history_a_dated_report_and_one_clear_failure(served):
-    def has_ended():
-        runs = instance.get_runs(dg.RunsFilter(job_name="refresh"))
-        return runs and all(run.is_finished for run in runs) and not any(workspace.inbox.rglob("*.txt"))
-
-    whywait, _, instance = served
-    workspace = whywait.workspace
-    (workspace.inbox / "lab").mkdir()
-    for name, text in {"week-1.txt": FIRST, "broken.txt": SECOND[:-9], "week-2.txt": SECOND}.items():
-        (workspace.inbox / "lab" / name).write_text(text)
-    wait_until(has_ended)
-
-    assert whywait.rows("SELECT job_id, duration_s FROM jobs WHERE trace = 'lab' ORDER BY 1") == [
-        ("1", "100"),
-        ("2", "490"),
-        ("3", "100"),
-        ("4", "100"),
-    ]
-    assert json.loads(workspace.dated_reports("lab")[0].with_suffix(".json").read_text())["jobs"] == 4
-    (failed,) = instance.get_runs(dg.RunsFilter(job_name="refresh", statuses=[dg.DagsterRunStatus.FAILURE]))
-    (failure,) = instance.all_logs(failed.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
-    said = failure.dagster_event.step_failure_data.user_failure_data.description.splitlines()[0]
-    reason = (workspace.rejected / "lab" / "broken.txt.reason.txt").read_text().strip()
-    assert said == f"data/inbox/lab/broken.txt is set aside as data/rejected/lab/broken.txt. {reason}"
-    assert "cut off" in reason and not failure.dagster_event.step_failure_data.error.stack
-
-
 def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(served, page, tmp_path):
     whywait, address, instance = served
     report = whywait.workspace.report("demo").as_uri()
@@ -160,6 +136,30 @@ def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(served, page, t
     expect(page.get_by_role("link", name=report)).to_be_visible(timeout=120_000)
     page.screenshot(path=tmp_path / "report-asset.png")
     assert whywait.rows("SELECT policy FROM runs WHERE trace = 'demo' ORDER BY 1") == [("fifo",), ("mine",)]
+
+
+def test_the_daemon_makes_one_history_a_dated_report_and_one_clear_failure(served):
+    def has_ended():
+        runs = instance.get_runs(dg.RunsFilter(job_name="refresh"))
+        return runs and all(run.is_finished for run in runs) and not any(workspace.inbox.rglob("*.txt"))
+
+    whywait, _, instance = served
+    workspace = whywait.workspace
+    wait_until(has_ended)
+
+    assert whywait.rows("SELECT job_id, duration_s FROM jobs WHERE trace = 'lab' ORDER BY 1") == [
+        ("1", "100"),
+        ("2", "490"),
+        ("3", "100"),
+        ("4", "100"),
+    ]
+    assert json.loads(workspace.dated_reports("lab")[0].with_suffix(".json").read_text())["jobs"] == 4
+    (failed,) = instance.get_runs(dg.RunsFilter(job_name="refresh", statuses=[dg.DagsterRunStatus.FAILURE]))
+    (failure,) = instance.all_logs(failed.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
+    said = failure.dagster_event.step_failure_data.user_failure_data.description.splitlines()[0]
+    reason = (workspace.rejected / "lab" / "broken.txt.reason.txt").read_text().strip()
+    assert said == f"data/inbox/lab/broken.txt is set aside as data/rejected/lab/broken.txt. {reason}"
+    assert "cut off" in reason and not failure.dagster_event.step_failure_data.error.stack
 
 
 @pytest.mark.slow

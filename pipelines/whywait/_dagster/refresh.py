@@ -104,7 +104,7 @@ class _Refresh:
         dated = {"dated_report": dg.MetadataValue.path(page)} if page else {}
         self._record(assets.report, name, assets.report_metadata(self.work, name) | dated)
         for evaluation in objectives.evaluations(self.workspace, name):
-            self.context.log_event(evaluation)
+            self._log_check(evaluation)
 
     def _read(self, name: str) -> None:
         source = self.work.source(name)
@@ -157,8 +157,11 @@ class _Refresh:
     def _check(self, asset: dg.AssetsDefinition, checks: Sequence[dg.AssetCheckResult]) -> None:
         for check in checks:
             told: dict[str, Any] = {part: getattr(check, part) for part in CHECK_PARTS}
-            self.context.log_event(dg.AssetCheckEvaluation(asset.key, **told))
+            self._log_check(dg.AssetCheckEvaluation(asset.key, **told))
         figures.require_sound(checks)
+
+    def _log_check(self, evaluation: dg.AssetCheckEvaluation) -> None:
+        self.context.log_event(evaluation)  # type: ignore[arg-type]  # Dagster's annotation leaves it out.
 
     @contextmanager
     def _noting(self, subject: str) -> Iterator[None]:
