@@ -1,18 +1,16 @@
 """Replays that keep only each job's wait, on the trace itself and on its seeded draws."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from whywait._engine.plugging import blaming_functions, plugins_of
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
-from whywait._studies.figures import mean, percentiles  # noqa: F401
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
 from whywait_replay.compiled.records import NONE, Flags, Floats
@@ -107,10 +105,6 @@ def replay_draws(workload: Workload, policy: Policy, draws: int, runner: Runner 
 def draws_for(workload: Workload) -> int:
     """How many a study takes when the user has asked for it."""
     return min(MOST_DRAWS, max(FEWEST_DRAWS, JOBS_IN_DRAWS // max(1, len(workload.jobs.duration))))
-
-
-def on_all_cores(work: Callable[[Any], Any], items: Iterable[Any], on: Workload) -> Iterator[Any]:
-    return Cores(on).map(work, items)
 
 
 def changed(policy: Policy, **parts: dict[str, object]) -> Policy:

@@ -6,11 +6,9 @@ import time
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
-import whywait._studies
 from whywait._engine.encode import encode
 from whywait._engine.version import engine_hash
 from whywait._errors import WhywaitError
@@ -27,7 +25,6 @@ from whywait._workspace.manifest import ADVICE, SWEEP, StoredStudy, StoredTrace,
 from whywait._workspace.parquet import read_table
 from whywait._workspace.sites import chosen_baseline
 from whywait._workspace.store import get_trace, put_study
-from whywait_replay.version import source_hash
 
 log = logging.getLogger("whywait")
 
@@ -144,8 +141,7 @@ def _digest(value: object) -> str:
 
 
 def _study(stored: StoredTrace, kind: str, name: str, asked: object) -> StoredStudy:
-    inputs = _digest((asked, source_hash(Path(whywait._studies.__file__).parent)))
-    return StoredStudy(stored.trace, kind, name, inputs, engine_hash(), folder="", tables={})
+    return StoredStudy(stored.trace, kind, name, _digest(asked), engine_hash(), folder="", tables={})
 
 
 def _saved(workspace: Workspace, study: StoredStudy) -> Tables | None:
