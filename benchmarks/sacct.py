@@ -1,14 +1,12 @@
 """Time and peak memory from a generated sacct export of a million jobs to its report."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+
+from benchmarks.ingest import measure
 
 JOBS, BATCH = 1_000_000, 50_000
 LIMIT_S, LIMIT_BYTES = 60, 2 * 10**9
@@ -91,16 +89,6 @@ def write_exports(folder: Path) -> None:
     (folder / "associations.txt").write_text(f"Account|ParentName|User|GrpTRES\n{limits}")
 
 
-def measure(*arguments: str | Path) -> tuple[float, int]:
-    """Seconds and peak bytes of one command."""
-    began = time.perf_counter()
-    command = [Path(sys.executable).with_name("whywait"), *arguments]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise SystemExit(f"whywait {arguments[0]} failed")
-    return time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch) / "generated"
@@ -109,7 +97,7 @@ def main() -> None:
         print(f"{JOBS:,} jobs on {NODES} nodes, {(source / 'sacct.txt').stat().st_size / 1e6:.0f} MB")
         measure("run", "-w", Path(scratch) / "demo")  # compiling the kernel happens once, so it is left out
         for number, command in enumerate(("ingest", "run -p fifo", "run")):
-            seconds, peak = measure(*command.split(), source, "-w", Path(scratch) / str(number))
+            seconds, _, peak = measure(*command.split(), source, "-w", Path(scratch) / str(number))
             print(f"whywait {command}: {seconds:.1f} s, {peak / 1e9:.2f} GB", flush=True)
     if seconds > LIMIT_S or peak > LIMIT_BYTES:
         raise SystemExit(f"The report took more than {LIMIT_S} s or {LIMIT_BYTES / 1e9:.0f} GB.")

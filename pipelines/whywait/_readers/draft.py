@@ -5,6 +5,8 @@ from typing import Literal
 
 import polars as pl
 
+from whywait._readers.overlaps import repeats
+
 
 @dataclass
 class Draft:
@@ -49,6 +51,9 @@ class Draft:
             rows if self.excluded is None else pl.concat([self.excluded, rows], how="diagonal_relaxed")
         )
         self.jobs = self.jobs.filter(~hit)
+
+    def exclude_repeated_ids(self) -> None:
+        self.exclude(pl.lit(repeats(self.jobs["job_id"])), "its id repeats that of an earlier row")
 
     def count(self, condition: pl.Expr) -> int:
         """How many jobs meet a condition."""

@@ -34,7 +34,8 @@ class SourceFile:
 
     @property
     def opener(self) -> Opener:
-        return partial(self._content.open, "rb") if isinstance(self._content, Path) else self._content
+        content = self._content
+        return (lambda: content.open("rb")) if isinstance(content, Path) else content
 
     @property
     def stem(self) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import polars as pl
 
 from whywait._errors import WhywaitError
@@ -16,14 +15,6 @@ _SHAPES = {
     "point": r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][+-]?\d+)?$",
     "comma": r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?$",
 }
-
-
-def repeats(values: pl.Series) -> pl.Series:
-    """Which values came before. Sorted hashes show that none did in a tenth of the memory."""
-    hashes = np.sort(values.hash().to_numpy())
-    if (hashes[1:] == hashes[:-1]).any():
-        return ~values.is_first_distinct()
-    return pl.repeat(False, len(values), eager=True)
 
 
 def refuse(values: pl.Series, bad: pl.Series, fail: Fail, problem: str) -> None:

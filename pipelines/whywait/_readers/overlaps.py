@@ -1,13 +1,22 @@
-"""What holds in every format when several exports of one cluster lie together."""
+"""Repeated jobs, and what holds in every format when several exports of one cluster lie together."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
-from whywait._readers.source import SourceFile
+from whywait._readers.file import SourceFile
 
 MERGED = "Rows that repeat a job, merged into its latest state"
 VANISHED = "Jobs still waiting or running in one export and absent from later ones, ended when last seen"
+
+
+def repeats(values: pl.Series) -> pl.Series:
+    """Which values came before. Sorted hashes show that none did faster than a set of texts."""
+    hashes = np.sort(values.hash().to_numpy())
+    if (hashes[1:] == hashes[:-1]).any():
+        return ~values.is_first_distinct()
+    return pl.repeat(False, len(values), eager=True)
 
 
 def last_moments(rows: pl.DataFrame) -> pl.DataFrame:

@@ -11,6 +11,7 @@ from whywait._readers.delimited import Layout, column_key, find_layout, line_of,
 from whywait._readers.file import SourceFile
 from whywait._readers.numbers import Fail, parse_numbers, refuse
 from whywait._readers.options import ReadOptions
+from whywait._readers.overlaps import repeats
 from whywait._readers.parquet import is_parquet
 from whywait._readers.times import Clock, parse_durations
 
@@ -161,6 +162,16 @@ class Sheet:
     def refuse_empty(self, name: str, empty: pl.Series) -> None:
         if empty.any():
             raise self.fail(name)(empty.arg_true()[0], "is empty. Fill it in, or remove the row.")
+
+    def filled(self, values: pl.Series) -> pl.Series:
+        """A column that was read from this sheet, and may not be empty."""
+        self.refuse_empty(values.name, values.is_null())
+        return values
+
+    def distinct(self, values: pl.Series) -> pl.Series:
+        """As `filled`, and no value may come twice."""
+        self.refuse(values.name, repeats(self.filled(values)), "is listed twice. Remove one of the rows.")
+        return values
 
     def fail(self, name: str) -> Fail:
         theirs = next((theirs for theirs, _ in self._find(name)), name)

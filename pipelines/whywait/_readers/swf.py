@@ -7,11 +7,12 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._readers.draft import Draft
+from whywait._readers.file import SourceFile
 from whywait._readers.finishing.nodes import peak_gpus
 from whywait._readers.limits import LATEST_S
 from whywait._readers.numbers import Fail, parse_numbers, refuse
 from whywait._readers.options import ReadOptions
-from whywait._readers.source import Source, SourceFile, choose_cluster
+from whywait._readers.source import Source, choose_cluster
 
 FIELD_COUNT = 18
 FIELDS = {

@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._policies import load_policy
@@ -17,6 +17,8 @@ from whywait._workspace.manifest import StoredTrace
 from whywait._workspace.replays import find_policy
 
 log = logging.getLogger("whywait")
+
+_LONGEST_NAME = 60  # characters: an archive may hold names that no file system takes
 
 
 @contextmanager
@@ -48,7 +50,7 @@ def _of_the_site(workspace: Workspace, stored: StoredTrace, scratch: Path) -> Ba
     with Source(path) as source:
         for file in source:
             if stored.format == "kubernetes" or file.name.endswith(".conf") or is_conf(file.head):
-                (folder / PurePosixPath(file.name).name).write_text(file.text(), "utf-8")
+                (folder / file.name[-_LONGEST_NAME:]).write_text(file.text(), "utf-8")
     if stored.format == "slurm" and not (folder / "slurm.conf").is_file():
         return None
     found = given_baseline(load_policy(str(folder)), str(folder), "site")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._policies.sites.translation import Translation
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.file import SourceFile
+from whywait._readers.source import Source
 
 _SLURM = re.compile(
     r"(?im)^[ \t]*(ClusterName|SlurmctldHost|ControlMachine|PartitionName|AccountingStorageEnforce"

@@ -10,7 +10,6 @@ from whywait._readers.finishing.history import finish_history
 from whywait._readers.finishing.nodes import finish_nodes
 from whywait._readers.finishing.quotas import finish_quotas
 from whywait._readers.finishing.sizes import check_cluster, check_history, exclude_oversized
-from whywait._readers.numbers import repeats
 
 SMALLEST_FRACTION = 0.001
 
@@ -66,7 +65,7 @@ def _exclude_impossible(draft: Draft) -> None:
     draft.exclude(column("duration_s") < 0, "its run time is negative")
     draft.exclude(column("end_s") < column("start_s"), "it ends before it starts")
     draft.exclude(column("start_s") < column("submit_s"), "it starts before its submission")
-    draft.exclude(pl.lit(repeats(draft.jobs["job_id"])), "its id repeats that of an earlier row")
+    draft.exclude_repeated_ids()
 
 
 def _fill_defaults(draft: Draft) -> None:

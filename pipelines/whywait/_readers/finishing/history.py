@@ -8,7 +8,9 @@ from whywait._readers.draft import Draft
 
 START, END, ELIGIBLE, DURATION = (pl.col(name) for name in ("start_s", "end_s", "eligible_s", "duration_s"))
 ADMITTED = pl.col("admitted_s")
-KEY = ["job_id", "attempt"]
+# Within this module a job is known by its `row` among the jobs, which joins and sorts faster than its id.
+ROW = pl.col("row")
+KEY = ["row", "attempt"]
 
 
 def finish_history(draft: Draft, ends_are_stated: bool) -> tuple[pl.DataFrame, pl.DataFrame, int]:
@@ -18,13 +20,19 @@ def finish_history(draft: Draft, ends_are_stated: bool) -> tuple[pl.DataFrame, p
     if not ends_are_stated:
         draft.jobs = draft.jobs.with_columns(end_s=START + DURATION)
     observed = _last_moment(draft, stated)
+    stated, placements = (_with_rows(frame, draft.jobs) for frame in (stated, placements))
     if not stated.is_empty():
         stated = stated.with_columns(ELIGIBLE.clip(upper_bound=observed))
         stated, placements = _order_attempts(draft, stated, placements)
         _summarise_attempts(draft, stated, observed)
     _complete_jobs(draft, observed)
     attempts = _all_attempts(draft, stated, observed)
-    return attempts, _complete_placements(placements, attempts, draft.jobs), observed
+    return attempts.drop("row"), _complete_placements(placements, attempts, draft.jobs), observed
+
+
+def _with_rows(frame: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:
+    rows = jobs.select("job_id").with_row_index("row")
+    return frame.join(rows if len(frame) else rows.clear(), on="job_id", maintain_order="left")
 
 
 def _last_moment(draft: Draft, attempts: pl.DataFrame) -> int:
@@ -41,12 +49,13 @@ def _last_moment(draft: Draft, attempts: pl.DataFrame) -> int:
 def _order_attempts(
     draft: Draft, attempts: pl.DataFrame, placements: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    jobs = draft.jobs.select("job_id", "submit_s", job_eligible_s=ELIGIBLE).with_row_index("row")
-    attempts = attempts.with_columns(pl.col("attempt").fill_null(pl.int_range(pl.len()).over("job_id")))
+    if attempts["attempt"].has_nulls():
+        attempts = attempts.with_columns(pl.col("attempt").fill_null(pl.int_range(pl.len()).over("row")))
+    attempts = attempts.hstack(draft.jobs.select("submit_s", job_eligible_s=ELIGIBLE)[attempts["row"]])
     # Sources may list attempts out of order, so their own numbers only break ties.
     began = pl.coalesce(START, ADMITTED)
-    attempts = attempts.join(jobs, on="job_id").sort("row", began, "attempt", nulls_last=True)
-    followed = (pl.col("row") == pl.col("row").shift(-1)).fill_null(False)
+    attempts = attempts.sort("row", began, "attempt", nulls_last=True)
+    followed = (ROW.shift(-1) == ROW).fill_null(False)
     # The wait of an attempt that held neither quota nor nodes runs on into the next one.
     attempts = attempts.filter(began.is_not_null() | ~followed)
 
@@ -62,29 +71,30 @@ def _order_attempts(
     cut = pl.when(overlaps).then(pl.coalesce(next_start, began)).otherwise(END)
     attempts = attempts.with_columns(end_s=cut.clip(pl.coalesce(START, "submit_s")))
 
-    follows = (pl.col("row") == pl.col("row").shift(1)).fill_null(False)
+    follows = (ROW.shift(1) == ROW).fill_null(False)
+    position = pl.int_range(pl.len())
     earliest = pl.when(follows).then(END.shift(1)).otherwise("submit_s")
     usual = pl.when(follows).then(END.shift(1)).otherwise("job_eligible_s")
     attempts = attempts.with_columns(
         eligible_s=pl.min_horizontal(ELIGIBLE.fill_null(usual), "admitted_s", START, END).clip(earliest),
         end_s=END.clip(earliest),
-        number=pl.int_range(pl.len()).over("row"),
+        number=position - pl.when(~follows).then(position).forward_fill(),
     )
     renumbered = placements.join(attempts.select(*KEY, "number"), on=KEY, maintain_order="left")
     return (
-        conform(attempts.with_columns(attempt="number"), ATTEMPTS),
-        conform(renumbered.with_columns(attempt="number"), PLACEMENTS),
+        attempts.with_columns(attempt="number").select(*ATTEMPTS, "row"),
+        renumbered.with_columns(attempt="number").drop("number"),
     )
 
 
 def _summarise_attempts(draft: Draft, attempts: pl.DataFrame, observed: int) -> None:
-    summary = attempts.group_by("job_id").agg(
+    summary = attempts.group_by("row").agg(
         first_eligible=ELIGIBLE.first(),
-        first_start=START.drop_nulls().first(),
+        first_start=START.first(ignore_nulls=True),
         last_end=END.last(),
         total=(END.fill_null(observed) - START).sum(),
     )
-    jobs = draft.jobs.join(summary, on="job_id", how="left", maintain_order="left")
+    jobs = draft.jobs.with_row_index("row").join(summary, on="row", how="left", maintain_order="left")
     has_attempts = pl.col("first_eligible").is_not_null()
     total = pl.when(pl.col("first_start").is_not_null()).then(pl.coalesce(DURATION, "total"))
     draft.jobs = jobs.with_columns(
@@ -124,13 +134,11 @@ def _all_attempts(draft: Draft, stated: pl.DataFrame, observed: int) -> pl.DataF
     """Add one attempt for each job that has none stated, if the source has any history."""
     if stated.is_empty() and not draft.count(START.is_not_null()):
         return stated
-    rest = draft.jobs.select("job_id", ELIGIBLE, START, END, DURATION, "node_count")
-    rest = rest.filter(START.is_not_null() | DURATION.is_null())
-    attempts = conform(rest.with_columns(attempt=0), ATTEMPTS)
+    rest = draft.jobs.select("job_id", ELIGIBLE, START, END, DURATION, "node_count").with_row_index("row")
+    rest = rest.filter(START.is_not_null() | DURATION.is_null(), ~ROW.is_in(stated["row"].implode()))
+    attempts = conform(rest.with_columns(attempt=0), stated.schema)
     if not stated.is_empty():
-        attempts = pl.concat([stated, attempts.join(stated, on="job_id", how="anti")])
-        rows = draft.jobs.select("job_id").with_row_index("row")
-        attempts = attempts.join(rows, on="job_id").sort("row", "attempt").drop("row")
+        attempts = pl.concat([stated, attempts]).sort(KEY) if len(attempts) else stated
     return attempts.with_columns(
         ELIGIBLE.clip(upper_bound=observed),
         pl.col("admitted_s").clip(ELIGIBLE, pl.coalesce(START, END, observed)),
@@ -142,9 +150,9 @@ def _complete_placements(
     placements: pl.DataFrame, attempts: pl.DataFrame, jobs: pl.DataFrame
 ) -> pl.DataFrame:
     if placements.is_empty():
-        return placements
+        return placements.drop("row")
     started = attempts.filter(START.is_not_null()).select(*KEY, held="gpus")
-    started = started.join(jobs.select("job_id", asked="gpus"), on="job_id")
+    started = started.with_columns(asked=jobs["gpus"].gather(started["row"]))
     placed = placements.drop_nulls("node").join(started, on=KEY, maintain_order="left")
     if placed["gpus"].has_nulls():
         total, width, rank = (

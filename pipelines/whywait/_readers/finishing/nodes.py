@@ -12,6 +12,7 @@ from whywait._readers.draft import Draft
 USUAL_NODE_GPUS = 8
 ASSUMED_LOAD = 0.8
 MOST_ESTIMATED_NODES = 100_000
+MOST_NODES_OF_A_JOB = 20_000  # placing a job takes time with the square of its nodes
 REMEDY = "Give the real nodes with --nodes."
 
 
@@ -108,7 +109,9 @@ def _estimate(draft: Draft, attempts: pl.DataFrame, observed: int) -> pl.DataFra
         .row(0)
     )
     needed = max(needed, largest)
-    size = max(USUAL_NODE_GPUS, int(per_node), math.ceil(needed / MOST_ESTIMATED_NODES))
+    size = math.ceil(
+        max(USUAL_NODE_GPUS, per_node, needed / MOST_ESTIMATED_NODES, largest / MOST_NODES_OF_A_JOB)
+    )
     count = max(1, math.ceil(needed / size), widest)
     draft.assume(
         "nodes",

@@ -11,6 +11,7 @@ from whywait._errors import WhywaitError
 from whywait._model.trace import ATTEMPTS, EXCLUDED, GROUPS, JOBS, NODES, PLACEMENTS, QUOTAS
 from whywait._readers.describing import Description
 from whywait._readers.draft import Draft
+from whywait._readers.file import SourceFile
 from whywait._readers.kubernetes.hardware import Hardware
 from whywait._readers.kubernetes.jobs import Cluster, Job, pod_job, workload_job
 from whywait._readers.kubernetes.manifests import Parser
@@ -22,7 +23,7 @@ from whywait._readers.kubernetes.quotas import gpu_flavors, quota_rows
 from whywait._readers.kubernetes.resources import amounts
 from whywait._readers.kubernetes.snapshots import Life, Snapshot, lives, snapshots_of, states
 from whywait._readers.options import ReadOptions
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.source import Source
 
 Row = dict[str, Any]
 

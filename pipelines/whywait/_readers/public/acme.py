@@ -3,10 +3,11 @@
 import polars as pl
 
 from whywait._readers.draft import Draft
+from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
 from whywait._readers.sheet import Sheet, has_columns
-from whywait._readers.source import Source, SourceFile, choose_cluster
+from whywait._readers.source import Source, choose_cluster
 from whywait._readers.times import Clock
 
 COLUMNS = ("job_id", "gpu_num", "state", "submit_time", "start_time", "end_time")

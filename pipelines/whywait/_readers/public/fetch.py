@@ -12,11 +12,12 @@ from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
+from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import Download, PublicTrace
 from whywait._readers.public.totals import check_totals
 from whywait._readers.reading import read_source
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.source import Source
 
 TIMEOUTS_S = (15, 60)  # to connect, and between blocks
 

@@ -9,11 +9,12 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._readers.delimited import column_key
 from whywait._readers.draft import Draft
+from whywait._readers.file import SourceFile
 from whywait._readers.limits import MOST_GPUS
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
 from whywait._readers.sheet import Sheet, has_columns
-from whywait._readers.source import Source, SourceFile, choose_cluster
+from whywait._readers.source import Source, choose_cluster
 from whywait._readers.times import Clock
 
 LOG_COLUMNS = ("job_id", "vc", "gpu_num", "submit_time", "duration")
@@ -80,9 +81,7 @@ def _jobs(sheet: Sheet, clock: Clock) -> pl.DataFrame:
 def _sizes(sheet: Sheet, clock: Clock, tenants: pl.Series) -> pl.DataFrame:
     """One row for each virtual cluster and day on which its size changed."""
     sheet.require("date")
-    days = sheet.time("date", clock)
-    sheet.refuse_empty("date", days.is_null())
-    sheet.refuse("date", ~days.is_first_distinct(), "is listed twice. Remove one of the rows.")
+    days = sheet.distinct(sheet.time("date", clock))
     # Two virtual clusters may differ only in case, so a header's case is overlooked only where none has it.
     respelt = {
         column_key(name): name for name in tenants.drop_nulls().unique().sort() if name not in sheet.names

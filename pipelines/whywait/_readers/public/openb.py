@@ -3,10 +3,11 @@
 import polars as pl
 
 from whywait._readers.draft import Draft
+from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
 from whywait._readers.sheet import Sheet, has_columns
-from whywait._readers.source import Source, SourceFile, choose_cluster
+from whywait._readers.source import Source, choose_cluster
 from whywait._readers.times import Clock
 
 POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
@@ -63,14 +64,10 @@ def _jobs(sheet: Sheet) -> pl.DataFrame:
 
 def _nodes(sheet: Sheet) -> pl.DataFrame:
     sheet.require(*NODE_COLUMNS)
-    names, gpus = sheet.text("sn"), sheet.whole("gpu")
-    sheet.refuse_empty("sn", names.is_null())
-    sheet.refuse_empty("gpu", gpus.is_null())
-    sheet.refuse("sn", ~names.is_first_distinct(), "is listed twice. Remove one of the rows.")
     return pl.DataFrame(
         {
-            "node": names,
-            "gpus": gpus,
+            "node": sheet.distinct(sheet.text("sn")),
+            "gpus": sheet.filled(sheet.whole("gpu")),
             "gpu_type": sheet.text("model").replace("nan", None),
             "cpus": sheet.amount("cpu_milli") / 1000,
             "memory_gb": sheet.amount("memory_mib") / 1024,

@@ -20,7 +20,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: ReadOptions) -> Draft:
     draft = Draft(_jobs(JOBS.require(source, options)), credit=CREDITS["pai"], calendar=False)
-    draft.exclude(~pl.col("job_id").is_first_distinct(), "its id repeats that of an earlier row")
+    draft.exclude_repeated_ids()
     tasks = _add_tasks(draft, _tasks(TASKS.require(source, options)))
     _add_tags(draft, TAGS.find(source, options))
     _add_run_times(draft, tasks, _instances(INSTANCES.find(source, options)))
@@ -183,14 +183,10 @@ def _add_placements(draft: Draft, tasks: pl.DataFrame, instances: pl.DataFrame) 
 
 
 def _nodes(sheet: Sheet) -> pl.DataFrame:
-    names, gpus = sheet.text("machine"), sheet.whole("cap_gpu")
-    sheet.refuse_empty("machine", names.is_null())
-    sheet.refuse_empty("cap_gpu", gpus.is_null())
-    sheet.refuse("machine", ~names.is_first_distinct(), "is listed twice. Remove one of the rows.")
     return pl.DataFrame(
         {
-            "node": names,
-            "gpus": gpus,
+            "node": sheet.distinct(sheet.text("machine")),
+            "gpus": sheet.filled(sheet.whole("cap_gpu")),
             "gpu_type": sheet.text("gpu_type").replace("CPU", None),
             "cpus": sheet.amount("cap_cpu"),
             "memory_gb": sheet.amount("cap_mem"),

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from whywait._readers.delimited import Layout, layouts
+from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.sheet import Sheet, has_columns
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.source import Source
 
 _STATUS = "(Terminated|Failed|Running|Waiting|Interrupted|Ready)"
 _NUMBER = "[0-9.]*"

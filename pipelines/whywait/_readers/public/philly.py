@@ -5,10 +5,11 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from whywait._errors import WhywaitError
 from whywait._readers.draft import Draft
+from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
 from whywait._readers.sheet import Sheet, has_columns
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.source import Source
 from whywait._readers.times import Clock
 
 ZONE = "America/Los_Angeles"
@@ -57,7 +58,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
         {**dict.fromkeys(("job_id", "tenant", "user", "state"), pl.String), "tried": pl.Boolean},
         orient="row",
     ).with_columns(submit_s=submitted, row=pl.int_range(pl.len()))
-    draft.exclude(~pl.col("job_id").is_first_distinct(), "its id repeats that of an earlier row")
+    draft.exclude_repeated_ids()
     draft.exclude(~pl.col("tried"), "it has no attempt, so its size is unknown")
     attempts = attempts.join(draft.jobs.select("row", "job_id", "submit_s"), on="row", maintain_order="left")
     devices = _devices(log).join(attempts.select("row", *KEY), on=["row", "attempt"], maintain_order="left")
@@ -210,9 +211,7 @@ def _nodes(source: Source, devices: pl.DataFrame, options: ReadOptions, draft: D
         return seen.rename({"seen": "gpus"})
     sheet = Sheet.read(file, MACHINE_COLUMNS, options)
     sheet.require(*MACHINE_COLUMNS)
-    names, listed = sheet.text("machineId"), sheet.whole("number of GPUs")
-    sheet.refuse_empty("machineId", names.is_null())
-    sheet.refuse("machineId", ~names.is_first_distinct(), "is listed twice. Remove one of the rows.")
+    names, listed = sheet.distinct(sheet.text("machineId")), sheet.whole("number of GPUs")
     memory = sheet.text("single GPU mem").str.extract(r"^(\d+)").cast(pl.Float64)
     nodes = pl.DataFrame({"node": names, "listed": listed, "gpu_memory_gb": memory})
     nodes = nodes.join(seen, on="node", how="full", coalesce=True, maintain_order="left_right")

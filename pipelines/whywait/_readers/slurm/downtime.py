@@ -7,13 +7,13 @@ from math import inf
 
 import polars as pl
 
+from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.hostlist import HostLists
 from whywait._readers.slurm.job_times import NO_TIME
 from whywait._readers.slurm.layout import Layout, find_header
 from whywait._readers.slurm.notes import Notes
 from whywait._readers.slurm.table import Table, failure
-from whywait._readers.source import SourceFile
 from whywait._readers.times import Clock
 
 # A node that is only powered down wakes for a job, so it is in service.

@@ -8,6 +8,7 @@ from math import prod
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.file import SourceFile
 from whywait._readers.limits import MOST_NODES
 from whywait._readers.numbers import parse_numbers
 from whywait._readers.options import ReadOptions
@@ -16,7 +17,6 @@ from whywait._readers.slurm.hostlist import HostLists
 from whywait._readers.slurm.layout import Layout, find_header, find_rows
 from whywait._readers.slurm.table import Table, failure, ungrouped
 from whywait._readers.slurm.tres import read_gres
-from whywait._readers.source import SourceFile
 
 _SINFO_COLUMNS = ("nodelist", "partition", "cpus", "memory", "gres", "state")
 _SCONTROL_NODE = re.compile(r"(?m)^[ \t]*(?=NodeName=)")

@@ -6,7 +6,7 @@ from itertools import product
 
 import polars as pl
 
-from whywait._readers.numbers import Fail, refuse
+from whywait._readers.numbers import Fail, if_all_parse, refuse
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.table import ungrouped
 from whywait._readers.slurm.tres import per_distinct
@@ -87,6 +87,10 @@ class JobTimes:
 
 
 def _span_seconds(values: pl.Series, options: ReadOptions, fail: Fail) -> pl.Series:
+    counted = if_all_parse(values, lambda text: text.cast(pl.Int32, strict=False))
+    if counted is not None:
+        return counted.cast(pl.Int64)
+
     def read(distinct: pl.Series) -> pl.DataFrame:
         text = (
             ungrouped(distinct)

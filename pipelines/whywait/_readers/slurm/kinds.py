@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 
+from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
-from whywait._readers.slurm import downtime, inventory, limits, sacct, sacct_json
+from whywait._readers.slurm import downtime, inventory, quotas, sacct, sacct_json
 from whywait._readers.slurm.conf import is_conf
 from whywait._readers.slurm.layout import find_header, split_line
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.source import Source
 
 Files = dict[str, list[SourceFile]]
 
@@ -21,8 +22,8 @@ _KINDS: dict[str, Callable[[SourceFile], bool]] = {
     "scontrol": inventory.is_scontrol,
     "conf": lambda file: is_conf(file.head),
     "sinfo": inventory.is_sinfo,
-    "associations": limits.is_associations,
-    "qos": limits.is_qos,
+    "associations": quotas.is_associations,
+    "qos": quotas.is_qos,
     "events": downtime.is_events,
 }
 

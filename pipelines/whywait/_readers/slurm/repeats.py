@@ -3,7 +3,7 @@
 import polars as pl
 
 from whywait._errors import WhywaitError
-from whywait._readers.overlaps import MERGED, VANISHED, last_moments
+from whywait._readers.overlaps import MERGED, VANISHED, last_moments, repeats
 from whywait._readers.slurm.notes import Notes
 
 # What an export may lack only because its column was not asked for.
@@ -18,6 +18,10 @@ def same(column: str, offset: int) -> pl.Expr:
     return pl.col(column).eq_missing(pl.col(column).shift(offset))
 
 
+def is_repeated(ids: pl.Series) -> pl.Series:
+    return ids.is_in(ids.filter(repeats(ids)).implode())
+
+
 def merge_repeats(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     """Adds `gone`: when an open run was last seen, if later exports lack it."""
     exports = records["export"].n_unique()
@@ -28,7 +32,7 @@ def merge_repeats(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
         records = records.join(moments, on="export", maintain_order="left")
     else:
         records = records.with_columns(until=pl.col("seen").max(), superseded=False)
-    repeated = records["id"].is_duplicated()
+    repeated = is_repeated(records["id"])
     if repeated.any():
         merged = _merged(records.filter(repeated))
         _check_zones(merged)

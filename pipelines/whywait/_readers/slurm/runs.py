@@ -3,7 +3,7 @@
 import polars as pl
 
 from whywait._readers.slurm.notes import Notes
-from whywait._readers.slurm.repeats import same
+from whywait._readers.slurm.repeats import is_repeated, same
 
 # A requeue resets Submit to about the end of the run before. Slurm forgets a finished job in minutes.
 REQUEUE_WITHIN_S = 600
@@ -12,7 +12,7 @@ OVERRUN_S = 86_400  # suspension and OverTimeLimit let a run last beyond its lim
 
 def number_runs(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     """Add `attempt`, and make `id` unique to a job. The runs of a job are neighbours, in order."""
-    repeated = records["id"].is_duplicated()
+    repeated = is_repeated(records["id"])
     single = records.filter(~repeated) if repeated.any() else records
     single = single.with_columns(attempt=pl.lit(0, pl.Int64))
     if not repeated.any():

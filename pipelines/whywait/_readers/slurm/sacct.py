@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.fields import JOB_ID, STATE
 from whywait._readers.slurm.layout import Layout, find_header, find_rows, top_lines
 from whywait._readers.slurm.notes import Notes
 from whywait._readers.slurm.records import COLUMNS
 from whywait._readers.slurm.table import Table
-from whywait._readers.source import SourceFile
 
 # fmt: off
 # What Open XDMoD's helper asks of sacct. Sites keep years of these logs, which have no header.

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from whywait._errors import WhywaitError
-from whywait._readers.source import SourceFile
+from whywait._readers.file import SourceFile
 
 _NO_VALUE = (4294967294, 4294967295)
 _SIGNS = re.compile(r'"(?:allocation_nodes|derived_exit_code|submission)"\s*:|openapi\\?/(?:dbv|slurmdbd)')

@@ -5,7 +5,7 @@ import polars as pl
 from whywait._readers.draft import Draft
 from whywait._readers.options import ReadOptions
 from whywait._readers.overlaps import listings_note
-from whywait._readers.slurm import downtime, inventory, limits
+from whywait._readers.slurm import downtime, inventory, quotas
 from whywait._readers.slurm.conf import SlurmConf, parse_conf
 from whywait._readers.slurm.kinds import Files
 from whywait._readers.slurm.notes import Notes
@@ -58,10 +58,10 @@ class Site:
 
     def add_limits(self, draft: Draft, cluster: str | None) -> None:
         associations, qos = (
-            limits.read_listings(self._files[kind], cluster, self._options, self._notes)
+            quotas.read_listings(self._files[kind], cluster, self._options, self._notes)
             for kind in ("associations", "qos")
         )
-        draft.quotas = limits.quotas(associations, qos, draft.jobs, self._notes)
+        draft.quotas = quotas.quota_rows(associations, qos, draft.jobs, self._notes)
         # sacct's own Priority is an outcome of age and usage. The QOS's is what the job was given.
         tiers = {row["name"]: int(row["priority"]) for row in qos if row["priority"] is not None}
         tier = pl.col("qos").cast(pl.String).replace_strict(tiers, default=None, return_dtype=pl.Int64)

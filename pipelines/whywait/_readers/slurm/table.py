@@ -8,10 +8,10 @@ from typing import TextIO
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.file import SourceFile
 from whywait._readers.numbers import Fail
 from whywait._readers.slurm.fields import FREE_TEXT, MARK, Splitter
 from whywait._readers.slurm.layout import Layout
-from whywait._readers.source import SourceFile
 
 _BATCH_CHARACTERS, _BATCH_ROWS = 12_000_000, 50_000
 _LINES = pl.Schema({"line": pl.Int64(), "text": pl.String()})
@@ -71,8 +71,8 @@ class Table:
             text = pl.Series(lines).str.strip_suffix("\n")
             if self._separator == " ":
                 text = text.str.strip_chars().str.replace_all(r"\s+", " ")
-            yield pl.DataFrame({"line": range(first, first + len(lines)), "text": text}, schema=_LINES)
-            first += len(lines)
+            yield pl.DataFrame({"line": range(first, first + len(text)), "text": text}, schema=_LINES)
+            first += len(text)
 
     def _unquoted(self, stream: TextIO) -> Iterator[pl.DataFrame]:
         reader = csv.reader(stream, delimiter=self._layout.separator, skipinitialspace=True, strict=True)

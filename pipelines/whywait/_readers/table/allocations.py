@@ -8,7 +8,7 @@ from whywait._readers.draft import Draft
 from whywait._readers.limits import MOST_GPUS
 from whywait._readers.sheet import Sheet
 from whywait._readers.table.cluster import FOREVER
-from whywait._readers.table.columns import filled, require
+from whywait._readers.table.columns import require
 from whywait._readers.table.merging import fullest_allocations
 from whywait._readers.times import Clock
 
@@ -45,8 +45,8 @@ def _rows(sheet: Sheet, clock: Clock, jobs: pl.DataFrame) -> pl.DataFrame:
     require(sheet, "allocations", "job_id", "node", "gpus")
     rows = pl.DataFrame(
         [
-            *(filled(sheet, sheet.text(name)) for name in ("job_id", "node")),
-            filled(sheet, sheet.amount("gpus", MOST_GPUS)),
+            *(sheet.filled(sheet.text(name)) for name in ("job_id", "node")),
+            sheet.filled(sheet.amount("gpus", MOST_GPUS)),
             sheet.time("start_time", clock).alias("start_s"),
             sheet.time("end_time", clock).alias("end_s"),
         ]

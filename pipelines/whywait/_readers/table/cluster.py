@@ -6,7 +6,7 @@ from whywait._errors import WhywaitError
 from whywait._readers.finishing.quotas import LIMIT, check_parents
 from whywait._readers.limits import MOST_GPUS
 from whywait._readers.sheet import Sheet
-from whywait._readers.table.columns import alternatives, filled, require
+from whywait._readers.table.columns import alternatives, require
 from whywait._readers.times import Clock
 
 FOREVER = 2**62
@@ -20,8 +20,8 @@ def read_nodes(sheet: Sheet, clock: Clock) -> pl.DataFrame:
         )
     nodes = pl.DataFrame(
         [
-            filled(sheet, sheet.text("node")),
-            filled(sheet, sheet.whole("gpus", MOST_GPUS)),
+            sheet.filled(sheet.text("node")),
+            sheet.filled(sheet.whole("gpus", MOST_GPUS)),
             alternatives(sheet.text("pool")),
             *(sheet.text(name) for name in ("rack", "gpu_type")),
             *(sheet.amount(name) for name in ("gpu_memory_gb", "cpus", "memory_gb")),

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.draft import Draft
+from whywait._readers.file import SourceFile
+from whywait._readers.options import ReadOptions
 from whywait._readers.sheet import Sheet
 
 COLUMNS = {
@@ -58,7 +61,7 @@ def check_map(columns: Mapping[str, str]) -> None:
             )
 
 
-def apply_map(sheet: Sheet, role: str, columns: Mapping[str, str]) -> None:
+def _apply_map(sheet: Sheet, role: str, columns: Mapping[str, str]) -> None:
     """A name that was given for the jobs also serves in other tables that lack ours."""
     for ours, theirs in sorted(columns.items(), key=lambda pair: _split(pair[0])[0] == role):
         table, column = _split(ours)
@@ -74,9 +77,18 @@ def require(sheet: Sheet, role: str, *names: str) -> None:
     sheet.require(*names, remedy=f"Add it, or name yours with --map {prefix}COLUMN=THEIRS.")
 
 
-def filled(sheet: Sheet, values: pl.Series) -> pl.Series:
-    sheet.refuse_empty(values.name, values.is_null())
-    return values
+def open_sheet(file: SourceFile, role: str, options: ReadOptions) -> Sheet:
+    check_map(options.columns)
+    sheet = Sheet.read(file, [*COLUMNS[role], *options.columns.values()], options)
+    _apply_map(sheet, role, options.columns)
+    return sheet
+
+
+def note_unread(draft: Draft, role: str, sheet: Sheet) -> None:
+    if unread := sheet.unread(COLUMNS[role]):
+        draft.assume(
+            "columns", f"These columns of the {role} were not read: {', '.join(unread)}. --map names them."
+        )
 
 
 def alternatives(values: pl.Series) -> pl.Series:

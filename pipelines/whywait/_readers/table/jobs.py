@@ -7,9 +7,9 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._readers.draft import Draft
 from whywait._readers.limits import LONGEST_S, MOST_GPUS, MOST_NODES
-from whywait._readers.numbers import repeats
+from whywait._readers.overlaps import repeats
 from whywait._readers.sheet import Sheet
-from whywait._readers.table.columns import alternatives, filled, require
+from whywait._readers.table.columns import alternatives, require
 from whywait._readers.table.merging import merge_jobs
 from whywait._readers.times import Clock
 
@@ -53,7 +53,7 @@ def _jobs(sheet: Sheet, clock: Clock) -> pl.DataFrame:
 def _ids(sheet: Sheet) -> pl.Series:
     if "job_id" not in sheet:
         return pl.int_range(1, sheet.height + 1, eager=True).cast(pl.String).alias("job_id")
-    ids = filled(sheet, sheet.text("job_id"))
+    ids = sheet.filled(sheet.text("job_id"))
     if (again := repeats(ids)).any():
         first = sheet.place((ids == ids.filter(again)[0]).arg_true()[0])
         sheet.refuse(
@@ -63,7 +63,7 @@ def _ids(sheet: Sheet) -> pl.Series:
 
 
 def _requests(sheet: Sheet) -> Iterator[pl.Series]:
-    gpus = filled(sheet, sheet.amount("gpus", MOST_GPUS))
+    gpus = sheet.filled(sheet.amount("gpus", MOST_GPUS))
     sheet.refuse("gpus", (gpus > 1) & (gpus % 1 != 0), "is more than one GPU, but not whole. Round it up.")
     readers = {
         **dict.fromkeys(("name", "tenant", "user", "qos", "state", "model"), sheet.text),
@@ -81,7 +81,7 @@ def _requests(sheet: Sheet) -> Iterator[pl.Series]:
 
 
 def _times(sheet: Sheet, clock: Clock) -> list[pl.Series]:
-    submit = filled(sheet, sheet.time("submit_time", clock))
+    submit = sheet.filled(sheet.time("submit_time", clock))
     eligible, start, end = (sheet.time(name, clock) for name in ("eligible_time", "start_time", "end_time"))
     duration, limit = sheet.duration("duration"), sheet.duration("time_limit")
     for name, values in (("duration", duration), ("time_limit", limit)):

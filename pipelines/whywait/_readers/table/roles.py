@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from whywait._readers.file import SourceFile
 from whywait._readers.sheet import has_columns
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.source import Source
 from whywait._readers.table.columns import COLUMNS
 
 TABLE_ENDINGS = (".csv", ".tsv", ".psv", ".parquet", ".pq")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._policies.sites.translation import Translation, Value
+from whywait._readers.file import configuration_text
 from whywait._readers.slurm.conf import read_conf, time_setting_s
 
 _KEYS = tomllib.loads((files(__package__) / "keys.toml").read_text("utf-8"))
@@ -113,7 +114,7 @@ def _is_in(key: str, group: str) -> bool:
 
 
 def _refuse_stray_words(file: Path) -> None:
-    text = file.read_text("utf-8-sig")
+    text = configuration_text(file)
     if stray := _STRAY_WORD.search(text):
         line = text.count("\n", 0, stray.start()) + 1
         raise WhywaitError(
@@ -126,7 +127,7 @@ class Conf(Keys):
         self._parsed = parsed = read_conf(path)
         if not parsed.settings and not parsed.partitions:
             raise WhywaitError(f"{path} holds no settings. Give the cluster's slurm.conf.")
-        for file in (path, *map(Path, parsed.included)):
+        for file in (path, *map(Path, dict.fromkeys(parsed.included))):
             _refuse_stray_words(file)
         super().__init__(parsed.settings, parsed.spellings, str(path))
         self.partitions = {

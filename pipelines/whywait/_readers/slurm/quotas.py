@@ -6,13 +6,13 @@ from typing import Any
 import polars as pl
 
 from whywait._model.trace import QUOTAS
+from whywait._readers.file import SourceFile
 from whywait._readers.numbers import parse_numbers
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.layout import Layout, find_header
 from whywait._readers.slurm.notes import Notes
 from whywait._readers.slurm.table import Table, failure, ungrouped
 from whywait._readers.slurm.tres import read_tres, typed_gpus
-from whywait._readers.source import SourceFile
 
 Row = dict[str, Any]
 
@@ -48,7 +48,7 @@ def read_listings(
     for file in files:
         rows = (
             row
-            for row in read_rows(file, options, notes)
+            for row in _read_rows(file, options, notes)
             if cluster is None or row["cluster"] in (None, cluster)
         )
         latest |= {(row["account"], row["user"], row["partition"], row["name"]): row for row in rows}
@@ -60,7 +60,7 @@ def read_listings(
     return list(latest.values())
 
 
-def read_rows(file: SourceFile, options: ReadOptions, notes: Notes) -> list[Row]:
+def _read_rows(file: SourceFile, options: ReadOptions, notes: Notes) -> list[Row]:
     """The rows of either table. Each list of resources has its sizes beside it, as `grptres_sizes`."""
     layout = _layout(file, "account") or _layout(file, "name")
     assert layout is not None
@@ -81,7 +81,9 @@ def read_rows(file: SourceFile, options: ReadOptions, notes: Notes) -> list[Row]
     return rows.with_columns(*counts, *sizes).to_dicts()
 
 
-def quotas(associations: Sequence[Row], qos: Sequence[Row], jobs: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+def quota_rows(
+    associations: Sequence[Row], qos: Sequence[Row], jobs: pl.DataFrame, notes: Notes
+) -> pl.DataFrame:
     rows = [*_association_quotas(associations, notes), *_qos_quotas(qos, jobs)]
     return pl.DataFrame(rows, schema=QUOTAS)
 

@@ -1,0 +1,51 @@
+"""--nodes and --quotas, which work with every format."""
+
+from pathlib import Path
+
+import polars as pl
+
+from whywait._errors import WhywaitError
+from whywait._readers.draft import Draft
+from whywait._readers.options import ReadOptions
+from whywait._readers.source import Source
+from whywait._readers.table.cluster import read_nodes, read_quotas
+from whywait._readers.table.columns import check_map, note_unread, open_sheet
+from whywait._readers.times import Clock
+
+
+def replace_cluster(draft: Draft, options: ReadOptions) -> None:
+    check_map(options.columns)
+    clock = Clock(options)
+    clock.calendar = draft.calendar
+    if options.nodes:
+        _forget(draft, "nodes")
+        draft.nodes = _read_replacement(options.nodes, "nodes", draft, clock, options)
+        placed = draft.placements
+        if (
+            placed is not None
+            and len(placed)
+            and not placed["node"].is_in(draft.nodes["node"].implode()).any()
+        ):
+            draft.placements = None
+            draft.assume(
+                "placements", "History names none of the given nodes, so its placements are left out."
+            )
+    if options.quotas:
+        _forget(draft, "quotas")
+        draft.quotas = _read_replacement(options.quotas, "quotas", draft, clock, options)
+
+
+def _forget(draft: Draft, subject: str) -> None:
+    draft.assumptions = [note for note in draft.assumptions if note[0] != subject]
+
+
+def _read_replacement(
+    path: Path, role: str, draft: Draft, clock: Clock, options: ReadOptions
+) -> pl.DataFrame:
+    with Source(path) as source:
+        if len(source.files) > 1:
+            raise WhywaitError(f"{path} holds several files. Give --{role} one CSV or Parquet file.")
+        sheet = open_sheet(source.files[0], role, options)
+        note_unread(draft, role, sheet)
+        draft.assume(role, f"The {role} are those of {path.name}, not the source's own.")
+        return read_nodes(sheet, clock) if role == "nodes" else read_quotas(sheet, clock)
