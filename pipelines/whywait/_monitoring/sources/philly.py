@@ -49,18 +49,16 @@ def _header(file: SourceFile) -> list[str]:
     return [column_key(name) for name in find_layout(file, COLUMNS).names]
 
 
+def _places(header: list[str]) -> dict[str, int]:
+    """By name where the header names a GPU, and else in the published order."""
+    named = {name: header.index(column_key(name)) for name in COLUMNS if column_key(name) in header}
+    return named if named.keys() & GPU_COLUMNS else {name: place for place, name in enumerate(COLUMNS)}
+
+
 def _blocks(file: SourceFile) -> Iterator[pl.DataFrame]:
     """Gigabytes of rows that end in a spare comma and may be short, so lines are split here."""
     layout, header = find_layout(file, COLUMNS), _header(file)
-    if "machineid" in header:
-        read, places = (
-            layout.skip,
-            {name: place for name in COLUMNS for place, key in enumerate(header) if key == column_key(name)},
-        )
-    else:
-        read, places = 0, {}
-    if len(places) < 3:
-        places = {name: place for place, name in enumerate(COLUMNS)}
+    read, places = layout.skip if "machineid" in header else 0, _places(header)
     fields = pl.col("text").str.split(layout.separator)
     with file.path().open(encoding="utf-8-sig", errors="replace") as stream:
         rows = islice(stream, read, None)
