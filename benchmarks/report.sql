@@ -1,7 +1,7 @@
--- A job every 10 s from 300 tenants, of which half wait.
+-- Five jobs a second from 300 tenants on 12,500 nodes, of which half wait.
 
 CREATE VIEW traces AS
-SELECT 'large' AS trace, 'table' AS format, 'synthetic' AS origin, '' AS credit, false AS calendar, 0 AS observed_until_s;
+SELECT 'large' AS trace, 'table' AS format, 'synthetic' AS origin, '' AS credit, false AS calendar, getvariable('jobs') // 5 AS observed_until_s;
 
 CREATE VIEW runs AS
 SELECT
@@ -9,12 +9,12 @@ SELECT
     '' AS summary, false AS oracle, '' AS settings, 0 AS seed, 0.0::DOUBLE AS kernel_seconds, false AS stale
 FROM unnest(getvariable('policies')) AS names (policy);
 
-CREATE VIEW nodes AS SELECT 'large' AS trace, 'n' || range AS node, 8 AS gpus FROM range(200);
+CREATE VIEW nodes AS SELECT 'large' AS trace, 'n' || range AS node, 8 AS gpus FROM range(12500);
 
 CREATE VIEW jobs AS
 SELECT
     'large' AS trace, 'job-' || range AS job_id, 't' || hash(range) % 300 AS tenant,
-    1 << (range % 4) AS gpus, range * 10 AS submit_s, submit_s AS eligible_s,
+    1 << (hash(range, 1) % 4)::INTEGER AS gpus, range // 5 AS submit_s, submit_s AS eligible_s,
     (hash(job_id) % 7200)::BIGINT AS duration_s
 FROM range(getvariable('jobs'));
 
@@ -32,16 +32,27 @@ FROM (SELECT policy FROM runs), jobs
 ORDER BY policy, submit_s;
 
 CREATE VIEW allocations AS
-SELECT trace, policy, job_id, 'n' || hash(job_id) % 200 AS node, gpus, start_s, end_s, 'running' AS state FROM outcomes;
+SELECT trace, policy, job_id, 'n' || hash(job_id) % 12500 AS node, gpus, start_s, end_s, 'running' AS state FROM outcomes;
 
 CREATE VIEW waits AS
 SELECT trace, policy, job_id, gpus AS kind, submit_s AS from_s, start_s AS until_s FROM outcomes WHERE wait_s > 0;
 
 CREATE VIEW stretches AS
 SELECT
-    trace, policy, 1 << (range % 4) AS kind, range // 4 * 100 AS from_s, from_s + 100 AS until_s,
+    trace, policy, 1 << (range % 4) AS kind, range // 4 * 2 AS from_s, from_s + 2 AS until_s,
     ['capacity', 'fragmentation', 'unexplained'][1 + range % 3] AS cause, cause AS root_cause
 FROM runs, range(getvariable('jobs') * 2 // 5);
+
+CREATE VIEW quotas AS SELECT 'large' AS trace, 't' || range AS tenant, 400 AS gpus FROM range(300);
+
+CREATE VIEW timeline AS
+SELECT
+    trace, policy, (getvariable('jobs') // 5 + 20000) // 360 AS step, range * step AS from_s, from_s + step AS until_s,
+    100000 * step AS cluster_gpu_s, 70000 * step AS allocated_gpu_s, 30000 * step AS no_demand_gpu_s,
+    0 AS quota_gpu_s, 0 AS scattered_gpu_s, 0 AS cpu_memory_gpu_s, 0 AS too_few_gpu_s, 0 AS ordering_gpu_s,
+    0 AS out_of_service_gpu_s, step AS waiting_fair_share_job_s, step AS waiting_capacity_job_s,
+    0 AS waiting_fragmentation_job_s, 0 AS waiting_ordering_job_s, 0 AS waiting_unexplained_job_s
+FROM runs, range(360);
 
 CREATE VIEW tenancy AS
 SELECT trace, policy, 't' || range AS tenant, range AS allocated_gpu_s, range AS contended_gpu_s, 0.1 AS peak_share

@@ -63,6 +63,12 @@ def objectives_verdict(facts: Facts) -> str | None:
     return None
 
 
+def miss(objective: Row) -> str:
+    value = objective["value"]
+    found = duration(value) if objective["measure"] == "wait" else f"{100 * value:.4g}%"
+    return f"{clip(objective['description'], 200)}, but it was {found}."
+
+
 def schedule(facts: Facts) -> str:
     synthetic = facts.trace["origin"] == "synthetic"
     if facts.basis != "replayed":

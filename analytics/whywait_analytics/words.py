@@ -83,7 +83,9 @@ def day(at_s: int, calendar: bool) -> str:
 def clip(text: object, length: int = 80) -> str:
     """A user's text on one line, of bounded length, with nothing in it that a terminal would obey."""
     whole = str(text)
-    shown = "".join(letter if letter.isprintable() else " " for letter in whole[:length])
+    shown = whole[:length]
+    if not shown.isprintable():
+        shown = "".join(letter if letter.isprintable() else " " for letter in shown)
     return shown if len(whole) <= length else shown[:-1] + "\N{HORIZONTAL ELLIPSIS}"
 
 

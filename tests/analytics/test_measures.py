@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from tests.analytics.pages import short_summary
 from tests.analytics.worlds import HOUR, catalog, cluster, job, make_trace, one, replay, rows, world
-from whywait_analytics.summary import short_summary
 
 # On one node of 4 GPUs, `short` stands behind `long` for 300 s.
 PAIR = [job("long", 0, 300, 4), job("short", 0, 100, 4, "blue")]

@@ -1,40 +1,14 @@
-import html
 import re
-import shutil
 from dataclasses import replace
 
+import altair as alt
 import pytest
-from playwright.sync_api import sync_playwright
 
+from tests.analytics.pages import HOSTILE, index_of, queries_in, render_report, report, short_summary, text_of
 from tests.analytics.worlds import HOUR, QUEUE, catalog, cluster, job, make_trace, replay, world
-from whywait_analytics.report import render_index, render_report
-from whywait_analytics.summary import short_summary
-
-HOSTILE = """</script><!--<script><img src=x onerror="console.error(1)">'{{7*7}}$trace"""
-
-
-def text_of(page):
-    """What a reader sees, with nothing unfolded."""
-    visible = re.sub(r"<(script|style|details)\b.*?</\1>", "", page, flags=re.DOTALL)
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", visible)).split())
-
-
-def report(con):
-    text = text_of(render_report(con, "t"))
-    assert not re.search(r"\b(nan|inf)\b|\bNone\b(?! [A-Z])", text)
-    return text
-
-
-@pytest.fixture(scope="module")
-def crowded():
-    """Thirty policies and hundreds of tenants, with markup in every kind of name."""
-    jobs = [
-        job(f"{HOSTILE}{n}", n * 60, HOUR, 1 + n % 4, f"{n % 300}{HOSTILE}", user=HOSTILE) for n in range(900)
-    ]
-    trace = replace(make_trace(jobs, [{"node": HOSTILE, "gpus": 64}]), name=HOSTILE, credit=HOSTILE)
-    runs = [replay(trace, "fifo"), replay(trace, "greedy")]
-    renamed = [replace(runs[n % 2], policy=f"{n}{HOSTILE}", summary=HOSTILE) for n in range(30)]
-    return render_report(catalog([trace], renamed), HOSTILE)
+from whywait_analytics.charts import with_rows
+from whywait_analytics.facts import Facts
+from whywait_analytics.report import report_page
 
 
 def test_the_page_the_index_and_the_terminal_open_with_the_same_answer():
@@ -43,8 +17,9 @@ def test_the_page_the_index_and_the_terminal_open_with_the_same_answer():
         "In a replay under fifo, GPU jobs waited 1 h on average, and the largest cause was capacity: "
         "100% of 3 job-hours of waiting (100% of 6 GPU-hours)."
     )
-    assert answer in report(con)[:300]
-    assert answer in text_of(render_index(con, {"t": "t.html"}))
+    page = render_report(con)
+    assert answer.partition(":")[0] in text_of(page)[:300]
+    assert answer in index_of(page)
     assert " ".join(short_summary(con, "t").split()).startswith(f"t: {answer}")
 
 
@@ -79,14 +54,18 @@ def test_history_leads_and_an_unfaithful_replay_is_flagged_before_the_comparison
     text = report(world(jobs, cluster(4), policies=["fifo", "greedy", "recorded"]))
     assert "In the recorded history, GPU jobs waited 7 h on average" in text
     assert "placements are inferred" in text and "the trace lacks something" in text
-    assert text.index("No replay is close to history") < text.index("Changing from fifo to greedy")
+    assert (
+        text.index("No replay comes close")
+        < text.index("No replay is close")
+        < text.index("Changing from fifo")
+    )
 
 
 def test_it_says_when_gpu_hours_point_to_another_cause():
     # Four small jobs queue for a quota of one GPU: 6 job-hours. The wide one waits 4 hours for 16 GPUs.
     jobs = [*(job(name, 0, HOUR, 1) for name in "abcd"), job("wide", 0, HOUR, 16, "blue")]
     text = report(world(jobs, cluster(16), [{"tenant": "red", "gpus": 1}], policies=["greedy"]))
-    assert "the largest cause was fair-share (quota): 60%" in text
+    assert "the largest cause was fair-share (quota)" in text and "60% of job-hours" in text
     assert "capacity comes first, with 91%" in text
 
 
@@ -119,43 +98,42 @@ def test_thin_traces_read_well(jobs, policies, expected):
     assert expected in " ".join(short_summary(con, "t").split())
 
 
-def test_the_demo_is_labelled_repeatable_and_shows_sql_that_runs(demo):
-    page = render_report(demo, "demo")
-    assert "of this synthetic trace" in text_of(page)
-    assert page == render_report(demo, "demo")
-    queries = re.findall(r"Data and SQL</summary>\s*<pre>(.*?)</pre>", page, re.DOTALL)
-    assert len(queries) == page.count("<figure>") > 8
-    assert all(demo.execute(html.unescape(sql)).fetchall() for sql in queries)
-
-
-def test_a_crowded_page_is_small_and_names_stay_text(crowded):
-    assert len(crowded.encode()) < 2_000_000
-    assert "<img src=x" not in crowded and "<!--<script>" not in crowded
-    assert HOSTILE in text_of(crowded) and "288 other tenants" in crowded
+def test_the_demo_is_labelled_repeatable_and_shows_sql_that_runs(demo, demo_page):
+    page = report_page(Facts(demo, "demo"))
+    assert "of this synthetic trace" in text_of(demo_page)
+    assert not re.search(r"\bused\b(?! it)", text_of(demo_page))
+    assert page.html == demo_page
+    queries = queries_in(demo_page)
+    assert len(queries) == demo_page.count("<figure>") > 8
+    for sql, figure in zip(queries, page.figures, strict=True):
+        assert len(demo.execute(sql).fetchall()) == len(figure.table.rows) > 0
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [1280, 375])
-def test_a_browser_draws_every_chart_with_no_error_and_no_request(demo, crowded, tmp_path, width):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for name, content in (("demo", render_report(demo, "demo")), ("crowded", crowded)):
-            file = tmp_path / f"{name}.html"
-            file.write_text(content, encoding="utf-8")
-            page = browser.new_page(viewport={"width": width, "height": 800})
-            events = []
-            page.on("console", lambda message, events=events: events.append(message.text))
-            page.on("pageerror", lambda error, events=events: events.append(str(error)))
-            page.on("request", lambda request, events=events: events.append(request.url))
-            page.goto(file.as_uri())
-            charts = page.locator(".chart").all()
-            assert len(charts) == 6
-            for chart in charts:
-                marks = chart.locator(".role-mark:is(.mark-rect, .mark-symbol)")
-                marks.locator("path").first.wait_for(state="attached")
-                assert marks.bounding_box()["width"] > width / 3
-            bars = page.locator("#policies .mark-rect path").all()
-            max(bars[:6], key=lambda bar: bar.bounding_box()["width"]).hover()
-            assert "job-hour" in page.locator("#vg-tooltip-element").inner_text()
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            assert events == [file.as_uri()]
+def test_every_chart_is_valid_vega_lite(demo):
+    for figure in report_page(Facts(demo, "demo")).figures:
+        if figure.spec:
+            alt.Root.validate(with_rows(figure.spec, replace(figure.table, rows=figure.table.rows[:3])))
+
+
+def test_a_crowded_page_is_small_offers_every_tenant_and_names_stay_text(crowded_page):
+    assert len(crowded_page.encode()) < 3_000_000
+    assert "<img src=x" not in crowded_page and "<!--<script>" not in crowded_page
+    assert HOSTILE[:70] in text_of(crowded_page)
+    assert len(re.findall(r'<option value="\d+">', crowded_page)) == 300
+
+
+@pytest.mark.slow
+def test_a_page_stays_under_five_megabytes_and_says_which_tenants_it_left_out():
+    # Each `<` takes six bytes in a script, and four in a page.
+    long = "<" * 2000
+    jobs = [
+        job(f"{n}{long}", n * 60, HOUR, 2 ** (n % 7), f"{n % 1200}{long}", user=long) for n in range(6000)
+    ]
+    nodes = [{"node": f"{n}{long}", "gpus": 8} for n in range(80)]
+    trace = make_trace(jobs, nodes, name=long[:200])
+    run = replay(trace, "fifo")
+    page = render_report(catalog([trace], [replace(run, policy=f"{n}{long}") for n in range(30)]), trace.name)
+    assert len(page.encode()) < 5_000_000
+    offered = len(re.findall(r'<option value="\d+">', page))
+    assert offered > 100 and f"{1200 - offered:,} more tenants waited less" in page

@@ -1,18 +1,12 @@
-import html
-import re
-from dataclasses import replace
-
 import polars as pl
 import pytest
 
 import whywait
-from tests.analytics.test_report import HOSTILE, report, text_of
+from tests.analytics.pages import index_of, queries_in, render_report, report, short_summary, text_of
 from tests.analytics.worlds import HOUR, QUEUE, cluster, job, make_trace, one, world
 from whywait._api.catalog import store
 from whywait._model.study import COUNTERFACTUALS, PERTURBATIONS
 from whywait._model.tables import conform
-from whywait_analytics.report import render_index, render_report
-from whywait_analytics.summary import short_summary
 
 
 def with_draws(fifo, greedy):
@@ -68,18 +62,6 @@ def test_a_few_jobs_that_make_the_result_are_pointed_out():
     assert "A few jobs" not in report(world([job(str(n), 0, 10, 4) for n in range(100)], cluster(4)))
 
 
-@pytest.fixture(scope="module")
-def studied():
-    """A tenant whose jobs queue for a small quota beside an idle cluster."""
-    jobs = [job(str(n), n // 4 * 2 * HOUR, HOUR // 4, 2, HOSTILE) for n in range(120)]
-    quotas = [{"tenant": HOSTILE, "gpus": 2}, {"tenant": "blue", "gpus": 14}]
-    trace = make_trace([*jobs, job("other", 0, 60, 1, "blue")], cluster(8, 8), quotas)
-    results = whywait.replay(replace(trace, name="t"), ["fifo", whywait.load_policy("borrow", name=HOSTILE)])
-    results.sweep({"size": [1, 2, 4], "blocking.mode": ["strict", "skip"]}, worth=True, price=2, name=HOSTILE)
-    results.advise()
-    return results
-
-
 def test_a_sweep_is_drawn_with_a_line_for_each_policy_and_other_value(studied):
     drawn = pl.DataFrame(studied.chart("size").to_dict()["datasets"]["rows"])
     assert drawn["series"].n_unique() == 4
@@ -95,12 +77,12 @@ def test_advice_and_sweeps_reach_the_page_the_index_and_the_terminal(studied):
     con = studied._con
     page, verdict = render_report(con, "t"), one(con, "FROM advice")
     assert verdict["verdict"] == "change" and "<img src=x" not in page
-    for text in (text_of(page), text_of(render_index(con, {"t": "t.html"})), " ".join(str(studied).split())):
+    for text in (text_of(page), index_of(page), " ".join(str(studied).split())):
         assert verdict["text"] in text
-    assert all(words in report(con) for words in ("Replayed alone", "fair-share (quota)", "is worth"))
-    queries = re.findall(r"Data and SQL</summary>\s*<pre>(.*?)</pre>", page, re.DOTALL)
+    assert all(words in text_of(page) for words in ("Replayed alone", "fair-share (quota)", "is worth"))
+    queries = queries_in(page)
     assert any("sweep_values" in sql for sql in queries)
-    assert all(con.execute(html.unescape(sql)).fetchall() for sql in queries)
+    assert all(con.execute(sql).fetchall() for sql in queries)
 
 
 def test_a_sweep_replaces_one_of_the_same_name():

@@ -24,7 +24,7 @@ DATE_FORMATS = {
 }
 
 
-def styled(chart: alt.Chart | alt.LayerChart, rows: list[Row] | None = None) -> Spec:
+def styled(chart: alt.Chart | alt.LayerChart | alt.FacetChart, rows: list[Row] | None = None) -> Spec:
     """The finished specification. Without `rows`, it draws those of its table."""
     axis = {"labelFontSize": 12, "labelColor": INK, "gridColor": GRID, "domainColor": "#aab1ba"}
     chart.data, chart.width = alt.NamedData("rows"), "container"

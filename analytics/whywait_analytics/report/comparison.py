@@ -169,11 +169,13 @@ def _figures(side: Side) -> dict[str, str]:
         "Median wait": duration(waits["p50_wait_s"]),
         "90th percentile": duration(waits["p90_wait_s"]),
         "Share of jobs that waited": percent(waits["waited_jobs"] / waits["jobs"]),
-        "GPU-hours allocated": percent(gpus and gpus["allocated_gpu_h"] / gpus["cluster_gpu_h"]),
-        "Unallocated while jobs waited": percent(gpus and gpus["wanted_gpu_h"] / gpus["cluster_gpu_h"]),
+        "GPU-hours allocated": percent(gpus["allocated_gpu_h"] / gpus["cluster_gpu_h"] if gpus else None),
+        "Unallocated while jobs waited": percent(
+            gpus["wanted_gpu_h"] / gpus["cluster_gpu_h"] if gpus else None
+        ),
         "Jobs a day": number(waits["jobs"] / period.days),
         "GPUs a job": number(waits["mean_gpus"]),
-        "GPUs in the cluster": number(gpus and gpus["gpus"]),
+        "GPUs in the cluster": number(gpus["gpus"] if gpus else None),
         "Covers": f"{count(waits['jobs'], period.facts.noun)}, {first} to {last}",
     }
 

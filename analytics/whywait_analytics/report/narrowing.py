@@ -74,10 +74,10 @@ def _choices(facts: Facts, names: tuple[str, ...], grid: TimeGrid) -> Choices:
     for row in facts.table("longest_waits", "narrowing", most=LONGEST_WAITS).rows:
         tenant, size, counted, job_id, *figures = row.values()
         # A tenant's own lists leave its name out, to save room.
-        for owner, named in ((tenant, ""), (None, clip(tenant))):
+        for owner, named in ((tenant, ""), (None, clip(tenant, LONGEST_TEXT))):
             for sized in (size, None) if counted else (size,):
                 if len(longest := chosen(owner, sized)["longest"]) < LONGEST_WAITS:
-                    longest.append([clip(job_id), named, *figures])
+                    longest.append([clip(job_id, LONGEST_TEXT), named, *figures])
     return choices
 
 

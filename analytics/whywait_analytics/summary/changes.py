@@ -116,13 +116,12 @@ class Changes:
             _label(self._main_cause),
             _label(recent.main_cause) if recent else MISSING,
         )
-        hours = (
-            self.earlier.gpu_hours and self.earlier.gpu_hours.model_dump(),
-            self.facts.gpu_hours,
-            recent and recent.gpus,
+        yield (
+            "GPU-hours unallocated while jobs waited",
+            _unallocated(self.earlier.model_dump()["gpu_hours"]),
+            _unallocated(self.facts.gpu_hours),
+            _unallocated(recent.gpus if recent else None),
         )
-        then, whole, lately = map(_unallocated, hours)
-        yield "GPU-hours unallocated while jobs waited", then, whole, lately
         if measured := self.facts.utilisation:
             idle = self.earlier.utilisation.idle_gpu_h if self.earlier.utilisation else None
             yield (

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from duckdb import DuckDBPyConnection
-
 from whywait_analytics import findings
 from whywait_analytics.facts import Facts
 from whywait_analytics.words import CAUSES, clip, count, duration, number, percent, wrap
@@ -11,12 +9,8 @@ from whywait_analytics.words import CAUSES, clip, count, duration, number, perce
 VERDICTS = {"better": "shorter", "worse": "longer", "unclear": "no clear difference"}
 
 
-def short_summary(con: DuckDBPyConnection, trace: str) -> str:
-    """The answer, the causes, the policies compared and the cautions, as plain text."""
-    return summary_of(Facts(con, trace))
-
-
 def summary_of(facts: Facts) -> str:
+    """The answer, the causes, the policies compared and the cautions, as plain text."""
     blocks = [wrap(f"{clip(facts.trace['trace'])}: {findings.answer(facts)}")]
     if facts.policy is not None:
         if facts.main_cause:
