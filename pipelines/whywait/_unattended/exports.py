@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whywait._errors import WhywaitError
-from whywait._readers.sheet import has_columns, is_parquet
+from whywait._readers.file import SourceFile
+from whywait._readers.parquet import is_parquet
+from whywait._readers.sheet import has_columns
 from whywait._readers.slurm.kinds import clusters_named, kind_of
-from whywait._readers.source import Source, SourceFile
+from whywait._readers.source import Source
 from whywait._readers.table.roles import TABLE_ENDINGS, looks_like_table, role_of
 from whywait._unattended.inbox import ends_its_line
 
@@ -106,9 +108,9 @@ def _export(file: SourceFile, path: Path, dropped_as: Path, scratch: Path) -> Ex
 
 
 def _kept_name(role: str, name: str, digest: str, format_name: str) -> str:
-    ending = re.findall(r"(?:\.[A-Za-z]{1,8})?(?:\.gz)?\Z", name)[0]
+    ending = re.findall(r"(?:\.[A-Za-z]{1,8})?(?:\.gz|\.bz2|\.xz)?\Z", name)[0]
     plain = "-".join(re.findall(r"[A-Za-z0-9]+", name.removesuffix(ending)))[-100:]
-    if format_name == "table" and not ending.lower().removesuffix(".gz").endswith(TABLE_ENDINGS):
+    if format_name == "table" and not ending.lower().startswith(TABLE_ENDINGS):
         ending = ".csv"
     return f"{role}.{plain}.{digest}{ending}"
 

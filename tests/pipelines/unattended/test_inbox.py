@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import io
 import json
@@ -185,7 +186,10 @@ def test_tables_grow_too(drop, take, trace):
         drop("lab/nodes.csv", "node,gpus\nn1,8\n"),
         take(),
     )
-    drop("lab/week 2.csv", TABLE + "b,5,10,30,1\n"), drop("lab/nodes.csv", "node,gpus\nn2,4\n")
+    (
+        drop("lab/2.csv.bz2", bz2.compress(f"{TABLE}b,5,10,30,1\n".encode())),
+        drop("lab/nodes.csv", "node,gpus\nn2,4\n"),
+    )
     assert not take().problems
     assert (durations(trace()), trace().nodes["node"].to_list()) == ({"a": 10, "b": 20}, ["n2"])
 
