@@ -11,12 +11,10 @@ from whywait._readers.public.catalog import CATALOG
 
 if TYPE_CHECKING:
     from whywait._model.trace import Trace
-    from whywait._readers.describing import Description
 
-__all__ = ["FORMATS", "PUBLIC_TRACES", "ReadOptions", "describe", "read_public", "read_trace", "trace_name"]
+__all__ = ["FORMATS", "PUBLIC_TRACES", "ReadOptions", "read_public", "read_trace", "trace_name"]
 
 # Each module has `recognises(source) -> bool` and `read(source, options) -> Draft`.
-# If some of its files hold no jobs, it also has `describe(source, options) -> Description`.
 # They are asked in this order, the choosiest first: `table` takes any table.
 FORMATS = {
     "philly": "whywait._readers.public.philly",
@@ -49,15 +47,6 @@ def read_trace(path: Path, options: ReadOptions | None = None) -> "Trace":
     options = options or ReadOptions()
     with Source(path) as source:
         return read_source(source, options.name or trace_name(path), options)
-
-
-def describe(path: Path, options: ReadOptions | None = None) -> "Description":
-    """What one export is, without reading its jobs. Refuses a file that is unknown or cut off."""
-    from whywait._readers.reading import describe_source
-    from whywait._readers.source import Source
-
-    with Source(path) as source:
-        return describe_source(source, options or ReadOptions())
 
 
 def read_public(name: str, raw_folder: Path, options: ReadOptions | None = None) -> "Trace":

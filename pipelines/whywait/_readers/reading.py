@@ -5,7 +5,6 @@ from importlib import import_module
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
 from whywait._readers import FORMATS
-from whywait._readers.describing import Description, check_ending
 from whywait._readers.draft import Draft
 from whywait._readers.finishing import finish
 from whywait._readers.options import ReadOptions
@@ -25,15 +24,6 @@ def read_source(source: Source, name: str, options: ReadOptions) -> Trace:
     replace_cluster(draft, options)
     trace = finish(draft, name, format_name, str(source.path))
     return with_pseudonyms(trace) if options.pseudonyms else trace
-
-
-def describe_source(source: Source, options: ReadOptions) -> Description:
-    format_name = _format_of(source, options)
-    for file in source:
-        if len(source.files) == 1 or file.head.strip():
-            check_ending(file)
-    describe = getattr(import_module(FORMATS[format_name]), "describe", None)
-    return describe(source, options) if describe else Description(format_name, has_jobs=True)
 
 
 def _format_of(source: Source, options: ReadOptions) -> str:

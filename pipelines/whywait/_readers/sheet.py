@@ -42,6 +42,7 @@ class Sheet:
 
     @classmethod
     def from_frame(cls, frame: pl.DataFrame, label: str, options: ReadOptions) -> "Sheet":
+        frame = frame.with_columns(pl.col(pl.Int128, pl.UInt128).cast(pl.String))  # Arrow has no such type
         return cls(label, [(column.name, column.to_arrow()) for column in frame], options)
 
     @classmethod
@@ -102,7 +103,13 @@ class Sheet:
             raise WhywaitError(
                 f"{self.label}, column {name}: holds {column.type}. Give one plain value a row."
             )
-        return pl.Series(name, column)
+        if pa.types.is_timestamp(column.type) and column.type.tz:
+            column = column.cast(pa.timestamp(column.type.unit, "UTC"))  # polars knows no zone like +05:30
+        values = pl.Series(name, column)
+        if values.dtype in (pl.Date, pl.Datetime):
+            seconds = values.dt.epoch("s") if values.dtype == pl.Datetime else values.cast(pl.Int64) * 86_400
+            refuse(seconds, seconds.abs() >= limits.LATEST_S, self.fail(name), "s is no date. Correct it.")
+        return values
 
     def _absent(self, name: str, kind: type[pl.DataType]) -> pl.Series:
         return pl.Series(name, dtype=kind).clear(self.height)

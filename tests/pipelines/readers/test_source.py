@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import random
 import subprocess
 import sys
@@ -80,3 +82,10 @@ def test_files_that_were_not_read_are_listed(files):
 def test_importing_the_readers_does_not_load_polars():
     code = "import sys, whywait._readers; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_a_compressed_file_is_read_alone_or_in_an_archive(files, compress):
+    members = {"jobs.csv.gz": compress(JOBS)}
+    for name, content in members.items() | {("a.zip", as_zip(members)), ("a.tar", as_tar(members))}:
+        assert len(files.read(files.write(name, content)).jobs) == 9000

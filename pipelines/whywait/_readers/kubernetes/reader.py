@@ -9,7 +9,6 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import ATTEMPTS, EXCLUDED, GROUPS, JOBS, NODES, PLACEMENTS, QUOTAS
-from whywait._readers.describing import Description
 from whywait._readers.draft import Draft
 from whywait._readers.file import SourceFile
 from whywait._readers.kubernetes.hardware import Hardware
@@ -28,16 +27,11 @@ from whywait._readers.source import Source
 Row = dict[str, Any]
 
 _API_VERSION = re.compile(r"""(^[ -]*|[{,]\s*)["']?apiVersion["']?\s*:""", re.MULTILINE)
-_JOB_KIND = re.compile(r"""\bkind["']?\s*:\s*["']?(Pod|Workload)(List)?\b""")
 
 
 def recognises(source: Source) -> bool:
     # Queue manifests may lie beside a jobs table, as its site's policy.
     return any(map(_is_dump, source)) and all(_is_dump(file) for file in source if file.stem == "jobs")
-
-
-def describe(source: Source, options: ReadOptions) -> Description:
-    return Description("kubernetes", any(_JOB_KIND.search(file.text()) for file in source if _is_dump(file)))
 
 
 def read(source: Source, options: ReadOptions) -> Draft:

@@ -3,7 +3,6 @@
 import polars as pl
 
 from whywait._errors import WhywaitError
-from whywait._readers.describing import Description
 from whywait._readers.draft import Draft
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm import sacct, sacct_json
@@ -12,7 +11,7 @@ from whywait._readers.slurm.conf import SlurmConf, time_setting_s
 from whywait._readers.slurm.heterogeneous import join_components
 from whywait._readers.slurm.history import jobs_and_attempts
 from whywait._readers.slurm.job_times import PARTITION_LIMIT
-from whywait._readers.slurm.kinds import Files, clusters_named, kind_of, sort_files
+from whywait._readers.slurm.kinds import Files, kind_of, sort_files
 from whywait._readers.slurm.notes import Notes
 from whywait._readers.slurm.placements import spread_over_nodes, to_placements
 from whywait._readers.slurm.records import read_records
@@ -34,16 +33,6 @@ def recognises(source: Source) -> bool:
     """Also for a source that has only Slurm's other files, so that `read` can say what is missing."""
     kinds = {kind_of(file) for file in source}
     return bool(kinds & {"sacct", "json"}) or "other" not in kinds
-
-
-def describe(source: Source, options: ReadOptions) -> Description:
-    files = sort_files(source, options)
-    for file in files["sacct"]:
-        sacct.find_layout(file, options, Notes())
-    names = {name for file in source for name in clusters_named(file)}
-    return Description(
-        "slurm", bool(files["sacct"] or files["json"]), names.pop() if len(names) == 1 else None
-    )
 
 
 def read(source: Source, options: ReadOptions) -> Draft:

@@ -35,7 +35,7 @@ def recognises(file: SourceFile) -> bool:
 
 
 def batches(file: SourceFile, options: ReadOptions, notes: Notes) -> Iterator[pl.DataFrame]:
-    table = Table(file, find_layout(file, options, notes), COLUMNS)
+    table = Table(file, _layout(file, options, notes), COLUMNS)
     rows = 0
     for batch in table.batches():
         rows += batch.height
@@ -54,7 +54,7 @@ def batches(file: SourceFile, options: ReadOptions, notes: Notes) -> Iterator[pl
     notes.count(table.continuations, "rows", f"Lines of {file.name} taken as more of a free-text field")
 
 
-def find_layout(file: SourceFile, options: ReadOptions, notes: Notes) -> Layout:
+def _layout(file: SourceFile, options: ReadOptions, notes: Notes) -> Layout:
     layout = find_header(file.head, _is_header) or _headerless(file, options, notes)
     below = "".join(top_lines(file.head)[layout.skip :][:1])
     if re.fullmatch(r"[ -]*---[ -]*", below):

@@ -7,7 +7,6 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
 from whywait._readers.delimited import find_layout
-from whywait._readers.describing import Description
 from whywait._readers.draft import Draft
 from whywait._readers.finishing import finish
 from whywait._readers.finishing.quotas import LIMIT
@@ -21,7 +20,7 @@ from whywait._readers.table.cluster import read_nodes, read_quotas
 from whywait._readers.table.columns import COLUMNS, note_unread, open_sheet
 from whywait._readers.table.jobs import read_jobs
 from whywait._readers.table.merging import last_listed
-from whywait._readers.table.roles import files_by_role, looks_like_table, role_of, uppermost
+from whywait._readers.table.roles import files_by_role, looks_like_table, uppermost
 from whywait._readers.times import Clock
 
 
@@ -41,16 +40,6 @@ def has_our_columns(source: Source) -> bool:
     texts = (file for file in uppermost(source) if not is_parquet(file))
     timed = [file for file in texts if has_columns(file, ["submit_time"])]
     return any(has_columns(file, ["gpus"]) or not has_columns(file, ["gpu_num"]) for file in timed)
-
-
-def describe(source: Source, options: ReadOptions) -> Description:
-    roles = {role_of(file, options.columns) for file in source}
-    if roles == {None}:
-        raise WhywaitError(
-            f"{source.path} is no export that whywait knows. A table of jobs is a .csv or .parquet file with "
-            "the columns submit_time and gpus. The other tables are named nodes, quotas and allocations."
-        )
-    return Description("table", "jobs" in roles)
 
 
 def read(source: Source, options: ReadOptions) -> Draft:

@@ -1,9 +1,12 @@
 """Whatever is done to a valid file, it gives a result or a WhywaitError. And what reads must replay."""
 
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
@@ -14,7 +17,7 @@ from tests.pipelines.readers.fuzzing.seeds import POLICIES, TRACES
 from whywait._errors import WhywaitError
 from whywait._policies import load_policy
 from whywait._policies.settings import all_keys
-from whywait._readers import ReadOptions, describe, read_trace
+from whywait._readers import ReadOptions, read_trace
 from whywait._readers.slurm.hostlist import count_hosts, expand_hosts
 
 LENGTHS = [pytest.param(1, id="short"), pytest.param(30, id="long", marks=pytest.mark.slow)]
@@ -42,8 +45,10 @@ def written(files):
 
 
 def unless_refused(function, *arguments):
-    with suppress(WhywaitError):
+    try:
         return function(*arguments)
+    except WhywaitError:
+        return None
 
 
 def policy_in(folder):
@@ -65,7 +70,6 @@ def test_traces(seed, length, check_invariants):
     @fuzz(10 * length, mutated(TRACES[seed]), st.sampled_from(OPTIONS))
     def _(files, options):
         with written(files) as folder:
-            unless_refused(describe, folder / next(iter(files)))
             trace = unless_refused(read_trace, folder, options)
         if trace:
             check_invariants(trace)
@@ -114,3 +118,36 @@ def test_host_lists(length):
             assert str(error).startswith(("is not a host list", "has the backward range"))
         else:
             assert 0 < len(expand_hosts(hostlist)) <= count
+
+
+ODD_COLUMNS = [
+    pa.array([2**64 - 1], pa.uint64()),
+    pa.array([1], pa.int8()),
+    pa.array([float("inf")], pa.float32()),
+    pa.array([1.0]).cast(pa.float16()),
+    pa.array([True]),
+    pa.array([None]),
+    pa.array([b"\xff"]),
+    pa.array([[1]]),
+    pa.array([Decimal("1.5")]),
+    pa.array([Decimal(1)], pa.decimal256(50)),
+    pa.array([1]).dictionary_encode(),
+    pa.array(["1"]).dictionary_encode(),
+    pa.array([2**62], pa.timestamp("ms")),
+    pa.array([2**62], pa.timestamp("ms", "UTC")),
+    pa.array([1], pa.timestamp("s", "+05:30")),
+    pa.array([1], pa.timestamp("s", "Nowhere/Land")),
+    pa.array([2**31 - 1], pa.date32()),
+    pa.array([1], pa.time64("us")),
+    pa.array([2**62], pa.duration("ms")),
+]
+
+
+@pytest.mark.parametrize("column", ["job_id", "submit_time", "duration", "gpus"])
+def test_every_type_of_parquet_column(column, files):
+    read = 0
+    for values in ODD_COLUMNS:
+        columns = {"job_id": ["a"], "submit_time": [0], "duration": [1], "gpus": [1]} | {column: values}
+        pyarrow.parquet.write_table(pa.table(columns), files.folder / "jobs.parquet")
+        read += unless_refused(files.read) is not None
+    assert 0 < read < len(ODD_COLUMNS)
