@@ -168,6 +168,8 @@ def remarks(facts: Facts) -> Iterator[str]:
                 f"In GPU-hours, which weigh large jobs more, {CAUSES[heaviest['cause']]['label']} "
                 f"comes first, with {percent(heaviest['gpu_share'])}."
             )
+        if main["cause"] == "fair_share" and (facts.waits["pool_full"] or 0) > 0.5:
+            yield "The quota was mostly the tenant's whole pool, so raising quotas alone would change little."
         if main["cause"] == "unexplained":
             yield (
                 "Jobs waited while the listed nodes had room for them. Perhaps the trace lacks something: "

@@ -28,7 +28,7 @@ def chart(facts: Facts, name: str, policy: str | None, sweep: str | None) -> cha
     drawable = dict(CHARTS)
     for found in facts.table("sweeps").where(sweep=sweep):
         drawable["tradeoff"] = (
-            lambda facts: facts.table("sweep_points", sweep=sweep),
+            lambda facts: facts.table("sweep_points", sweep=sweep, most=200),
             lambda table, _: charts.tradeoff(table),
         )
         along = (

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 from whywait_analytics import findings, words
 
 # Only whywait's own commands and flags count as code, so a backtick in a user's name stays a backtick.
-COMMAND = re.compile(r"`((?:whywait |--)[a-z .=-]+)`")
+COMMAND = re.compile(r"`((?:whywait |--|-p )[a-z_ .=-]+)`")
 MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&#$@]|(?<=\w):(?=\S\D)|(?<=www)\.")
 
 

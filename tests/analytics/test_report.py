@@ -69,6 +69,14 @@ def test_it_says_when_gpu_hours_point_to_another_cause():
     assert "capacity comes first, with 91%" in text
 
 
+def test_it_says_when_a_larger_quota_alone_would_not_help():
+    jobs = [job(name, 0, HOUR, 4, pool="red") for name in "ab"]
+    pages = [
+        report(world(jobs, cluster(gpus, pool="red"), [{"tenant": "red", "gpus": 4}])) for gpus in (4, 8)
+    ]
+    assert ["raising quotas alone would change little" in page for page in pages] == [True, False]
+
+
 def test_a_dominant_tenant_and_a_growing_backlog_are_pointed_out_only_where_they_are():
     def arrivals(gap, tenants):
         jobs = [job(str(n), n // 4 * gap, 100, 4, tenants[n % 4]) for n in range(400)]

@@ -61,7 +61,7 @@ def test_all_three_forms_say_what_changed_and_tell_the_new_jobs_apart(grown):
     )
     assert (changes["newly_missed"], changes["newly_met"]) == ([{"objective": "quick", "tenant": None}], [])
     for text in (text_of(files[".html"]), files[".md"], changes["text"]):
-        assert "The 3 GPU jobs that arrived since waited 1 h on average, against 0 s" in text
+        assert "The 3 GPU jobs that arrived since waited 1 h on average, against 0 s in the last" in text
         assert "from none to capacity" in text and "Newly missed: quick." in text
     assert "## Since 2024-03-08" in files[".md"] and "| Mean wait | 0 s | 18 min | 1 h |" in files[".md"]
 

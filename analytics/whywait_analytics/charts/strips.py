@@ -82,16 +82,24 @@ def tenants_over_time(table: Table, facts: Facts) -> Spec:
         alt.Tooltip("allocated_gpus:Q", title="GPUs allocated", format=",~r"),
         alt.Tooltip("quota:N", title="quota in GPUs"),
     ]
-    allocated = placed.mark_rect(color=GPU_USES["allocated"]["colour"], aria=False, x2Offset=0.5).encode(
-        y=y, y2=alt.Y2("top"), tooltip=tooltip
+    colours = alt.Scale(
+        domain=["allocated", "quota"], range=[GPU_USES["allocated"]["colour"], CAUSES["fair_share"]["colour"]]
+    )
+    legend = alt.Legend(orient="top", symbolType="square", offset=2) if facts.trace["has_quotas"] else None
+    colour = alt.Color("part:N", title=None, scale=colours, legend=legend)
+    allocated = (
+        placed.transform_calculate(part="'allocated'")
+        .mark_rect(aria=False, x2Offset=0.5)
+        .encode(y=y, y2=alt.Y2("top"), color=colour, tooltip=tooltip)
     )
     quota = (
         placed.transform_calculate(
+            part="'quota'",
             bottom="datum.strip - 0.62 * datum.quota_gpus / datum.full",
             top="datum.bottom - (datum.quota_gpus == null ? 0 : 0.025)",
         )
-        .mark_rect(color=CAUSES["fair_share"]["colour"], aria=False, x2Offset=0.5)
-        .encode(y=y, y2=alt.Y2("top"), tooltip=tooltip)
+        .mark_rect(aria=False, x2Offset=0.5)
+        .encode(y=y, y2=alt.Y2("top"), color=colour, tooltip=tooltip)
     )
     limits = "datum.least == datum.most ? datum.most : datum.least + ' to ' + datum.most"
     figures = (

@@ -8,6 +8,7 @@ from collections import defaultdict
 from itertools import groupby
 
 from jinja2.utils import htmlsafe_json_dumps
+from markupsafe import escape
 
 from whywait_analytics.facts import MOST_TENANTS, Facts
 from whywait_analytics.queries import Row
@@ -16,16 +17,17 @@ from whywait_analytics.resources import sql_literal
 from whywait_analytics.timegrid import TimeGrid
 from whywait_analytics.words import CAUSES, clip
 
-MOST_BYTES = 2_500_000  # Tenants are offered, those that waited most first, until these are spent.
 MOST_BUCKETS = 30_000  # of time, over all choices together
 LONGEST_WAITS = 3
+OPTION_BYTES = 32  # around a tenant's name in the list to choose from
 ALL = ""
 
 # For each tenant (None is all of them) and job size, the figures of those jobs.
 Choices = dict[str | None, dict[str, Row]]
 
 
-def narrowing_of(facts: Facts) -> Row:
+def narrowing_of(facts: Facts, room: int) -> Row:
+    """Tenants are offered, those that waited most first, until their figures fill `room` bytes."""
     listed = facts.table("tenants", "narrowing", most=MOST_TENANTS).rows
     names = tuple(row["tenant"] for row in listed)
     grid = facts.submissions(min(max(MOST_BUCKETS // sum(row["sizes"] + 1 for row in listed), 12), 120))
@@ -40,7 +42,8 @@ def narrowing_of(facts: Facts) -> Row:
             "quota": quotas.get(name, []),
         }
         spent += len(htmlsafe_json_dumps(tenant, separators=(",", ":"), ensure_ascii=False).encode())
-        if spent > MOST_BYTES:
+        spent += len(escape(clip(name)).encode()) + OPTION_BYTES
+        if spent > room:
             break
         tenants.append(tenant)
     return {

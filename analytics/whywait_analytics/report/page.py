@@ -18,6 +18,7 @@ from whywait_analytics.templating import templates
 from whywait_analytics.words import clip
 
 VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
+MOST_BYTES = 4_700_000  # With the styles, the scripts and the first screen, a page stays under 5 MB.
 LONGEST_TEXT = 200  # in the rows that a page holds
 
 
@@ -50,6 +51,13 @@ class Page:
                     section = partial(self._add_section, file.stem.partition("_")[2])
                     environment.get_template(path).render(context, section=section)
             self.html = environment.get_template(template).render(context, vega=_vega)
+
+    @property
+    def room(self) -> int:
+        """The bytes that the sections have left."""
+        return MOST_BYTES - sum(
+            len(text.encode()) for text in (_vega(), *(part.body for part in self.sections))
+        )
 
     def add_figure(self, title: str, table: Table, spec: charts.Spec | None) -> Row:
         """Returns what the page's script needs: the rows as lists, with each distinct text held once."""

@@ -23,7 +23,7 @@ def report_page(facts: Facts, changes: Changes | None = None) -> Page:
         changes=changes,
         schedule=facts.policy and facts.schedule,
         card=card_of(facts),
-        narrowing=narrowing_of(facts) if facts.main_cause else None,
+        narrowing_in=partial(narrowing_of, facts),
         explain=partial(tell, facts, most=STRETCHES_TOLD),
     )
 

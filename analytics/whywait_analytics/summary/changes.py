@@ -53,7 +53,7 @@ class Changes:
         return (
             f"The {count(waits['jobs'], self.facts.noun)} that arrived since waited "
             f"{'at least ' * bool(waits['cut_short_jobs'])}{duration(waits['mean_wait_s'])} on average, "
-            f"against {duration(self.earlier.waits.mean_wait_s)} for the earlier ones.{cause}"
+            f"against {duration(self.earlier.waits.mean_wait_s)} in the last report.{cause}"
         )
 
     def sentences(self) -> Iterator[str]:
