@@ -24,7 +24,7 @@ class SourceFile:
         # A file's name need not be valid text, but what is stored about it must be.
         self.label, self.name = (text.encode(errors="replace").decode() for text in (label, name))
         self.used = False
-        self._was_packed = not isinstance(content, Path)
+        self._was_packed = not isinstance(content, Path) or content.parent == scratch
         self._content, self._scratch, self._allowance = content, scratch, allowance
         with reading(self.label), self.opener() as stream:
             self.first_bytes = stream.read(HEAD_BYTES)

@@ -78,9 +78,9 @@ class Source:
         files = []
         for member, size, content in members:
             inner = PurePosixPath(member)
-            file = SourceFile(f"{archive}/{inner}", inner.name, content, self._scratch)
-            if in_passing and size >= HEAD_BYTES and (self._only or size <= KEEP_IN_PASSING_BYTES):
-                file.unpack()
+            kept = in_passing and size >= HEAD_BYTES and (self._only or size <= KEEP_IN_PASSING_BYTES)
+            found = archives.unpack(content, self._scratch, None) if kept else content
+            file = SourceFile(f"{archive}/{inner}", inner.name, found, self._scratch)
             files.append(self._decompressed(file, allowance))
             if len(files) == len(self._only):
                 break

@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import io
 import lzma
 import random
 import subprocess
@@ -89,3 +90,21 @@ def test_a_compressed_file_is_read_alone_or_in_an_archive(files, compress):
     members = {"jobs.csv.gz": compress(JOBS)}
     for name, content in members.items() | {("a.zip", as_zip(members)), ("a.tar", as_tar(members))}:
         assert len(files.read(files.write(name, content)).jobs) == 9000
+
+
+def test_a_compressed_tar_is_decompressed_once(files, monkeypatch):
+    """Going back starts from the beginning, which would take time with the square of the members."""
+    path, backward, seek = (
+        files.write("a.tgz", as_tar({f"{n}.csv": JOBS for n in range(9)})),
+        [],
+        gzip.GzipFile.seek,
+    )
+
+    def watched(stream, offset, whence=io.SEEK_SET):
+        backward.append(whence == io.SEEK_SET and offset < seek(stream, 0, io.SEEK_CUR))
+        return seek(stream, offset, whence)
+
+    monkeypatch.setattr(gzip.GzipFile, "seek", watched)
+    with Source(path) as source:
+        assert [file.text() for file in source] == [JOBS.decode()] * 9
+    assert backward and not any(backward)

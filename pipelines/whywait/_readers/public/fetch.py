@@ -75,7 +75,7 @@ def _save(download: Download, path: Path) -> None:
 
 
 def _verify(download: Download, path: Path, label: str, remedy: str) -> None:
-    SourceFile(label, path.name, path, path.parent).check()
+    SourceFile(label, path.name, path, scratch=Path(os.devnull)).check()  # it unpacks nothing
     with path.open("rb") as file:
         actual = hashlib.file_digest(file, "sha256").hexdigest()
     if download.sha256 in (None, actual):
