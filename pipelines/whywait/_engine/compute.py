@@ -46,7 +46,7 @@ def _tables(
 
 def _without_job_seconds(causes: Causes) -> Causes:
     """Once they are in `outcomes`, letting them go saves 0.2 GB for each million jobs."""
-    return causes._replace(seconds=causes.seconds[:0].copy(), overtaken=causes.overtaken[:0].copy())
+    return causes._replace(counters=causes.counters[:0].copy(), overtaken=causes.overtaken[:0].copy())
 
 
 def _replayed_fates(replayed: Replayed) -> pl.DataFrame:

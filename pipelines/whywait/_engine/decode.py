@@ -78,7 +78,7 @@ def outcomes(trace: Trace, fates: pl.DataFrame, causes: Causes, recorded: bool) 
     """`fates` has what the schedule says of each job; this adds who it is, and its wait by cause."""
     names = cause_names(recorded)
     counters = [*names, *(f"root_{name}" for name in names), *DETAILS]
-    seconds = {f"{name}_s": np.ascontiguousarray(causes.seconds[:, i]) for i, name in enumerate(counters)}
+    seconds = {f"{name}_s": causes.counters[:, i][causes.rows] for i, name in enumerate(counters)}
     other = "ordering" if recorded else "unexplained"
     frame = pl.concat(
         [
@@ -100,10 +100,7 @@ def waits(trace: Trace, causes: Causes) -> pl.DataFrame:
 
 
 def stretches(problem: Problem, causes: Causes, recorded: bool) -> pl.DataFrame:
-    rows, holders = (
-        causes.stretches[causes.stretches["start"] < causes.stretches["end"]],
-        problem.quotas.holders,
-    )
+    rows, holders = causes.stretches, problem.quotas.holders
     detail = np.full(len(rows), NONE)
     for i in reversed(range(DETAILS.index("over_quota"))):
         detail[rows["counters"] >> (FIRST_DETAIL + i) & 1 == 1] = i

@@ -1,9 +1,10 @@
 """A running clock for each cause of each kind. A job's share is the clock as it leaves, less as it joined."""
 
-from whywait_replay.attribution.state import COUNTERS, ROOT, Pass
+from whywait_replay.attribution.state import ROOT, Pass
 from whywait_replay.cluster.limits import BORROWING, CPUS, JOBS, MEMORY, SHARE
 from whywait_replay.cluster.state import Limit
 from whywait_replay.compiled.bits import lowest_bit
+from whywait_replay.compiled.instructions import add_row
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
 
@@ -21,10 +22,25 @@ def _wind(state: Pass, w: int) -> None:
 
 
 @compiled
-def read_clocks(state: Pass, w: int, job: int, sign: int) -> None:
+def read_clocks(state: Pass, w: int, row: int, sign: int) -> None:
+    host = state.watches[w].host
     _wind(state, w)
-    for counter in range(COUNTERS):
-        state.seconds[job, counter] += sign * state.clocks[w, counter]
+    add_row(state.seconds, row, state.clocks, w, sign)
+    if host != w and host != NONE:
+        _wind(state, host)
+        add_row(state.seconds, row, state.clocks, host, sign)
+
+
+@compiled
+def follow(state: Pass, w: int, host: int) -> None:
+    """From now on the watch's clocks run with this host's."""
+    watch = state.watches[w]
+    _wind(state, w)
+    for at, sign in ((watch.host, 1), (host, -1)):
+        if at != w and at != NONE:
+            _wind(state, at)
+            add_row(state.clocks, w, state.clocks, at, sign)
+    watch.host, watch.stretch = host, NONE
 
 
 @compiled
@@ -41,15 +57,16 @@ def _size_and_use(limit: Limit, rule: int) -> tuple[int, int]:
 
 
 @compiled
-def _record_stretch(state: Pass, w: int) -> None:
+def record_stretch(state: Pass, w: int, follows: int) -> None:
     watch, progress = state.watches[w], state.progress
-    if progress.stretches == len(state.stretches):
+    progress.stretch_room -= max(1, watch.guests)
+    if progress.stretch_room < 0:
         watch.stretch, progress.recorded_until = NONE, min(progress.recorded_until, progress.now)
         return
     watch.stretch = progress.stretches
     progress.stretches += 1
     new = state.stretches[watch.stretch]
-    new.kind, new.start, new.end = w, progress.now, progress.now
+    new.kind, new.follows, new.start, new.end = w, follows, progress.now, progress.now
     new.free_gpus = state.cluster.scopes[state.cluster.kinds[watch.kind].scope].free_gpus + watch.held_gpus
     new.cause, new.root, new.counters, new.line = watch.cause, watch.root, watch.counting, watch.counted_line
     new.limit, new.rule = watch.limit, watch.rule
@@ -69,4 +86,4 @@ def set_causes(state: Pass, w: int, root: int, line: int) -> None:
         _wind(state, w)
         watch.counting, watch.root = counters, root
         watch.counted_limit, watch.counted_rule, watch.counted_line = watch.limit, watch.rule, line
-        _record_stretch(state, w)
+        record_stretch(state, w, NONE)

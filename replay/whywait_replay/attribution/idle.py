@@ -30,11 +30,8 @@ from whywait_replay.compiled.records import GPU, NONE
 @compiled
 def add_flow(state: Pass, flow: int, amount: int) -> None:
     """A bucket starts out as if nothing will change, and each change corrects the rest of it."""
-    if amount:
-        state.flows[flow] += amount
-        state.timeline[state.progress.bucket, flow] += float(amount) * (
-            state.progress.bucket_end - state.progress.now
-        )
+    state.flows[flow].level += amount
+    state.flows[flow].area += float(amount) * state.progress.rest_of_bucket
 
 
 @compiled
@@ -51,7 +48,8 @@ def count_use(state: Pass, node: Node, was_free: int, sign: int) -> None:
     """Count what a node has lost since it had `was_free`."""
     taken = max(0, was_free) - max(0, free_gpus(node))
     add_flow(state, ALLOCATED if node.in_service else DRAINING, sign * taken)
-    add_flow(state, OVER_INVENTORY, sign * (was_free - free_gpus(node) - taken))
+    if was_free - free_gpus(node) != taken:
+        add_flow(state, OVER_INVENTORY, sign * (was_free - free_gpus(node) - taken))
 
 
 @compiled
@@ -66,16 +64,29 @@ def _demand_of(watch: Watch) -> int:
 
 
 @compiled
-def count_watch(state: Pass, watch: Watch, sign: int) -> None:
-    """Add a watch's jobs to the demand for GPUs, or take them out before it changes."""
+def count_demand(state: Pass, watch: Watch, sign: int) -> None:
+    """Add a host's jobs to the demand for GPUs, or take them out before its cause changes."""
     kind = state.cluster.kinds[watch.kind]
-    if watch.counting and watch.jobs and kind.has_gpus:
+    if watch.counting and kind.has_gpus:
         if sign > 0:
-            watch.demand = _demand_of(watch)
-            watch.wanted = watch.jobs * state.cluster.shapes[kind.first_shape].gpus - watch.held_gpus
-        state.demands[kind.scope, watch.demand] += sign * watch.wanted
-        add_flow(state, WAITING, sign * watch.wanted)
-        add_flow(state, WAITING_JOBS + watch.root, sign * watch.jobs)
+            watch.demand, watch.counted_gpus = _demand_of(watch), watch.held_gpus
+        _want(state, watch, sign * watch.guest_jobs)
+
+
+@compiled
+def _want(state: Pass, watch: Watch, jobs: int) -> None:
+    kind = state.cluster.kinds[watch.kind]
+    wanted = jobs * (state.cluster.shapes[kind.first_shape].gpus - watch.counted_gpus)
+    state.demands[kind.scope, watch.demand] += wanted
+    add_flow(state, WAITING, wanted)
+    add_flow(state, WAITING_JOBS + watch.root, jobs)
+
+
+@compiled
+def count_jobs(state: Pass, host: Watch, jobs: int) -> None:
+    host.guest_jobs += jobs
+    if host.counting and state.cluster.kinds[host.kind].has_gpus:
+        _want(state, host, jobs)
 
 
 @compiled
@@ -90,32 +101,48 @@ def _match(state: Pass, scope: int, wanted: int) -> int:
 
 
 @compiled
-def match_demand(state: Pass, lane: int) -> None:
-    first, last = state.lane_scopes.first[lane], state.lane_scopes.first[lane + 1]
-    if state.lane_bands.first[lane] == NONE:
-        last = first
+def _set_matched(state: Pass, region: int, demand: int, matched: int) -> None:
+    add_flow(state, demand, matched - state.matched[region, demand])
+    state.matched[region, demand] = matched
+
+
+@compiled
+def match_demand(state: Pass, region: int) -> None:
+    scopes = state.region_scopes
+    first, last = scopes.first[region], scopes.first[region + 1]
+    if last == first + 1:
+        free = state.cluster.scopes[scopes.items[first]].free_gpus
+        for demand in range(WAITING):
+            matched = min(free, state.demands[scopes.items[first], demand])
+            _set_matched(state, region, demand, matched)
+            free -= matched
+        return
     for i in range(first, last):
-        scope = state.lane_scopes.items[i]
-        for c in range(state.cells.first[scope], state.cells.first[scope + 1]):
+        for c in range(state.cells.first[scopes.items[i]], state.cells.first[scopes.items[i] + 1]):
             state.unclaimed[state.cells.items[c]] = state.cluster.scopes[state.cells.items[c]].free_gpus
     for demand in range(WAITING):
         matched = 0
         for i in range(first, last):
-            matched += _match(
-                state, state.lane_scopes.items[i], state.demands[state.lane_scopes.items[i], demand]
-            )
-        add_flow(state, demand, matched - state.lane_flows[lane, demand])
-        state.lane_flows[lane, demand] = matched
+            matched += _match(state, scopes.items[i], state.demands[scopes.items[i], demand])
+        _set_matched(state, region, demand, matched)
+
+
+@compiled
+def close_bucket(state: Pass) -> None:
+    for flow in range(len(state.flows)):
+        state.timeline[state.progress.bucket, flow] = state.flows[flow].area
 
 
 @compiled
 def flow_until(state: Pass, time: int) -> None:
     progress, flows = state.progress, state.flows
-    add_flow(state, WANTED, min(flows[IN_SERVICE] - flows[ALLOCATED], flows[WAITING]) - flows[WANTED])
+    wanted = min(flows[IN_SERVICE].level - flows[ALLOCATED].level, flows[WAITING].level)
+    add_flow(state, WANTED, wanted - flows[WANTED].level)
     while time > progress.bucket_end:
+        close_bucket(state)
         progress.bucket += 1
         seconds = state.bucket_edges[progress.bucket + 1] - progress.bucket_end
         progress.bucket_end += seconds
         for flow in range(len(flows)):
-            state.timeline[progress.bucket, flow] = float(flows[flow]) * seconds
-    progress.now = time
+            flows[flow].area = float(flows[flow].level) * seconds
+    progress.now, progress.rest_of_bucket = time, float(progress.bucket_end - time)

@@ -26,6 +26,9 @@ def _link(state: Pass, scope: int, before: int, after: int) -> None:
 
 @compiled
 def line_up(state: Pass, scope: int, job: int) -> None:
+    if state.waiters[job].listed == scope:
+        return
+    step_out(state, job)
     before, after = state.in_line[scope, LAST], NONE
     if before != NONE and _arrived_before(state, job, before):  # it waits again, so it is among the oldest
         before, after = NONE, state.in_line[scope, FIRST]
@@ -33,15 +36,15 @@ def line_up(state: Pass, scope: int, job: int) -> None:
             before, after = after, state.waiters[after].after
     _link(state, scope, before, job)
     _link(state, scope, job, after)
-    state.waiters[job].listed = True
+    state.waiters[job].listed = scope
 
 
 @compiled
-def step_out(state: Pass, scope: int, job: int) -> None:
+def step_out(state: Pass, job: int) -> None:
     waiter = state.waiters[job]
-    if waiter.listed:
-        _link(state, scope, waiter.before, waiter.after)
-        waiter.listed = False
+    if waiter.listed != NONE:
+        _link(state, waiter.listed, waiter.before, waiter.after)
+        waiter.listed = NONE
 
 
 @compiled
@@ -52,5 +55,5 @@ def note_start(state: Pass, job: int, n: int) -> None:
         first = state.in_line[scope, FIRST]
         while first != NONE and _arrived_before(state, first, job):
             state.waiters[first].overtaken_at = state.progress.now
-            step_out(state, scope, first)
+            step_out(state, first)
             first = state.in_line[scope, FIRST]

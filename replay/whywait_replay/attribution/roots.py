@@ -44,6 +44,6 @@ def root_behind(state: Pass, k: int) -> tuple[int, int]:
         line = ahead
         first_line = line if first_line == NONE else first_line
         watch = state.watches[state.waiters[state.fronts[line].job].watch]
-        if watch.cause != ORDERING:
-            return watch.cause, first_line
+        if state.watches[watch.host].cause != ORDERING:
+            return state.watches[watch.host].cause, first_line
         k = watch.kind

@@ -1,86 +1,89 @@
-"""Keeping track of which kinds have waiting jobs, and of which an event could have changed the cause.
+"""Jobs beginning and ending their waits, and the watches that judge them meanwhile."""
 
-A cause depends on whether the shape fits, on the limits, and on the line stood in. Watches are chained
-by each of the three, so that an event costs the kinds that it touches and not the length of the queue.
-"""
-
-from whywait_replay.attribution.clocks import read_clocks
-from whywait_replay.attribution.idle import count_watch
+from whywait_replay.attribution.clocks import follow, read_clocks, record_stretch
+from whywait_replay.attribution.idle import count_jobs
 from whywait_replay.attribution.overtaking import line_up, step_out
+from whywait_replay.attribution.staleness import catch_up, mark_region, mark_roots, mark_stale
 from whywait_replay.attribution.state import Pass
-from whywait_replay.compiled.chains import Chains, link, unlink
+from whywait_replay.compiled.chains import set_linked
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
 from whywait_replay.schedule import WAITS, WAITS_ASIDE
 
 
 @compiled
-def touch(state: Pass, lane: int) -> None:
-    if not state.dirty[lane]:
-        state.dirty[lane] = True
-        state.dirty_lanes[state.progress.dirty_lanes] = lane
-        state.progress.dirty_lanes += 1
+def set_banded(state: Pass, w: int, banded: bool) -> None:
+    """Only a kind that could start has a root cause to look for."""
+    watch = state.watches[w]
+    if watch.banded != banded:
+        watch.banded, band = banded, state.kind_bands[watch.kind]
+        if set_linked(state.by_band, band, w, banded):
+            set_linked(state.lane_bands, state.cluster.kinds[watch.kind].lane, band, banded)
 
 
 @compiled
-def mark_stale(state: Pass, w: int) -> None:
-    if not state.watches[w].stale:
-        state.watches[w].stale = True
-        state.stale[state.progress.stale] = w
-        state.progress.stale += 1
+def _set_judged(state: Pass, w: int, judged: bool) -> None:
+    """One that holds nodes, or has a choice of shapes, is under its region's number: any change counts."""
+    watch = state.watches[w]
+    kind = state.cluster.kinds[watch.kind]
+    region = state.scope_regions[kind.scope]
+    simple = (watch.holder == NONE or watch.aside) and kind.last_shape == kind.first_shape + 1
+    shape = kind.first_shape if simple else len(state.cluster.shapes) + region
+    if set_linked(state.by_shape, shape, w, judged) and simple:
+        set_linked(state.region_shapes, region, shape, judged)
+    set_banded(state, w, False)
+    watch.counting, watch.stretch = 0, NONE
+    mark_stale(state, w)
 
 
 @compiled
-def mark_chain(state: Pass, chains: Chains, chain: int) -> None:
-    w = chains.first[chain]
-    while w != NONE:
+def move_to(state: Pass, w: int, host: int) -> None:
+    """Have a watch judged by another host, or by none."""
+    watch = state.watches[w]
+    old, jobs = watch.host, watch.jobs
+    follow(state, w, host)
+    for at, sign in ((old, -1), (host, 1)):
+        if at != NONE:
+            count_jobs(state, state.watches[at], sign * jobs)
+            state.watches[at].guests += sign
+            if state.watches[at].guests == max(0, sign):
+                _set_judged(state, at, sign > 0)
+    if host != w and host != NONE:
+        record_stretch(state, w, host)
+    kind = state.cluster.kinds[watch.kind]
+    mark_region(state, state.scope_regions[kind.scope])
+    mark_roots(state, kind.lane)
+
+
+@compiled
+def _set_waiting(state: Pass, w: int, waiting: bool) -> None:
+    kind = state.cluster.kinds[state.watches[w].kind]
+    region = state.scope_regions[kind.scope]
+    state.regions[region].watches += 1 if waiting else -1
+    catch_up(state, region)
+    set_linked(state.by_lane, kind.lane, w, waiting)
+    if not kind.admitted:
+        set_linked(state.by_family, state.account_families[1 + kind.account], w, waiting)
+        set_linked(state.by_tenant, kind.tenant_line, w, waiting)
+    if waiting:
         mark_stale(state, w)
-        w = chains.links[w].after
-
-
-@compiled
-def limit_changed(state: Pass, limit: int) -> None:
-    family = state.limit_families[limit]
-    if state.family_marked[family] != state.progress.now:
-        state.family_marked[family] = state.progress.now
-        mark_chain(state, state.by_family, family)
-    touch(state, state.cluster.limits[limit].lane)
-
-
-@compiled
-def _chain(state: Pass, w: int, joins: bool) -> None:
-    """A holder, or a kind with a choice of shapes, is under its lane's number and is judged every time."""
-    watch, cluster = state.watches[w], state.cluster
-    kind, band = cluster.kinds[watch.kind], state.kind_bands[watch.kind]
-    simple = watch.holder == NONE and kind.last_shape == kind.first_shape + 1
-    shape = kind.first_shape if simple else len(cluster.shapes) + kind.lane
-    family = state.account_families[kind.account]  # NONE is the last
-    if joins:
-        link(state.by_family, family, w)
-        if link(state.by_shape, shape, w) and simple:
-            link(state.lane_shapes, kind.lane, shape)
-        if link(state.by_band, band, w):
-            link(state.lane_bands, kind.lane, band)
-    else:
-        unlink(state.by_family, family, w)
-        if unlink(state.by_shape, shape, w) and simple:
-            unlink(state.lane_shapes, kind.lane, shape)
-        if unlink(state.by_band, band, w):
-            unlink(state.lane_bands, kind.lane, band)
+    elif state.watches[w].host != NONE:
+        move_to(state, w, NONE)
 
 
 @compiled
 def _count_job(state: Pass, w: int, job: int, sign: int) -> None:
     watch = state.watches[w]
-    read_clocks(state, w, job, -sign)
-    count_watch(state, watch, -1)
+    kind = state.cluster.kinds[watch.kind]
+    read_clocks(state, w, state.waiters[job].row, -sign)
     watch.jobs += sign
-    count_watch(state, watch, 1)
+    state.progress.waiting += sign
+    if watch.host != NONE:
+        count_jobs(state, state.watches[watch.host], sign)
     if watch.jobs == max(0, sign):
-        _chain(state, w, sign > 0)
-        mark_stale(state, w)
-        watch.counting, watch.stretch = 0, NONE
-    touch(state, state.cluster.kinds[watch.kind].lane)
+        _set_waiting(state, w, sign > 0)
+    mark_region(state, state.scope_regions[kind.scope])
+    mark_roots(state, kind.lane)
 
 
 @compiled
@@ -89,6 +92,9 @@ def begin_wait(state: Pass, job: int, k: int, how: int) -> None:
     if how != WAITS:
         w, progress.spare_watch = progress.spare_watch, state.watches[progress.spare_watch].next_spare
         state.watches[w].kind, state.watches[w].holder, state.watches[w].aside = k, job, how == WAITS_ASIDE
+    if waiter.row == 0:
+        progress.waiters += 1
+        waiter.row = progress.waiters
     _count_job(state, w, job, 1)
     waiter.watch, waiter.wait = w, progress.waits
     progress.waits += 1
@@ -99,13 +105,14 @@ def begin_wait(state: Pass, job: int, k: int, how: int) -> None:
 
 
 @compiled
-def end_wait(state: Pass, job: int) -> None:
+def end_wait(state: Pass, job: int, waits_on: bool) -> None:
     waiter, progress = state.waiters[job], state.progress
     w, wait = waiter.watch, state.waits[waiter.wait]
     watch = state.watches[w]
     _count_job(state, w, job, -1)
     wait.end, waiter.watch = progress.now, NONE
     waiter.overtaken += max(0, progress.now - max(wait.start, waiter.overtaken_at))
-    step_out(state, state.cluster.kinds[watch.kind].scope, job)
+    if not waits_on:
+        step_out(state, job)
     if watch.holder != NONE:
         watch.next_spare, progress.spare_watch = progress.spare_watch, w

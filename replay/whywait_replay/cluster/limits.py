@@ -24,9 +24,19 @@ def _applies(limit: Limit, gpu_type: int) -> bool:
 
 
 @compiled
-def _count_borrowing(cluster: Cluster, limit: Limit, sign: int) -> None:
-    if limit.is_tenant and limit.gpus > limit.guarantee:
-        cluster.borrowed[limit.lane] += sign * (limit.gpus - limit.guarantee)
+def _borrowed(limit: Limit) -> int:
+    return max(0, limit.gpus - limit.guarantee) * limit.is_tenant
+
+
+@compiled
+def _add(cluster: Cluster, limit: Limit, piece: Piece, sign: int, load: int) -> None:
+    borrowed = _borrowed(limit)
+    limit.gpus += sign * piece.gpus
+    limit.cpus += sign * piece.cpus
+    limit.memory += sign * piece.memory
+    limit.jobs += sign * piece.counts_job
+    limit.load += load
+    cluster.borrowed[limit.lane] += _borrowed(limit) - borrowed
 
 
 @compiled
@@ -35,18 +45,15 @@ def charge(cluster: Cluster, piece: Piece, sign: int) -> None:
     if piece.account == NONE:
         return
     account = cluster.accounts[piece.account]
+    if account.sole != NONE:
+        _add(cluster, cluster.limits[account.sole], piece, sign, sign * piece.gpus)
+        return
     for i in range(account.first, account.last):
         at, extra = cluster.account_limits[i], sign * piece.gpus
         while at != NONE and _applies(cluster.limits[at], piece.gpu_type):
             limit = cluster.limits[at]
-            _count_borrowing(cluster, limit, -1)
-            limit.gpus += sign * piece.gpus
-            _count_borrowing(cluster, limit, 1)
-            limit.cpus += sign * piece.cpus
-            limit.memory += sign * piece.memory
-            limit.jobs += sign * piece.counts_job
             passed = _passed_up(limit, extra)
-            limit.load += extra
+            _add(cluster, limit, piece, sign, extra)
             at, extra = limit.parent, passed
 
 
@@ -101,10 +108,10 @@ def guarantee_passed(cluster: Cluster, account: int, shape: Shape) -> tuple[int,
 def _set_terms(cluster: Cluster, change: Change) -> None:
     limit = cluster.limits[change.limit]
     extra = max(change.kept, limit.load) - max(limit.kept, limit.load)
-    _count_borrowing(cluster, limit, -1)
+    cluster.borrowed[limit.lane] -= _borrowed(limit)
     limit.guarantee, limit.ceiling, limit.kept = change.guarantee, change.ceiling, change.kept
     limit.max_cpus, limit.max_memory, limit.max_jobs = change.max_cpus, change.max_memory, change.max_jobs
-    _count_borrowing(cluster, limit, 1)
+    cluster.borrowed[limit.lane] += _borrowed(limit)
     while limit.parent != NONE:
         limit = cluster.limits[limit.parent]
         passed = _passed_up(limit, extra)

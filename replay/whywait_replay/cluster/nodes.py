@@ -40,7 +40,8 @@ def reindex(cluster: Cluster, n: int) -> None:
         cluster.at_level[node.level, word] &= ~bit
     if level != NONE:
         cluster.at_level[level, word] |= bit
-    cluster.sharing[word] = (cluster.sharing[word] & ~bit) | (bit if node.shared_free > 0 else 0)
+    if len(cluster.devices):
+        cluster.sharing[word] = (cluster.sharing[word] & ~bit) | (bit if node.shared_free > 0 else 0)
     node.offered_gpus, node.offered_whole, node.offered_cpus, node.level = gpus, whole, cpus, level
 
 
@@ -57,10 +58,8 @@ def _share_device(cluster: Cluster, node: Node, piece: Piece, sign: int) -> int:
 
 
 @compiled
-def occupy(cluster: Cluster, piece: Piece, sign: int) -> None:
-    """Put a piece on its node (sign 1), or take it off (-1)."""
-    if piece.node == NONE:
-        return
+def occupy_unindexed(cluster: Cluster, piece: Piece, sign: int) -> None:
+    """As `occupy`, but no search may follow before `reindex_machine`."""
     n, whole = piece.node, sign * (piece.gpus // GPU)
     if piece.device != NONE:
         whole = _share_device(cluster, cluster.nodes[n], piece, sign)
@@ -71,10 +70,27 @@ def occupy(cluster: Cluster, piece: Piece, sign: int) -> None:
         node.free_memory -= sign * piece.memory
         node.pieces += sign
         node.closed += sign * piece.exclusive
-        reindex(cluster, n)
         n = node.twin
         if n == piece.node:
             return
+
+
+@compiled
+def reindex_machine(cluster: Cluster, first: int) -> None:
+    n = first
+    while True:
+        reindex(cluster, n)
+        n = cluster.nodes[n].twin
+        if n == first:
+            return
+
+
+@compiled
+def occupy(cluster: Cluster, piece: Piece, sign: int) -> None:
+    """Put a piece on its node (sign 1), or take it off (-1)."""
+    if piece.node != NONE:
+        occupy_unindexed(cluster, piece, sign)
+        reindex_machine(cluster, piece.node)
 
 
 @compiled

@@ -2,9 +2,21 @@
 
 from whywait_replay.cluster.devices import device_for, mig_run
 from whywait_replay.cluster.nodes import occupy
-from whywait_replay.cluster.scores import CONSOLIDATE, LEAST_FRAGMENTATION, SPREAD, least_fragmenting
-from whywait_replay.cluster.search import any_node, choose_node, gpus_on_offer, largest_offer
-from whywait_replay.cluster.state import ANY_DOMAIN, Cluster, Group, Piece, Shape
+from whywait_replay.cluster.scores import (
+    BEST_FIT,
+    CONSOLIDATE,
+    LEAST_FRAGMENTATION,
+    SPREAD,
+    least_fragmenting,
+)
+from whywait_replay.cluster.search import (
+    choose_node,
+    count_nodes,
+    gpus_on_offer,
+    largest_offer,
+    tightest_node,
+)
+from whywait_replay.cluster.state import ANY_DOMAIN, TOP_LEVEL, Cluster, Group, Piece, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, OutOfRoomError
 
@@ -144,7 +156,7 @@ def enough_free(cluster: Cluster, shape: Shape) -> bool:
     """Whether the nodes that it may use have enough free in total: GPUs, or CPUs for a job without."""
     if shape.gpus == 0:
         return cluster.scopes[shape.scope].free_cpus >= max(1, shape.cpus)
-    for g in range(shape.first_group, shape.last_group):
+    for g in range(shape.first_group, shape.last_group if shape.workers > 1 else 0):
         group = cluster.groups[g]
         if cluster.scopes[group.scope].free_gpus < group.workers * group.gpus:
             return False
@@ -156,11 +168,12 @@ def _fits_by_count(cluster: Cluster, shape: Shape) -> bool:
     scope = cluster.scopes[shape.scope]
     if shape.loose:
         return scope.free_whole * GPU >= shape.gpus
-    if shape.gpus <= scope.largest:
-        return scope.levels >> (shape.gpus // GPU) != 0
-    size, rest = scope.largest // GPU, shape.gpus % scope.largest // GPU
-    spare = cluster.level_counts[shape.scope, size] - shape.gpus // scope.largest
-    return spare > 0 or (spare == 0 and (rest == 0 or (scope.levels & ~(1 << size)) >> rest != 0))
+    if shape.empty_nodes == 0:
+        return scope.levels >> shape.level != 0
+    size = scope.largest // GPU
+    spare = cluster.level_counts[shape.scope, size] - shape.empty_nodes
+    has_rest = shape.level == 0 or (scope.levels & ~(1 << size)) >> shape.level != 0
+    return spare > 0 or (spare == 0 and has_rest)
 
 
 @compiled
@@ -169,6 +182,20 @@ def may_fit(cluster: Cluster, shape: Shape) -> bool:
     if shape.countable:
         return _fits_by_count(cluster, shape)
     return shape.gpus == 0 or enough_free(cluster, shape)
+
+
+@compiled
+def place_by_count(cluster: Cluster, shape: Shape, rule: int) -> bool:
+    """A short cut for the commonest job: whole GPUs on the fullest node. False leaves the question open."""
+    if rule > BEST_FIT or not shape.countable or shape.empty_nodes or shape.loose or shape.seeks_domain:
+        return False
+    if cluster.scopes[shape.scope].levels >> shape.level == 0:
+        return False
+    n = tightest_node(cluster, shape.scope, shape.level)
+    if cluster.nodes[n].shared_free or cluster.nodes[n].level == TOP_LEVEL:
+        return False
+    occupy(cluster, new_piece(cluster, n, shape.gpus, shape.cpus, shape.memory), 1)
+    return True
 
 
 @compiled
@@ -186,14 +213,19 @@ def place(cluster: Cluster, shape: Shape, rule: int, widest: int) -> bool:
 
 
 @compiled
-def fits(cluster: Cluster, shape: Shape, widest: int) -> bool:
+def spare_nodes(cluster: Cluster, shape: Shape, widest: int, enough: int) -> int:
+    """NONE if the shape does not fit; else how many nodes, up to `enough`, it could surely do without."""
     if shape.countable:
-        return _fits_by_count(cluster, shape)
-    if shape.workers == 1 and not shape.loose and shape.gpus <= cluster.scopes[shape.scope].largest:
+        return 0 if _fits_by_count(cluster, shape) else NONE
+    group = cluster.groups[shape.first_group]
+    whole_workers = not shape.loose and group.gpus <= cluster.scopes[shape.scope].largest
+    if group.workers == shape.workers and whole_workers and widest == ANY_DOMAIN:
         begin_search(cluster, shape, CONSOLIDATE, NONE)
-        seek(cluster, cluster.groups[shape.first_group])
-        return any_node(cluster)
+        seek(cluster, group)
+        spare = count_nodes(cluster, shape.workers + enough) - shape.workers
+        if spare >= 0 or shape.apart or shape.workers == 1:
+            return max(NONE, spare)
     mark = cluster.tally.pieces
     placed = place(cluster, shape, CONSOLIDATE, widest)
     undo(cluster, mark)
-    return placed
+    return 0 if placed else NONE

@@ -30,6 +30,8 @@ RULE_NAMES = get_args(Placement.model_fields["rule"].annotation)
     AFFINITY,
     FUNCTION,
 ) = range(len(RULE_NAMES))
+# The scored rules that read nothing of a node but its resources.
+BY_RESOURCES = frozenset(range(LEAST_ALLOCATED, len(RULE_NAMES))) - {FEWEST_JOBS, AFFINITY, FUNCTION}
 
 RAY_SPREAD_THRESHOLD = 0.5
 

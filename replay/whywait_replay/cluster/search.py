@@ -52,10 +52,21 @@ def _cost(cluster: Cluster, n: int, rule: int) -> float:
 
 
 @compiled
-def _least_cost(level: int, rule: int) -> float:
+def _cost_of_level(cluster: Cluster, n: int, rule: int) -> float:
+    """Where nodes differ only in free GPUs, each score is worked out once."""
+    search, node = cluster.search, cluster.nodes[n]
+    row = cluster.scopes[search.scope].first_score + node.whole * (node.gpus + 1) + search.gpus // GPU
+    score = cluster.scores[row]
+    if not score.known:
+        score.known, score.cost = True, _cost(cluster, n, rule)
+    return score.cost
+
+
+@compiled
+def _least_cost(level: int, wanted: int, rule: int) -> float:
     """No node of this level costs less, so one that costs this much ends the search of the level."""
     if rule in (CONSOLIDATE, BEST_FIT):
-        return float(level * GPU)
+        return float(max(level * GPU, wanted))
     if rule == SPREAD and level < TOP_LEVEL:
         return -float(level)
     return 0.0 if rule == FIRST_FIT else -math.inf
@@ -71,9 +82,12 @@ def _best_at_level(cluster: Cluster, level: int, rule: int) -> tuple[int, float]
         while nodes:
             n = word * WORD + lowest_bit(nodes)
             nodes &= nodes - 1
-            if has_room(cluster, cluster.nodes[n]):
+            cannot_win = rule <= BEST_FIT and free_gpus(cluster.nodes[n]) >= lowest
+            if not cannot_win and has_room(cluster, cluster.nodes[n]):
+                if rule > SPREAD and cluster.scopes[search.scope].first_score != NONE:
+                    return n, _cost_of_level(cluster, n, rule)
                 cost = _cost(cluster, n, rule)
-                if cost <= _least_cost(level, rule):
+                if cost <= _least_cost(level, search.gpus, rule):
                     return n, cost
                 if cost < lowest:
                     best, lowest = n, cost
@@ -88,7 +102,7 @@ def choose_node(cluster: Cluster, rule: int) -> int:
     while levels:
         level = highest_bit(levels) if rule == SPREAD else lowest_bit(levels)
         levels ^= 1 << level
-        if _least_cost(level, rule) > lowest:
+        if _least_cost(level, 0, rule) > lowest:
             break
         n, cost = _best_at_level(cluster, level, rule)
         if cost < lowest or (cost == lowest and NONE < n < best):
@@ -97,12 +111,30 @@ def choose_node(cluster: Cluster, rule: int) -> int:
 
 
 @compiled
-def any_node(cluster: Cluster) -> bool:
-    """Whether the searched worker fits at all. The emptiest nodes are the likeliest to hold it."""
-    levels = cluster.scopes[cluster.search.scope].levels & -(1 << min(cluster.search.gpus // GPU, TOP_LEVEL))
-    while levels and _best_at_level(cluster, highest_bit(levels), FIRST_FIT)[0] == NONE:
-        levels ^= 1 << highest_bit(levels)
-    return levels != 0
+def tightest_node(cluster: Cluster, scope: int, least: int) -> int:
+    """The first node of the lowest level from `least` up. There must be one."""
+    level, word = least + lowest_bit(cluster.scopes[scope].levels >> least), cluster.scopes[scope].first_word
+    while cluster.at_level[level, word] & cluster.members[scope, word] == 0:
+        word += 1
+    return word * WORD + lowest_bit(cluster.at_level[level, word] & cluster.members[scope, word])
+
+
+@compiled
+def count_nodes(cluster: Cluster, enough: int) -> int:
+    """How many nodes could each take the searched worker, up to `enough`. The emptiest are the likeliest."""
+    scope, found = cluster.scopes[cluster.search.scope], 0
+    levels = scope.levels & -(1 << min(cluster.search.gpus // GPU, TOP_LEVEL))
+    while levels:
+        level = highest_bit(levels)
+        levels ^= 1 << level
+        for word in range(scope.first_word, scope.last_word):
+            nodes = _candidates(cluster, level, word)
+            while nodes:
+                found += has_room(cluster, cluster.nodes[word * WORD + lowest_bit(nodes)])
+                if found == enough:
+                    return found
+                nodes &= nodes - 1
+    return found
 
 
 @compiled

@@ -59,7 +59,7 @@ class Scope:
     first_word: Index
     last_word: Index
     largest: int  # most GPUs on one node
-    uniform: bool  # all its nodes have that many
+    first_score: Index = NONE  # its part of `scores`, if its nodes differ in nothing but free GPUs
     size: int  # GPUs in service
     free_gpus: int
     free_whole: int
@@ -101,6 +101,8 @@ class Shape:
     seeks_domain: bool
     domain: Code = ANY_DOMAIN  # the widest that will do
     countable: bool  # whether it fits follows from the counts of free GPUs alone
+    empty_nodes: Index  # if so, it needs this many of the largest nodes, and one more of this level or above
+    level: Index
     slowdown: float = 1.0
     first_part: Index  # a range of `parts`: what it takes of each node of an empty cluster
     last_part: Index
@@ -146,6 +148,7 @@ class Account:
 
     first: Index
     last: Index
+    sole: Index = NONE  # its only limit, if that has no parent and no GPU type
 
 
 class Kind:
@@ -163,6 +166,7 @@ class Kind:
     admitted: bool  # it has its quota
     first_admitted: Index = NONE  # the kind that it becomes when admitted with its first shape
     relaxed: Index = NONE  # the kind that it becomes after waiting
+    blocks_lane: bool  # under a strict order, no other kind of its lane can pass it
     fits_until: int = NEVER  # no configuration from this time on could hold it
 
 
@@ -231,6 +235,13 @@ class Tally:
     placement_function: int  # its address
 
 
+class Score:
+    """What a placement rule makes of a worker of some size on a node of some level."""
+
+    known: bool
+    cost: float
+
+
 class Popular:
     """A common worker, by which fragmentation is measured."""
 
@@ -254,6 +265,7 @@ class Cluster(NamedTuple):
     shapes: Table[Shape]
     parts: Table[Part]
     popular: Table[Popular]
+    scores: Table[Score]
     limits: Table[Limit]
     accounts: Table[Account]
     account_limits: Ints

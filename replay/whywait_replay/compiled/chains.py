@@ -23,23 +23,15 @@ def new_chains(chains: int, items: int) -> Chains:
 
 
 @compiled
-def link(chains: Chains, chain: int, item: int) -> bool:
-    """Put an item first, and say whether the chain was empty."""
-    after = chains.first[chain]
-    chains.first[chain], chains.links[item].before, chains.links[item].after = item, NONE, after
-    if after != NONE:
-        chains.links[after].before = item
-    return after == NONE
-
-
-@compiled
-def unlink(chains: Chains, chain: int, item: int) -> bool:
-    """Take an item out, and say whether that leaves the chain empty."""
-    before, after = chains.links[item].before, chains.links[item].after
-    if before == NONE:
-        chains.first[chain] = after
+def set_linked(chains: Chains, chain: int, item: int, linked: bool) -> bool:
+    """Put an item first, or take it out. Says whether it is, or was, alone in the chain."""
+    link = chains.links[item]
+    if linked:
+        link.before, link.after, chains.first[chain] = NONE, chains.first[chain], item
+    elif link.before == NONE:
+        chains.first[chain] = link.after
     else:
-        chains.links[before].after = after
-    if after != NONE:
-        chains.links[after].before = before
-    return before == NONE and after == NONE
+        chains.links[link.before].after = link.after
+    if link.after != NONE:
+        chains.links[link.after].before = item if linked else link.before
+    return link.before == NONE and link.after == NONE

@@ -34,9 +34,10 @@ def address_of(function: Callable[[Any], float] | None, view: type) -> int:
 def _call(typing_context: Any, address: Any, view: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         convention = context.call_conv
-        function_type = convention.get_function_type(types.float64, [view])
+        function_type = convention.get_function_type(types.float64, [view.target])
+        record = builder.bitcast(arguments[1], context.get_value_type(view.target))
         function = builder.inttoptr(arguments[0], ir.PointerType(function_type))
-        status, result = convention.call_function(builder, function, types.float64, [view], arguments[1:])
+        status, result = convention.call_function(builder, function, types.float64, [view.target], [record])
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
         return result

@@ -72,7 +72,7 @@ def _widened(argument: Any) -> Any:
 
 class InnerFunction(CPUDispatcher):
     def __init__(self, function: Any, options: dict[str, Any]) -> None:
-        options = options | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        options = options | {"no_cpython_wrapper": True}
         super().__init__(function, locals={}, targetoptions=options, pipeline_class=_IntermediateCompiler)
 
     def get_call_template(self, args: Any, kws: Any) -> Any:

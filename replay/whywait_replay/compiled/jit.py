@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 
 from whywait_replay.compiled.inner import InnerFunction, WholeProgramCompiler
@@ -14,7 +15,8 @@ from whywait_replay.version import NOT_COMPILED, source_hash
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reference counting makes a nested call a hundred times dearer. Without it, nothing can allocate.
-_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_loaded: dict[Any, Any] = {}
 
 
 def compiled(function: Function) -> Function:
@@ -37,8 +39,20 @@ def entry_point(function: Function) -> Function:
         numba.config.CACHE_DIR = shared_folder
 
 
+def _fingerprint(value: Any) -> Any:
+    """All that decides a value's numba type, at a small part of the cost of asking numba."""
+    if isinstance(value, tuple):
+        return type(value), *map(_fingerprint, value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.behaved
+    return getattr(value, "dtype", type(value))
+
+
 def loaded(function: Function, *arguments: Any) -> Function:
     """An entry point's machine code for arguments like these, so that a call pays for nothing else."""
     if numba.config.DISABLE_JIT:
         return function
-    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+    key = function, _fingerprint(arguments)
+    if key not in _loaded:
+        _loaded[key] = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+    return cast(Function, _loaded[key])

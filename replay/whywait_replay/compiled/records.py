@@ -16,6 +16,7 @@ NONE = -1
 NEVER = 1 << 60  # later than any time, with room to add to it
 PLENTY = 1 << 44  # more than any amount, with room to sum it over nodes
 MIB_PER_GB = 1024
+CACHE_LINE, ROWS_IN_CACHE = 64, 2048
 GPU = 1000  # GPUs and CPUs are counted in thousandths, memory in MiB
 
 Row = TypeVar("Row")
@@ -51,7 +52,9 @@ def _layout(record: Any) -> np.dtype[Any]:
 
 def blank(record: type[Row], rows: int) -> Table[Row]:
     """A table of zeros. Its memory is claimed only as rows are written, so spare room is free."""
-    zeros: Any = np.zeros(rows, _layout(cast(Any, record)))
+    layout = _layout(cast(Any, record))
+    memory = np.zeros(int(rows) * layout.itemsize + CACHE_LINE, np.uint8)
+    zeros: Any = np.ndarray(int(rows), layout, memory, -memory.ctypes.data % CACHE_LINE)
     return zeros
 
 
@@ -59,8 +62,11 @@ def table(record: type[Row], rows: int, **columns: Any) -> Table[Row]:
     """A table with these columns; the others hold the class's default, else zero."""
     defaults = {name: vars(record)[name] for name in record.__annotations__ if name in vars(record)}
     made = blank(record, rows)
-    for name, values in (defaults | columns).items():
-        made[name] = values
+    given = {name: np.asarray(values) for name, values in (defaults | columns).items()}
+    for first in range(0, rows, ROWS_IN_CACHE):  # else each column would read the whole table from memory
+        part = slice(first, first + ROWS_IN_CACHE)
+        for name, values in given.items():
+            made[name][part] = values[part] if values.ndim else values
     return made
 
 

@@ -7,16 +7,20 @@ from typing import TypeVar
 
 import numpy as np
 
+from whywait_replay.cluster.scores import BY_RESOURCES, RULE_NAMES
 from whywait_replay.cluster.state import (
     TOP_LEVEL,
     Account,
     Cluster,
     Device,
     Group,
+    Limit,
     Node,
     Part,
     Piece,
     Popular,
+    Scope,
+    Score,
     Search,
     Shape,
     Tally,
@@ -25,6 +29,7 @@ from whywait_replay.compiled.bits import WORD
 from whywait_replay.compiled.records import (
     GPU,
     NONE,
+    PLENTY,
     Flags,
     Ints,
     OutOfRoomError,
@@ -36,7 +41,7 @@ from whywait_replay.compiled.records import (
 from whywait_replay.plugins import NodeView
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.changes import dated_changes
-from whywait_replay.problem.kinds import Kinds, assign_lanes, essentials, sort_into_kinds
+from whywait_replay.problem.kinds import Kinds, assign_lanes, blocks_lane, essentials, sort_into_kinds
 from whywait_replay.problem.quotas import Quotas
 from whywait_replay.problem.scopes import Ragged, Scopes, domain_codes
 from whywait_replay.problem.shapes import Shapes
@@ -83,6 +88,7 @@ class Problem:
         return self.cluster._replace(
             **{name: getattr(self.cluster, name).copy() for name in changing},
             pieces=blank(Piece, room),
+            scores=blank(Score, len(self.cluster.scores)),
             search=single(Search),
             node_view=single(NodeView),
             tally=single(
@@ -170,6 +176,25 @@ def _popular(kinds: Kinds, shapes: Table[Shape], groups: Table[Group], largest: 
     return table(Popular, kept, gpus=gpus, cpus=cpus, scope=scope, share=counts[:kept] / counts[:kept].sum())
 
 
+def _scores(rows: Table[Scope], scopes: Scopes, cells: Ragged, policy: Policy) -> Table[Score]:
+    """Give room for its scores to each scope whose nodes the rule can tell apart only by free GPUs."""
+    nodes, size = scopes.nodes, 0
+    if RULE_NAMES.index(policy.placement.rule) in BY_RESOURCES:
+        unstated = (nodes.cpus >= PLENTY) & (nodes.memory >= PLENTY)
+        for scope in np.flatnonzero(np.diff(cells.first) == 1):
+            gpus = np.unique(nodes.gpus[scopes.masks[scope]])
+            if len(gpus) == 1 and gpus[0] < TOP_LEVEL and unstated[scopes.masks[scope]].all():
+                rows["first_score"][scope], size = size, size + (gpus[0] + 1) ** 2
+    return blank(Score, size)
+
+
+def _accounts(accounts: Ragged, limits: Table[Limit]) -> Table[Account]:
+    first, last = accounts.first[:-1], accounts.first[1:]
+    limit = accounts.items[first]
+    is_sole = (last - first == 1) & (limits["parent"][limit] == NONE) & (limits["gpu_type"][limit] == NONE)
+    return table(Account, len(first), first=first, last=last, sole=np.where(is_sole, limit, NONE))
+
+
 def _surveyed(problem: Problem) -> Problem:
     """Fill in until when each kind could run, and each shape's parts."""
     shared = problem.cluster
@@ -214,6 +239,7 @@ def prepare(
     kinds.table["tenant_line"] = 2 * usable + kinds.tenants[kinds.table["owner"]]
     limits, overlaps = quotas.table(), scopes.overlaps()
     scope_lanes = assign_lanes(kinds, limits, overlaps, policy, len(set(workload.nodes.machine)) < len(sizes))
+    kinds.table["blocks_lane"][:] = blocks_lane(kinds.table, overlaps)
     cells = scopes.add_cells()
     domains = scopes.add_domains(bool(shapes["seeks_domain"].any()))
     scope_table, members, of_node = scopes.tables()
@@ -239,8 +265,9 @@ def prepare(
         shapes=shapes,
         parts=blank(Part, 0),
         popular=_popular(kinds, shapes, groups, scopes.largest) if by_fragments else blank(Popular, 0),
+        scores=_scores(scope_table, scopes, cells, policy) if not len(devices) else blank(Score, 0),
         limits=limits,
-        accounts=table(Account, len(accounts.first) - 1, first=accounts.first[:-1], last=accounts.first[1:]),
+        accounts=_accounts(accounts, limits),
         account_limits=accounts.items,
         borrowed=np.zeros(1 + max(scope_lanes.max(initial=0), limits["lane"].max(initial=0)), np.int64),
         kinds=kinds.table,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whywait_replay.cluster.state import Kind, Limit
-from whywait_replay.compiled.records import GPU, NONE, PLENTY, Ints, Table, table
+from whywait_replay.compiled.records import GPU, NONE, PLENTY, Flags, Ints, Table, table
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.quotas import Quotas
 from whywait_replay.problem.scopes import Ragged, codes, components, ragged
@@ -159,3 +159,13 @@ def assign_lanes(
     rows["lane"][:] = lanes[rows["scope"]]
     limits["lane"] = lanes[scopes:]
     return lanes[:scopes]
+
+
+def blocks_lane(kinds: Table[Kind], overlaps: Ragged) -> Flags:
+    """Whether a kind's nodes overlap those of every kind in its lane. GPU jobs do not hold back others."""
+    is_used = np.isin(np.arange(len(overlaps.first) - 1), kinds["scope"])
+    reached = np.append(0, np.cumsum(is_used[overlaps.items]))
+    reach = np.diff(reached[overlaps.first])[kinds["scope"]]
+    lane, one_per_scope = kinds["lane"], np.unique(kinds["scope"], return_index=True)[1]
+    all_have_gpus = np.bincount(lane, ~kinds["has_gpus"])[lane] == 0
+    return (reach == np.bincount(lane[one_per_scope])[lane]) & (all_have_gpus | ~kinds["has_gpus"])

@@ -134,7 +134,6 @@ class Scopes:
             first_word=(members != 0).argmax(axis=1),
             last_word=words - (members != 0)[:, ::-1].argmax(axis=1),
             largest=self.largest,
-            uniform=[len(np.unique(self.sizes[mask])) == 1 for mask in masks],
         )
         first = np.searchsorted(node, np.arange(len(self.sizes) + 1))
         return scopes, members, Ragged(first, np.ascontiguousarray(scope))

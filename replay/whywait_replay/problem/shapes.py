@@ -188,6 +188,10 @@ class Shapes:
             group.divisible and largest < TOP_LEVEL * GPU and self.scopes.sizes[mask].min() * GPU == largest
         )
 
+    def _nodes_needed(self, plan: ShapePlan) -> tuple[int, int]:
+        gpus, largest = plan.groups[0].gpus // GPU, self.scopes.largest[plan.groups[0].scope] // GPU
+        return divmod(gpus, largest) if gpus > largest > 0 else (0, gpus)
+
     def tables(self) -> tuple[Table[Shape], Table[Group]]:
         plans = self.plans
         groups = [group for plan in plans for group in plan.groups]
@@ -197,6 +201,7 @@ class Shapes:
             amount: [sum(group.workers * getattr(group, amount) for group in plan.groups) for plan in plans]
             for amount in ("gpus", "cpus", "memory")
         }
+        needs = np.array([self._nodes_needed(plan) for plan in plans], np.int64).reshape(-1, 2)
         shapes = table(
             Shape,
             len(plans),
@@ -205,6 +210,8 @@ class Shapes:
             workers=[sum(group.workers for group in plan.groups) for plan in plans],
             scope=[self.scope_of(range(i, i + 1)) for i in range(len(plans))],
             countable=[self._countable(plan, nodes_close) for plan in plans],
+            empty_nodes=needs[:, 0],
+            level=needs[:, 1],
             **totals,
             **{name: [getattr(plan, name) for plan in plans] for name in ShapePlan._fields[1:]},
         )

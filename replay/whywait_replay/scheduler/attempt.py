@@ -1,7 +1,15 @@
 """Trying one job: admitting it, placing its gang, or placing its next pod."""
 
 from whywait_replay.cluster.limits import limit_in_way
-from whywait_replay.cluster.placement import begin_search, may_fit, place, place_worker, seek, undo
+from whywait_replay.cluster.placement import (
+    begin_search,
+    may_fit,
+    place,
+    place_by_count,
+    place_worker,
+    seek,
+    undo,
+)
 from whywait_replay.cluster.state import Kind, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
@@ -85,7 +93,10 @@ def find_room(replay: Replay, j: int, whole_gang: bool) -> tuple[int, int]:
             if _place_pods(replay, job, shape, shape.workers - job.placed if whole_gang else 1):
                 return STARTED, s
         elif replay.failed[s] != replay.clock.epoch:
-            if place(cluster, shape, replay.rules.rule, shape.domain):
+            rule = replay.rules.rule
+            if place_by_count(cluster, shape, rule) or (
+                may_fit(cluster, shape) and place(cluster, shape, rule, shape.domain)
+            ):
                 return STARTED, s
             replay.failed[s] = replay.clock.epoch
     return verdict, NONE

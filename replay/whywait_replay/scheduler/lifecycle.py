@@ -49,12 +49,17 @@ def release(replay: Replay, j: int) -> None:
 
 
 @compiled
-def leave(replay: Replay, j: int, status: int) -> None:
-    release(replay, j)
+def _depart(replay: Replay, j: int, status: int) -> None:
     replay.jobs[j].state, replay.jobs[j].timer, replay.outcomes[j].status = DONE, NEVER, status
     replay.clock.present -= 1
     if replay.rules.computes_shares:
         count_demand(replay, j, -1)
+
+
+@compiled
+def leave(replay: Replay, j: int, status: int) -> None:
+    release(replay, j)
+    _depart(replay, j, status)
 
 
 @compiled
@@ -156,8 +161,8 @@ def stop_running(replay: Replay, j: int, saved_s: int) -> None:
 @compiled
 def run_at(replay: Replay, j: int, speed: float) -> None:
     job = replay.jobs[j]
-    job.speed, job.finish = speed, job.ready + math.ceil(min(job.work / speed, LONGEST_RUN_S) - 1e-6)
-    job.finish = max(job.finish, replay.clock.now + (job.work > 0))
+    seconds = math.ceil(min(job.work / speed, LONGEST_RUN_S) - 1e-6)
+    job.speed, job.finish = speed, max(job.ready + seconds, replay.clock.now + (job.work > 0))
     set_timer(
         replay, j, min(job.finish, next_demotion(replay, job)) if len(replay.thresholds) else job.finish
     )
@@ -167,9 +172,10 @@ def run_at(replay: Replay, j: int, speed: float) -> None:
 def finish(replay: Replay, j: int) -> None:
     job, outcome = replay.jobs[j], replay.outcomes[j]
     stop_running(replay, j, job.finish - job.ready)
-    leave(replay, j, FINISHED)
+    _depart(replay, j, FINISHED)
     outcome.end = replay.clock.now
-    remember(replay, j, outcome.run)
+    if replay.rules.predicts:
+        remember(replay, j, outcome.run)
 
 
 @compiled
@@ -178,7 +184,7 @@ def launch(replay: Replay, j: int, s: int) -> None:
     job, outcome, cluster, now = replay.jobs[j], replay.outcomes[j], replay.cluster, replay.clock.now
     delay, p = replay.rules.restart_s if outcome.start < NEVER else 0, job.pieces
     recut = False
-    while p != NONE:
+    while len(cluster.devices) and p != NONE:
         recut |= cluster.pieces[p].slots != 0 and cut_instance(cluster, cluster.pieces[p])
         p = cluster.pieces[p].next
     job.shape, job.state, job.since, job.ready = s, RUNNING, now, now + delay + recut * replay.rules.recut_s

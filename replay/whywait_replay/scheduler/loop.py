@@ -5,6 +5,7 @@ used, and leaves out what None rules out, so a simple policy does not wait for t
 """
 
 from whywait_replay.cluster.limits import apply_next_change, next_change
+from whywait_replay.compiled.instructions import prefetch
 from whywait_replay.compiled.jit import compiled, entry_point
 from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY
 from whywait_replay.compiled.reference import by_reference
@@ -30,13 +31,14 @@ from whywait_replay.scheduler.shares import (
     spend_budgets,
     update_shares,
 )
-from whywait_replay.scheduler.state import BACKING_OFF, DONE, FUTURE, LEAVING, RUNNING, STARTED, Replay
+from whywait_replay.scheduler.state import BACKING_OFF, DONE, FUTURE, LEAVING, RUNNING, SKIP, STARTED, Replay
 from whywait_replay.scheduler.timers import drop_earliest
 from whywait_replay.scheduler.usage import update_standings
 from whywait_replay.scheduler.walk import walk
 
 ENDED, PAUSED, NEEDS_ALLOCATOR = range(3)
 EVENTS_PER_CALL = 50_000  # between calls, Python can act on Ctrl+C
+LOOK_AHEAD = 4  # arrivals
 STALLS_PER_JOB = 100  # so many evictions and timeouts with nothing achieved make a livelock
 
 
@@ -44,6 +46,7 @@ STALLS_PER_JOB = 100  # so many evictions and timeouts with nothing achieved mak
 def _is_due(replay: Replay) -> bool:
     """Whether the earliest timer still stands."""
     timer = replay.timers.heap[1]
+    prefetch(replay.outcomes[max(0, timer.item)])
     set_for = replay.jobs[timer.item].timer if timer.item >= 0 else replay.lanes[-1 - timer.item].wake
     return set_for == timer.time
 
@@ -52,9 +55,7 @@ def _is_due(replay: Replay) -> bool:
 def _next_event(replay: Replay) -> int:
     while replay.timers.filled.size and not _is_due(replay):
         drop_earliest(replay.timers)
-    time = replay.timers.heap[1].time
-    if replay.clock.arrived < len(replay.arrivals):
-        time = min(time, replay.jobs[replay.arrivals[replay.clock.arrived]].eligible)
+    time = min(replay.timers.heap[1].time, replay.clock.next_arrival)
     return min(time, next_change(replay.cluster), next_budget_event(replay))
 
 
@@ -147,37 +148,47 @@ def _apply_changes(replay: Replay) -> None:
 
 
 @compiled
-def _more_arrive(replay: Replay) -> bool:
-    clock = replay.clock
-    return (
-        clock.arrived < len(replay.arrivals)
-        and replay.jobs[replay.arrivals[clock.arrived]].eligible <= clock.now
+def _count_arrival(replay: Replay) -> None:
+    clock, arrivals = replay.clock, replay.arrivals
+    clock.arrived += 1
+    clock.next_arrival = (
+        NEVER if clock.arrived == len(arrivals) else replay.jobs[arrivals[clock.arrived]].eligible
     )
+    if clock.arrived + LOOK_AHEAD < len(arrivals):
+        prefetch(replay.jobs[arrivals[clock.arrived + LOOK_AHEAD]])
+        prefetch(replay.outcomes[arrivals[clock.arrived + LOOK_AHEAD]])
 
 
 @compiled
-def _is_first_in_line(replay: Replay, lane: int) -> bool:
-    """Most jobs are, and need not pass through the queue."""
-    if not replay.rules.starts_on_arrival or replay.lanes[lane].queues != NONE:
+def _may_go_first(replay: Replay, lane: int) -> bool:
+    """Most arrivals may, and need no walk: nobody waits, or those who do are stuck and block no one."""
+    rules = replay.rules
+    if not rules.starts_on_arrival or not (
+        rules.by_arrival_alone or replay.clock.next_arrival > replay.clock.now
+    ):
         return False
-    return replay.rules.by_arrival_alone or not _more_arrive(replay)
+    are_stuck = rules.blocking == SKIP and not rules.plans and not replay.lanes[lane].dirty
+    return replay.lanes[lane].queues == NONE or are_stuck
 
 
 @compiled
 def _arrive(replay: Replay, j: int) -> None:
     job, rules = replay.jobs[j], replay.rules
-    predict(replay, j)
+    if rules.predicts:
+        predict(replay, j)
     job.since, job.relaxes = replay.clock.now, replay.clock.now + rules.relax_after_s
-    replay.clock.arrived += 1
+    _count_arrival(replay)
     replay.clock.present += 1
     replay.clock.stalls = 0
     if rules.computes_shares:
         count_demand(replay, j, 1)
     lane = replay.cluster.kinds[job.kind].lane
     replay.clock.epoch += 1
-    if not (_is_first_in_line(replay, lane) and attempt(replay, j) == STARTED):
+    tried = _may_go_first(replay, lane)
+    if not (tried and attempt(replay, j) == STARTED):
         join_queue(replay, j, job.first_kind)
-        touch(replay, lane)
+        if not tried or rules.blocking != SKIP or rules.plans:
+            touch(replay, lane)
 
 
 @compiled
@@ -260,7 +271,7 @@ def run(given: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
             update_standings(replay)
         _ring_timers(replay)
         _apply_changes(replay)
-        while _more_arrive(replay):
+        while clock.next_arrival <= clock.now:
             _arrive(replay, replay.arrivals[clock.arrived])
         if _allocator_is_due(replay):
             clock.allocated_at = clock.now

@@ -1,5 +1,6 @@
 """Each kind's waiting jobs, in order: a treap that also knows the least estimate in each subtree."""
 
+from whywait_replay.compiled.instructions import prefetch
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
 from whywait_replay.scheduler.state import Queue, Replay
@@ -36,7 +37,7 @@ def _refresh(replay: Replay, j: int) -> bool:
 
 @compiled
 def _refresh_upwards(replay: Replay, j: int) -> None:
-    while j != NONE and _refresh(replay, j):
+    while replay.rules.plans and j != NONE and _refresh(replay, j):
         j = replay.jobs[j].up
 
 
@@ -65,7 +66,8 @@ def _rotate_up(replay: Replay, queue: Queue, j: int) -> None:
     if moved != NONE:
         replay.jobs[moved].up = p
     parent.up, job.shortest = j, parent.shortest
-    _refresh(replay, p)
+    if replay.rules.plans:  # nothing else reads estimates
+        _refresh(replay, p)
 
 
 @compiled
@@ -74,8 +76,31 @@ def _link(replay: Replay, lane: int, before: int, after: int) -> None:
         replay.lanes[lane].queues = after
     else:
         replay.queues[before].after = after
-    if after != NONE:
+    if after == NONE:
+        replay.lanes[lane].last_queue = before
+    else:
         replay.queues[after].before = before
+
+
+@compiled
+def _take_place(replay: Replay, lane: int, q: int, before: int, after: int) -> None:
+    """Put a queue among its lane's, in order of their first jobs, searching from between these two."""
+    queues, first = replay.queues, replay.queues[q].first
+    while before != NONE and goes_before(replay, first, queues[before].first):
+        before, after = queues[before].before, before
+    while after != NONE and goes_before(replay, queues[after].first, first):
+        before, after = after, queues[after].after
+    _link(replay, lane, before, q)
+    _link(replay, lane, q, after)
+
+
+@compiled
+def _first_changed(replay: Replay, lane: int, q: int) -> None:
+    queue = replay.queues[q]
+    if queue.root == NONE or replay.rules.keeps_order:
+        _link(replay, lane, queue.before, queue.after)
+        if queue.root != NONE:
+            _take_place(replay, lane, q, queue.before, queue.after)
 
 
 @compiled
@@ -105,13 +130,18 @@ def enqueue(replay: Replay, j: int) -> None:
     queue.holders += job.placed > 0
     if queue.root == NONE:
         queue.root, queue.first, queue.last = j, j, j
-        _link(replay, lane, q, replay.lanes[lane].queues)
-        _link(replay, lane, NONE, q)
+        if replay.rules.keeps_order:
+            _take_place(replay, lane, q, replay.lanes[lane].last_queue, NONE)
+        else:
+            _link(replay, lane, q, replay.lanes[lane].queues)
+            _link(replay, lane, NONE, q)
         return
     _attach(replay, queue, j)
     _refresh_upwards(replay, job.up)
     while job.up != NONE and _height(j) > _height(job.up):
         _rotate_up(replay, queue, j)
+    if queue.first == j:
+        _first_changed(replay, lane, q)
 
 
 @compiled
@@ -137,7 +167,8 @@ def next_shorter(replay: Replay, j: int, than: int) -> int:
 @compiled
 def dequeue(replay: Replay, j: int) -> None:
     jobs, job = replay.jobs, replay.jobs[j]
-    queue = replay.queues[replay.queues[job.kind].used]
+    q = replay.queues[job.kind].used
+    queue = replay.queues[q]
     queue.holders -= job.placed > 0
     while job.left != NONE and job.right != NONE:
         _rotate_up(replay, queue, job.left if _height(job.left) > _height(job.right) else job.right)
@@ -148,9 +179,13 @@ def dequeue(replay: Replay, j: int) -> None:
         queue.first = job.up if child == NONE else child
         while child != NONE and jobs[queue.first].left != NONE:
             queue.first = jobs[queue.first].left
+        if queue.first != NONE:  # in a long queue, the jobs next in line left the cache long ago
+            first = jobs[queue.first]
+            prefetch(first)
+            prefetch(replay.outcomes[queue.first])
+            prefetch(jobs[max(0, first.up if first.right == NONE else first.right)])
+        _first_changed(replay, replay.cluster.kinds[job.kind].lane, q)
     if queue.last == j:
         queue.last = job.up if child == NONE else child
         while child != NONE and jobs[queue.last].right != NONE:
             queue.last = jobs[queue.last].right
-    if queue.root == NONE:
-        _link(replay, replay.cluster.kinds[job.kind].lane, queue.before, queue.after)

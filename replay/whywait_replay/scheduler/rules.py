@@ -17,6 +17,10 @@ def _same_names(*parts: Part) -> dict[str, float]:
     return {name: NEVER if value is None else value for name, value in settings.items()}
 
 
+def keeps_order(policy: Policy) -> bool:
+    return not (policy.plans or policy.admits or policy.allocates or policy.preempts or policy.order.shifts)
+
+
 def rules_of(policy: Policy, lowest_tier: float) -> Rules:
     order, sharing, when = policy.order, policy.sharing, policy.preemption.when
     protected = policy.preemption.protected_from
@@ -43,6 +47,9 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "starts_on_arrival": not (
             policy.blocking.round_s or policy.admits or policy.preempts or policy.computes_shares
         ),
+        "keeps_order": keeps_order(policy),
+        "lists_running": policy.plans or policy.preempts or policy.admits or policy.allocates,
+        "predicts": policy.blocking.estimate == "history" or order.by.startswith("predicted"),
         "plans": policy.plans,
         "learns_estimates": policy.blocking.estimate == "history",
         "rule": RULE_NAMES.index(policy.placement.rule),

@@ -91,10 +91,13 @@ def _queues(problem: Problem, owner_parties: Ints) -> Table[Queue]:
         [*(i if problem.quotas.holders[i].in_tree else NONE for i in first_limits), NONE]
     )
     kinds = cluster.kinds
+    has_choice = kinds["last_shape"] - kinds["first_shape"] > 1
     return table(
         Queue,
         len(kinds),
         used=_queues_used(problem),
+        scope=kinds["scope"],
+        least_gpus=np.where(has_choice, 0, cluster.shapes["gpus"][kinds["first_shape"]]),
         party=owner_parties[kinds["owner"]],
         tenant_limit=tenant_limits[kinds["account"]],
     )
@@ -127,6 +130,7 @@ def _siblings(problem: Problem) -> Ragged:
 def _new_replay(problem: Problem, plugins: Plugins, speeds: Speeds, factor: int) -> Replay:
     given, jobs = problem.workload.jobs, _jobs(problem)
     ran = np.flatnonzero(given.duration != NONE)
+    arrivals = ran[np.argsort(given.eligible[ran], kind="stable")]
     room = factor * (2 * len(jobs) + 20_000)
     cluster = problem.fresh_cluster(room + problem.widest_gang)
     tree, owner_parties = parties(problem)
@@ -140,12 +144,17 @@ def _new_replay(problem: Problem, plugins: Plugins, speeds: Speeds, factor: int)
     return Replay(
         cluster=cluster,
         rules=rules,
-        clock=single(Clock, now=problem.start, budgets_at=problem.start),
+        clock=single(
+            Clock,
+            now=problem.start,
+            budgets_at=problem.start,
+            next_arrival=given.eligible[ran].min(initial=NEVER),
+        ),
         jobs=jobs,
         outcomes=table(
             Outcome, len(jobs), status=np.where(given.duration == NONE, CANCELLED, 0), start=NEVER
         ),
-        arrivals=ran[np.argsort(given.eligible[ran], kind="stable")],
+        arrivals=arrivals,
         journal=new_journal(3 * room),
         timers=new_timers(room),
         noted=np.zeros(len(jobs), np.int64),

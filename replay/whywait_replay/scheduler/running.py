@@ -27,10 +27,9 @@ def _link_in_tenant(replay: Replay, line: int, older: int, newer: int) -> None:
 
 
 @compiled
-def count_running(replay: Replay, j: int, sign: int) -> None:
+def _list(replay: Replay, j: int, sign: int) -> None:
     job, rules = replay.jobs[j], replay.rules
     kind = replay.cluster.kinds[job.kind]
-    replay.clock.running += sign
     replay.clock.resized += sign * (job.form != AS_ASKED)
     if sign > 0:
         _link_in_lane(replay, kind.lane, replay.lanes[kind.lane].newest, j)
@@ -42,5 +41,13 @@ def count_running(replay: Replay, j: int, sign: int) -> None:
         _link_in_tenant(replay, kind.tenant_line, j, NONE)
     elif rules.preempts:
         _link_in_tenant(replay, kind.tenant_line, job.older, job.newer)
+
+
+@compiled
+def count_running(replay: Replay, j: int, sign: int) -> None:
+    job, rules = replay.jobs[j], replay.rules
+    replay.clock.running += sign
+    if rules.lists_running:
+        _list(replay, j, sign)
     if rules.tracks_parties and not rules.allocates:
         count_holding(replay, replay.queues[job.kind].party, replay.cluster.shapes[job.shape], sign)

@@ -104,7 +104,7 @@ def spend_budgets(replay: Replay) -> None:
     """Charge the time since the last event, and renew budgets when a period begins."""
     clock, period = replay.clock, replay.rules.budget_period_s
     period_start = clock.now // period * period
-    for at in replay.budgets:
+    for at in replay.budgets[:]:
         limit, share = replay.cluster.limits[at], replay.shares[at]
         share.spent = 0.0 if period_start > clock.budgets_at else share.spent
         share.spent += float(limit.gpus) * (clock.now - max(clock.budgets_at, period_start))
@@ -118,7 +118,7 @@ def spend_budgets(replay: Replay) -> None:
 @compiled
 def next_budget_event(replay: Replay) -> int:
     soonest, now = NEVER, replay.clock.now
-    for at in replay.budgets:
+    for at in replay.budgets[:]:
         limit, share = replay.cluster.limits[at], replay.shares[at]
         if limit.spent_out:
             soonest = min(soonest, next_multiple(now, replay.rules.budget_period_s))

@@ -99,12 +99,15 @@ class Queue:
     unseen_holders: Index
     too_long: int  # in this walk, no job with such an estimate can be backfilled
     key: float  # what it was last ranked with
+    scope: Index  # none of its jobs fits unless this scope has so many GPUs free
+    least_gpus: int
     party: Index
     tenant_limit: Index
 
 
 class Lane:
     queues: Index = NONE
+    last_queue: Index = NONE
     newest: Index = NONE  # of its running jobs
     lines: Index = NONE  # that have a job at the front
     claims: Index = NONE  # jobs whose victims have left, linked through `Job.up`
@@ -231,6 +234,7 @@ class Rules:
     fair_share_weight: float
     fair_tree: bool
     by_arrival_alone: bool
+    predicts: bool  # something is learnt from finished jobs
     rekeys: bool  # a job's key depends on its progress
     promote_after: float
     priority_function: int  # its address
@@ -243,6 +247,8 @@ class Rules:
 
     blocking: Code
     starts_on_arrival: bool  # a job that finds nobody waiting can be tried at once
+    keeps_order: bool  # only a queue's first job is ever tried, so a lane's queues are kept in that order
+    lists_running: bool
     plans: bool
     quota_blocks: bool
     round_s: int
@@ -290,6 +296,7 @@ class Rules:
 class Clock:
     now: int
     arrived: int
+    next_arrival: int
     present: int  # jobs that have arrived and are not done
     running: int
     resized: int  # running jobs that are packed or grown

@@ -48,7 +48,7 @@ def is_borrower(replay: Replay, v: int) -> bool:
 @compiled
 def _someone_exceeds_share(replay: Replay) -> bool:
     exceeds = False
-    for at in replay.siblings.items:
+    for at in replay.siblings.items[:]:
         exceeds |= replay.cluster.limits[at].gpus > replay.shares[at].deserved
     return exceeds
 

@@ -48,13 +48,40 @@ def _gather(replay: Replay, lane: int, admitting: bool, only_hopeful: bool) -> N
 
 
 @compiled
-def _stopped(replay: Replay, j: int, verdict: int, blocking: int, following: int) -> None:
-    job = replay.jobs[j]
-    kind, queue = replay.cluster.kinds[job.kind], replay.queues[job.kind]
+def _hold_back_others(replay: Replay, j: int, verdict: int, blocking: int) -> None:
+    kind = replay.cluster.kinds[replay.jobs[j].kind]
     if blocking == STRICT and verdict == NO_ROOM:
         block_nodes(replay, kind, j)
     elif blocking == PER_TENANT or (blocking == STRICT and replay.rules.quota_blocks):
         block_tenant(replay, kind, j)
+
+
+@compiled
+def _walk_first_jobs(replay: Replay, lane: int) -> None:
+    """Where the lane's queues are kept in order, no turns need be handed out."""
+    blocking, k = replay.rules.blocking, replay.lanes[lane].queues
+    while k != NONE:
+        queue, kind = replay.queues[k], replay.cluster.kinds[k]
+        before, j, after = queue.before, queue.first, queue.after
+        if blocking == SKIP:
+            passed_over = queue.least_gpus > replay.cluster.scopes[queue.scope].free_gpus
+        else:
+            passed_over = nodes_are_blocked(replay, kind) or tenant_is_blocked(replay, kind)
+        if not passed_over:
+            verdict, queue.key = attempt(replay, j), replay.jobs[j].key
+            if verdict == STARTED:  # which has moved its queue further on
+                after = replay.lanes[lane].queues if before == NONE else replay.queues[before].after
+            elif blocking != SKIP:
+                _hold_back_others(replay, j, verdict, blocking)
+                if blocking == STRICT and verdict == NO_ROOM and kind.blocks_lane:
+                    return
+        k = after
+
+
+@compiled
+def _stopped(replay: Replay, j: int, verdict: int, blocking: int, following: int) -> None:
+    job, queue = replay.jobs[j], replay.queues[replay.jobs[j].kind]
+    _hold_back_others(replay, j, verdict, blocking)
     # Later jobs of the kind would fail too, unless they are further on and need another pod.
     queue.unseen_holders -= job.placed > 0
     if queue.unseen_holders > 0 or job.placed > 0:
@@ -114,6 +141,10 @@ def walk(replay: Replay, lane: int, may_plan: bool | None, may_preempt: bool | N
         return
     clock.walk += 1
     clock.epoch += 1
+    if rules.keeps_order:
+        _walk_first_jobs(replay, lane)
+        clear_fronts(replay, lane)
+        return
     if may_preempt is not None:
         _start_claimants(replay, lane)
     if rules.order == By.BORROWING or rules.order == By.BORROWED_SHARE:
