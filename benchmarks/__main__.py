@@ -1,13 +1,37 @@
-"""Run the benchmarks, each in a process of its own: `python -m benchmarks [NAME]...`."""
+"""`python -m benchmarks` measures every target, and writes the tables of docs/performance.md.
 
-import subprocess
+`python -m benchmarks NAME...` prints the rows of those functions of `targets.py`, and writes nothing.
+"""
+
+import re
 import sys
+from pathlib import Path
 
-NAMES = ("presets", "demo", "ingest", "sacct", "report", "functions", "research", "advice")
+from benchmarks import presets
+from benchmarks.targets import TARGETS
 
-missed = []
-for name in sys.argv[1:] or NAMES:
-    print(f"\n## {name}\n", flush=True)
-    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
-        missed.append(name)
-sys.exit(f"\nFailed, or missed a target: {', '.join(missed)}" if missed else 0)
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+
+
+def target_table(names: list[str]) -> str:
+    known = {target.__name__: target for target in TARGETS}
+    if unknown := set(names) - known.keys():
+        sys.exit(f"There is no benchmark {min(unknown)}. There are: {', '.join(known)}.")
+    lines = ["| Work | Measured | Must reach | Aim | Reached |", "|---|---|--:|--:|---|"]
+    for name in names or known:
+        for row in known[name]():
+            lines.append(f"| {' | '.join(row.cells())} |")
+            print(lines[-1], flush=True)
+    return "\n".join(lines)
+
+
+def publish(name: str, table: str) -> None:
+    marked = re.compile(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)")
+    PAGE.write_text(marked.sub(lambda _: table + "\n", PAGE.read_text("utf-8")), "utf-8")
+
+
+if __name__ == "__main__":
+    measured = target_table(sys.argv[1:])
+    if not sys.argv[1:]:
+        publish("targets", measured)
+        publish("presets", presets.table())

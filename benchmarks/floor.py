@@ -31,7 +31,7 @@ def _fifo(submit, duration, gpus, size, start):  # type: ignore[no-untyped-def]
         ends[at], sizes[at] = now + duration[job], gpus[job]
 
 
-def floor_seconds(trace: Trace, repeats: int) -> float:
+def floor_seconds(trace: Trace, repeats: int = 2) -> float:
     """The least of several timings."""
     sizes = dict(trace.nodes.group_by("pool").agg(pl.col("gpus").sum()).rows())
     pools = [

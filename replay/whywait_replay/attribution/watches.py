@@ -27,7 +27,8 @@ def _set_judged(state: Pass, w: int, judged: bool) -> None:
     watch = state.watches[w]
     kind = state.cluster.kinds[watch.kind]
     region = state.scope_regions[kind.scope]
-    simple = (watch.holder == NONE or watch.aside) and kind.last_shape == kind.first_shape + 1
+    may_hold = watch.holder != NONE and kind.admitted
+    simple = not may_hold and kind.last_shape == kind.first_shape + 1
     shape = kind.first_shape if simple else len(state.cluster.shapes) + region
     if set_linked(state.by_shape, shape, w, judged) and simple:
         set_linked(state.region_shapes, region, shape, judged)
