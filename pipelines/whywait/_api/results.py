@@ -13,7 +13,6 @@ import polars as pl
 
 from whywait._api.catalog import catalog, list_study, store
 from whywait._api.policies import PolicyLike, load_policy
-from whywait._engine import compute_run
 from whywait._engine.encode import encode
 from whywait._engine.plugging import FunctionError
 from whywait._errors import WhywaitError
@@ -22,7 +21,7 @@ from whywait._model.trace import Trace
 from whywait._policies import DEFAULT_POLICIES, Policy
 from whywait._studies.advice.goal import Goal
 from whywait._studies.grid import MOST_POINTS
-from whywait._studies.of_run import study_run
+from whywait._studies.of_run import Runs
 from whywait_analytics.explain import explain_job
 from whywait_analytics.facts import Facts
 from whywait_analytics.resources import read_toml
@@ -176,11 +175,9 @@ def replay(
     views `comparisons` and `counterfactuals`. The first call after installing compiles the kernel.
     """
     require_trace(trace)
-    chosen, studied = distinct_policies(policies), []
+    chosen, runs = distinct_policies(policies), Runs(lambda: trace, seed, ranges)
     with raising_theirs():
-        for policy in chosen:
-            run = compute_run(trace, policy, seed)
-            studied.append(study_run(trace, policy, run, seed) if ranges else (run, {}))
+        studied = [runs.compute(policy) for policy in chosen]
     con = catalog([trace], [run for run, _ in studied], seed)
     for run, tables in studied:
         store(con, tables, trace=trace.name, policy=run.policy)

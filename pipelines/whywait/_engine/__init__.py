@@ -12,6 +12,6 @@ def compute_run(trace: "Trace", policy: "Policy", seed: int = 0) -> "Run":
     """Replay a trace under a policy, or retrace its history, and attribute the waits."""
     from whywait._engine import compute  # numba takes half a second to import
 
-    return (
-        compute.recorded_run(trace, policy) if policy.recorded else compute.replayed_run(trace, policy, seed)
-    )
+    if policy.recorded:
+        return compute.recorded_run(trace, policy)
+    return compute.replayed_run(compute.encode(trace), policy, seed)

@@ -5,15 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from whywait._engine.encode import Encoded
 from whywait._model import run as model
 from whywait._model.tables import conform
-from whywait._model.trace import Trace
 from whywait_replay.attribution.run import Causes
 from whywait_replay.attribution.state import CAUSES, DETAILS, FIRST_DETAIL, FLOWS, WAITING
 from whywait_replay.cluster.limits import RULES
-from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, PLENTY, Ints
+from whywait_replay.cluster.state import Piece
+from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, PLENTY, Ints, Table
+from whywait_replay.measures.tenancy import tenancy as tenancy_of
 from whywait_replay.problem.build import Problem
 from whywait_replay.schedule import BLOCKS, Schedule
+
+PIECES_AT_ONCE = 500_000  # bounds the memory of the steps between
 
 
 def named(names: Sequence[str | None] | pl.Series, numbers: Ints) -> pl.Series:
@@ -31,9 +35,13 @@ def cause_names(recorded: bool) -> list[str]:
     return ["unexplained" if recorded and cause == "ordering" else cause for cause in CAUSES]
 
 
-def allocations(trace: Trace, problem: Problem, schedule: Schedule, node_names: pl.Series) -> pl.DataFrame:
+def allocations(encoded: Encoded, problem: Problem, pieces: Table[Piece]) -> pl.DataFrame:
     """A row for each state that each piece went through."""
-    pieces = schedule.pieces
+    parts = (pieces[first : first + PIECES_AT_ONCE] for first in range(0, len(pieces) or 1, PIECES_AT_ONCE))
+    return pl.concat(_allocations(encoded, problem, part) for part in parts)
+
+
+def _allocations(encoded: Encoded, problem: Problem, pieces: Table[Piece]) -> pl.DataFrame:
     start, end, on_node = pieces["start"], pieces["end"], pieces["node"] != NONE
     launch, ready = np.minimum(pieces["launch"], end), np.minimum(pieces["ready"], end)
     kept = pieces["job"] != NONE
@@ -48,8 +56,8 @@ def allocations(trace: Trace, problem: Problem, schedule: Schedule, node_names: 
     first_device = np.append(nodes["first_device"], 0)[pieces["node"][row]]
     frame = pl.DataFrame(
         {
-            "job_id": named(trace.jobs["job_id"], pieces["job"][row]),
-            "node": named(node_names, pieces["node"][row]),
+            "job_id": named(encoded.jobs["job_id"], pieces["job"][row]),
+            "node": named(encoded.node_names, pieces["node"][row]),
             "gpus": pieces["gpus"][row] / GPU,
             "cpus": unless(pieces["cpus"][row], 0) / GPU,
             "memory_gb": unless(pieces["memory"][row], 0) / MIB_PER_GB,
@@ -67,36 +75,12 @@ def allocations(trace: Trace, problem: Problem, schedule: Schedule, node_names: 
     return conform(frame, model.ALLOCATIONS)
 
 
-def gpu_seconds_held(schedule: Schedule, jobs: int) -> np.ndarray:
-    pieces = schedule.pieces
-    pieces = pieces[(pieces["node"] != NONE) & (pieces["start"] < pieces["launch"])]
-    seconds = np.minimum(pieces["launch"], pieces["end"]) - pieces["start"]
-    return np.bincount(pieces["job"], seconds * (pieces["gpus"] / GPU), jobs).astype(float)
-
-
-def outcomes(trace: Trace, fates: pl.DataFrame, causes: Causes, recorded: bool) -> pl.DataFrame:
-    """`fates` has what the schedule says of each job; this adds who it is, and its wait by cause."""
-    names = cause_names(recorded)
-    counters = [*names, *(f"root_{name}" for name in names), *DETAILS]
-    seconds = {f"{name}_s": causes.counters[:, i][causes.rows] for i, name in enumerate(counters)}
-    other = "ordering" if recorded else "unexplained"
-    frame = pl.concat(
-        [
-            trace.jobs.select("job_id", "tenant", "user", "gpus", "submit_s", "eligible_s"),
-            fates,
-            pl.DataFrame(seconds | {"overtaken_s": np.ascontiguousarray(causes.overtaken)}),
-        ],
-        how="horizontal",
-    ).with_columns(pl.lit(0).alias(f"{other}_s"), pl.lit(0).alias(f"root_{other}_s"))
-    waited = np.zeros(len(frame), np.int64)
-    np.add.at(waited, causes.waits["job"], causes.waits["end"] - causes.waits["start"])
-    return conform(frame.with_columns(wait_s=waited), model.OUTCOMES)
-
-
-def waits(trace: Trace, causes: Causes) -> pl.DataFrame:
+def waits(encoded: Encoded, causes: Causes) -> pl.DataFrame:
     rows = causes.waits
     columns = {"kind": rows["kind"].copy(), "from_s": rows["start"].copy(), "until_s": rows["end"].copy()}
-    return conform(pl.DataFrame({"job_id": named(trace.jobs["job_id"], rows["job"])} | columns), model.WAITS)
+    return conform(
+        pl.DataFrame({"job_id": named(encoded.jobs["job_id"], rows["job"])} | columns), model.WAITS
+    )
 
 
 def stretches(problem: Problem, causes: Causes, recorded: bool) -> pl.DataFrame:
@@ -128,12 +112,12 @@ def stretches(problem: Problem, causes: Causes, recorded: bool) -> pl.DataFrame:
     return conform(frame, model.STRETCHES)
 
 
-def blockers(trace: Trace, schedule: Schedule) -> pl.DataFrame:
+def blockers(encoded: Encoded, schedule: Schedule) -> pl.DataFrame:
     events = schedule.events[schedule.events["what"] == BLOCKS]
     frame = pl.DataFrame(
         {
             "line": events["subject"].copy(),
-            "job_id": named(trace.jobs["job_id"], events["value"]),
+            "job_id": named(encoded.jobs["job_id"], events["value"]),
             "from_s": events["time"].copy(),
         }
     ).with_columns(until_s=pl.col("from_s").shift(-1).over("line").fill_null(schedule.end))
@@ -157,3 +141,10 @@ def timeline(causes: Causes, recorded: bool) -> pl.DataFrame:
         | {f"waiting_{name}_job_s": flows[f"waiting_{cause}"].copy() for name, cause in by_root}
     )
     return conform(frame, model.TIMELINE).fill_null(0).filter(pl.col("from_s") < pl.col("until_s"))
+
+
+def tenancy(problem: Problem, schedule: Schedule) -> pl.DataFrame:
+    tenants = list(dict.fromkeys(owner.tenant for owner in problem.workload.owners))
+    held = tenancy_of(problem, schedule)
+    columns = {name: tenants if name == "tenant" else held[name].copy() for name in model.TENANCY}
+    return pl.DataFrame(columns, model.TENANCY)

@@ -12,11 +12,16 @@ from whywait_replay.policy.parts import Quota
 from whywait_replay.workload import Demand, Jobs, Needs, Nodes, Owner, Service, Workers, Workload
 
 NODE_TRAITS = ("node", "gpus", "pool", "rack", "gpu_type", "gpu_memory_gb", "cpus", "memory_gb")
+REPEATED = ("job_id", "tenant", "user", "gpus", "submit_s", "eligible_s")
 UNITS = {"gpus": GPU, "cpus": GPU, "memory_gb": MIB_PER_GB}
 
 
 class Encoded(NamedTuple):
+    """All that a replay needs of a trace, so that the rest of a large one can be let go."""
+
+    name: str
     workload: Workload
+    jobs: pl.DataFrame  # the columns that `outcomes` repeats
     node_names: pl.Series  # a node that changes its size or pool is a new node to the kernel
 
 
@@ -32,11 +37,11 @@ def units(name: str, absent: int = 0) -> pl.Expr:
 
 def numbered(frame: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
     """The distinct rows in order of appearance, and each row's number among them."""
-    distinct = frame.unique(maintain_order=True)
-    joined = frame.join(
-        distinct.with_row_index("number"), frame.columns, "left", nulls_equal=True, maintain_order="left"
-    )
-    return distinct, ints(joined["number"])
+    varying = [name for name in frame.columns if frame[name].null_count() < len(frame)] or frame.columns
+    rows = frame.lazy().with_row_index("row").select(pl.col("row").min().over(varying))
+    first = rows.collect().to_series().to_numpy()
+    is_first = first == np.arange(len(first), dtype=first.dtype)
+    return frame.filter(is_first), (np.cumsum(is_first) - 1)[first]
 
 
 @cache
@@ -50,10 +55,10 @@ def requests(trace: Trace) -> pl.DataFrame:
     groups = (
         trace.groups.group_by("job_id").agg(groups=worker).with_columns(pl.col("groups").list.join("\x1e"))
     )
-    asked = trace.jobs.select(
-        "job_id", *map(units, UNITS), "nodes", "pool", "gpu_type", "gpu_memory_gb", "exclusive"
+    asked = trace.jobs.select(*map(units, UNITS), "nodes", "pool", "gpu_type", "gpu_memory_gb", "exclusive")
+    return asked.hstack(
+        trace.jobs.select("job_id").join(groups, "job_id", "left", maintain_order="left").drop("job_id")
     )
-    return asked.join(groups, "job_id", "left", maintain_order="left").drop("job_id")
 
 
 def demand_of(request: dict[str, Any]) -> Demand:
@@ -109,4 +114,4 @@ def encode(trace: Trace) -> Encoded:
         service=service,
         quotas=[Quota.model_construct(**row) for row in trace.quotas.iter_rows(named=True)],
     )
-    return Encoded(workload, node_names)
+    return Encoded(trace.name, workload, jobs.select(REPEATED), node_names)

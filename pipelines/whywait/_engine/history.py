@@ -117,5 +117,4 @@ def recorded_fates(trace: Trace, attempts: pl.DataFrame) -> pl.DataFrame:
         overhead_s=(pl.col("end_s") - pl.col("eligible_s") - pl.col("waited") - pl.col("run_s")).fill_null(0),
         work_s=pl.col("run_s").fill_null(0),
         lost_gpu_s=0.0,
-        held_gpu_s=0.0,
     )

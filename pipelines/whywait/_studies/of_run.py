@@ -1,12 +1,15 @@
 """What is computed with each replayed run: its counterfactuals, and its figures on each draw."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from whywait._engine.encode import encode
+from whywait._engine.compute import recorded_run, replayed_run
+from whywait._engine.encode import Encoded, encode
 from whywait._model.run import NOTES, Run
 from whywait._model.study import COUNTERFACTUALS, PERTURBATIONS, Tables
 from whywait._model.trace import Trace
@@ -97,14 +100,12 @@ def replays_in_budget(policy: Policy, run: Run) -> int:
     return int(BUDGET // max(1, cost))
 
 
-def study_run(trace: Trace, policy: Policy, run: Run, seed: int = 0) -> tuple[Run, Tables]:
+def study_run(workload: Workload, policy: Policy, run: Run, seed: int = 0) -> tuple[Run, Tables]:
     """The run, with a note of whatever was too costly, and its RUN_STUDY_TABLES."""
-    if policy.recorded:
-        return run, {}
     affordable, tables, notes = replays_in_budget(policy, run), {}, []
     draws = min(MOST_DRAWS, affordable)
     if affordable >= FEWEST_DRAWS:
-        problem = prepare(encode(trace).workload, policy)
+        problem = prepare(workload, policy)
         own = replay_draw(problem, 0, seed)
         tables["counterfactuals"] = counterfactuals(problem.workload, policy, own, seed)
         tables["perturbations"] = perturbations(problem, own, draws, seed)
@@ -115,3 +116,20 @@ def study_run(trace: Trace, policy: Policy, run: Run, seed: int = 0) -> tuple[Ru
             ("counterfactuals", f"Counterfactuals were skipped, {reason} any lift, with a range."),
         ]
     return replace(run, notes=pl.concat([run.notes, pl.DataFrame(notes, NOTES, orient="row")])), tables
+
+
+class Runs:
+    """Computes one trace's runs. Between them it keeps only what replays need of the trace."""
+
+    def __init__(self, read: Callable[[], Trace], seed: int = 0, studies: bool = True) -> None:
+        self.read, self.seed, self.studies = read, seed, studies
+
+    @cached_property
+    def encoded(self) -> Encoded:
+        return encode(self.read())
+
+    def compute(self, policy: Policy) -> tuple[Run, Tables]:
+        if policy.recorded:
+            return recorded_run(self.read(), policy), {}
+        run = replayed_run(self.encoded, policy, self.seed)
+        return study_run(self.encoded.workload, policy, run, self.seed) if self.studies else (run, {})

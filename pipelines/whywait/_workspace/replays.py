@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from whywait._engine import compute_run
 from whywait._engine.version import engine_hash
 from whywait._errors import WhywaitError
 from whywait._policies import Policy, load_policy, policy_files, presets
@@ -67,7 +66,7 @@ def ensure_runs(
     workspace: Workspace, trace: str, policies: Sequence[Policy], seed: int = 0
 ) -> Iterator[tuple[StoredRun, bool]]:
     """Give each policy's run, and whether it was reused. Each is stored as soon as it is computed."""
-    manifest, engine, tables = read_manifest(workspace), engine_hash(), None
+    manifest, engine, runs = read_manifest(workspace), engine_hash(), None
     stored = manifest.trace(trace)
     for policy in policies:
         before, settings = manifest.runs.get((trace, policy.name)), policy.to_toml()
@@ -81,11 +80,11 @@ def ensure_runs(
                     "%s: %s has other settings now, so its earlier run is replaced.", trace, policy.name
                 )
         log.info("%s: running %s", trace, policy.name)
-        from whywait._studies.of_run import study_run  # numba takes half a second to import
+        from whywait._studies.of_run import Runs  # numba takes half a second to import
 
-        with _explaining_delay() if tables is None else nullcontext():
-            tables = tables or get_trace(workspace, stored)
-            run, studies = study_run(tables, policy, compute_run(tables, policy, seed), seed)
+        with _explaining_delay() if runs is None else nullcontext():
+            runs = runs or Runs(lambda: get_trace(workspace, stored), seed)
+            run, studies = runs.compute(policy)
             computed = put_run(workspace, run, stored, seed, engine, studies)
             del run  # before the next one is computed
         yield computed, False

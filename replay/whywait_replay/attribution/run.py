@@ -72,7 +72,7 @@ def attribute(problem: Problem, schedule: Schedule) -> Causes:
     seconds = time.perf_counter() - began
     return Causes(
         state.waiters["row"].copy(),
-        state.seconds,
+        state.seconds[: state.progress.waiters + 1],
         state.waiters["overtaken"].copy(),
         state.waits,
         _each_kinds_own(state.stretches[: state.progress.stretches]),

@@ -13,6 +13,9 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
+# For what no inner function uses: closures, `with`, array expressions, and inlining by numba.
+UNNEEDED_PASSES = ("inline_closure_likes", "with_lifting", "nopython_rewrites", "inline_overloads")
+
 
 class _NoMachineCode:
     def __init__(self, codegen: Any) -> None:
@@ -44,6 +47,12 @@ class _IntermediateCompiler(Compiler):
     def __init__(self, typing_context: Any, target_context: Any, library: Any, *rest: Any) -> None:
         library = _IntermediateLibrary(_NoMachineCode(target_context.codegen()), "inner")
         super().__init__(typing_context, target_context, library, *rest)
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0].name() not in UNNEEDED_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _WholeProgramLibrary(JITCodeLibrary):

@@ -1,7 +1,9 @@
 """The two decorators that compile the kernel."""
 
+import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -39,6 +41,10 @@ def entry_point(function: Function) -> Function:
         numba.config.CACHE_DIR = shared_folder
 
 
+def is_cached(function: Any) -> bool:
+    return bool(function.overloads or function._cache._cache_file._load_index())
+
+
 def _fingerprint(value: Any) -> Any:
     """All that decides a value's numba type, at a small part of the cost of asking numba."""
     if isinstance(value, tuple):
@@ -48,11 +54,24 @@ def _fingerprint(value: Any) -> Any:
     return getattr(value, "dtype", type(value))
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Compiling makes millions of objects, and looking for garbage among them is slow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def loaded(function: Function, *arguments: Any) -> Function:
     """An entry point's machine code for arguments like these, so that a call pays for nothing else."""
     if numba.config.DISABLE_JIT:
         return function
     key = function, _fingerprint(arguments)
     if key not in _loaded:
-        _loaded[key] = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+        with _without_collecting():
+            _loaded[key] = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
     return cast(Function, _loaded[key])

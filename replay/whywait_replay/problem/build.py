@@ -26,6 +26,7 @@ from whywait_replay.cluster.state import (
     Tally,
 )
 from whywait_replay.compiled.bits import WORD
+from whywait_replay.compiled.jit import loaded
 from whywait_replay.compiled.records import (
     GPU,
     NONE,
@@ -203,7 +204,8 @@ def _surveyed(problem: Problem) -> Problem:
         shared.shapes["last_part"] = 0
         cluster = problem.fresh_cluster(problem.widest_gang)
         cluster = cluster._replace(parts=blank(Part, factor * (4 * len(shared.shapes) + len(shared.nodes))))
-        survey(cluster, np.arange(len(shared.kinds)))
+        kinds = np.arange(len(shared.kinds))
+        loaded(survey, cluster, kinds)(cluster, kinds)
         return cluster.parts[: cluster.tally.parts]
 
     parts = with_room(attempt)

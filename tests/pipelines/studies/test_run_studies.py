@@ -2,7 +2,6 @@ import polars as pl
 import pytest
 
 from tests.pipelines.studies.clusters import cluster, small_quota
-from whywait._engine import compute_run
 from whywait._policies import load_policy
 from whywait._readers import read_trace
 from whywait._readers.table import trace_from_frames
@@ -11,7 +10,7 @@ from whywait._studies import of_run
 
 def studied(trace, name="fifo"):
     policy = load_policy(name)
-    return of_run.study_run(trace, policy, compute_run(trace, policy))
+    return of_run.Runs(lambda: trace).compute(policy)
 
 
 def test_counterfactuals_of_venus(real_traces):

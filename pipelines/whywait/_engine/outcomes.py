@@ -1,0 +1,85 @@
+"""What became of each job. The table is built in parts, so that the kernel's arrays can go."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from whywait._engine.decode import cause_names, named, unless
+from whywait._engine.encode import Encoded
+from whywait._model.run import OUTCOMES
+from whywait._model.tables import conform
+from whywait_replay.attribution.run import Causes
+from whywait_replay.attribution.state import DETAILS
+from whywait_replay.cluster.state import Piece
+from whywait_replay.compiled.records import GPU, NEVER, NONE, Table
+from whywait_replay.measures.levels import means_over_lives
+from whywait_replay.schedule import FINISHED, STATUSES, Outcome
+from whywait_replay.workload import Workload
+
+
+def _column(values: NDArray, kind: type) -> NDArray:
+    """A copy. Many columns are all zero, and zeros that are never written take no memory."""
+    return np.array(values, kind) if values.any() else np.zeros(len(values), kind)
+
+
+def replayed_fates(outcomes: Table[Outcome]) -> pl.DataFrame:
+    finished = outcomes["status"] == FINISHED
+    return pl.DataFrame(
+        {
+            "status": named(STATUSES, outcomes["status"]),
+            "start_s": unless(outcomes["start"], NEVER),
+            "end_s": unless(np.where(finished, outcomes["end"], NEVER), NEVER),
+            "preemptions": _column(outcomes["preemptions"], np.int64),
+            "run_s": _column(outcomes["run"], np.int64),
+            "overhead_s": _column(outcomes["overhead"], np.int64),
+            "cut_short": ~finished,
+            "lost_gpu_s": _column(outcomes["lost_gpu_seconds"], float),
+            "work_s": _column(outcomes["work"], float),
+        }
+    )
+
+
+def holdings(pieces: Table[Piece], jobs: int) -> pl.DataFrame:
+    """The GPU-seconds that each job had on nodes: in all, and before its gang was complete."""
+    job, start, end = pieces["job"], pieces["start"], pieces["end"]
+    on_node, columns = (job != NONE) & (pieces["node"] != NONE), {}
+    for name, until in (("allocated_gpu_s", end), ("held_gpu_s", np.minimum(pieces["launch"], end))):
+        kept = on_node & (start < until)
+        gpu_s = (until[kept] - start[kept]) * (pieces["gpus"][kept] / GPU)
+        columns[name] = _column(np.bincount(job[kept], gpu_s, jobs), float)
+    return pl.DataFrame(columns)
+
+
+def _seconds(causes: Causes, recorded: bool) -> pl.DataFrame:
+    names, other = cause_names(recorded), "ordering" if recorded else "unexplained"
+    counters = [*names, *(f"root_{name}" for name in names), *DETAILS]
+    columns = {
+        name: np.zeros(len(causes.rows), np.int64) for name in (*counters, other, f"root_{other}", "wait")
+    }
+    for name, counter in zip(counters, causes.counters.T, strict=True):
+        if counter.any():
+            np.take(counter, causes.rows, out=columns[name], mode="clip")
+    np.add.at(columns["wait"], causes.waits["job"], causes.waits["end"] - causes.waits["start"])
+    columns["overtaken"] = causes.overtaken
+    return pl.DataFrame({f"{name}_s": column for name, column in columns.items()})
+
+
+def _with_crowding(outcomes: pl.DataFrame, workload: Workload) -> pl.DataFrame:
+    """Add each job's share of the cluster, had every active job got the same."""
+    arrived = workload.jobs.eligible
+    left = (
+        arrived + outcomes.select(pl.sum_horizontal("wait_s", "run_s", "overhead_s")).to_series().to_numpy()
+    )
+    lives = ((outcomes["gpus"] > 0) & (outcomes["status"] != "unschedulable")).to_numpy() & (arrived < left)
+    jobs, gpus = means_over_lives(workload, arrived[lives], left[lives])
+    for name, means in (("active_jobs", jobs), ("equal_share_gpus", gpus / jobs)):
+        column = np.full(len(outcomes), np.nan)
+        column[lives] = means
+        outcomes = outcomes.with_columns(pl.Series(name, column, nan_to_null=True))
+    return outcomes
+
+
+def outcomes(encoded: Encoded, fates: pl.DataFrame, causes: Causes, recorded: bool) -> pl.DataFrame:
+    """`fates` has what the schedule says of each job; this adds who it is, and its wait by cause."""
+    frame = encoded.jobs.hstack(fates).hstack(_seconds(causes, recorded))
+    return conform(_with_crowding(frame, encoded.workload), OUTCOMES)
