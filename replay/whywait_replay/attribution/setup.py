@@ -79,8 +79,9 @@ def new_pass(problem: Problem, schedule: Schedule, edges: Ints, stretch_room: in
     kinds, shared = _with_shared_kinds(problem.cluster.kinds)
     cluster, jobs = problem.fresh_cluster(problem.widest_gang)._replace(kinds=kinds), problem.workload.jobs
     whats = schedule.events["what"].copy()
-    waits = np.count_nonzero(whats <= WAITS_ASIDE)
-    watches = _watches(len(kinds), shared, min(waits - np.count_nonzero(whats == WAITS), len(jobs.eligible)))
+    waits = int(np.count_nonzero(whats <= WAITS_ASIDE))
+    set_aside = waits - int(np.count_nonzero(whats == WAITS))
+    watches = _watches(len(kinds), shared, min(set_aside, len(jobs.eligible)))
     limit_families, account_families = _families(cluster)
     scope_regions, node_regions = _regions(cluster, problem)
     regions, used = scope_regions.max(initial=0) + 1, np.unique(kinds["scope"])
