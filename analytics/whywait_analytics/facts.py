@@ -93,7 +93,7 @@ class Facts:
 
     def span(self, most: int) -> TimeGrid:
         """Over the schedule. Round steps would take every snapshot at the same times of day."""
-        rows = self.table("allocation").rows
+        rows = self.table("allocation").rows or [{"from_s": 0, "until_s": 1}]  # a schedule of no length
         return TimeGrid.exact(rows[0]["from_s"], rows[-1]["until_s"], most)
 
     @property

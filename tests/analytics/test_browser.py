@@ -189,6 +189,7 @@ def test_sweeps_and_a_comparison_are_drawn(opened, studied, demo):
         assert_drawn(page, 3)
 
 
+@pytest.mark.slow
 def test_in_print_nothing_is_cut_off_or_folded(opened, crowded_page):
     with opened(crowded_page) as page:
         page.emulate_media(media="print")

@@ -74,6 +74,7 @@ def nodes_over_time(table: Table, facts: Facts) -> Spec:
 def tenants_over_time(table: Table, facts: Facts) -> Spec:
     """Each tenant has a scale of its own, up to its quota or its peak, and its figures in words above."""
     grid = facts.quota_grid
+    last_s = max(facts.trace["last_submit_s"], grid.origin_s)
     y = alt.Y("bottom:Q", axis=None, scale=alt.Scale(reverse=True, nice=False, zero=True))
     placed = along_time(alt.Chart(), facts.trace["calendar"], grid.origin_s, grid.until_s)
     tooltip = [
@@ -115,7 +116,7 @@ def tenants_over_time(table: Table, facts: Facts) -> Spec:
         .transform_calculate(
             strip=f"ceil(datum.position / {grid.steps})",
             # The last jobs draining away would dilute the mean.
-            counted=f"datum.from_s <= {facts.trace['last_submit_s']} ? datum.allocated_gpus : null",
+            counted=f"datum.from_s <= {last_s} ? datum.allocated_gpus : null",
         )
         .transform_joinaggregate(
             mean="mean(counted)",
