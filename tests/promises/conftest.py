@@ -1,0 +1,1 @@
+from tests.pipelines.conftest import shell_at  # noqa: F401
