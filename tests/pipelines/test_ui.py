@@ -126,7 +126,8 @@ def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(served, page, t
     for box, (names, offered) in enumerate([(["fifo", "mine"], []), (["demo"], PUBLIC_TRACES[:1])]):
         pick(page, names, offered)
         page.screenshot(path=tmp_path / f"picked-{box}.png")
-    assert not any(name in page.get_by_role("dialog").last.inner_text() for name in PUBLIC_TRACES)
+    for name in PUBLIC_TRACES:  # The list that offered them takes a moment to close.
+        expect(page.get_by_role("dialog").last).not_to_contain_text(name, use_inner_text=True, timeout=30_000)
     page.get_by_role("button", name="Launch backfill").click()
     wait_until(instance.get_backfills)
     page.goto("about:blank")  # The page polls the server, which would slow the runs down.

@@ -56,6 +56,13 @@ at_most = "2%"
 POLICY = 'base = "greedy"\n\n[blocking]\nround_s = 600\n'
 # Its second job has a negative size, and is excluded.
 SWF = "; MaxProcs: 8\n" + "".join(f"{job} 0 5 100 {size}{' -1' * 13}\n" for job, size in ((1, 4), (2, -1)))
+# In PAI's layout, since its jobs have groups of workers.
+PAI = {
+    "pai_job_table.csv": "gang,i1,u1,Terminated,1000,5000\n",
+    "pai_task_table.csv": "gang,worker,1,Terminated,1000,5000,400,10,50,T4\n",
+    "pai_instance_table.csv": "gang,worker,n,w1,i1,Terminated,1060,4990,t4\n",
+    "pai_machine_spec.csv": "t4,T4,96,512,2\n",
+}
 
 
 def history():
@@ -114,6 +121,10 @@ def fill(workspace):
     command("ingest lab --from 2024-01-02 --until 2024-01-04 --warm --name days")
     Path("log.swf").write_text(SWF)
     command("ingest log.swf")
+    Path("gangs").mkdir()
+    for name, text in PAI.items():
+        Path("gangs", name).write_text(text)
+    command("ingest gangs")
 
 
 def strip(workspace):

@@ -39,7 +39,7 @@ def test_it_is_read_and_reported_on_as_it_stands(old):
     assert 'whywait_wait_seconds{basis="replayed"' in old("metrics").stdout
     old("report")
     page = old.workspace.report("lab").read_text()
-    assert all(word in page for word in ("mine", "sizes", "p90 wait"))
+    assert all(word in page for word in ("mine", "sizes", "should wait at most 2 h"))
     assert old.workspace.index.read_text().count('href="dated/lab/') == 3
     with duckdb.connect(old.workspace.catalog, read_only=True) as con:
         assert con.sql("SELECT count(*) FROM outcomes").fetchall() == [(3 * 160,)]
@@ -57,7 +57,7 @@ def test_work_goes_on_in_it(old):
     assert old.rows("SELECT policy, count(*) FROM outcomes GROUP BY ALL ORDER BY ALL") == [
         (policy, "161") for policy in ("fifo", "mine", "recorded")
     ]
-    assert old.rows("SELECT DISTINCT stale FROM runs") == [("False",)]
+    assert old.rows("SELECT DISTINCT stale FROM runs") == [("false",)]
     assert int(old.rows("SELECT count(*) FROM jobs")[0][0]) == PINNED["jobs"]["(rows)"] + 1
     idle_gpu_h = float(old.rows("SELECT idle_gpu_h FROM utilisation")[0][0])
     assert idle_gpu_h == pytest.approx(PINNED["utilisation"]["idle_gpu_h"])

@@ -59,10 +59,9 @@ def traces() -> None:
         _fact("Runs", ", ".join(run.policy + " (stale)" * (run.engine != engine) for run in runs) or "none")
         if runs and workspace.report(name).exists():
             _fact("Report", str(workspace.report(name)))
-        for damage in filter(
-            None, [find_damage(workspace, stored), *(find_damage(workspace, run) for run in runs)]
-        ):
-            click.echo(f"Warning: {damage}", err=True)
+        for entry in manifest.about(name).entries():
+            if damage := find_damage(workspace, entry):
+                click.echo(f"Warning: {damage}", err=True)
         click.echo()
     others = [name for name in trace_names(workspace) if name not in manifest.traces]
     click.echo(f"Ready for `whywait run NAME`: {', '.join(others)}")

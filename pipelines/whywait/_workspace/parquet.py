@@ -3,6 +3,7 @@
 import secrets
 import shutil
 from collections.abc import Mapping
+from pathlib import Path
 
 import polars as pl
 
@@ -108,11 +109,18 @@ def _write(
         for table, schema in schemas.items():
             frame, path = frames[table], folder / f"{table}.parquet"
             rows = conform(frame, schema).lazy() if isinstance(frame, pl.DataFrame) else frame
-            with path.open("wb") as file:
-                rows.with_columns(labels).select(*keys, *schema).sink_parquet(file)
-            flush_to_disk(path)
+            _write_file(path, rows.with_columns(labels).select(*keys, *schema))
             written[table] = describe_file(path, rows.select(pl.len()).collect().item())
     except BaseException:
         shutil.rmtree(folder)
         raise
     return name, written
+
+
+def _write_file(path: Path, rows: pl.LazyFrame) -> None:
+    with path.open("wb") as file:
+        try:
+            rows.sink_parquet(file)
+        except pl.exceptions.ComputeError as error:  # how polars reports a failed write of a page's header
+            raise OSError(f"{path} cannot be written ({error})") from error
+    flush_to_disk(path)

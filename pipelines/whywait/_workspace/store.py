@@ -61,7 +61,7 @@ def put_trace(
             stored = StoredTrace(
                 trace.name, source=source, folder=folder, tables=tables, **_facts(trace, TRACE_FACTS)
             )
-            if before:
+            if before and _fingerprint(before) != _fingerprint(stored):  # A repaired trace keeps its runs.
                 _retire(manifest, before, grown)
         manifest.traces[trace.name] = stored
         if (trace.name, USE) not in manifest.measurements:
@@ -132,6 +132,11 @@ def _holds(workspace: Workspace, stored: StoredTrace, trace: Trace) -> bool:
         and find_damage(workspace, stored) is None
         and parquet.holds_same_tables(workspace, stored, trace)
     )
+
+
+def _fingerprint(stored: StoredTrace) -> object:
+    files = {table: (file.size, file.crc32) for table, file in stored.tables.items()}
+    return _facts(stored, TRACE_FACTS), files
 
 
 def _facts(record: object, names: tuple[str, ...]) -> dict[str, Any]:
