@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test test-slow lint bench
+.PHONY: demo install test test-slow lint bench picture
 
 demo: install
 	$(BIN)/whywait run
@@ -26,3 +26,6 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks
+
+picture: install
+	$(BIN)/python docs/picture.py

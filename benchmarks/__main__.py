@@ -3,6 +3,8 @@
 `python -m benchmarks NAME...` prints the rows of those functions of `targets.py`, and writes nothing.
 """
 
+import os
+import platform
 import re
 import sys
 from pathlib import Path
@@ -25,6 +27,12 @@ def target_table(names: list[str]) -> str:
     return "\n".join(lines)
 
 
+def machine() -> str:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    name = processor[1] if processor else platform.machine()
+    return f"Measured on {os.cpu_count()} cores of {name}, with Python {platform.python_version()}."
+
+
 def publish(name: str, table: str) -> None:
     marked = re.compile(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)")
     PAGE.write_text(marked.sub(lambda _: table + "\n", PAGE.read_text("utf-8")), "utf-8")
@@ -33,5 +41,5 @@ def publish(name: str, table: str) -> None:
 if __name__ == "__main__":
     measured = target_table(sys.argv[1:])
     if not sys.argv[1:]:
-        publish("targets", measured)
+        publish("targets", f"{measured}\n\n{machine()}")
         publish("presets", presets.table())
