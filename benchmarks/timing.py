@@ -17,7 +17,8 @@ from whywait_replay.attribution.run import attribute
 from whywait_replay.problem.build import prepare
 from whywait_replay.scheduler.run import replay
 
-REPEATS, ENOUGH_S = 15, 3.0
+# A virtual machine is slow to hand out memory that it has not used lately, so large runs need repeats too.
+REPEATS, ENOUGH_S = 15, 12.0
 
 
 class Timing(NamedTuple):
