@@ -63,10 +63,10 @@ def objectives_verdict(facts: Facts) -> str | None:
     return None
 
 
-def miss(objective: Row) -> str:
+def outcome(objective: Row) -> str:
     value = objective["value"]
     found = duration(value) if objective["measure"] == "wait" else f"{100 * value:.4g}%"
-    return f"{clip(objective['description'], 200)}, but it was {found}."
+    return f"{clip(objective['description'], 200)}, {'and' if objective['met'] else 'but'} it was {found}."
 
 
 def schedule(facts: Facts) -> str:

@@ -10,6 +10,7 @@ from whywait_analytics import findings, words
 
 # Only whywait's own commands and flags count as code, so a backtick in a user's name stays a backtick.
 COMMAND = re.compile(r"`((?:whywait |--|-p )[a-z_ .=-]+)`")
+DURATION = re.compile(r"\b[\d,]+ (?:s|min|h|d)\b(?: \d+ (?:s|min|h)\b)?")
 MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&#$@]|(?<=\w):(?=\S\D)|(?<=www)\.")
 
 
@@ -45,8 +46,9 @@ def templates() -> Environment:
 
 
 def prose(text: str) -> Markup:
-    """A sentence as HTML, with its commands set as code."""
-    return Markup(COMMAND.sub(r"<code>\1</code>", str(escape(text))))
+    """A sentence as HTML, with its commands set as code and its durations kept on one line."""
+    whole = DURATION.sub(r'<span class="amount">\g<0></span>', str(escape(text)))
+    return Markup(COMMAND.sub(r"<code>\1</code>", whole))
 
 
 def markdown(text: object) -> str:

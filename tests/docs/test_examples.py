@@ -31,7 +31,9 @@ def mentions(step, words):
 def steps(page):
     for language, text in blocks(page):
         for step in shell_steps(text) if language == "sh" else [text]:
-            is_outside = language == "sh" and mentions(step, sum(NEEDS_THE_OUTSIDE.values(), []))
+            is_outside = language == "sh" and any(
+                mentions(step, words) for words in NEEDS_THE_OUTSIDE.values()
+            )
             if language in ("sh", "sql", "python", "toml") and not is_outside:
                 yield language, step
 

@@ -116,8 +116,8 @@ def _request(job: Row, facts: Facts) -> str:
     )
     if deferred := job["eligible_s"] - job["submit_s"]:
         text += (
-            f" It was not eligible to start for {duration(deferred)} (a hold or a "
-            "dependency), which does not count as waiting."
+            f" It was not eligible to start for {duration(deferred)} (a hold, a dependency, "
+            "or time that the trace leaves in doubt), which does not count as waiting."
         )
     return text
 
