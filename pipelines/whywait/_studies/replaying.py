@@ -16,6 +16,7 @@ from whywait._studies.runners.cores import Cores
 from whywait_replay.compiled.records import NONE, Flags, Floats
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.schedule import FINISHED
+from whywait_replay.scheduler.opening import Opening
 from whywait_replay.scheduler.run import Replayed, replay
 from whywait_replay.workload import Workload
 
@@ -65,14 +66,14 @@ def drawn(workload: Workload, draw: int) -> Workload:
     return replace(workload, jobs=workload.jobs._replace(duration=duration))
 
 
-def replayed(problem: Problem, seed: int = 0) -> Replayed:
+def replayed(problem: Problem, seed: int = 0, shared: Opening | None = None) -> Replayed:
     with blaming_functions(problem.policy):
-        return replay(problem, seed, plugins_of(problem.policy))
+        return replay(problem, seed, plugins_of(problem.policy), shared)
 
 
-def replay_draw(problem: Problem, draw: int = 0, seed: int = 0) -> Waits:
+def replay_draw(problem: Problem, draw: int = 0, seed: int = 0, shared: Opening | None = None) -> Waits:
     workload = drawn(problem.workload, draw)
-    return waits_of(workload, replayed(replace(problem, workload=workload), seed))
+    return waits_of(workload, replayed(replace(problem, workload=workload), seed, shared))
 
 
 class Draws:

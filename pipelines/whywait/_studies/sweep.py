@@ -22,6 +22,7 @@ from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
 from whywait._studies.varying import amounts_in, configured, varied
 from whywait_replay.problem.build import prepare
+from whywait_replay.scheduler.opening import opening_of
 from whywait_replay.workload import Workload
 
 Row = dict[str, Any]
@@ -134,7 +135,8 @@ def _replay(reference: Draws, task: Task) -> list[Drawn]:
     if task.point is None:
         return [_compared(reference, reference.workload, draw, reference(draw)) for draw in task.draws]
     problem = prepare(*varied(reference.workload, task.point.policy, amounts_in(task.point.values)))
-    return [_compared(reference, problem.workload, draw, replay_draw(problem, draw)) for draw in task.draws]
+    replay = partial(replay_draw, problem, shared=opening_of(problem) if len(task.draws) > 1 else None)
+    return [_compared(reference, problem.workload, draw, replay(draw)) for draw in task.draws]
 
 
 def _compared(reference: Draws, workload: Workload, draw: int, after: Waits) -> Drawn:

@@ -1,5 +1,6 @@
 """Typed records, declared as classes and stored as rows of numpy arrays."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Protocol, TypeVar, cast, get_type_hints, overload
 
@@ -50,12 +51,22 @@ def _layout(record: Any) -> np.dtype[Any]:
     return np.dtype((row, np.dtype(widest_first, align=True)))
 
 
+def _aligned(allocate: Callable[..., NDArray[Any]], layout: np.dtype[Any], rows: int) -> Any:
+    memory = allocate(rows * layout.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(rows, layout, memory, -memory.ctypes.data % CACHE_LINE)
+
+
 def blank(record: type[Row], rows: int) -> Table[Row]:
     """A table of zeros. Its memory is claimed only as rows are written, so spare room is free."""
-    layout = _layout(cast(Any, record))
-    memory = np.zeros(int(rows) * layout.itemsize + CACHE_LINE, np.uint8)
-    zeros: Any = np.ndarray(int(rows), layout, memory, -memory.ctypes.data % CACHE_LINE)
-    return zeros
+    return cast("Table[Row]", _aligned(np.zeros, _layout(cast(Any, record)), int(rows)))
+
+
+def copied(rows: Table[Row]) -> Table[Row]:
+    """As bytes, since numpy's own copy of records goes field by field."""
+    given = cast(Any, rows)
+    copy = _aligned(np.empty, given.dtype, len(rows))
+    copy.view(np.uint8)[:] = given.view(np.uint8)
+    return cast("Table[Row]", copy)
 
 
 def table(record: type[Row], rows: int, **columns: Any) -> Table[Row]:
