@@ -35,7 +35,7 @@ def machine() -> str:
 
 def publish(name: str, table: str) -> None:
     marked = re.compile(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)")
-    PAGE.write_text(marked.sub(lambda _: table + "\n", PAGE.read_text("utf-8")), "utf-8")
+    PAGE.write_text(marked.sub(lambda _: table + "\n", PAGE.read_text("utf-8"), count=1), "utf-8")
 
 
 if __name__ == "__main__":
