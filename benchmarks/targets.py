@@ -73,7 +73,7 @@ def all_presets() -> Iterator[Row]:
         )
 
 
-def _cost_of_run(jobs: int, width: int) -> tuple[float, int]:
+def cost_of_run(jobs: int, width: int) -> tuple[float, int]:
     """The kernel's seconds, and how much a whole run adds to the process's memory at its peak."""
     trace, policy = loads.philly(jobs, width), load_policy("fifo")
     compute_run(loads.philly(100), policy)
@@ -90,9 +90,9 @@ def _memory(name: str) -> int:
 
 
 def scaling() -> Iterator[Row]:
-    seconds, memory = in_own_process(_cost_of_run, MILLION // 5, 1)
+    seconds, memory = in_own_process(cost_of_run, MILLION // 5, 1)
     for what, width in (("Ten times the jobs, from 200,000", 1), ("Ten times the nodes and jobs", 10)):
-        more_seconds, more_memory = in_own_process(_cost_of_run, 2 * MILLION, width)
+        more_seconds, more_memory = in_own_process(cost_of_run, 2 * MILLION, width)
         yield Row(what, more_seconds / seconds, "times the time", 13, 10)
         yield Row("", more_memory / memory, "times the memory", 11, 10)
 
