@@ -20,6 +20,7 @@ from whywait._workspace.database import (
     naming_damage,
     scratch_database,
     views_hash,
+    writing,
 )
 from whywait._workspace.layout import Workspace, replace_text, replacing
 from whywait._workspace.manifest import Manifest, read_manifest
@@ -71,7 +72,7 @@ def intact_part(workspace: Workspace) -> Manifest:
 
 def _replace_catalog(workspace: Workspace, manifest: Manifest) -> None:
     inputs = _inputs(workspace, manifest)  # Before they are read, in case the objectives change meanwhile.
-    with replacing(workspace.catalog) as draft, scratch_database() as con:
+    with replacing(workspace.catalog) as draft, writing(workspace.catalog), scratch_database() as con:
         draft.write_bytes(empty_catalog(manifest.current_columns()))
         con.execute(f"ATTACH {literal(draft)} AS whywait; USE whywait")
         con.execute(filling(workspace, manifest))

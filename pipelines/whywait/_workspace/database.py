@@ -77,6 +77,16 @@ def scratch_database(content: bytes | None = None) -> Iterator[duckdb.DuckDBPyCo
             yield con
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """DuckDB's failure to write a database, as the OSError that any other file would give."""
+    try:
+        yield
+    except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+        reason = str(error).rpartition(": ")[2]
+        raise OSError(f"{path} cannot be written ({reason})") from error
+
+
 def empty_catalog(columns: Columns) -> bytes:
     """A database file with every view, and no rows.
 
@@ -133,7 +143,11 @@ def objectives_view(manifest: Manifest, rows: Iterable[dict[str, object]]) -> st
 
 
 def _bind_views(columns: Columns) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="whywait-") as folder, scratch_database() as con:
+    with (
+        tempfile.TemporaryDirectory(prefix="whywait-") as folder,
+        writing(Path(folder)),
+        scratch_database() as con,
+    ):
         path = Path(folder, "whywait.duckdb")
         con.execute(f"ATTACH {literal(path)} AS whywait (STORAGE_VERSION 'v1.0.0'); USE whywait; BEGIN")
         con.execute("CREATE SCHEMA stored")

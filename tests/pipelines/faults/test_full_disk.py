@@ -10,6 +10,8 @@ import pytest
 
 from tests.pipelines.faults.stage import COMMANDS
 from tests.pipelines.faults.victim import FullDisk
+from whywait._workspace.database import empty_catalog
+from whywait._workspace.manifest import read_manifest
 
 WRITES = {
     "trace": ("ingest again", "open data/parquet/traces/*/jobs.parquet"),
@@ -35,6 +37,14 @@ def test_each_kind_of_file_may_fail_halfway(stage, what):
     step = [fnmatch(step, pattern) for step in stage.rehearsal(command).steps].index(True)
     ending = stage.suffer(command, FullDisk(step, room=200))
     require_one_message(ending.status, ending.output)
+
+
+def test_the_disk_may_fill_while_duckdb_writes_the_catalog(stage):
+    step = [fnmatch(step, WRITES["catalog"][1]) for step in stage.rehearsal("ingest").steps].index(True)
+    empty = empty_catalog(read_manifest(stage.workspace).current_columns())
+    ending = stage.suffer("ingest", FullDisk(step, room=len(empty)))
+    require_one_message(ending.status, ending.output)
+    assert "whywait.duckdb cannot be written" in ending.output
 
 
 @pytest.mark.slow
