@@ -10,7 +10,7 @@ import click
 
 from whywait._cli import inspecting, monitoring, reporting, running, sql, studying, ui, unattended
 from whywait._cli.options import workspace_option
-from whywait._errors import WhywaitError
+from whywait._errors import WhywaitError, with_remedy
 
 
 class Commands(click.Group):
@@ -22,9 +22,7 @@ class Commands(click.Group):
         except OSError as error:
             if error.errno == errno.EPIPE:  # As in `whywait sql ... | head`, which click ends quietly.
                 raise
-            raise click.ClickException(
-                f"{error}. Check the path, its permissions and the free space, then run this again."
-            ) from error
+            raise click.ClickException(with_remedy(error)) from error
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

@@ -17,7 +17,7 @@ from pydantic import Field
 from whywait._dagster import assets, figures, objectives
 from whywait._dagster.partitions import offer, to_key
 from whywait._dagster.telling import QUIET, plainly
-from whywait._errors import WhywaitError
+from whywait._errors import WhywaitError, with_remedy
 from whywait._policies import DEFAULT_POLICIES, Policy
 from whywait._unattended.settings import Settings, chosen_policies, read_settings
 from whywait._unattended.turns import turn
@@ -72,10 +72,10 @@ class _Refresh:
             intake = take_in(self.workspace, self.settings.inbox)
             self.problems += intake.problems
             self.work.readings |= dict.fromkeys(intake.added)  # They have just been read.
-            news = [*intake.added, *(clusters(self.workspace) if began.follows_a_kill else ())]
+            news = [*intake.added, *(clusters(self.workspace) if began.follows_unfinished else ())]
             due = [] if only_new else self.settings.refresh.traces or [*read_manifest(self.workspace).traces]
             for name in dict.fromkeys([*news, *due]):
-                with self._noting(name):
+                with self._noting(name), began.owing():
                     self._refresh(name, chosen or began.policies(name), is_due=name in due)
             if not only_new and not due:
                 log.info("There is nothing to report on. Exports go in %s", self.workspace.inbox)
@@ -167,8 +167,10 @@ class _Refresh:
     def _noting(self, subject: str) -> Iterator[None]:
         try:
             yield
-        except (WhywaitError, OSError) as error:
+        except WhywaitError as error:
             self.problems.append(f"{subject}: {error}")
+        except OSError as error:
+            self.problems.append(f"{subject}: {with_remedy(error)}")
         except Exception as error:
             self.context.log.exception("%s failed", subject)
             self.problems.append(

@@ -1,4 +1,4 @@
-"""Refreshes take turns, and one that was killed is finished by the next."""
+"""Refreshes take turns, and one that was cut short is finished by the next."""
 
 import json
 import logging
@@ -28,12 +28,22 @@ class Turn:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, note = workspace, _note(workspace)
-        self.follows_a_kill = note.exists()
+        self.follows_unfinished = note.exists()
+        self.is_unfinished = False
         self._policies: dict[str, dict[str, str]] = json.loads(note.read_bytes()) if note.exists() else {}
         for run in read_manifest(workspace).runs.values():
             self._policies.setdefault(run.trace, {})[run.policy] = run.settings
         with workspace.locked():
             replace_text(note, json.dumps(self._policies))
+
+    @contextmanager
+    def owing(self) -> Iterator[None]:
+        """Work that the next refresh owes if the machine fails it, as by a full disk. Bad input is final."""
+        try:
+            yield
+        except Exception as error:
+            self.is_unfinished |= not isinstance(error, WhywaitError)
+            raise
 
     def policies(self, trace: str) -> list[Policy]:
         """As they are defined today, or else as they were run: --set leaves no definition behind."""
@@ -51,8 +61,10 @@ def turn(workspace: Workspace) -> Iterator[Turn]:
     if is_busy(workspace):
         log.info("Waiting for another refresh to end")
     with _lock(workspace):
-        yield Turn(workspace)
-        _note(workspace).unlink()
+        current = Turn(workspace)
+        yield current
+        if not current.is_unfinished:
+            _note(workspace).unlink()
 
 
 def is_busy(workspace: Workspace) -> bool:

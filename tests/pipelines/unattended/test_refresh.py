@@ -107,6 +107,18 @@ def test_the_sensor_starts_one_run_for_each_piece_of_news(workspace, drop, setti
     assert tick() == "run"
 
 
+def test_a_report_that_could_not_be_written_is_owed_by_the_next_refresh(whywait, workspace, drop, settings):
+    settings(FIFO), drop("lab/1.txt", FIRST)
+    in_the_way = workspace.index.parent
+    in_the_way.touch()
+    failed = whywait.attempt("refresh", "--only-new")
+    assert failed.exit_code == 1 and "Check the path" in failed.stderr
+    in_the_way.unlink()
+    whywait("refresh", "--only-new")
+    assert len(workspace.dated_reports("lab")) == 1
+    assert not (workspace.root / "data" / ".refreshing.json").exists()
+
+
 @pytest.mark.slow
 def test_two_refreshes_at_once_take_turns(workspace, drop, settings, executable):
     settings(FIFO), drop("lab/1.txt", FIRST), drop("lab/2.txt", SECOND), drop("lab/bad.txt", "x\n")
