@@ -30,6 +30,10 @@ def nested(key: str, value: object) -> Settings:
 
 def parse_setting(setting: str) -> Settings:
     """`part.key=value`, with the value as in TOML. A bare word is text, and `none` unsets a key."""
+    try:
+        setting.encode()
+    except UnicodeEncodeError:
+        raise WhywaitError(f"--set {setting!r} is not UTF-8 text. Type it again in a UTF-8 locale.") from None
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals:
         raise WhywaitError(f"--set {setting}: write it as part.key=value, such as blocking.round_s=3600.")

@@ -7,7 +7,8 @@ import polars as pl
 
 from whywait._model.trace import QUOTAS
 from whywait._readers.file import SourceFile
-from whywait._readers.numbers import parse_numbers
+from whywait._readers.limits import LARGEST_AMOUNT
+from whywait._readers.numbers import parse_numbers, refuse
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.layout import Layout, find_header
 from whywait._readers.slurm.notes import Notes
@@ -77,6 +78,11 @@ def _read_rows(file: SourceFile, options: ReadOptions, notes: Notes) -> list[Row
         parse_numbers(ungrouped(rows[n].replace("parent", None)), options, failure(file, rows, n))
         for n in _COUNTS
     ]
+    for count in counts:
+        fail = failure(file, rows, count.name)
+        refuse(
+            rows[count.name], count.abs() > LARGEST_AMOUNT, fail, f"is over {LARGEST_AMOUNT:,}. Correct it."
+        )
     sizes = [read_tres(rows[n], failure(file, rows, n)).to_struct(f"{n}_sizes") for n in _LISTS]
     return rows.with_columns(*counts, *sizes).to_dicts()
 

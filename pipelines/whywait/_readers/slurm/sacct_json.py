@@ -40,7 +40,16 @@ def batches(file: SourceFile) -> Iterator[pl.DataFrame]:
             "Export it again, or with -P instead."
         ) from None
     if jobs:
-        yield pl.DataFrame(jobs, schema=dict.fromkeys(jobs[0], pl.String)).with_row_index("line", 1)
+        yield _table(jobs, file)
+
+
+def _table(jobs: list[_Row], file: SourceFile) -> pl.DataFrame:
+    try:
+        return pl.DataFrame(jobs, schema=dict.fromkeys(jobs[0], pl.String)).with_row_index("line", 1)
+    except UnicodeEncodeError as error:
+        raise WhywaitError(
+            f"{file.label}: {error.object[:60]!r} holds an escape for half a character. Correct or remove it."
+        ) from None
 
 
 def _is_job(item: dict[str, Any]) -> bool:

@@ -106,6 +106,11 @@ def test_settings(length):
         assert policy is None or policy.to_toml().encode()
 
 
+def test_a_setting_that_is_not_text_is_refused():
+    with pytest.raises(WhywaitError, match="not UTF-8"):
+        load_policy("fifo", ["summary=\udc80"])
+
+
 @pytest.mark.parametrize("length", LENGTHS)
 def test_host_lists(length):
     parts = st.sampled_from([*"g[]-,019% \n\u0663", "[1-3]", "[08-10,4]", "%s"])

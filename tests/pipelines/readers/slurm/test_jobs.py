@@ -229,3 +229,4 @@ def test_json_of_old_and_new_versions(tmp_path, wrap, word, tasks):
         ("8_3", "PENDING", 2, 2, None, 300),
     ]
     assert "not valid JSON" in refusal(tmp_path, json.dumps({"jobs": jobs})[:-9])
+    assert "half a character" in refusal(tmp_path, json.dumps({"jobs": [jobs[0] | {"user": "\ud800"}]}))

@@ -139,6 +139,11 @@ def test_associations_give_a_tree_of_limits(tmp_path):
     assert "in one partition" in assumed(trace)
 
 
+def test_a_count_too_large_to_store_is_refused(tmp_path):
+    message = refusal(tmp_path, JOB, SINFO, f"Name|GrpTRES|GrpJobs\nnormal||{2**63}\n")
+    assert "line 2, column grpjobs" in message and "is over 1,000,000,000,000" in message
+
+
 def test_a_qos_limits_each_user_and_account_seen_in_it(tmp_path):
     qos = "Name|Priority|GrpTRES|MaxTRESPU|MaxJobsPU|MaxTRESPA\nnormal|0||||\n"
     qos += "high|50|gres/gpu=12|gres/gpu=4|2|gres/gpu=6\n"
