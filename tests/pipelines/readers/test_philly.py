@@ -125,3 +125,9 @@ def test_real_first_thousand(real_traces, files):
     assert len(trace.jobs) + len(trace.excluded) == 1000
     assert trace.excluded["reason"].str.starts_with("it has no attempt").sum() == 6
     assert len(trace.nodes) == 552 and "from 2,490" in files.notes(trace)
+
+
+def test_digits_of_other_scripts_are_no_part_of_a_number(files):
+    files.write("cluster_job_log", json.dumps([job("a", attempt(1, 2, m1=["\u0661"]))]))
+    files.write("cluster_machine_list", MACHINES.replace("24GB", "24\u0661"))
+    assert files.read().nodes.select("node", "gpus", "gpu_memory_gb").rows() == [("m2", 2, 12), ("m1", 8, 24)]

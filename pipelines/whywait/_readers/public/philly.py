@@ -200,7 +200,7 @@ def _end_at_reuse(attempts: pl.DataFrame, devices: pl.DataFrame, draft: Draft) -
 
 
 def _nodes(source: Source, devices: pl.DataFrame, options: ReadOptions, draft: Draft) -> pl.DataFrame:
-    index = pl.col("device").str.extract(r"(\d{1,4})$").cast(pl.Int64).fill_null(0)
+    index = pl.col("device").str.extract(r"([0-9]{1,4})$").cast(pl.Int64).fill_null(0)
     seen = devices.group_by("node").agg(seen=index.max() + 1).sort("node")
     file = source.find("cluster_machine_list", lambda file: has_columns(file, MACHINE_COLUMNS))
     if file is None:
@@ -212,7 +212,7 @@ def _nodes(source: Source, devices: pl.DataFrame, options: ReadOptions, draft: D
     sheet = Sheet.read(file, MACHINE_COLUMNS, options)
     sheet.require(*MACHINE_COLUMNS)
     names, listed = sheet.distinct(sheet.text("machineId")), sheet.whole("number of GPUs")
-    memory = sheet.text("single GPU mem").str.extract(r"^(\d+)").cast(pl.Float64)
+    memory = sheet.text("single GPU mem").str.extract(r"^([0-9]+)").cast(pl.Float64)
     nodes = pl.DataFrame({"node": names, "listed": listed, "gpu_memory_gb": memory})
     nodes = nodes.join(seen, on="node", how="full", coalesce=True, maintain_order="left_right")
     nodes = nodes.with_columns(gpus=pl.max_horizontal("listed", "seen", 0))
