@@ -10,7 +10,7 @@ from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.hostlist import count_hosts
 from whywait._readers.slurm.job_times import JobTimes
 from whywait._readers.slurm.notes import Notes
-from whywait._readers.slurm.tres import amount, memory_gb, per_distinct, read_gres, read_tres
+from whywait._readers.slurm.tres import amount, memory_gb, node_counts, per_distinct, read_gres, read_tres
 
 # fmt: off
 _SPELLED = (
@@ -104,7 +104,7 @@ def _resources(
     """What a run held, or else what the job asked for: the request alone understates `--exclusive`."""
     asked = read_tres(rows["reqtres"], fail_in("reqtres"))
     held = read_tres(rows["alloctres"], fail_in("alloctres"))
-    older = _older_columns(rows)
+    older = _older_columns(rows, fail_in)
 
     def either(name: str) -> pl.Series:
         first, second = held[name].zip_with(started, asked[name]), asked[name].fill_null(held[name])
@@ -124,10 +124,12 @@ def _resources(
     )
 
 
-def _older_columns(rows: pl.DataFrame) -> pl.DataFrame:
+def _older_columns(rows: pl.DataFrame, fail_in: Callable[[str], Fail]) -> pl.DataFrame:
     """The same facts from the columns that came before TRES."""
     asked, held = (per_distinct(rows[name], _gres_gpus) for name in ("reqgres", "allocgres"))
-    nodes = amount(pl.coalesce("nnodes", "allocnodes", "reqnodes"))
+    counts = rows.select(amount(pl.col(name)).alias(name) for name in ("nnodes", "allocnodes", "reqnodes"))
+    rows = rows.with_columns(node_counts(count, rows[count.name], fail_in(count.name)) for count in counts)
+    nodes = pl.coalesce(counts.columns)
     cpus = pl.coalesce(amount(pl.col(name)).replace(0, None) for name in ("alloccpus", "ncpus", "reqcpus"))
     memory, per = memory_gb(pl.col("reqmem").str.strip_chars_end("cn")), pl.col("reqmem").str.tail(1)
     times = pl.when(per == "c").then(cpus).when(per == "n").then(nodes).otherwise(1)
@@ -136,8 +138,8 @@ def _older_columns(rows: pl.DataFrame) -> pl.DataFrame:
         gpu_type=asked["gpu_type"],
         cpus=cpus,
         memory_gb=pl.when(memory.is_between(0, _PER_CPU_FLAG_GB, closed="none")).then(memory * times),
-        nodes=nodes.cast(pl.Int64),
-        asked_nodes=amount(pl.col("reqnodes")).cast(pl.Int64),
+        nodes=nodes,
+        asked_nodes="reqnodes",
     )
 
 
@@ -147,7 +149,7 @@ def _gres_gpus(distinct: pl.Series) -> pl.DataFrame:
 
 
 def _check_node_lists(lists: pl.Series, fail: Fail) -> None:
-    for hostlist in lists.filter(lists.str.contains(r"[\[\],]")).unique(maintain_order=True):
+    for hostlist in lists.filter(lists.str.contains("[^A-Za-z0-9_.-]")).unique(maintain_order=True):
         try:
             count_hosts(hostlist)
         except ValueError as error:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import polars as pl
 
+from whywait._readers.limits import LARGEST_AMOUNT
 from whywait._readers.numbers import Fail, refuse
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
@@ -25,7 +26,8 @@ def read_tres(values: pl.Series, fail: Fail) -> pl.DataFrame:
         refuse(values, values.is_in(bad.implode()), fail, problem)
         return _amounts(text.to_frame("tres"))
 
-    return per_distinct(values, read)
+    sizes = per_distinct(values, read)
+    return sizes.with_columns(node_counts(sizes["nodes"], values, fail))
 
 
 def _amounts(lists: pl.DataFrame) -> pl.DataFrame:
@@ -43,7 +45,7 @@ def _amounts(lists: pl.DataFrame) -> pl.DataFrame:
         mps=amount(listed("gres/mps(?::[^=,]+)?")),
         cpus=amount(listed("cpu")),
         memory_gb=memory_gb(listed("mem")),
-        nodes=amount(listed("node")).cast(pl.Int64),
+        nodes=amount(listed("node")),
     )
 
 
@@ -58,6 +60,12 @@ def amount(text: pl.Expr, bare_unit: str = "") -> pl.Expr:
     units = _UNITS | {"": _UNITS[bare_unit]}
     unit = text.str.extract("([KMGTP]?)$").replace_strict(units, default=None, return_dtype=pl.Float64)
     return text.str.extract(r"^([0-9]{1,15}(?:\.[0-9]+)?)[KMGTP]?$").cast(pl.Float64) * unit
+
+
+def node_counts(amounts: pl.Series, written: pl.Series, fail: Fail) -> pl.Series:
+    """As integers, which a count with a suffix such as P can overflow."""
+    refuse(written, amounts > LARGEST_AMOUNT, fail, f"counts over {LARGEST_AMOUNT:,} nodes. Correct it.")
+    return amounts.cast(pl.Int64)
 
 
 def memory_gb(text: pl.Expr) -> pl.Expr:

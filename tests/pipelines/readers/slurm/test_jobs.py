@@ -230,3 +230,14 @@ def test_json_of_old_and_new_versions(tmp_path, wrap, word, tasks):
     ]
     assert "not valid JSON" in refusal(tmp_path, json.dumps({"jobs": jobs})[:-9])
     assert "half a character" in refusal(tmp_path, json.dumps({"jobs": [jobs[0] | {"user": "\ud800"}]}))
+
+
+@pytest.mark.parametrize(
+    "fields", [{"AllocTRES": "cpu=1,gres/gpu=1,node=999999999999999P"}, {"NNodes": "999999999999999P"}]
+)
+def test_a_node_count_too_large_to_store_is_refused(tmp_path, fields):
+    assert "counts over 1,000,000,000,000 nodes" in refusal(tmp_path, sacct(job("1", **fields)))
+
+
+def test_a_garbled_node_name_is_refused_with_its_place(tmp_path):
+    assert "is not a host list" in refusal(tmp_path, sacct(job("1", NodeList="g1 \x1e")))
