@@ -87,15 +87,15 @@ WINDOW everyone AS (PARTITION BY trace);
 CREATE OR REPLACE VIEW tenant_shares AS
 SELECT
     trace, policy, tenant, by_quota, entitled_share, allocated_gpu_h,
-    allocated_gpu_h / nullif(sum(allocated_gpu_h) OVER everyone, 0) AS allocated_share,
+    allocated_gpu_h / nullif(sum(allocated_gpu_h) OVER one_run, 0) AS allocated_share,
     contended_gpu_h,
-    contended_gpu_h / nullif(sum(contended_gpu_h) OVER everyone, 0) AS contended_share
+    contended_gpu_h / nullif(sum(contended_gpu_h) OVER one_run, 0) AS contended_share
 FROM (
     SELECT trace, policy, tenant, allocated_gpu_s / 3600 AS allocated_gpu_h, contended_gpu_s / 3600 AS contended_gpu_h
     FROM stored.tenancy
 )
 JOIN internal.entitlements USING (trace, tenant)
-WINDOW everyone AS (PARTITION BY trace, policy);
+WINDOW one_run AS (PARTITION BY trace, policy);
 
 -- Unlike `by_size`, this counts jobs that never finished, since those are the ones that starve.
 CREATE OR REPLACE VIEW longest_waits AS
