@@ -40,8 +40,15 @@ def store(con: duckdb.DuckDBPyConnection, tables: Tables, **keys: str) -> None:
         con.unregister("part")
 
 
-def list_study(con: duckdb.DuckDBPyConnection, trace: str, kind: str, name: str) -> None:
-    store(con, {"studies": pl.DataFrame({"stale": [False]})}, trace=trace, kind=kind, name=name)
+def list_study(con: duckdb.DuckDBPyConnection, trace: Trace, kind: str, name: str) -> None:
+    row = trace.jobs.select(
+        stale=False,
+        outdated=False,
+        jobs=pl.len(),
+        first_submit_s=pl.min("submit_s"),
+        last_submit_s=pl.max("submit_s"),
+    )
+    store(con, {"studies": row}, trace=trace.name, kind=kind, name=name)
 
 
 def _insert(

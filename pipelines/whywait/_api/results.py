@@ -151,7 +151,7 @@ class Results:
         return summary_of(self._facts)
 
     def _stored(self, kind: str, name: str) -> None:
-        list_study(self._con, self._trace.name, kind, name)
+        list_study(self._con, self._trace, kind, name)
         self._facts = Facts(self._con, self._trace.name)
 
     def _known(self, policy: str | None) -> str | None:

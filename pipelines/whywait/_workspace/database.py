@@ -37,7 +37,16 @@ RUN_COLUMNS = {
     "kernel_seconds": "DOUBLE",
     "stale": "BOOLEAN",
 }
-STUDY_COLUMNS = {"trace": "VARCHAR", "kind": "VARCHAR", "name": "VARCHAR", "stale": "BOOLEAN"}
+STUDY_COLUMNS = {
+    "trace": "VARCHAR",
+    "kind": "VARCHAR",
+    "name": "VARCHAR",
+    "stale": "BOOLEAN",
+    "outdated": "BOOLEAN",
+    "jobs": "BIGINT",
+    "first_submit_s": "BIGINT",
+    "last_submit_s": "BIGINT",
+}
 LISTINGS = {"traces": TRACE_COLUMNS, "runs": RUN_COLUMNS, "studies": STUDY_COLUMNS}
 
 

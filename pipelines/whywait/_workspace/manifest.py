@@ -94,6 +94,11 @@ class StoredStudy:
     engine: str
     folder: str
     tables: dict[str, StoredFile]
+    outdated: bool = False  # its trace has changed since
+    # The data that it was made on. The first release did not say, so its studies get these when outdated.
+    jobs: int | None = None
+    first_submit_s: int | None = None
+    last_submit_s: int | None = None
 
     @property
     def rebuild_command(self) -> str:

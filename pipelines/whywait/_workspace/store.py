@@ -5,10 +5,12 @@ import shutil
 from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
 from whywait._errors import WhywaitError
 from whywait._model.run import Run
 from whywait._model.study import Tables
-from whywait._model.trace import TRACE_TABLES, Trace
+from whywait._model.trace import TRACE_TABLES, Trace, Whole
 from whywait._monitoring.use import join_history
 from whywait._workspace import parquet
 from whywait._workspace.damage import find_damage
@@ -62,7 +64,7 @@ def put_trace(
                 trace.name, source=source, folder=folder, tables=tables, **_facts(trace, TRACE_FACTS)
             )
             if before and _fingerprint(before) != _fingerprint(stored):  # A repaired trace keeps its runs.
-                _retire(manifest, before, grown)
+                _retire(workspace, manifest, before, grown)
         manifest.traces[trace.name] = stored
         if (trace.name, USE) not in manifest.measurements:
             join_history(workspace, manifest, trace.name)
@@ -99,7 +101,8 @@ def put_study(workspace: Workspace, study: StoredStudy, tables: Tables, computed
     folder, files = parquet.write_study(workspace, study.trace, study.kind, study.name, tables)
     with editing(workspace) as manifest:
         _require_unchanged(workspace, manifest, computed_from, folder)
-        manifest.studies[study.trace, study.kind, study.name] = replace(study, folder=folder, tables=files)
+        stored = replace(study, folder=folder, tables=files, **extent(workspace, computed_from))
+        manifest.studies[study.trace, study.kind, study.name] = stored
 
 
 def _require_unchanged(workspace: Workspace, manifest: Manifest, trace: StoredTrace, written: str) -> None:
@@ -110,20 +113,28 @@ def _require_unchanged(workspace: Workspace, manifest: Manifest, trace: StoredTr
         )
 
 
-def _retire(manifest: Manifest, before: StoredTrace, grown: bool) -> None:
+def extent(workspace: Workspace, stored: StoredTrace) -> dict[str, Any]:
+    """The data that a study of this trace is made on."""
+    if find_damage(workspace, stored):
+        return {"jobs": stored.tables["jobs"].rows}
+    submitted = parquet.read_table(workspace, stored, "jobs", pl.Schema({"submit_s": Whole}))["submit_s"]
+    return {"jobs": len(submitted), "first_submit_s": submitted.min(), "last_submit_s": submitted.max()}
+
+
+def _retire(workspace: Workspace, manifest: Manifest, before: StoredTrace, grown: bool) -> None:
     part = manifest.about(before.trace)
     policies = ", ".join(policy for _, policy in part.runs)
     dropped = f"; its runs are dropped with it ({policies})" if policies else ""
-    dropped += "; its advice and sweeps are dropped" if part.studies else ""
     if not grown:
         log.warning(
             "The stored trace %r differs from its source as read now, and is replaced%s.",
             before.trace,
             dropped,
         )
-    elif part.studies:
-        log.info("%s: the trace has grown, so its advice and sweeps are dropped", before.trace)
     manifest.drop(before)
+    for key, study in part.studies.items():
+        made_on = extent(workspace, before) if study.jobs is None else {}
+        manifest.studies[key] = replace(study, outdated=True, **made_on)
 
 
 def _holds(workspace: Workspace, stored: StoredTrace, trace: Trace) -> bool:

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import replace
 
 import polars as pl
 
@@ -96,7 +95,8 @@ class _Progress:
             log.info("%s are stored already", self)
         elif (study.trace, SWEEP, study.name) in read_manifest(workspace).studies:
             log.warning(
-                "The sweep %r is of other settings or an older engine, so it starts again.", study.name
+                "The sweep %r is of other settings, earlier data or an older engine, so it starts again.",
+                study.name,
             )
 
     def __str__(self) -> str:
@@ -146,7 +146,9 @@ def _study(stored: StoredTrace, kind: str, name: str, asked: object) -> StoredSt
 
 def _saved(workspace: Workspace, study: StoredStudy) -> Tables | None:
     before = read_manifest(workspace).studies.get((study.trace, study.kind, study.name))
-    if not before or replace(before, folder="", tables={}) != study or find_damage(workspace, before):
+    if not before or before.outdated or (before.inputs, before.engine) != (study.inputs, study.engine):
+        return None
+    if find_damage(workspace, before):
         return None
     schemas = ADVICE_TABLES if study.kind == ADVICE else SWEEP_TABLES
     return {table: read_table(workspace, before, table, schema) for table, schema in schemas.items()}
