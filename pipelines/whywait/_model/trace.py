@@ -38,6 +38,7 @@ JOBS = pl.Schema(
         "end_s": Whole,  # when it left the system, started or not; null: still there, or not recorded
         "state": Text,  # the source's own word
         "model": Text,
+        "duration_estimate": Text,  # how duration_s, and so end_s, was estimated; null: it was not
     }
 )
 
