@@ -12,6 +12,7 @@ from whywait._readers.finishing.nodes import peak_gpus
 from whywait._readers.limits import LATEST_S
 from whywait._readers.numbers import Fail, parse_numbers, refuse
 from whywait._readers.options import ReadOptions
+from whywait._readers.run_times import estimate_run_times
 from whywait._readers.source import Source, choose_cluster
 
 FIELD_COUNT = 18
@@ -45,10 +46,9 @@ def read(source: Source, options: ReadOptions) -> Draft:
     header, rows = _parse(file, options)
     draft = Draft(pl.DataFrame(), calendar=False, credit=_credit(header))
     draft.jobs = _jobs(_merge_pieces(rows, draft), scale)
-    draft.exclude(
-        pl.col("duration_s").is_null() & (pl.col("state") != "cancelled").fill_null(True),
-        "its run time is unknown",
-    )
+    endless = pl.col("duration_s").is_null() & pl.col("state").ne_missing("cancelled")
+    draft.exclude(endless & pl.col("start_s").is_null(), "neither its start nor its run time is known")
+    estimate_run_times(draft, endless, pl.col("start_s"))
     draft.assume(
         "gpus",
         f"The log has no GPUs. Each processor counts as {scale:g}; change that with --gpus-per-processor.",
@@ -109,8 +109,8 @@ def _merge_pieces(rows: pl.DataFrame, draft: Draft) -> pl.DataFrame:
 
 def _jobs(rows: pl.DataFrame, scale: float) -> pl.DataFrame:
     allocated, run = pl.col("allocated").replace(0, None), pl.col("run")
-    unstarted = (pl.col("status") == CANCELLED) & (run.is_null() | ((run == 0) & allocated.is_null()))
-    duration = pl.when(~unstarted.fill_null(False)).then(run)
+    unused = run.is_null() | ((run == 0) & allocated.is_null())
+    started = ~(pl.col("status").eq_missing(CANCELLED) & unused)
     left_queue = pl.col("submit") + pl.col("wait")
     return rows.select(
         job_id="job",
@@ -119,11 +119,9 @@ def _jobs(rows: pl.DataFrame, scale: float) -> pl.DataFrame:
         qos="queue",
         gpus=(pl.coalesce(allocated, pl.col("requested").replace(0, None)) * scale).round(6),
         submit_s="submit",
-        start_s=pl.when(duration.is_not_null()).then(left_queue),
-        end_s=pl.when(duration.is_null())
-        .then(left_queue.fill_null(pl.col("submit")))
-        .otherwise(left_queue + duration),
-        duration_s=duration,
+        start_s=pl.when(started).then(left_queue),
+        end_s=pl.when(started).then(left_queue + run).otherwise(left_queue.fill_null(pl.col("submit"))),
+        duration_s=pl.when(started).then(run),
         time_limit_s=pl.col("limit").replace(0, None),
         state=pl.col("status").replace_strict(STATES, default=None, return_dtype=pl.String),
     )

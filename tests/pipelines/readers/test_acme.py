@@ -25,8 +25,8 @@ def test_seren_has_offsets_and_jobs_without_gpus(files):
 
 def test_kalos_durations_are_recomputed_and_unfinished_rows_kept(files):
     trace = files.read(files.write("trace_kalos.csv", KALOS))
-    assert trace.jobs["duration_s"].to_list() == [8, 3, None]
-    assert trace.excluded["job_id"].to_list() == ["dlc4"]
+    assert trace.jobs["duration_s"].to_list() == [8, 3, None, 8]
+    assert trace.jobs.drop_nulls("duration_estimate")["job_id"].to_list() == ["dlc4"]
     assert "used instead: 1." in files.notes(trace)
 
 

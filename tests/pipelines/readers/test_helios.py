@@ -95,3 +95,10 @@ def test_real_first_hundred(real_traces, files):
     assert (trace.jobs["gpus"] == 0).sum() == 7
     assert (trace.jobs["start_s"] > trace.jobs["submit_s"]).sum() == 25
     assert "hold then too: 92." in files.notes(trace)
+
+
+def test_a_job_that_is_over_without_an_end_does_not_run_to_the_end_of_the_trace(files):
+    endless = "    12,u1,vcaB,0,4,1,FAILED,2020-04-02 10:00:00,2020-04-02 10:00:00,,,0\n"
+    job = files.read(files.write("cluster_log.csv", LOG + endless)).jobs.row(-1, named=True)
+    assert (job["duration_s"], job["end_s"] - job["start_s"]) == (5, 5)
+    assert job["duration_estimate"] == "the mean of the ended jobs with the same user and GPUs"

@@ -62,23 +62,61 @@ def test_tasks_are_groups_with_percentages_for_each_worker(pai):
 
 def test_only_a_demanded_type_constrains(pai):
     trace = pai()
-    assert trace.jobs.select("gpu_type", "model").rows() == [(None, None), ("V100", "bert"), (None, None)]
+    assert trace.jobs.select("gpu_type", "model").rows()[:2] == [(None, None), ("V100", "bert")]
     assert trace.nodes["gpu_type"].to_list() == [None, "T4", "V100"]
 
 
 def test_waits_come_from_instances(pai):
-    assert pai().jobs.select("submit_s", "start_s", "duration_s").rows() == [
+    recorded = pai().jobs.filter(pl.col("duration_estimate").is_null())
+    assert recorded.select("submit_s", "start_s", "duration_s").rows() == [
         (1000, 1060, 3930),
         (2000, 2005, 100),
         (3000, None, None),
     ]
 
 
-def test_a_missing_end_does_not_mean_still_running(pai):
-    reasons = dict(pai().excluded.rows())
-    assert reasons.keys() == {"lost", "open", "bare", "zero"}
-    assert "end is not recorded" in reasons["lost"] and reasons["open"] == reasons["lost"]
+def test_a_started_job_without_an_end_is_kept_and_labelled(pai, files):
+    trace = pai()
+    estimated = trace.jobs.drop_nulls("duration_estimate")
+    assert estimated.select("job_id", "start_s", "end_s", "duration_estimate").rows() == [
+        ("lost", 2001, 2101, "the mean of the ended jobs with the same user and state"),
+        ("open", 2001, 2001 + (3930 + 100) // 2, "the mean of the ended jobs of the trace"),
+    ]
+    assert trace.placements.filter(job_id="lost").select("node", "gpus").rows() == [("t4", 1)]
+    assert "no recorded end: 2, with 26% of the GPU time" in files.notes(trace)
+    reasons = dict(trace.excluded.rows())
+    assert reasons.keys() == {"bare", "zero"}
     assert "no task" in reasons["bare"] and "no submission time" in reasons["zero"]
+
+
+def failed_jobs(files, instances, tags=""):
+    """Jobs of one user that all failed, whose ends are only in their instances' (start, end)."""
+    files.write("pai_job_table.csv", "".join(f"{job},{job},u,Failed,1.0,\n" for job in instances))
+    files.write("pai_task_table.csv", "".join(f"{job},w,1.0,Failed,1.0,,,,100.0,\n" for job in instances))
+    rows = (f"{job},w,n,w,i,Failed,{span},m\n" for job, spans in instances.items() for span in spans)
+    files.write("pai_instance_table.csv", "".join(rows))
+    if tags:
+        files.write("pai_group_tag_table.csv", tags)
+    return files.read()
+
+
+def test_the_estimate_is_a_mean_and_recurring_work_is_most_alike(files):
+    instances = {"a": ["10,20"], "b": ["10,20"], "c": ["10,1010"], "any": ["10,"], "again": ["10,"]}
+    trace = failed_jobs(files, instances, tags="c,u,,nightly,\nagain,u,,nightly,\n")
+    assert trace.jobs["duration_s"].to_list() == [10, 10, 1000, 340, 1000]
+
+
+def test_an_estimated_end_lies_between_what_was_seen_of_the_job_and_the_end_of_the_trace(files):
+    instances = {
+        "ended": ["900,1000"],
+        "late": ["950,"],
+        "retried": ["10,", "500,"],
+        "given_up_first": [",5", "10,"],
+        "never": [","],
+    }
+    trace = failed_jobs(files, instances)
+    assert trace.jobs["end_s"].to_list() == [1000, 1000, 500, 110] and trace.observed_until_s == 1000
+    assert trace.excluded.rows() == [("never", "it never started, and when it left is not recorded")]
 
 
 def test_retried_instances_add_no_demand(pai):
@@ -117,4 +155,5 @@ def test_real_machines_and_instances(real_traces, files):
     trace = files.read()
     assert (len(trace.nodes), trace.nodes["gpus"].sum()) == (1897, 6742)
     assert len(trace.jobs) + len(trace.excluded) == 743
-    assert trace.placements["job_id"].n_unique() == trace.jobs["start_s"].count() > 0
+    started = instances.filter(pl.nth(6).is_not_null())[:, 0].n_unique()
+    assert trace.placements["job_id"].n_unique() == trace.jobs["start_s"].count() == started

@@ -1,6 +1,7 @@
 import json
 from datetime import datetime
 
+import polars as pl
 import pytest
 
 MACHINES = "machineId, number of GPUs, single GPU mem\nm2,2, 12GB\nm1,8, 24GB\n"
@@ -77,6 +78,7 @@ def test_a_last_attempt_without_an_end_runs_on_unless_its_gpu_is_reused(philly):
     )
     assert minutes(trace) == [(0, 1, None), (0, 2, 9), (0, 9, 50)]
     assert trace.jobs["duration_s"][0] == 49 * 60
+    assert trace.jobs.drop_nulls("duration_estimate")["job_id"].to_list() == ["lost"]
 
 
 def test_the_repeated_hour_follows_the_order_of_events(philly):
@@ -94,7 +96,40 @@ def test_machines_grow_to_what_the_log_shows(philly, files):
         ("m1", 8, 24),
         ("m9", 4, None),
     ]
-    assert "2 machines are enlarged" in files.notes(trace)
+    assert "2 machines are resized" in files.notes(trace)
+
+
+MIXED_UP = "machineId, number of GPUs, single GPU mem\n" + "".join(
+    f"{kind}{number},{listed}, 12GB\n" for kind, listed in (("large", 2), ("small", 8)) for number in range(4)
+)
+USE = attempt(1, 2, large0=[7], large1=[5], large2=[0], small0=[1], small1=[0], small2=[3])
+
+
+def sizes(files, *attempts):
+    files.write("cluster_job_log", json.dumps([job("a", *attempts)]))
+    files.write("cluster_machine_list", MIXED_UP)
+    return files.read().nodes["gpus"].to_list()
+
+
+def test_a_list_with_its_sizes_mixed_up_shrinks_machines_too(files):
+    assert sizes(files, USE) == [8, 8, 8, 8, 2, 2, 4, 2]
+
+
+def test_a_list_that_the_log_bears_out_stands(files):
+    assert sizes(files, attempt(1, 2, large0=[1], small0=[0])) == [2, 2, 2, 2, 8, 8, 8, 8]
+
+
+def test_readings_size_the_machines_that_have_them(files):
+    readings = {
+        "large3": ["0,5.5,0,0,", "0,0,0,0,0,0,0,0,", "NA,0,0,0,", "NA,NA,NA,NA,"],  # one row holds each twice
+        "small1": ["NA,NA,NA,NA,NA,NA,NA,NA,"],
+        "small2": ["0,0,"],
+        "small3": ["0,0,0,NA,NA,NA,NA,NA,"],
+    }
+    header = "time,machineId," + ",".join(f"gpu{number}_util" for number in range(8))
+    rows = [f"2017-11-05 01:00:00 PDT,{node},{row}" for node in readings for row in readings[node]]
+    files.write("cluster_gpu_util", "\n".join([header, *rows, ""]))
+    assert sizes(files, USE) == [8, 8, 8, 4, 2, 2, 4, 3]
 
 
 def test_quotas_are_shares_of_gpu_time_unless_the_user_has_some(philly, files, tmp_path):
@@ -125,6 +160,13 @@ def test_real_first_thousand(real_traces, files):
     assert len(trace.jobs) + len(trace.excluded) == 1000
     assert trace.excluded["reason"].str.starts_with("it has no attempt").sum() == 6
     assert len(trace.nodes) == 552 and "from 2,490" in files.notes(trace)
+
+
+def test_no_machine_that_real_jobs_used_is_larger_than_a_third_party_counted(real_traces, files):
+    trace = files.read(real_traces / "philly-first-1000")
+    recount = dict(pl.read_csv(real_traces / "expected/philly-revised-machine-list.csv")[:, 1:].rows())
+    ours = dict(trace.nodes.select("node", "gpus").rows())
+    assert [node for node in trace.placements["node"].unique() if ours[node] > recount[node]] == []
 
 
 def test_digits_of_other_scripts_are_no_part_of_a_number(files):

@@ -35,16 +35,26 @@ def test_gpus_per_processor(files):
 def test_cancelled_and_unknown_jobs(files):
     files.write(
         "a.swf",
-        line(1) + line(2, run=-1, status=5) + line(3, run=-1) + line(4, allocated=-1, requested=-1) + line(5),
+        line(1)
+        + line(2, run=-1, status=5)
+        + line(3, run=-1)
+        + line(4, allocated=-1, requested=-1)
+        + line(5, run=300)
+        + line(6, wait=-1, run=-1),
     )
     trace = files.read()
     assert trace.jobs.select("job_id", "duration_s", "end_s").rows() == [
         ("1", 100, 105),
         ("2", None, 5),
-        ("5", 100, 105),
+        ("3", 200, 205),
+        ("5", 300, 305),
     ]
-    assert trace.excluded.rows() == [("3", "its run time is unknown"), ("4", "its size is unknown")]
-    assert trace.nodes["gpus"].item() == 8
+    assert trace.jobs.drop_nulls("duration_estimate")["job_id"].to_list() == ["3"]
+    assert dict(trace.excluded.rows()) == {
+        "4": "its size is unknown",
+        "6": "neither its start nor its run time is known",
+    }
+    assert trace.nodes["gpus"].item() == 12
 
 
 def test_pieces_of_a_checkpointed_job_count_once(files):

@@ -6,6 +6,7 @@ from whywait._readers.draft import Draft
 from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
+from whywait._readers.run_times import IS_OVER, estimate_run_times
 from whywait._readers.sheet import Sheet, has_columns
 from whywait._readers.source import Source, choose_cluster
 from whywait._readers.times import Clock
@@ -42,8 +43,9 @@ def read(source: Source, options: ReadOptions) -> Draft:
         "duration_s": end - start,
     }
     draft = Draft(pl.DataFrame(jobs), credit=CREDITS["acme"], calendar=bool(clock.calendar))
-    final = ~pl.col("state").str.to_uppercase().is_in(["RUNNING", "PENDING", "SUSPENDED"])
-    draft.exclude(final & pl.col("end_s").is_null(), "it is over, but its end is not recorded")
+    endless, began = IS_OVER & pl.col("end_s").is_null(), pl.col("start_s")
+    draft.exclude(endless & began.is_null(), "it never started, and when it left is not recorded")
+    estimate_run_times(draft, endless, began)
     # Kalos counts the wait into its `duration`.
     text = "Jobs whose stated duration is not end_time less start_time, which is used instead"
     draft.assume_for(int((sheet.duration("duration") != end - start).sum()), "run times", text)

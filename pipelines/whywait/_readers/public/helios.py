@@ -13,6 +13,7 @@ from whywait._readers.file import SourceFile
 from whywait._readers.limits import MOST_GPUS
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
+from whywait._readers.run_times import IS_OVER, estimate_run_times
 from whywait._readers.sheet import Sheet, has_columns
 from whywait._readers.source import Source, choose_cluster
 from whywait._readers.times import Clock
@@ -44,6 +45,8 @@ def read(source: Source, options: ReadOptions) -> Draft:
     draft.assume_for(
         draft.count(instant), "run times", "Cancelled jobs of zero length, taken to have started"
     )
+    began = pl.col("start_s")
+    estimate_run_times(draft, IS_OVER & began.is_not_null() & pl.col("end_s").is_null(), began)
     sizes = source.find("cluster_gpu_number.csv", lambda file: has_columns(file, SIZE_COLUMNS), beside=log)
     if sizes is not None:
         _add_cluster(draft, _sizes(Sheet.read(sizes, SIZE_COLUMNS, options), clock, draft.jobs["tenant"]))

@@ -6,11 +6,14 @@ from whywait._readers.draft import Draft
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
 from whywait._readers.public.pai_tables import INSTANCES, JOBS, MACHINES, TAGS, TASKS
+from whywait._readers.run_times import ALIKE, estimate_run_times
 from whywait._readers.sheet import Sheet
 from whywait._readers.source import Source
 from whywait._readers.times import Clock
 
 START, END, STATE = pl.col("start_s"), pl.col("end_s"), pl.col("state")
+# A group is work that recurs, with the same script and data.
+RECURRING = {"with the same group and state": ("group", "state")}
 
 
 def recognises(source: Source) -> bool:
@@ -94,11 +97,13 @@ def _add_tasks(draft: Draft, listed: pl.DataFrame) -> pl.DataFrame:
 def _add_tags(draft: Draft, sheet: Sheet | None) -> None:
     if sheet is None:
         draft.assume("GPU types", "Without pai_group_tag_table, no job is known to demand a type of GPU.")
+        draft.jobs = draft.jobs.with_columns(group=pl.lit(None, pl.String))
         return
     tags = pl.DataFrame(
         {
             "inst_id": sheet.text("inst_id"),
             "gpu_type": sheet.text("gpu_type_spec"),
+            "group": sheet.text("group"),
             "model": sheet.text("workload"),
         }
     )
@@ -126,8 +131,9 @@ def _instances(sheet: Sheet | None) -> pl.DataFrame | None:
 def _add_run_times(draft: Draft, tasks: pl.DataFrame, instances: pl.DataFrame | None) -> None:
     """Tasks start when their job is submitted, so only instances show a wait."""
     if instances is None:
+        unknown = pl.lit(None, pl.Int64)
         draft.jobs = draft.jobs.with_columns(
-            listed=False, start_s=pl.lit(None, pl.Int64), last_end=pl.lit(None, pl.Int64)
+            listed=False, start_s=unknown, last_start=unknown, last_end=unknown
         )
         draft.assume(
             "run times",
@@ -135,20 +141,28 @@ def _add_run_times(draft: Draft, tasks: pl.DataFrame, instances: pl.DataFrame | 
             "and run times include the recorded wait.",
         )
     else:
-        spans = instances.group_by("job_id").agg(START.min(), last_end=END.max()).with_columns(listed=True)
-        draft.jobs = draft.jobs.join(spans, on="job_id", how="left", maintain_order="left")
+        spans = instances.group_by("job_id").agg(START.min(), last_start=START.max(), last_end=END.max())
+        draft.jobs = draft.jobs.join(
+            spans.with_columns(listed=True), on="job_id", how="left", maintain_order="left"
+        )
         draft.assume(
             "run times",
             "A job holds all its workers from its first instance's start to its last one's end. "
             "Waits include launching.",
         )
-    # Far more jobs lack an end than can have been running when the trace ended.
-    end = pl.when((STATE != "Running") | END.is_not_null()).then(pl.coalesce("last_end", "task_end", END))
     unlaunched = START.is_null() & (pl.col("listed").fill_null(False) | (STATE == "Waiting"))
     began = pl.when(~unlaunched).then(pl.coalesce(START, "task_start", "submit_s"))
+    # An instance that was given up before the job began says nothing of its end.
+    ends = (
+        pl.when((began <= end).fill_null(True)).then(end) for end in map(pl.col, ("last_end", "task_end"))
+    )
+    end = pl.when(STATE.ne_missing("Running") | END.is_not_null()).then(pl.coalesce(*ends, END))
     draft.jobs = draft.jobs.with_columns(end_s=end, duration_s=end - began)
+    # Far more jobs lack an end than can have been running when the trace ended.
+    last_seen = pl.max_horizontal("last_start", "last_end", "task_end")
+    estimate_run_times(draft, END.is_null() & began.is_not_null(), began, last_seen, RECURRING | ALIKE)
     waiting = (STATE == "Waiting") & START.is_null()
-    draft.exclude(END.is_null() & ~waiting, "its end is not recorded, so its run time is unknown")
+    draft.exclude(END.is_null() & ~waiting, "it never started, and when it left is not recorded")
     if instances is not None:
         _add_placements(draft, tasks, instances)
 

@@ -8,12 +8,11 @@ from whywait._readers.draft import Draft
 from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
-from whywait._readers.sheet import Sheet, has_columns
+from whywait._readers.public.philly_machines import read_machines
 from whywait._readers.source import Source
 from whywait._readers.times import Clock
 
 ZONE = "America/Los_Angeles"
-MACHINE_COLUMNS = ("machineId", "number of GPUs")
 START, END = pl.col("start_s"), pl.col("end_s")
 KEY = ["job_id", "attempt"]
 
@@ -67,7 +66,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     )
     draft.observed_until_s = attempts.select(pl.max_horizontal(START, END, "submit_s").max()).item()
     draft.attempts = attempts = _repair(_size(attempts, devices, draft), devices, draft)
-    draft.nodes = _nodes(source, devices, options, draft)
+    draft.nodes = read_machines(source, devices, options, draft)
     draft.quotas = _estimate_quotas(attempts, int(draft.nodes["gpus"].sum()), draft)
     return draft
 
@@ -194,36 +193,13 @@ def _end_at_reuse(attempts: pl.DataFrame, devices: pl.DataFrame, draft: Draft) -
     draft.assume_for(
         len(reuse), "attempts", "Last attempts without an end, ended when another job got one of their GPUs"
     )
+    basis = pl.lit("the time until another job got one of its GPUs")
+    draft.jobs = draft.jobs.with_columns(
+        duration_estimate=pl.when(pl.col("job_id").is_in(reuse["job_id"].implode())).then(basis)
+    )
     return attempts.join(reuse, on=KEY, how="left", maintain_order="left").with_columns(
         END.fill_null(pl.col("reused_s"))
     )
-
-
-def _nodes(source: Source, devices: pl.DataFrame, options: ReadOptions, draft: Draft) -> pl.DataFrame:
-    index = pl.col("device").str.extract(r"([0-9]{1,4})$").cast(pl.Int64).fill_null(0)
-    seen = devices.group_by("node").agg(seen=index.max() + 1).sort("node")
-    file = source.find("cluster_machine_list", lambda file: has_columns(file, MACHINE_COLUMNS))
-    if file is None:
-        draft.assume(
-            "nodes",
-            "There is no machine list. Nodes are those in the log, sized by their highest GPU number.",
-        )
-        return seen.rename({"seen": "gpus"})
-    sheet = Sheet.read(file, MACHINE_COLUMNS, options)
-    sheet.require(*MACHINE_COLUMNS)
-    names, listed = sheet.distinct(sheet.text("machineId")), sheet.whole("number of GPUs")
-    memory = sheet.text("single GPU mem").str.extract(r"^([0-9]+)").cast(pl.Float64)
-    nodes = pl.DataFrame({"node": names, "listed": listed, "gpu_memory_gb": memory})
-    nodes = nodes.join(seen, on="node", how="full", coalesce=True, maintain_order="left_right")
-    nodes = nodes.with_columns(gpus=pl.max_horizontal("listed", "seen", 0))
-    if changed := len(nodes.filter(pl.col("gpus") != pl.col("listed").fill_null(0))):
-        draft.assume(
-            "nodes",
-            "The log contradicts the machine list. "
-            f"{changed:,} machines are enlarged to their highest GPU number "
-            f"in the log, which takes the cluster from {listed.sum():,} to {nodes['gpus'].sum():,} GPUs.",
-        )
-    return nodes
 
 
 def _estimate_quotas(attempts: pl.DataFrame, cluster_gpus: int, draft: Draft) -> pl.DataFrame | None:
