@@ -77,8 +77,8 @@ def tar_members(
     path: Path, content: Opener, wanted: Callable[[str], bool], allowance: Allowance, stack: ExitStack
 ) -> Iterator[tuple[str, int, Opener]]:
     """As `zip_members`, reading no further than is asked. Links are passed over."""
-    stream = cast(IO[bytes], _InBlocks(stack.enter_context(content())))
-    archive = stack.enter_context(tarfile.open(fileobj=stream, mode="r:"))  # noqa: SIM115
+    stream = _InBlocks(stack.enter_context(content()))
+    archive = stack.enter_context(tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:"))  # noqa: SIM115
     header_at = 0
     for count, member in enumerate(archive, start=1):
         _check_count(path, count)
@@ -88,6 +88,9 @@ def tar_members(
         header_at = archive.offset
         if member.isfile() and wanted(member.name):
             yield member.name, member.size, cast(Opener, partial(archive.extractfile, member))
+    # tarfile takes a header that is missing or garbled for the end, which is marked by a block of zeros.
+    if stream.last_read != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.TarError("the mark of its end is missing")
 
 
 def unpack(content: Opener, scratch: Path, allowance: Allowance | None) -> Path:
@@ -130,8 +133,10 @@ class _InBlocks:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self.seek, self.tell, self.seekable = stream, stream.seek, stream.tell, stream.seekable
+        self.last_read = b""
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= BLOCK_BYTES:
             raise tarfile.TarError("a member's header is impossibly long")
-        return self._stream.read(size)
+        self.last_read = self._stream.read(size)
+        return self.last_read

@@ -1,11 +1,14 @@
 """What a reader returns."""
 
+import logging
 from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
 
 from whywait._readers.overlaps import repeats
+
+log = logging.getLogger("whywait")
 
 
 @dataclass
@@ -36,6 +39,11 @@ class Draft:
         if (subject, text) not in self.assumptions:
             self.assumptions.append((subject, text))
 
+    def warn(self, subject: str, text: str) -> None:
+        """Record something that the user should act on, and say it at once."""
+        log.warning("%s", text)
+        self.assume(subject, text)
+
     def assume_for(self, count: float, subject: str, text: str) -> None:
         """Record a correction that touched `count` rows, if any."""
         if count:
@@ -46,11 +54,14 @@ class Draft:
         hit = self.jobs.select(condition.fill_null(False)).to_series()
         if not hit.any():
             return
-        rows = self.jobs.filter(hit).select(pl.col("job_id").cast(pl.String), reason=pl.lit(reason))
+        self.add_excluded(self.jobs["job_id"].filter(hit), reason)
+        self.jobs = self.jobs.filter(~hit)
+
+    def add_excluded(self, job_ids: pl.Series, reason: str) -> None:
+        rows = job_ids.cast(pl.String).to_frame("job_id").with_columns(reason=pl.lit(reason))
         self.excluded = (
             rows if self.excluded is None else pl.concat([self.excluded, rows], how="diagonal_relaxed")
         )
-        self.jobs = self.jobs.filter(~hit)
 
     def exclude_repeated_ids(self) -> None:
         self.exclude(pl.lit(repeats(self.jobs["job_id"])), "its id repeats that of an earlier row")

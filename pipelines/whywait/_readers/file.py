@@ -13,6 +13,7 @@ from whywait._readers import archives, limits
 from whywait._readers.archives import Allowance, Opener, reading
 
 HEAD_BYTES = 64 * 1024
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
 class SourceFile:
@@ -24,6 +25,7 @@ class SourceFile:
         # A file's name need not be valid text, but what is stored about it must be.
         self.label, self.name = (text.encode(errors="replace").decode() for text in (label, name))
         self.used = False
+        self.last_row_left_out = False  # as it may be cut off
         self._was_packed = not isinstance(content, Path) or content.parent == scratch
         self._content, self._scratch, self._allowance = content, scratch, allowance
         with reading(self.label), self.opener() as stream:
@@ -83,19 +85,37 @@ class SourceFile:
         return self.path().open("rb")
 
     def blocks(self) -> Iterator[bytes]:
-        """The content of a file that should consist of lines."""
+        """The content of a file that should consist of lines of UTF-8."""
+        decoder, lines = codecs.getincrementaldecoder("utf-8")(), 1
         with self.open() as stream:
-            while block := stream.read(limits.LONGEST_LINE_BYTES):
-                if len(block) == limits.LONGEST_LINE_BYTES and b"\n" not in block and b"\r" not in block:
-                    raise WhywaitError(
-                        f"{self.label} has a line of more than {limits.LONGEST_LINE_BYTES:,} bytes. "
-                        "Check that it is the right file, with a line for each row."
-                    )
-                yield block
+            try:
+                while block := stream.read(limits.LONGEST_LINE_BYTES):
+                    if len(block) == limits.LONGEST_LINE_BYTES and b"\n" not in block and b"\r" not in block:
+                        raise WhywaitError(
+                            f"{self.label} has a line of more than {limits.LONGEST_LINE_BYTES:,} bytes. "
+                            "Check that it is the right file, with a line for each row."
+                        )
+                    decoder.decode(block)
+                    lines += block.count(b"\n")
+                    yield block
+                decoder.decode(b"", final=True)
+            except UnicodeDecodeError as error:
+                raise _not_utf8(self.label, error, lines) from None
 
     def check_lines(self) -> None:
         for _ in self.blocks():
             pass
+
+    def last_line(self) -> str:
+        """What follows the last line break."""
+        with self.open() as stream:
+            stream.seek(max(0, stream.seek(0, io.SEEK_END) - HEAD_BYTES))
+            return re.split(rb"[\r\n]", stream.read())[-1].decode(errors="replace").strip(" \x1a")
+
+    def ends_mid_line(self) -> bool:
+        """Parquet and JSON show by themselves where they end."""
+        is_closed = self.first_bytes.startswith(b"PAR1") or bool(_JSON.match(self.head))
+        return not is_closed and bool(self.last_line())
 
     def text(self) -> str:
         if self.path().stat().st_size > limits.MOST_WHOLE_BYTES:
@@ -105,12 +125,6 @@ class SourceFile:
             )
         with self.open() as stream:
             return _decoded(stream, self.label)
-
-    def not_utf8(self) -> WhywaitError:
-        """The error for a file that failed to decode, found without holding all of it."""
-        with self.path().open(encoding="utf-8", errors="surrogateescape") as lines:
-            bad = (number for number, line in enumerate(lines, 1) if re.search("[\udc80-\udcff]", line))
-            return _not_utf8(self.label, next(bad, 1))
 
 
 def configuration_text(path: Path) -> str:
@@ -133,8 +147,12 @@ def _decoded(stream: BinaryIO, label: str) -> str:
         with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
             return text.read()
     except UnicodeDecodeError as error:
-        raise _not_utf8(label, error.object.count(b"\n", 0, error.start) + 1) from None
+        raise _not_utf8(label, error) from None
 
 
-def _not_utf8(label: str, line: int) -> WhywaitError:
-    return WhywaitError(f"{label}, line {line}: not UTF-8 text. Save the file as UTF-8.")
+def _not_utf8(label: str, error: UnicodeDecodeError, first_line: int = 1) -> WhywaitError:
+    line = first_line + error.object.count(b"\n", 0, error.start)
+    place = f"{label}, line {line}"
+    if error.reason == "unexpected end of data":
+        return WhywaitError(f"{place}: it is cut off in the middle of a character. Export or copy it again.")
+    return WhywaitError(f"{place}: not UTF-8 text. Save the file as UTF-8.")

@@ -6,6 +6,7 @@ import re
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.cuts import note_cuts
 from whywait._readers.draft import Draft
 from whywait._readers.file import SourceFile
 from whywait._readers.finishing.nodes import peak_gpus
@@ -57,8 +58,10 @@ def read(source: Source, options: ReadOptions) -> Draft:
         rows["after"].count(), "eligibility", "Jobs that name a preceding job, which replays do not wait for"
     )
     if (stated := _count(header, "maxrecords")) not in (None, len(rows)):
-        draft.assume("records", f"The header announces {stated:,} records, but the file has {len(rows):,}.")
+        tell = draft.warn if len(rows) < (stated or 0) else draft.assume
+        tell("records", f"The header announces {stated:,} records, but the file has {len(rows):,}.")
     draft.nodes = pl.DataFrame({"node": ["machine"], "gpus": [_machine_gpus(header, scale, draft)]})
+    note_cuts(draft, source)
     return draft
 
 
@@ -78,7 +81,10 @@ def _parse(file: SourceFile, options: ReadOptions) -> tuple[dict[str, str], pl.D
     def fail(field: str) -> Fail:
         return lambda row, problem: WhywaitError(f"{file.label}, line {lines['line'][row]}{field}: {problem}")
 
-    problem = f"does not have {FIELD_COUNT} fields. Complete the line, or start it with ; if it is a comment."
+    problem = (
+        f"does not have {FIELD_COUNT} fields. Complete the line, start it with ; if it is a comment, "
+        "or copy the file again if it was cut off."
+    )
     refuse(lines["text"].str.strip_chars(), fields.list.len() != FIELD_COUNT, fail(""), problem)
     columns = {}
     for name, position in FIELDS.items():

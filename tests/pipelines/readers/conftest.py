@@ -1,3 +1,4 @@
+import logging
 import textwrap
 
 import polars as pl
@@ -73,6 +74,14 @@ class Files:
 @pytest.fixture
 def files(tmp_path):
     return Files(tmp_path / "source")
+
+
+@pytest.fixture
+def warned(monkeypatch, caplog):
+    """The warnings of the `whywait` logger, which the command line prints and does not pass on."""
+    monkeypatch.setattr(logging.getLogger("whywait"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("whywait"), "propagate", True)
+    return caplog
 
 
 @pytest.fixture(scope="session")

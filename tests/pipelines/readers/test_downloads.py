@@ -101,13 +101,13 @@ def test_offline_the_message_says_how_to_do_it_by_hand(server, tmp_path):
     assert len(read_public("helios-venus", tmp_path).jobs) == 1
 
 
-def test_unofficial_checksums_and_totals_only_warn(server, tmp_path, capsys, files):
+def test_unofficial_checksums_and_totals_only_warn(server, tmp_path, warned, files):
     download = Download(server.url, "0" * 64, binding=False)
     CATALOG["helios-venus"] = replace(
         CATALOG["helios-venus"], downloads=(download,), totals={"source_jobs": 2}
     )
     assert "source_jobs is 1, published 2" in files.notes(read_public("helios-venus", tmp_path))
-    assert capsys.readouterr().err.count("Warning") == 2
+    assert len(warned.messages) == 2
 
 
 def test_the_catalog_names_known_formats_and_totals():

@@ -102,3 +102,8 @@ def test_a_job_that_is_over_without_an_end_does_not_run_to_the_end_of_the_trace(
     job = files.read(files.write("cluster_log.csv", LOG + endless)).jobs.row(-1, named=True)
     assert (job["duration_s"], job["end_s"] - job["start_s"]) == (5, 5)
     assert job["duration_estimate"] == "the mean of the ended jobs with the same user and GPUs"
+
+
+@pytest.mark.parametrize(("name", "missing"), [("cluster_log.csv", "vc"), ("venus.csv", "gpus")])
+def test_a_log_that_lacks_a_column_is_not_taken_for_sacct(files, name, missing):
+    assert f"has no column {missing}." in files.refusal(files.write(name, LOG.replace(",vc,", ",team,")))

@@ -21,7 +21,7 @@ def test_every_job_column_is_stored(files):
     assert (trace.name, trace.format, trace.calendar) == ("week", "table", False)
     assert trace.jobs.rows() == [
         ("007", "train", "NA", "ann", "a|b", "high", -3, 16, 32, 64.5, 2, "A100", 40, True,
-         100, 110, 50, 3600, 130, 180, "OK", "bert")
+         100, 110, 50, 3600, 130, 180, "OK", "bert", None)
     ]  # fmt: skip
 
 

@@ -120,7 +120,7 @@ def _load_json(text: str, file: str) -> Iterator[Any]:
 def _load_yaml(text: str, file: str) -> list[Any]:
     try:
         check_events(yaml.parse(text, _LOADER), file)
-        return list(yaml.load_all(text, _LOADER))
+        documents = list(yaml.load_all(text, _LOADER))
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
         # The last three come from values such as 2026-13-45. Past syntax, PyYAML's words quote the file.
         is_syntax = isinstance(error, ScannerError | ParserError)
@@ -129,5 +129,9 @@ def _load_yaml(text: str, file: str) -> list[Any]:
         where = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         raise WhywaitError(
             f"{file}{where}: neither JSON nor valid YAML ({problem}). "
-            "Remove any tabs or text around the dump, or export it again."
+            "Remove any tabs or text around the dump, or export it again if it is cut off."
         ) from None
+    # Almost any beginning of YAML is valid YAML. But kubectl writes a listing's kind after its items.
+    if any(isinstance(each, dict) and list(each) == ["apiVersion", "items"] for each in documents):
+        raise WhywaitError(f"{file} is cut off: no `kind: List` follows its items. {_EXPORT_AGAIN}")
+    return documents

@@ -9,11 +9,12 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import ATTEMPTS, EXCLUDED, GROUPS, JOBS, NODES, PLACEMENTS, QUOTAS
+from whywait._readers.cuts import REMEDY
 from whywait._readers.draft import Draft
 from whywait._readers.file import SourceFile
 from whywait._readers.kubernetes.hardware import Hardware
 from whywait._readers.kubernetes.jobs import Cluster, Job, pod_job, workload_job
-from whywait._readers.kubernetes.manifests import Parser
+from whywait._readers.kubernetes.manifests import Document, Parser
 from whywait._readers.kubernetes.nodes import node_rows
 from whywait._readers.kubernetes.notes import Note
 from whywait._readers.kubernetes.objects import Flavor, LocalQueue, Node, Pod, QuotaHolder, Topology, Workload
@@ -40,7 +41,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     files = [
         file for file in source if _is_dump(file) or file.name.lower().endswith((".json", ".yaml", ".yml"))
     ]
-    snapshots = snapshots_of([(f.label, each) for f in files for each in parser.parse(f.text(), f.label)])
+    snapshots = snapshots_of([(f.label, each) for f in files for each in _documents(f, parser)])
     workloads, pods = lives(snapshots, Workload), [pod_run(life) for life in lives(snapshots, Pod)]
     if not workloads and not pods:
         raise WhywaitError(
@@ -73,6 +74,15 @@ def read(source: Source, options: ReadOptions) -> Draft:
 
 def _is_dump(file: SourceFile) -> bool:
     return "apiVersion" in file.head and _API_VERSION.search(file.head) is not None
+
+
+def _documents(file: SourceFile, parser: Parser) -> list[Document]:
+    """Queues are often typed, without a last line break. What only a cluster writes always has one."""
+    documents = list(parser.parse(file.text(), file.label))
+    unlisted = (each for last in documents[-1:] if not last.is_list for each in last.objects)
+    if any(isinstance(each, Workload | Pod | Node) for each in unlisted) and file.ends_mid_line():
+        raise WhywaitError(f"{file.label} stops in the middle of a line, so it is cut off. {REMEDY}")
+    return documents
 
 
 def _cluster(snapshots: Sequence[Snapshot], workloads: Sequence[Life[Workload]]) -> Cluster:

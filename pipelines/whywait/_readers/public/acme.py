@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from whywait._readers.cuts import note_cuts
 from whywait._readers.draft import Draft
 from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
@@ -15,7 +16,8 @@ COLUMNS = ("job_id", "gpu_num", "state", "submit_time", "start_time", "end_time"
 
 
 def _is_log(file: SourceFile) -> bool:
-    return has_columns(file, ("job_id", "gpu_num", "type", "gpu_time"))
+    is_named = file.stem in ("trace_seren", "trace_kalos")
+    return has_columns(file, ("gpu_num",) if is_named else ("job_id", "gpu_num", "type", "gpu_time"))
 
 
 def recognises(source: Source) -> bool:
@@ -52,4 +54,5 @@ def read(source: Source, options: ReadOptions) -> Draft:
     draft.assume("tenants", "The trace has no teams or quotas, so each user is a tenant without a limit.")
     if clock.used_zone and not options.timezone:
         draft.assume("times", "Times without an offset are read as UTC. Name another zone with --timezone.")
+    note_cuts(draft, source)
     return draft

@@ -1,8 +1,8 @@
 """Getting a public trace's files into the raw folder, whole and checked."""
 
 import hashlib
+import logging
 import os
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from whywait._readers.public.catalog import Download, PublicTrace
 from whywait._readers.public.totals import check_totals
 from whywait._readers.reading import read_source
 from whywait._readers.source import Source
+
+log = logging.getLogger("whywait")
 
 TIMEOUTS_S = (15, 60)  # to connect, and between blocks
 
@@ -83,6 +85,4 @@ def _verify(download: Download, path: Path, label: str, remedy: str) -> None:
     problem = f"{label} has SHA-256 {actual}, not {download.sha256}"
     if download.binding:
         raise WhywaitError(f"{problem}, so it is cut off or another file. {remedy}")
-    print(
-        f"Warning: {problem}. The publisher gives no checksum, so it is read all the same.", file=sys.stderr
-    )
+    log.warning("%s. The publisher gives no checksum, so it is read all the same.", problem)

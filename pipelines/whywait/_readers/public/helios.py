@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.cuts import note_cuts
 from whywait._readers.delimited import column_key
 from whywait._readers.draft import Draft
 from whywait._readers.file import SourceFile
@@ -24,7 +25,7 @@ NODE_GPUS = 8
 
 
 def _is_log(file: SourceFile) -> bool:
-    return has_columns(file, ("vc", "gpu_num"))
+    return has_columns(file, ("gpu_num",) if file.name == "cluster_log.csv" else ("vc", "gpu_num"))
 
 
 def recognises(source: Source) -> bool:
@@ -50,6 +51,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     sizes = source.find("cluster_gpu_number.csv", lambda file: has_columns(file, SIZE_COLUMNS), beside=log)
     if sizes is not None:
         _add_cluster(draft, _sizes(Sheet.read(sizes, SIZE_COLUMNS, options), clock, draft.jobs["tenant"]))
+    note_cuts(draft, source)
     return draft
 
 

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from whywait._readers.cuts import note_cuts
 from whywait._readers.draft import Draft
 from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
@@ -35,6 +36,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     nodes = source.find("openb_node_list_all_node.csv", lambda file: has_columns(file, NODE_COLUMNS))
     if nodes is not None:
         draft.nodes = _nodes(Sheet.read(nodes, NODE_COLUMNS, options))
+    note_cuts(draft, source)
     return draft
 
 

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from whywait._readers.cuts import note_cuts
 from whywait._readers.draft import Draft
 from whywait._readers.options import ReadOptions
 from whywait._readers.public.catalog import CREDITS
@@ -30,6 +31,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     if machines := MACHINES.find(source, options):
         draft.nodes = _nodes(machines)
     draft.assume("tenants", "The trace has no teams or quotas, so each user is a tenant without a limit.")
+    note_cuts(draft, source)
     return draft
 
 

@@ -4,6 +4,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from whywait._errors import WhywaitError
+from whywait._readers.cuts import note_cuts
 from whywait._readers.draft import Draft
 from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
@@ -68,6 +69,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     draft.attempts = attempts = _repair(_size(attempts, devices, draft), devices, draft)
     draft.nodes = read_machines(source, devices, options, draft)
     draft.quotas = _estimate_quotas(attempts, int(draft.nodes["gpus"].sum()), draft)
+    note_cuts(draft, source)
     return draft
 
 

@@ -1,13 +1,15 @@
 """Comparing a complete public trace with what its publisher counted."""
 
+import logging
 import math
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from whywait._model.trace import Trace
+
+log = logging.getLogger("whywait")
 
 # Publishers round their means, and count the few rows that are excluded here.
 MEAN_TOLERANCE = 0.005
@@ -43,7 +45,7 @@ def check_totals(trace: Trace, published: Mapping[str, float], own_nodes: bool =
     ]
     if differing:
         text = f"The trace differs from its published totals: {'; '.join(differing)}."
-        print(f"Warning: {text}", file=sys.stderr)
+        log.warning("%s", text)
     else:
         text = (
             "The trace meets its published totals: "

@@ -76,11 +76,14 @@ def from_sinfo(file: SourceFile, options: ReadOptions) -> Iterator[Node]:
 
 
 def from_scontrol(file: SourceFile) -> Iterator[Node]:
-    for block in _SCONTROL_NODE.split(file.text())[1:]:
+    blocks = _SCONTROL_NODE.split(file.text())[1:]
+    # BootTime follows all that is read here.
+    ends_early = "BootTime=" not in blocks[-1] and ("BootTime=" in blocks[0] or file.ends_mid_line())
+    for number, block in enumerate(blocks, 1):
         # Reversed, so that a key's first use wins over words in the free text that follows.
         given = {key.lower(): value for key, value in reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", block))}
         name, place = given["nodename"], f"{file.label}, node {given['nodename']}"
-        if "realmemory" not in given:
+        if "realmemory" not in given or (ends_early and number == len(blocks)):
             raise WhywaitError(f"{place}: its description is cut off. Run `scontrol show node` again.")
         yield Node(
             name,

@@ -12,11 +12,15 @@ from whywait._readers.draft import Draft
 class Notes:
     def __init__(self) -> None:
         self._texts: list[tuple[str, str]] = []
+        self._warnings: list[tuple[str, str]] = []
         self._counts: Counter[tuple[str, str]] = Counter()
         self._excluded: list[pl.DataFrame] = []
 
     def add(self, subject: str, text: str) -> None:
         self._texts.append((subject, text))
+
+    def warn(self, subject: str, text: str) -> None:
+        self._warnings.append((subject, text))
 
     def count(self, count: SupportsInt, subject: str, text: str) -> None:
         """Counts with the same text add up, over batches and files."""
@@ -30,6 +34,8 @@ class Notes:
     def write_to(self, draft: Draft) -> None:
         for subject, text in self._texts:
             draft.assume(subject, text)
+        for subject, text in self._warnings:
+            draft.warn(subject, text)
         for (subject, text), count in self._counts.items():
             draft.assume_for(count, subject, text)
         if self._excluded:

@@ -1,8 +1,11 @@
 """The order of work: sacct's rows -> records -> runs -> jobs, on the site that the other files describe."""
 
+import re
+
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.cuts import note_cuts
 from whywait._readers.draft import Draft
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm import sacct, sacct_json
@@ -37,6 +40,10 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: ReadOptions) -> Draft:
     files, notes = sort_files(source, options), Notes()
+    for file in files["other"]:
+        if not file.head.strip() or not re.search(r"[\r\n]", file.head):
+            text = "is empty, or stops in its first line. If its export failed, run that again."
+            notes.warn("files", f"{file.name} {text}")
     site = Site(source, files, options, notes)
     records = _read_sacct(files, source, options, notes)
     records, cluster = _one_cluster(records, source, site.conf, options, notes)
@@ -57,6 +64,8 @@ def read(source: Source, options: ReadOptions) -> Draft:
     draft.nodes = site.in_service(nodes, cluster)
     site.add_limits(draft, cluster)
     notes.write_to(draft)
+    # A slurm.conf is typed, and often has no last line break.
+    note_cuts(draft, (file for kind in files if kind not in ("conf", "other") for file in files[kind]))
     return draft
 
 

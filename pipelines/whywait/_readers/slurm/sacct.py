@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.cuts import REMEDY
 from whywait._readers.file import SourceFile
 from whywait._readers.options import ReadOptions
 from whywait._readers.slurm.fields import JOB_ID, STATE
@@ -31,10 +32,15 @@ _TIME = re.compile(r"\d{10}|\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d")
 
 
 def recognises(file: SourceFile) -> bool:
-    return bool(find_header(file.head, _is_header) or find_rows(file.head, [""] * 4, _is_row))
+    if find_header(file.head, _is_header):
+        return True
+    rows = find_rows(file.head, [""] * 4, _is_row)
+    return rows is not None and not _has_header(file, rows)
 
 
 def batches(file: SourceFile, options: ReadOptions, notes: Notes) -> Iterator[pl.DataFrame]:
+    # sacct ends every line. One that is cut can seem whole, if its free text holds the separator.
+    file.last_row_left_out = file.ends_mid_line()
     table = Table(file, _layout(file, options, notes), COLUMNS)
     rows = 0
     for batch in table.batches():
@@ -45,12 +51,16 @@ def batches(file: SourceFile, options: ReadOptions, notes: Notes) -> Iterator[pl
             f"{file.label}, line {table.damaged[0]}: the fields do not match the columns, here or in any "
             "other row. Check the header or --sacct-columns, or export the file again."
         )
+    if file.last_row_left_out and not rows:
+        raise WhywaitError(f"{file.label} stops within its first row, so it may be cut off. {REMEDY}")
     reason = (
         "its fields do not match the columns: it is cut off, or free text holds the separator "
         "(export without that column, or with --delimiter)"
     )
     notes.exclude([f"{file.name}, line {line}" for line in table.damaged], reason)
-    notes.count(len(table.damaged), "rows", f"Lines of {file.name} that fit no row, listed in `excluded`")
+    if table.damaged:
+        text = f"Lines of {file.name} that are cut off or fit no row, listed in `excluded`"
+        notes.warn("rows", f"{text}: {len(table.damaged):,}.")
     notes.count(table.continuations, "rows", f"Lines of {file.name} taken as more of a free-text field")
 
 
@@ -92,6 +102,12 @@ def _is_header(names: set[str]) -> bool:
     is_own_table = bool(names & {"gpus", "numgpus", "gpunum", "submittime"})
     is_telling = bool(names & _TELLING) or names >= {"submit", "start", "state"}
     return bool(names & {"jobid", "jobidraw"}) and is_telling and not is_own_table
+
+
+def _has_header(file: SourceFile, rows: Layout) -> bool:
+    """Other tables have times and states too. A line of names above the rows shows that it is one of them."""
+    *above, first = (line.split(rows.separator) for line in top_lines(file.head)[: rows.skip + 1])
+    return any(sum(map(bool, line)) >= len(first) - 1 and not any(map(_TIME.search, line)) for line in above)
 
 
 def _is_row(fields: list[str]) -> bool:

@@ -8,6 +8,7 @@ from typing import TextIO
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.cuts import REMEDY, may_be_cut_short
 from whywait._readers.file import SourceFile
 from whywait._readers.numbers import Fail
 from whywait._readers.slurm.fields import FREE_TEXT, MARK, Splitter
@@ -44,8 +45,14 @@ class Table:
         if self.damaged:
             raise WhywaitError(
                 f"{self._file.label}, line {self.damaged[0]}: the fields do not match the table's "
-                f"{len(self._layout.columns)} columns. Correct the line, or export the file again."
+                f"{len(self._layout.columns)} columns. Correct the line, or export the file again "
+                "if it is cut off."
             )
+        last = self._layout.columns[-1]
+        is_open = self._file.ends_mid_line() and last in rows.columns and not rows.is_empty()
+        if is_open and may_be_cut_short(rows[last]):
+            problem = f"the file ends here without a line break, so the value may be cut off. {REMEDY}"
+            raise failure(self._file, rows, last)(len(rows) - 1, problem)
         return rows
 
     def _lines(self) -> Iterator[pl.DataFrame]:
@@ -54,16 +61,16 @@ class Table:
         # A row of empty cells is dropped here. An empty line may be a part of some free text.
         has_content = (text == "") | (text.str.strip_chars(f"{self._separator} \t\ufeff") != "")
         self._file.check_lines()
-        try:
-            with self._file.path().open(encoding="utf-8-sig") as stream:
-                for _ in range(layout.skip):
-                    stream.readline()
-                for lines in self._unquoted(stream) if layout.quoted else self._plain(stream):
-                    yield lines.filter(
-                        has_content, ~text.str.starts_with("```"), text.str.strip_prefix("\ufeff") != header
-                    )
-        except UnicodeDecodeError:
-            raise self._file.not_utf8() from None
+        with self._file.path().open(encoding="utf-8-sig") as stream:
+            if self._file.last_row_left_out:
+                has_content &= pl.col("line") < sum(1 for _ in stream)
+                stream.seek(0)
+            for _ in range(layout.skip):
+                stream.readline()
+            for lines in self._unquoted(stream) if layout.quoted else self._plain(stream):
+                yield lines.filter(
+                    has_content, ~text.str.starts_with("```"), text.str.strip_prefix("\ufeff") != header
+                )
 
     def _plain(self, stream: TextIO) -> Iterator[pl.DataFrame]:
         first = self._layout.skip + 1

@@ -6,6 +6,7 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
+from whywait._readers.cuts import note_cuts
 from whywait._readers.delimited import find_layout
 from whywait._readers.draft import Draft
 from whywait._readers.finishing import finish
@@ -56,6 +57,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     for role in replaced:
         if len(files.get(role, ())) > 1:
             draft.assume(role, listings_note(role, files[role]))
+    note_cuts(draft, source)
     return draft
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from whywait._errors import WhywaitError
+from whywait._readers.cuts import note_cuts
 from whywait._readers.draft import Draft
 from whywait._readers.options import ReadOptions
 from whywait._readers.source import Source
@@ -48,4 +49,6 @@ def _read_replacement(
         sheet = open_sheet(source.files[0], role, options)
         note_unread(draft, role, sheet)
         draft.assume(role, f"The {role} are those of {path.name}, not the source's own.")
-        return read_nodes(sheet, clock) if role == "nodes" else read_quotas(sheet, clock)
+        rows = read_nodes(sheet, clock) if role == "nodes" else read_quotas(sheet, clock)
+        note_cuts(draft, source)
+        return rows

@@ -93,8 +93,8 @@ def test_a_row_that_reads_two_ways_is_excluded(tmp_path):
 def test_a_row_that_is_cut_off_is_reported(tmp_path, columns):
     trace = read(tmp_path, sacct(job("1"), job("2"), columns=columns)[:-60])
     assert trace.jobs["job_id"].to_list() == ["1"]
-    assert trace.excluded["job_id"].to_list() == ["file0, line 3"]
-    assert "fit no row" in assumed(trace)
+    assert trace.excluded["job_id"].to_list() == ["file0, last line"]
+    assert "may be cut off" in assumed(trace)
 
 
 @pytest.mark.parametrize(
