@@ -122,9 +122,9 @@ def authors_cases(profiles: Path) -> list[tuple[str, list[Trace], str, list[str]
             19_989,
         ),
         ("`gavel`, aware of them", gavel, "gavel", GAVEL_SETTINGS, 14_623),
-        ("`pollux`, eight workloads", pollux, "pollux", [], 2_751),
+        ("`pollux`, eight workloads", pollux, "pollux", ["speed.mode=model"], 2_751),
         ("`tiresias`, eight workloads", pollux, "tiresias", TIRESIAS_SETTINGS, 4_038),
-        ("`pollux`, workload 6", pollux[5:6], "pollux", [], 2_446),
+        ("`pollux`, workload 6", pollux[5:6], "pollux", ["speed.mode=model"], 2_446),
         ("`tiresias`, workload 6", pollux[5:6], "tiresias", TIRESIAS_SETTINGS, 3_470),
     ]
 
@@ -146,7 +146,11 @@ def on_venus(folder: Path) -> list[str]:
     trace, missed = read_trace(folder), []
     small = read_trace(folder.parent / "helios-venus-first-100")
     print("\n| Policy | Mean completion, s | Mean wait, s | Preemptions | Replay, s |\n|---|--:|--:|--:|--:|")
-    baselines = [[], ["speed.mode=model"], ["speed.mode=model", "sharing.mode=none"]]
+    baselines = [
+        [],
+        ["sharing.mode=none"],
+        ["sharing.mode=none", "speed.leaf_sync=1.5", "speed.spine_sync=2"],
+    ]
     for preset, settings in [
         *(("fifo", settings) for settings in baselines),
         *((name, []) for name in ON_VENUS),

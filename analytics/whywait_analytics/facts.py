@@ -9,6 +9,7 @@ from whywait_analytics.timegrid import TimeGrid
 from whywait_analytics.words import clip
 
 MOST_TENANTS = 1000  # that a page may hold figures for
+MARKS = {"oracle": "oracle", "ignores_quotas": "ignores quotas", "failed": "failed"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Facts:
         self.policy: str | None = policy or next(iter(self.runs), None)
         self.replays = [name for name, run in self.runs.items() if run["basis"] == "replayed"]
         self.has_history = len(self.replays) < len(self.runs)
+        self.compared = [name for name in self.replays if not self.runs[name]["failed"]]
         self._tables: dict[tuple[object, ...], Table] = {}
 
     def table(self, name: str, folder: str = "report", /, **parameters: object) -> Table:
@@ -52,8 +54,9 @@ class Facts:
         return self.trace | {"policy": self.policy, "gpu_jobs_only": self.trace["gpu_jobs"] > 0} | parameters
 
     def label(self, policy: str) -> str:
-        """A policy's name, with the warning that must follow it everywhere."""
-        return f"{policy} (oracle)" if self.runs[policy]["oracle"] else policy
+        """A policy's name, with the warnings that must follow it everywhere."""
+        marks = [word for flag, word in MARKS.items() if self.runs[policy][flag]]
+        return f"{policy} ({', '.join(marks)})" if marks else policy
 
     @property
     def basis(self) -> str:
@@ -135,7 +138,7 @@ class Facts:
         Against history itself, a replay's own error would pass for a gain.
         """
         close = [row["policy"] for row in self.fidelity if row["is_close"]]
-        return min([*close, *self.replays], key=lambda name: self.runs[name]["oracle"], default=None)
+        return min([*close, *self.compared], key=lambda name: self.runs[name]["oracle"], default=None)
 
     @property
     def advice(self) -> Row | None:
@@ -147,6 +150,12 @@ class Facts:
         return self.table("counterfactuals", policy=self.baseline if self.has_history else self.policy)
 
     @property
+    def policies(self) -> Table:
+        """The rows of `by_policy` that can be compared."""
+        table = self.table("policies")
+        return Table(table.name, table.where(failed=False), table.sql)
+
+    @property
     def comparisons(self) -> Table:
         return self.table("comparisons", baseline=self.baseline)
 
@@ -154,28 +163,31 @@ class Facts:
         """How a replay's mean wait differs from the baseline's, over the draws."""
         return next(iter(self.comparisons.where(policy=policy, figure="mean_wait")), None)
 
-    def tenant_changes(self, change: Change) -> Table:
-        return self.table("tenant_changes", baseline=change.baseline["policy"], best=change.best["policy"])
-
-    def tenants_worse_off(self, change: Change) -> int:
-        return next((row["tenants_worse_off"] for row in self.tenant_changes(change).rows), 0)
+    def effects(self, change: Change) -> Table:
+        return self.table("effects", baseline=change.baseline["policy"], best=change.best["policy"])
 
     def change(self, oracle: bool = False, clear: bool = True) -> Change | None:
-        """The replay with the shortest mean wait that beats the baseline and finishes as many jobs.
+        """The replay with the shortest mean wait that beats the baseline, like for like.
 
-        If `clear`, one that has a range must beat it in every draw.
+        It finishes as many jobs, under the same model of run times, and does not pay for a shorter wait with
+        a longer run. If `clear`, one that has a range must beat the baseline in every draw.
         """
-        if len(self.replays) < 2:
+        if len(self.compared) < 2:
             return None
-        policies = self.table("policies")
-        for baseline in policies.where(policy=self.baseline):
-            for row in policies.where(basis="replayed", oracle=oracle):
+        for baseline in self.policies.where(policy=self.baseline):
+            for row in self.policies.where(basis="replayed", oracle=oracle):
                 ranged = self.range_of(row["policy"])
                 if (
                     row["compared_jobs"]
+                    and self.shares_model(row["policy"])
                     and not (clear and ranged and ranged["verdict"] != "better")
                     and row["mean_wait_s"] < baseline["mean_wait_s"]
+                    and row["mean_completion_s"] < baseline["mean_completion_s"]
                     and row["unfinished_jobs"] <= baseline["unfinished_jobs"]
                 ):
                     return Change(baseline, row)
         return None
+
+    def shares_model(self, policy: str) -> bool:
+        """Whether its jobs run as long as the baseline's would in the same place."""
+        return self.runs[policy]["speed_model"] == self.runs[self.baseline or policy]["speed_model"]

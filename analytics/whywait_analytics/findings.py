@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from whywait_analytics.facts import Change, Facts
+from whywait_analytics.losers import who_pays
 from whywait_analytics.queries import Row
 from whywait_analytics.words import (
     CAUSES,
@@ -24,6 +25,7 @@ from whywait_analytics.words import (
 GROWTH_FACTOR = 1.5
 FEWEST_IN_BACKLOG = 3
 MANY_JOBS = 100  # from here on, the ten longest waits are "a few"
+STUCK = ("pending", "deadlocked", "livelocked")
 
 
 def answer(facts: Facts) -> str:
@@ -84,20 +86,23 @@ def best_change(facts: Facts) -> str:
     if len(facts.replays) < 2:
         replayed = "Only one policy was" if facts.replays else "No policy was"
         return f"{replayed} replayed, so there is no change to suggest. Add some with `whywait run -p`."
-    if not any(row["compared_jobs"] for row in facts.table("policies").rows):
+    if len(facts.compared) < 2:
+        return f"All {'but one ' * len(facts.compared)}of the policies failed, so there is none to suggest."
+    if not any(row["compared_jobs"] for row in facts.policies.rows):
         return "No job finished under every policy, so the policies cannot be compared."
     change, oracle = facts.change(), facts.change(oracle=True)
     baseline = facts.label(str(facts.baseline))
-    if facts.table("policies").where(policy=facts.baseline, mean_wait_s=0):
+    if facts.policies.where(policy=facts.baseline, mean_wait_s=0):
         return (
             f"In the replay under {baseline}, none of the jobs compared had to "
             "wait, so no policy can do better."
         )
     if change:
         text = (
-            f"Changing from {baseline} to {change.best['policy']} cuts the replayed mean wait by "
-            f"{percent(change.saving)}, from {duration(change.baseline['mean_wait_s'])} "
-            f"to {duration(change.best['mean_wait_s'])}. {_over_the_draws(facts, change)}"
+            f"Changing from {baseline} to {facts.label(change.best['policy'])} cuts the replayed mean "
+            f"wait by {percent(change.saving)}, from {duration(change.baseline['mean_wait_s'])} "
+            f"to {duration(change.best['mean_wait_s'])}. {_over_the_draws(facts, change)} "
+            f"{price_of(facts, change)}"
         )
     elif unclear := facts.change(clear=False):
         text = (
@@ -107,7 +112,7 @@ def best_change(facts: Facts) -> str:
     else:
         text = (
             f"No {'practical ' if oracle else ''}policy tried finishes as many jobs "
-            f"as {baseline} with a shorter mean wait."
+            f"as {baseline}, and sooner, with a shorter mean wait."
         )
     if oracle and (not change or oracle.saving > change.saving):
         text += (
@@ -115,6 +120,34 @@ def best_change(facts: Facts) -> str:
             "but it reads true run times, which no real scheduler knows."
         )
     return text
+
+
+def price_of(facts: Facts, change: Change, most: int = 2) -> str:
+    """What a gain rests on besides the scheduler, and who pays for it."""
+    before, after = (facts.runs[row["policy"]] for row in (change.baseline, change.best))
+    words = {
+        "ignores_quotas": "It also drops the quotas, which is a change of its own.",
+        "merges_pools": "It also lets jobs run outside their pools, which is a change of its own.",
+        "models_speed": "It resizes jobs, so the gain rests on a model of their speeds.",
+    }
+    extras = [text for flag, text in words.items() if after[flag] and not before[flag]]
+    return " ".join([*extras, who_pays(facts.effects(change).rows, most)])
+
+
+def made_on(facts: Facts, study: Row) -> str:
+    """Of a study that is outdated: the data that it was made on."""
+    calendar = facts.trace["calendar"]
+    return (
+        f"made on an earlier version of the trace: {count(study['jobs'], 'job')}, submitted "
+        f"{day(study['first_submit_s'], calendar)} to {day(study['last_submit_s'], calendar)}"
+    )
+
+
+def advice(facts: Facts, most: int = 1500) -> str | None:
+    if not facts.advice:
+        return None
+    mark = f"(Outdated, {made_on(facts, facts.advice)}.) " if facts.advice["outdated"] else ""
+    return mark + clip(facts.advice["text"], most)
 
 
 def _over_the_draws(facts: Facts, change: Change) -> str:
@@ -139,7 +172,7 @@ def causes_removed(recommendation: Row) -> str:
 
 def fidelity_verdict(facts: Facts) -> str | None:
     """Whether any replay resembles history; None where there is nothing to hold side by side."""
-    if not (facts.has_history and facts.replays):
+    if not (facts.has_history and facts.compared):
         return None
     if not facts.fidelity:
         return "No job finished both in history and in a replay, so the replays cannot be checked against it."
@@ -204,8 +237,10 @@ def remarks(facts: Facts) -> Iterator[str]:
         yield f"The wait of {count(cut_short, 'job')} was cut short, and counts as far as it went."
 
 
-def unfinished_jobs(facts: Facts, policy: str) -> str:
-    rows = facts.table("unfinished").where(policy=policy)
+def unfinished_jobs(facts: Facts, policy: str, only: tuple[str, ...] = ()) -> str:
+    rows = [
+        row for row in facts.table("unfinished").where(policy=policy) if not only or row["status"] in only
+    ]
     return listing(
         [f"{row['jobs']:,} {VOCABULARY['statuses'].get(row['status'], row['status'])}" for row in rows], 7
     )
@@ -254,21 +289,27 @@ def cautions(facts: Facts) -> Iterator[str]:
     elif facts.replays:
         yield "A replay starts with an empty cluster, so its earliest jobs wait less than they would have."
     if unranged := [
-        clip(name) for name in facts.replays if name != facts.baseline and not facts.range_of(name)
+        clip(name) for name in facts.compared if name != facts.baseline and not facts.range_of(name)
     ]:
         yield (
             f"The comparison with {listing(unranged)} rests on one replay of each policy, with no range. "
             "Queues are chaotic, so a modest difference may be chance. `whywait sweep` gives ranges."
         )
-    yield from speed_cautions(facts)
+    yield from comparison_cautions(facts)
     if stale := [name for name, other in facts.runs.items() if other["stale"]]:
         yield f"An older version of whywait computed {listing(stale)}. `whywait run` computes them again."
 
 
-def speed_cautions(facts: Facts) -> Iterator[str]:
-    """Whether the replays share one model of job speed, and which models the jobs drew."""
-    groups: dict[str, list[str]] = {}
+def comparison_cautions(facts: Facts) -> Iterator[str]:
+    """Which replays failed, and where the others are not alike in their limits or their run times."""
     for name in facts.replays:
+        if facts.runs[name]["failed"]:
+            stuck = unfinished_jobs(facts, name, STUCK)
+            yield f"The replay under {clip(name)} failed, and is compared with nothing: {stuck}."
+    if merging := [clip(name) for name in facts.compared if facts.runs[name]["merges_pools"]]:
+        yield f"Under {listing(merging)}, jobs may run on the nodes of any pool."
+    groups: dict[str, list[str]] = {}
+    for name in facts.compared:
         groups.setdefault(facts.runs[name]["speed_model"], []).append(clip(name))
     if len(groups) > 1:
         sides = [
@@ -276,9 +317,8 @@ def speed_cautions(facts: Facts) -> Iterator[str]:
             for model, names in groups.items()
         ]
         yield (
-            f"The policies are not compared under one speed model: {'; '.join(sides)}. Part of a difference "
-            "between these may be the model's. To compare them alike, run all with `--set speed.mode=model`."
+            f"The policies do not share one model of run times: {'; '.join(sides)}. "
+            "Only those that share the baseline's can be the best change."
         )
-    if groups.keys() - {"recorded"}:
-        for note in facts.table("model_draws").rows:
-            yield f"Run times under {listing(list(map(clip, note['policies'])))} are modelled. {note['text']}"
+    for note in facts.table("model_draws").rows:
+        yield f"Speeds under {listing(list(map(clip, note['policies'])))} are modelled. {note['text']}"

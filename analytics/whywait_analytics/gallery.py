@@ -8,7 +8,7 @@ from whywait_analytics.queries import Table
 
 # For each chart, its rows and what draws them.
 CHARTS: dict[str, tuple[Callable[[Facts], Table], Callable[[Table, Facts], charts.Spec]]] = {
-    "policies": (lambda facts: facts.table("policies"), charts.wait_by_policy),
+    "policies": (lambda facts: facts.policies, charts.wait_by_policy),
     "fairness": (lambda facts: facts.table("measures"), charts.fairness),
     "sizes": (lambda facts: facts.table("sizes"), charts.wait_by_size),
     "tenants": (lambda facts: facts.table("tenants"), charts.wait_by_tenant),

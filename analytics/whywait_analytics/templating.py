@@ -6,7 +6,7 @@ from functools import cache
 from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
-from whywait_analytics import findings, words
+from whywait_analytics import findings, losers, words
 
 # Only whywait's own commands and flags count as code, so a backtick in a user's name stays a backtick.
 COMMAND = re.compile(r"`((?:whywait |--|-p )[a-z_ .=-]+)`")
@@ -41,7 +41,9 @@ def templates() -> Environment:
         markdown,
     ):
         environment.filters[word.__name__] = word
-    environment.globals.update(findings=findings, vocabulary=words.VOCABULARY, gpu_uses=words.GPU_USES)
+    environment.globals.update(
+        findings=findings, losers=losers, vocabulary=words.VOCABULARY, gpu_uses=words.GPU_USES
+    )
     return environment
 
 

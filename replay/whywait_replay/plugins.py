@@ -36,6 +36,10 @@ class Zones(NamedTuple):
     node_gpus: Ints  # of the largest node
 
 
+def no_limits(jobs: Ints, gpus: Floats) -> Flags:
+    return np.ones(len(jobs), bool)
+
+
 @dataclass(frozen=True)
 class Round:
     """What an allocator sees: an entry for each GPU job that has arrived and not finished, oldest first."""
@@ -55,6 +59,9 @@ class Round:
     resizable: Flags
     usable: Flags  # [job, zone]
     capacity: Floats  # [zone]: GPUs in service
+    # Given places in the round and GPUs for each, in order: which of them the quotas allow, after those
+    # before it. A place that comes again asks to grow to that many.
+    within_limits: Callable[[Ints, Floats], Flags] = no_limits
 
 
 @dataclass(frozen=True)

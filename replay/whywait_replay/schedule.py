@@ -9,6 +9,7 @@ from whywait_replay.compiled.records import Code, Index, OutOfRoomError, Table, 
 
 STATUSES = ("pending", "finished", "unschedulable", "cancelled", "deadlocked", "livelocked")
 PENDING, FINISHED, UNSCHEDULABLE, CANCELLED, DEADLOCKED, LIVELOCKED = range(len(STATUSES))
+STUCK = (PENDING, DEADLOCKED, LIVELOCKED)  # A replay that ends with such a job has failed.
 
 # What an event's `subject` and `value` are.
 WAITS = 0  # a job; its kind

@@ -71,7 +71,7 @@ def test_speed_models_are_told_apart_and_the_draw_is_shown():
     def summary(*runs):
         return " ".join(short_summary(catalog([trace], runs), "t").split())
 
-    assert "drew one with seed 0" in summary(fifo, greedy) and "one speed model" not in summary(fifo, greedy)
-    assert "not compared under one speed model" in summary(fifo, other)
+    assert "drew one with seed 0" in summary(fifo, greedy) and "one model" not in summary(fifo, greedy)
+    assert "do not share one model of run times" in summary(fifo, other)
     assert "recorded run times for sjf" in summary(fifo, replay(trace, "sjf"))
     assert rows(world(PAIR, cluster(4)), "SELECT speed_model FROM runs") == [{"speed_model": "recorded"}]

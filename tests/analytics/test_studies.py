@@ -5,22 +5,33 @@ import whywait
 from tests.analytics.pages import index_of, queries_in, render_report, report, short_summary, text_of
 from tests.analytics.worlds import HOUR, QUEUE, cluster, job, make_trace, one, world
 from whywait._api.catalog import store
-from whywait._model.study import COUNTERFACTUALS, PERTURBATIONS
-from whywait._model.tables import conform
+from whywait._model.study import COUNTERFACTUALS, DRAWN_OUTCOMES
 
 
 def with_draws(fifo, greedy):
+    """In each draw, all three jobs wait that long; None is a draw that fails."""
     con = world(QUEUE, cluster(4), policies=["fifo", "greedy"])
     for policy, waits in (("fifo", fifo), ("greedy", greedy)):
-        figures = dict.fromkeys(list(PERTURBATIONS)[2:], waits)
-        frame = pl.DataFrame({"draw": range(len(waits)), "finished_jobs": 3} | figures)
-        store(con, {"perturbations": conform(frame, PERTURBATIONS)}, trace="t", policy=policy)
+        rows = [
+            (draw, wait is None, each["job_id"], wait, wait)
+            for draw, wait in enumerate(waits, 1)
+            for each in QUEUE
+        ]
+        frame = pl.DataFrame(rows, DRAWN_OUTCOMES, orient="row")
+        store(con, {"drawn_outcomes": frame}, trace="t", policy=policy)
     return con
+
+
+def test_a_policy_that_fails_in_a_draw_is_not_called_better():
+    con = with_draws([600, 600], [60, None])
+    found = one(con, "FROM comparisons WHERE policy = 'greedy' AND figure = 'mean_wait'")
+    assert (found["verdict"], found["same_jobs"], found["draws"]) == ("unclear", False, 1)
+    assert one(con, "FROM perturbations WHERE policy = 'fifo' AND draw = 2")["finished_jobs"] == 3
 
 
 def test_a_range_is_that_of_paired_differences_on_the_draws_that_both_have():
     # The two policies' own ranges overlap, yet greedy wins every draw.
-    con = with_draws([3600, 600, 9000, 1], [1200, 540, 6000])
+    con = with_draws([600, 9000, 1], [540, 6000])
     found = one(con, "FROM comparisons WHERE policy = 'greedy' AND figure = 'mean_wait'")
     assert [found[key] for key in ("draws", "change_s", "change_low_s", "change_high_s")] == [
         2,
@@ -35,7 +46,7 @@ def test_a_range_is_that_of_paired_differences_on_the_draws_that_both_have():
 
 
 def test_a_gain_inside_its_range_is_no_clear_difference():
-    con = with_draws([3600, 600], [1200, 660])
+    con = with_draws([600], [660])
     for text in (report(con), " ".join(short_summary(con, "t").split())):
         assert "no clear difference between fifo and greedy" in text
         assert "40 min shorter to 1 min longer" in text and "Changing from" not in text
@@ -89,6 +100,6 @@ def test_a_sweep_replaces_one_of_the_same_name():
     results = whywait.replay(make_trace(QUEUE, cluster(4)), "fifo", ranges=False)
     results.sweep({"load": [1, 2, 3]})
     assert results.sweep({"placement.exclusive": [True]}).equals(
-        results.table("sweep_points").drop("trace", "sweep")
+        results.table("sweep_points").drop("trace", "sweep", "outdated")
     )
     assert len(results.table("sweeps")) == 1 and results.table("comparisons").is_empty()

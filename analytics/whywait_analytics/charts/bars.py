@@ -45,15 +45,13 @@ def mean_waits(table: Table, name: str) -> Spec:
 
 def wait_by_tenant(table: Table, facts: Facts) -> Spec:
     others = "format(datum.tenants, ',') + (datum.tenants > 1 ? ' other tenants' : ' other tenant')"
-    return _job_hours(
-        table, f"datum.tenant == null ? {others} : datum.tenant", causes_in(facts.table("sizes"))
-    )
+    name, palette = f"datum.tenant == null ? {others} : datum.tenant", causes_in(facts.table("sizes"))
+    x = alt.X("amount:Q", title="wait (job-hours)", axis=alt.Axis(tickCount=TICKS))
+    return _bars(table, name, palette, "_job_h", "datum.wait_job_h", x, number_text, "1")
 
 
 def wait_by_policy(table: Table, facts: Facts) -> Spec:
-    return _job_hours(
-        table, "datum.policy + (datum.oracle ? ' (oracle)' : '')", present(CAUSES, table, "_job_h")
-    )
+    return mean_waits(table, "datum.policy + (datum.oracle ? ' (oracle)' : '')")
 
 
 def gpu_states(table: Table, name: str) -> Spec:
@@ -76,11 +74,6 @@ def bar_names() -> alt.Axis:
     return alt.Axis(
         labelExpr="slice(datum.value, 4)", labelLimit=limit, labelPadding=6, ticks=False, domain=False
     )
-
-
-def _job_hours(table: Table, name: str, palette: Palette) -> Spec:
-    x = alt.X("amount:Q", title="wait (job-hours)", axis=alt.Axis(tickCount=TICKS))
-    return _bars(table, name, palette, "_job_h", "datum.wait_job_h", x, number_text, "1")
 
 
 def _bars(

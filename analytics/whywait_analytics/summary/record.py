@@ -7,6 +7,7 @@ import json
 
 from whywait_analytics import findings
 from whywait_analytics.facts import Facts
+from whywait_analytics.losers import losers_among
 from whywait_analytics.queries import Row
 from whywait_analytics.summary.changes import Changes
 from whywait_analytics.templating import templates
@@ -34,12 +35,14 @@ POLICY = (
     "policy",
     "basis",
     "oracle",
+    "failed",
     "compared_jobs",
     "mean_wait_s",
     "p50_wait_s",
     "p90_wait_s",
     "mean_completion_s",
 )
+ADVICE = ("baseline", "verdict", "text", "outdated", "jobs", "first_submit_s", "last_submit_s")
 OBJECTIVE = (
     "objective",
     "tenant",
@@ -71,8 +74,7 @@ def record_of(facts: Facts, changes: Changes | None = None) -> Row:
         "gpu_hours": facts.gpu_hours and basis | _only(facts.gpu_hours, GPU_HOURS),
         "utilisation": facts.utilisation and {"basis": "measured"} | _only(facts.utilisation, UTILISATION),
         "best_change": _best_change(facts),
-        "advice": facts.advice
-        and {"basis": "replayed"} | _only(facts.advice, ("baseline", "verdict", "text")),
+        "advice": facts.advice and {"basis": "replayed"} | _only(facts.advice, ADVICE),
         "policies": [_only(row, POLICY) for row in facts.table("policies").rows],
         "objectives": [_only(row, OBJECTIVE) for row in facts.objectives],
         "remarks": list(findings.remarks(facts)),
@@ -93,6 +95,7 @@ def _best_change(facts: Facts) -> Row | None:
     if not (change := facts.change()):
         return None
     ranged = facts.range_of(change.best["policy"]) or {}
+    losers = losers_among(facts.effects(change).rows)
     return {
         "policy": change.best["policy"],
         "basis": "replayed",
@@ -101,7 +104,10 @@ def _best_change(facts: Facts) -> Row | None:
         "mean_wait_s": change.best["mean_wait_s"],
         "change_low_s": ranged.get("change_low_s"),
         "change_high_s": ranged.get("change_high_s"),
-        "tenants_worse_off": facts.tenants_worse_off(change),
+        "tenants_worse_off": sum(row["dimension"] == "tenant" for row in losers),
+        "compared_jobs": change.best["compared_jobs"],
+        **_only(facts.runs[change.best["policy"]], ("ignores_quotas", "merges_pools")),
+        "losers": losers,
     }
 
 

@@ -20,7 +20,7 @@ def summary_of(facts: Facts) -> str:
         blocks += _comparison(facts)
         blocks.append(wrap(findings.best_change(facts)))
     if facts.advice:
-        blocks.append(wrap(f"Advice: {clip(facts.advice['text'], 1500)}"))
+        blocks.append(wrap(f"Advice: {findings.advice(facts)}"))
     return "\n\n".join(blocks)
 
 
@@ -33,7 +33,7 @@ def _causes(facts: Facts) -> Iterator[list[str]]:
 
 
 def _comparison(facts: Facts) -> list[str]:
-    rows = facts.table("policies").rows if len(facts.runs) > 1 else []
+    rows = facts.table("policies").rows if len(facts.runs) > 1 else []  # any that failed come last
     if not rows or not rows[0]["compared_jobs"]:
         return []
     columns = ("mean_wait_s", "p50_wait_s", "p90_wait_s", "mean_completion_s")
@@ -45,6 +45,7 @@ def _comparison(facts: Facts) -> list[str]:
             ranged = facts.range_of(row["policy"])
             line.append(VERDICTS[ranged["verdict"]] if ranged else "")
     scope = f"On the {count(rows[0]['compared_jobs'], 'job')} that finished under every policy"
+    scope += " that did not fail" * rows[-1]["failed"]
     return [f"{scope} ({rows[0]['left_out_jobs']:,} left out):\n{_aligned(table)}"]
 
 

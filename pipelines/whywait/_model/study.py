@@ -4,7 +4,7 @@ In the `stored` schema, RUN_STUDY_TABLES have `trace` and `policy` in front, as 
 ADVICE_TABLES have `trace`, and SWEEP_TABLES have `trace` and `sweep`. `stored.studies(trace, kind, name,
 stale)` lists the advice (kind and name `advice`) and the sweeps (kind `sweep`).
 
-A draw is a seeded copy of the trace without 1% of its jobs, and draw 0 is the trace itself. Every policy
+A draw is a seeded copy of the trace with run times nudged, and draw 0 is the trace itself. Every policy
 meets the same draws, so differences pair up. A `_low` and `_high` are the extremes over all draws, and are
 null where there was only draw 0. A `verdict` on a difference is `better` or `worse` if every draw agrees,
 `unclear` if not, and null without a range.
@@ -31,21 +31,29 @@ COUNTERFACTUALS = pl.Schema(
     }
 )
 
-# For a replayed run, a row for each draw. Costly runs have fewer draws, or none: see the subject `ranges` in
-# their `notes`. Compare two runs on the draws that both have.
-PERTURBATIONS = pl.Schema(
+# For a replayed run, a row for each job that it finished and each draw but draw 0. Costly runs have fewer
+# draws, or none: see the subject `ranges` in their `notes`. Compare two runs on the draws that both have.
+DRAWN_OUTCOMES = pl.Schema(
     {
         "draw": Whole,
-        "finished_jobs": Whole,  # the figures are over these; two runs pair exactly only where they agree
-        "mean_wait_s": Real,
-        "p50_wait_s": Real,
-        "p90_wait_s": Real,
-        "p99_wait_s": Real,
-        "mean_completion_s": Real,  # from eligibility to the end
+        "failed": Flag,  # this draw's replay ended with jobs stuck
+        "job_id": Text,
+        "wait_s": Whole,  # null: it did not finish in this draw
+        "completion_s": Whole,
     }
 )
 
-RUN_STUDY_TABLES = {"counterfactuals": COUNTERFACTUALS, "perturbations": PERTURBATIONS}
+# What runs stored by 0.1 have in its place: a row for each draw, each of which lacked 1% of the jobs.
+PERTURBATIONS = pl.Schema(
+    {"draw": Whole, "finished_jobs": Whole}
+    | {f"{figure}_s": Real for figure in ("mean_wait", "p50_wait", "p90_wait", "p99_wait", "mean_completion")}
+)
+
+RUN_STUDY_TABLES = {
+    "counterfactuals": COUNTERFACTUALS,
+    "drawn_outcomes": DRAWN_OUTCOMES,
+    "perturbations": PERTURBATIONS,
+}
 
 # A row for each policy and combination of values. The reference is the sweep's first policy, unvaried.
 SWEEP_POINTS = pl.Schema(
@@ -72,6 +80,7 @@ SWEEP_POINTS = pl.Schema(
         "worst_tenant_wait_s": Real,
         "lost_gpu_h": Real,  # to preemption
         "added_cost_per_year": Real,  # of the GPUs beyond the reference's; null without a price
+        "losers": Text,  # the tenants and sizes of job that wait longer here, in words; null if none does
     }
 )
 
@@ -168,7 +177,6 @@ RECOMMENDATIONS = pl.Schema(
 )
 
 # What each recommendation does to each tenant and size among the later jobs, within the whole replay.
-# The losers are the rows whose verdict is `worse`.
 EFFECTS = pl.Schema(
     {
         "rank": Whole,

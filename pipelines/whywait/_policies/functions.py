@@ -68,11 +68,12 @@ def with_functions(policy: Policy, place: str) -> Policy:
         if part.function is not None:
             folder = Path(place).parent if place.endswith(".toml") else Path()
             reference = _resolved(part.function, folder, where)
-            foresees = not role.foresight.isdisjoint(_words_in(_found[reference], set()))
+            words = set(_words_in(_found[reference], set()))
+            ages = {"ages": True} if role is PRIORITY and "now" in words else {}
             policy = policy.model_copy(
                 update={
-                    role.part: part.model_copy(update={"function": reference}),
-                    "reads_run_times": policy.reads_run_times or foresees,
+                    role.part: part.model_copy(update={"function": reference} | ages),
+                    "reads_run_times": policy.reads_run_times or not role.foresight.isdisjoint(words),
                 }
             )
     return policy

@@ -15,6 +15,7 @@ from whywait._readers.toml import parse_toml
 from whywait_replay.policy.parts import Policy
 
 DEFAULT_POLICIES = ("fifo", "sjf", "greedy", "borrow", "spread")
+WORDS = ("summary", "models", "leaves_out")  # These describe a policy, and change nothing.
 
 
 @cache
@@ -34,7 +35,7 @@ def _on_its_base(settings: Settings, place: str) -> Settings:
     """A file may name a preset as its `base`, and state only what differs."""
     base = settings.pop("base", None)
     if base is None:
-        return settings
+        return layered({}, settings)
     if not isinstance(base, str) or base not in _preset_texts():
         raise WhywaitError(
             f"{place}: base must name a preset, and {base!r} does not. `whywait policies` lists them."
@@ -52,12 +53,17 @@ def _file_settings(path: Path) -> Settings:
     if site := translate_folder(path) if path.is_dir() else translate_file(path, text):
         return site.on_top_of(preset_settings(site.base), path.resolve().name)
     try:
-        return _on_its_base(parse_toml(text), str(path))
+        stated = parse_toml(text)
     except ValueError as error:
         other = "" if path.suffix == ".toml" else "no slurm.conf or Kubernetes manifest, and "
         raise WhywaitError(
             f"{path} is {other}not valid TOML: {error}. `whywait policies fifo` prints a valid file."
         ) from None
+    if all(value == {} or key in WORDS for key, value in stated.items()):
+        raise WhywaitError(
+            f"{path} holds no settings. Export or copy it again, or start from `whywait policies fifo`."
+        )
+    return _on_its_base(stated, str(path))
 
 
 def _name_of(path: Path) -> str:

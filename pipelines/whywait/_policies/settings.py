@@ -20,7 +20,10 @@ Settings = dict[str, Any]
 
 def layered(base: Mapping[str, Any], top: Mapping[str, Any]) -> Settings:
     both = {key for key in top if isinstance(top[key], Mapping) and isinstance(base.get(key), Mapping)}
-    return {**base, **top, **{key: layered(base[key], top[key]) for key in both}}
+    merged = {**base, **top, **{key: layered(base[key], top[key]) for key in both}}
+    if isinstance(speed := top.get("speed"), Mapping) and speed and "mode" not in speed:
+        merged["speed"] = {**merged["speed"], "mode": "model"}  # which its other keys are about
+    return merged
 
 
 def nested(key: str, value: object) -> Settings:

@@ -1,4 +1,4 @@
-"""What is computed with each replayed run: its counterfactuals, and its figures on each draw."""
+"""What is computed with each replayed run: its counterfactuals, and its jobs' waits on each draw."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,13 +11,16 @@ import polars as pl
 from whywait._engine.compute import recorded_run, replayed_run
 from whywait._engine.encode import Encoded, encode
 from whywait._model.run import NOTES, Run
-from whywait._model.study import COUNTERFACTUALS, PERTURBATIONS, Tables
+from whywait._model.study import COUNTERFACTUALS, DRAWN_OUTCOMES, Tables
+from whywait._model.tables import conform
 from whywait._model.trace import Trace
 from whywait._policies import Policy
-from whywait._studies.figures import mean, percentiles
-from whywait._studies.replaying import FEWEST_DRAWS, MOST_DRAWS, Waits, changed, replay_draw
+from whywait._studies.draws import FEWEST_DRAWS, MOST_DRAWS
+from whywait._studies.figures import mean
+from whywait._studies.replaying import Waits, changed, replay_draw
 from whywait._studies.runners.cores import Cores
 from whywait_replay.problem.build import Problem, prepare
+from whywait_replay.schedule import STATUSES, STUCK
 from whywait_replay.workload import Workload
 
 # For each of the two studies, in jobs replayed under `fifo`. A count, not a time, so that output repeats.
@@ -57,6 +60,8 @@ def counterfactuals(workload: Workload, policy: Policy, own: Waits, seed: int = 
     others = {each.to_toml(): each for each in variants.values() if each != policy}
     replays = Cores(workload).map(lambda each: replay_draw(prepare(workload, each), 0, seed), others.values())
     found = {policy.to_toml(): own} | dict(zip(others, replays, strict=True))
+    if any(waits.stuck for waits in found.values()):  # The credits need all six.
+        return pl.DataFrame(schema=COUNTERFACTUALS)
     compared = np.logical_and.reduce([waits.finished for waits in found.values()])
     wait = {name: mean(found[each.to_toml()].wait[compared]) for name, each in variants.items()}
     of_locality = (wait["nothing"] - wait["locality"] + wait["quotas_and_pools"] - wait["all"]) / 2
@@ -69,20 +74,26 @@ def counterfactuals(workload: Workload, policy: Policy, own: Waits, seed: int = 
     return pl.DataFrame(rows, COUNTERFACTUALS, orient="row")
 
 
-def perturbations(problem: Problem, own: Waits, draws: int, seed: int = 0) -> pl.DataFrame:
-    def figures(waits: Waits) -> dict[str, float]:
-        wait = waits.wait[waits.finished]
-        return percentiles(wait) | {
-            "finished_jobs": len(wait),
-            "mean_wait_s": mean(wait),
-            "mean_completion_s": mean(waits.completion[waits.finished]),
-        }
+def drawn_outcomes(problem: Problem, outcomes: pl.DataFrame, draws: int, seed: int = 0) -> pl.DataFrame:
+    """Job by job, since which jobs are compared depends on the runs that this one will stand beside."""
 
-    others = Cores(problem.workload).map(
-        lambda draw: figures(replay_draw(problem, draw, seed)), range(1, draws + 1)
-    )
-    rows = [row | {"draw": draw} for draw, row in enumerate([figures(own), *others])]
-    return pl.DataFrame(rows, PERTURBATIONS)
+    def of_draw(draw: int) -> pl.DataFrame:
+        waits, ended = replay_draw(problem, draw, seed), pl.col("finished")
+        columns = {name: getattr(waits, name) for name in ("finished", "wait", "completion")}
+        return (
+            outcomes.select("job_id", "status", held_s=pl.col("eligible_s") - pl.col("submit_s"))
+            .hstack(pl.DataFrame(columns))
+            .filter(status="finished")
+            .select(
+                "job_id",
+                draw=draw,
+                failed=waits.stuck > 0,
+                wait_s=pl.when(ended).then("wait"),
+                completion_s=pl.when(ended).then(pl.col("completion") + pl.col("held_s")),
+            )
+        )
+
+    return conform(pl.concat(Cores(problem.workload).map(of_draw, range(1, draws + 1))), DRAWN_OUTCOMES)
 
 
 def replays_in_budget(policy: Policy, run: Run) -> int:
@@ -91,6 +102,8 @@ def replays_in_budget(policy: Policy, run: Run) -> int:
     span = outcomes.select(pl.col("end_s").max() - pl.col("eligible_s").min()).item() or 1
     queue = float(outcomes["wait_s"].sum()) / span
     per_job = 1.0 if policy.order.by in ("arrival", "size", "true_run_time") else 3.0
+    if policy.ages:
+        per_job += queue
     if policy.plans:
         per_job += 3 + (min(queue, policy.blocking.depth) if policy.blocking.mode == "conservative" else 0)
     cost = per_job * len(outcomes) + 10 * float(outcomes["preemptions"].sum())
@@ -102,13 +115,22 @@ def replays_in_budget(policy: Policy, run: Run) -> int:
 
 def study_run(workload: Workload, policy: Policy, run: Run, seed: int = 0) -> tuple[Run, Tables]:
     """The run, with a note of whatever was too costly, and its RUN_STUDY_TABLES."""
+    if run.outcomes["status"].is_in([STATUSES[status] for status in STUCK]).any():
+        return run, {}  # It has failed, and is compared with nothing.
     affordable, tables, notes = replays_in_budget(policy, run), {}, []
     draws = min(MOST_DRAWS, affordable)
     if affordable >= FEWEST_DRAWS:
         problem = prepare(workload, policy)
         own = replay_draw(problem, 0, seed)
         tables["counterfactuals"] = counterfactuals(problem.workload, policy, own, seed)
-        tables["perturbations"] = perturbations(problem, own, draws, seed)
+        if tables["counterfactuals"].is_empty():
+            notes = [
+                (
+                    "counterfactuals",
+                    "There are none, since lifting a constraint left jobs stuck.",
+                )
+            ]
+        tables["drawn_outcomes"] = drawn_outcomes(problem, run.outcomes, draws, seed)
     else:
         reason = "since they would take many more replays of a costly run. `whywait sweep` computes"
         notes = [

@@ -11,22 +11,21 @@ import numpy as np
 from whywait._engine.plugging import blaming_functions, plugins_of
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
+from whywait._studies.draws import drawn
+from whywait._studies.effects import Parts
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
-from whywait_replay.compiled.records import NONE, Flags, Floats
+from whywait_analytics.words import count
+from whywait_replay.compiled.records import Flags, Floats
 from whywait_replay.problem.build import Problem, prepare
-from whywait_replay.schedule import FINISHED
+from whywait_replay.schedule import FINISHED, STUCK
 from whywait_replay.scheduler.opening import Opening
 from whywait_replay.scheduler.run import Replayed, replay
 from whywait_replay.workload import Workload
 
-DROPPED_SHARE = 0.01
-MOST_DRAWS, FEWEST_DRAWS = 8, 4  # besides draw 0
-JOBS_IN_DRAWS = 1_000_000
-
 
 class Waits(NamedTuple):
-    """A value for each job."""
+    """Arrays have a value for each job."""
 
     finished: Flags
     wait: Floats
@@ -34,6 +33,7 @@ class Waits(NamedTuple):
     completion: Floats
     preemptions: Floats
     lost_gpu_s: Floats
+    stuck: int  # how many jobs it left deadlocked, livelocked or waiting for ever
 
 
 def require_replayable(policy: Policy) -> None:
@@ -52,18 +52,17 @@ def waits_of(workload: Workload, result: Replayed) -> Waits:
         completion,
         outcomes["preemptions"].astype(float),
         outcomes["lost_gpu_seconds"].copy(),
+        int(np.isin(outcomes["status"], STUCK).sum()),
     )
 
 
-def drawn(workload: Workload, draw: int) -> Workload:
-    """Dropped jobs stay as jobs that never started, so that all draws line up row for row."""
-    ran = np.flatnonzero(workload.jobs.duration != NONE)
-    if not draw or len(ran) < 2:
-        return workload
-    count = max(1, round(DROPPED_SHARE * len(ran)))
-    duration = workload.jobs.duration.copy()
-    duration[np.random.default_rng(draw).choice(ran, count, replace=False)] = NONE
-    return replace(workload, jobs=workload.jobs._replace(duration=duration))
+def require_unstuck(policy: Policy, waits: Waits) -> None:
+    """Others are measured on the jobs that this replay finishes, so it must not choose them by failing."""
+    if waits.stuck:
+        raise WhywaitError(
+            f"{policy.name} fails on this trace: its replay ends with {count(waits.stuck, 'job')} stuck, so "
+            "nothing can be measured against it. Name another policy first, with -p."
+        )
 
 
 def replayed(problem: Problem, seed: int = 0, shared: Opening | None = None) -> Replayed:
@@ -91,6 +90,10 @@ class Draws:
     def problem(self) -> Problem:
         return prepare(self.workload, self.policy)
 
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(self.workload)
+
     def __call__(self, draw: int) -> Waits:
         with self._locks[draw]:
             if draw not in self._waits:
@@ -101,11 +104,6 @@ class Draws:
 def replay_draws(workload: Workload, policy: Policy, draws: int, runner: Runner | None = None) -> list[Waits]:
     """Draw 0, and that many more."""
     return list((runner or Cores(workload)).map(Draws(workload, policy), range(draws + 1)))
-
-
-def draws_for(workload: Workload) -> int:
-    """How many a study takes when the user has asked for it."""
-    return min(MOST_DRAWS, max(FEWEST_DRAWS, JOBS_IN_DRAWS // max(1, len(workload.jobs.duration))))
 
 
 def changed(policy: Policy, **parts: dict[str, object]) -> Policy:

@@ -7,9 +7,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from whywait._policies import Policy
+from whywait._studies.draws import draws_for
 from whywait._studies.figures import mean
 from whywait._studies.hardware import gpus_in_service
-from whywait._studies.replaying import Draws, draws_for, replay_draw
+from whywait._studies.replaying import Draws, replay_draw
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
 from whywait._studies.sweep import Row, Sweep

@@ -13,14 +13,18 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._model.study import SWEEP_VALUES
 from whywait._policies import Policy
-from whywait._studies.figures import job_tenants, mean, means_by, percentiles
+from whywait._studies.draws import draws_for
+from whywait._studies.effects import Parts
+from whywait._studies.figures import mean, percentiles
 from whywait._studies.grid import described, number_in, require_few_enough
 from whywait._studies.hardware import gpus_in_service
 from whywait._studies.ranges import Range
-from whywait._studies.replaying import Draws, Waits, draws_for, replay_draw, require_replayable
+from whywait._studies.replaying import Draws, Waits, replay_draw, require_replayable, require_unstuck
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
 from whywait._studies.varying import amounts_in, configured, varied
+from whywait_analytics.losers import losers_listed
+from whywait_replay.compiled.records import Floats
 from whywait_replay.problem.build import prepare
 from whywait_replay.scheduler.opening import opening_of
 from whywait_replay.workload import Workload
@@ -107,6 +111,8 @@ class Drawn(NamedTuple):
 
     mean_wait_s: float
     change_s: float
+    by_part: Floats  # the change for each tenant and size
+    stranded: int
     details: Row  # of draw 0 only
 
 
@@ -123,15 +129,17 @@ def sweep_points(
     split = [share.tolist() for share in np.array_split(draws, np.clip(shares, 1, len(draws)))]
     tasks = [Task(None, [draw]) for draw in draws.tolist()]
     tasks += [Task(sweep.points[number], share) for number in varying for share in split]
+    parts = Parts(workload)
     results = runner.map(partial(_replay, Draws(workload, sweep.policies[0])), tasks)
     drawn = itertools.chain.from_iterable(results)
     for number in (0, *varying):
-        row = _row(sweep, number, list(itertools.islice(drawn, len(draws))), gpus_today)
+        row = _row(sweep, number, list(itertools.islice(drawn, len(draws))), gpus_today, parts)
         if number >= done:
             yield row
 
 
 def _replay(reference: Draws, task: Task) -> list[Drawn]:
+    require_unstuck(reference.policy, reference(0))
     if task.point is None:
         return [_compared(reference, reference.workload, draw, reference(draw)) for draw in task.draws]
     problem = prepare(*varied(reference.workload, task.point.policy, amounts_in(task.point.values)))
@@ -140,27 +148,32 @@ def _replay(reference: Draws, task: Task) -> list[Drawn]:
 
 
 def _compared(reference: Draws, workload: Workload, draw: int, after: Waits) -> Drawn:
-    before = reference(draw)
+    before, parts = reference(draw), reference.parts
     both = before.finished & after.finished
     waits = after.wait[both]
     details: Row = {}
     if not draw:
-        tenants, of_job = job_tenants(workload)
-        by_tenant = means_by(of_job[both], waits, len(tenants))
+        by_tenant = parts.means(after.wait, both)[: len(parts.tenants)]
         details = percentiles(waits) | {
             "gpus": gpus_in_service(workload),
             "compared_jobs": len(waits),
-            "stranded_jobs": int(before.finished.sum()) - len(waits),
-            "worst_tenant": tenants[by_tenant.argmax()],
+            "worst_tenant": parts.tenants[by_tenant.argmax()],
             "worst_tenant_wait_s": float(by_tenant.max()),
             "lost_gpu_h": float(after.lost_gpu_s.sum()) / 3600,
+            "before": (parts.counts(both), parts.means(before.wait, both)),
         }
-    return Drawn(mean(waits), mean(waits) - mean(before.wait[both]), details)
+    change = after.wait - before.wait
+    stranded = int(before.finished.sum()) - len(waits)
+    return Drawn(mean(waits), mean(change[both]), parts.means(change, both), stranded, details)
 
 
-def _row(sweep: Sweep, number: int, draws: list[Drawn], gpus_today: float) -> Row:
+def _row(sweep: Sweep, number: int, draws: list[Drawn], gpus_today: float, parts: Parts) -> Row:
     (policy, values), details = sweep.points[number], draws[0].details
     change = Range.of(draw.change_s for draw in draws)
+    counts, before = details.pop("before")
+    effects = parts.effects(counts, before, [draw.by_part for draw in draws])
+    # A draw that strands jobs leaves out those that wait longest, so it cannot vouch for a gain.
+    is_flattered = change.as_change == "better" and any(draw.stranded for draw in draws)
     return {
         "point": number,
         "policy": policy.name,
@@ -168,8 +181,10 @@ def _row(sweep: Sweep, number: int, draws: list[Drawn], gpus_today: float) -> Ro
         "varied": described(values),
         "load": float(values.get("load", 1)),
         **details,
+        "stranded_jobs": draws[0].stranded,
         **Range.of(draw.mean_wait_s for draw in draws).columns("mean_wait"),
         **change.columns("change"),
-        "verdict": "strands_jobs" if details["stranded_jobs"] else change.as_change,
+        "verdict": "strands_jobs" if draws[0].stranded else "unclear" if is_flattered else change.as_change,
         "added_cost_per_year": sweep.cost(round(details["gpus"] - gpus_today, 1)),
+        "losers": losers_listed(effects.values()) or None,
     }

@@ -7,6 +7,7 @@ import polars as pl
 from whywait._model.study import Tables
 from whywait._studies.advice.goal import OBJECTIVES
 from whywait._studies.sweep import Row
+from whywait_analytics.losers import losers_listed
 from whywait_analytics.words import clip, count, duration, listing, number, percent, wrap
 
 MOST_ROWS = 50
@@ -21,14 +22,12 @@ def advice_text(tables: Tables) -> str:
         method = (
             f"Ranked on the earlier {count(advice['earlier_jobs'], 'job')}. Figures are the replayed "
             f"{OBJECTIVES[advice['objective']]} of the later {advice['later_jobs']:,}, with its range over "
-            f"{advice['draws']} draws that each drop 1% of jobs."
+            f"{advice['draws']} draws in which run times vary by a tenth."
         )
         parts.append(_wrapped(method))
     for row in tables["recommendations"].iter_rows(named=True):
-        losers = tables["effects"].filter(
-            pl.col("rank") == row["rank"], (pl.col("verdict") == "worse") | pl.col("over_limit")
-        )
-        parts.append("\n".join(_recommendation(row, losers.sort("change_s", descending=True).to_dicts())))
+        effects = tables["effects"].filter(rank=row["rank"]).to_dicts()
+        parts.append("\n".join(_recommendation(row, effects)))
     parts.append("\n".join(_wrapped(text, "- ", "  ") for text in tables["advice_notes"]["text"]))
     return "\n\n".join(parts)
 
@@ -51,7 +50,7 @@ def _gain(row: Row, prefix: str) -> str:
     )
 
 
-def _recommendation(row: Row, losers: list[Row]) -> Iterator[str]:
+def _recommendation(row: Row, effects: list[Row]) -> Iterator[str]:
     yield _wrapped(row["title"], f"{row['rank']}. ", "   ")
     falls = sorted(((row[f"{cause}_gain_s"], name) for cause, name in CAUSES.items()), reverse=True)
     share = row["backlog_share"]
@@ -61,8 +60,7 @@ def _recommendation(row: Row, losers: list[Row]) -> Iterator[str]:
         "Alone": _gain(row, "alone_")
         + (f"; {percent(share)} of the gain is inherited backlog" if share else ""),
         "Removes": listing([f"{duration(fall)} of {name}" for fall, name in falls if fall >= 0.5]),
-        "Who loses": listing([f"{each['part']} ({_signed(each['change_s'])})" for each in losers], 6)
-        or "no tenant or job size, clearly",
+        "Who pays": losers_listed(effects, 4) or "no tenant and no size of job",
         "Work lost": row["preemptions"]
         and f"{count(row['lost_gpu_h'], 'GPU-hour')} in {count(row['preemptions'], 'preemption')}",
     }
@@ -90,9 +88,15 @@ def sweep_text(tables: Tables) -> str:
         ]
         for row in points.head(MOST_ROWS).iter_rows(named=True)
     ]
+    gains = points.head(MOST_ROWS).filter(pl.col("change_s") < 0, pl.col("losers").is_not_null())
+    paying = [
+        _wrapped(f"{', '.join(filter(None, [policy, varied]))}: {losers}.", "- ", "  ")
+        for policy, varied, losers in gains.select("policy", "varied", "losers").iter_rows()
+    ]
     more = [f"and {len(points) - MOST_ROWS:,} more points"] * (len(points) > MOST_ROWS)
     table = "\n".join([*_aligned([row if has_price else row[:-1] for row in rows]), *more])
-    return "\n\n".join([table, *map(_wrapped, tables["sweep_answers"]["text"])])
+    who_pays = ["\n".join(["Who pays for these gains:", *paying])] if paying else []
+    return "\n\n".join([table, *who_pays, *map(_wrapped, tables["sweep_answers"]["text"])])
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from whywait_replay.allocators.knapsack import SLACK
 from whywait_replay.compiled.records import NONE, Flags, Floats, Ints
-from whywait_replay.plugins import FEWEST_NODES, ONE_NODE, Grants, Round, Speeds, Zones
+from whywait_replay.plugins import FEWEST_NODES, ONE_NODE, Grants, Round, Speeds, Zones, no_limits
 
 
 def zone_speeds(round: Round, speeds: Speeds, zones: Zones) -> Floats:
@@ -28,13 +28,26 @@ class Deal:
         return self.zone == NONE
 
     def give(self, jobs: Ints, zones: Ints) -> None:
-        """Go down these pairs, passing over a job that already has a zone or does not fit."""
-        gpus = self.gpus[jobs]
-        possible = (gpus <= self.free[zones]) & (self.zone[jobs] == NONE)
+        """Go down these pairs, passing over a job that has a zone, would pass a limit or does not fit."""
+        while (possible := (self.gpus[jobs] <= self.free[zones]) & (self.zone[jobs] == NONE)).any():
+            jobs, zones = jobs[possible], zones[possible]
+            allowed = self._within_limits(jobs)
+            self._fill(jobs[allowed], zones[allowed])
+            # One that found no room leaves its part of a quota to those that were refused.
+            if allowed.all() or (self.zone[jobs[allowed]] != NONE).all():
+                return
+
+    def _within_limits(self, jobs: Ints) -> Flags:
+        if self.round.within_limits is no_limits:
+            return np.ones(len(jobs), bool)
+        in_turn = np.append(np.flatnonzero(self.zone != NONE), jobs[np.sort(np.unique(jobs, True)[1])])
+        allowed = np.zeros(len(self.zone), bool)
+        allowed[in_turn] = self.round.within_limits(in_turn, self.gpus[in_turn])
+        return allowed[jobs]
+
+    def _fill(self, jobs: Ints, zones: Ints) -> None:
         free, given = self.free.tolist(), {}
-        for job, zone, size in zip(
-            *(column[possible].tolist() for column in (jobs, zones, gpus)), strict=True
-        ):
+        for job, zone, size in zip(jobs.tolist(), zones.tolist(), self.gpus[jobs].tolist(), strict=True):
             if size <= free[zone] and job not in given:
                 given[job] = zone
                 free[zone] -= size

@@ -8,7 +8,7 @@ import numpy as np
 from whywait_replay.allocators.dealing import Deal
 from whywait_replay.allocators.knapsack import cheapest_options
 from whywait_replay.compiled.records import NONE, Flags, Floats, Ints
-from whywait_replay.plugins import FEWEST_NODES, ONE_NODE, Grants, Round, Speeds, Zones
+from whywait_replay.plugins import FEWEST_NODES, ONE_NODE, Grants, Round, Speeds, Zones, no_limits
 from whywait_replay.policy.parts import Policy
 from whywait_replay.speed.scaling import scaled_speeds, stage_ends
 from whywait_replay.speed.trainings import Training, trainings
@@ -62,7 +62,7 @@ class Pollux:
         self.delay_s, self.rethink_s = policy.preemption.restart_s, RETHINK_ROUNDS * policy.blocking.round_s
         self.row, rows, _ = trainings(workload, policy.speed, seed)
         rows = [row._replace(setting=row.setting._replace(gpus=max(row.setting.gpus, 1))) for row in rows]
-        adapts = policy.allocation.elastic and policy.speed.mode == "model"
+        adapts = policy.allocation.elastic
         self.elastic = np.array([adapts and row.setting.gpus <= row.model.most_gpus for row in rows], bool)
         self.usual_width = np.array(
             [FEWEST_NODES if row.setting.nodes > 1 else ONE_NODE for row in rows], int
@@ -73,11 +73,13 @@ class Pollux:
         self.menu = cache(partial(_menu, rows, self.sizes))
         self.home, self.granted = np.full(len(self.row), NONE), np.zeros(len(self.row))
         self.limit, self.ceiling = np.ones(len(self.row)), np.full(len(self.row), np.inf)
+        self.allowed = np.zeros(len(self.row))
+        self.most_gpus = np.array([row.model.most_gpus for row in rows], float)
         self.prices = [1.0] * len(zones.gpu_type)
         self.solved: dict[int, tuple[bytes, int, Ints]] = {}
 
     def __call__(self, round: Round) -> Grants:
-        row = self.row[round.job]
+        row, rates = self.row[round.job], self.speeds.row[round.job]
         elastic = round.resizable & self.elastic[row]
         done = (1 - round.remaining_s / round.work_s.clip(1)).clip(0, 1)
         stage = np.where(elastic, self.stage_ends.searchsorted(2 * row + done * (1 - 1e-9)), NONE)
@@ -85,17 +87,20 @@ class Pollux:
         least = np.where(elastic, 1, round.gpus)
         able = round.usable & (least[:, None] <= round.capacity)
         home = self._homes(round, able)
+        self.allowed[round.job] = self._quota_parts(round, elastic, least, home != NONE)
         gpus, speed = np.zeros(len(row)), np.zeros((len(row), 2))
         for zone in np.flatnonzero(np.bincount(home + 1)[1:]).tolist():
             seats = np.flatnonzero(home == zone)
             menu = self.menu(int(self.zones.node_gpus[zone]))
             option = self._options(round, zone, seats, stage[seats], menu)
             gpus[seats] = np.where(elastic[seats], self.sizes[option], round.gpus[seats] * (option > 0))
-            on_type = self.speeds.rates[row[seats], self.zones.gpu_type[zone], self.usual_width[row[seats]]]
+            on_type = self.speeds.rates[rates[seats], self.zones.gpu_type[zone], self.usual_width[row[seats]]]
             speed[seats] = menu.speeds[stage[seats], option] * on_type[:, None]
         self.granted[round.job] = gpus
         if len(round.capacity) > 1:
-            self._rehome(round, able & (gpus == 0)[:, None], least, gpus, home)
+            self._rehome(
+                round, able & ((gpus == 0) & (self.allowed[round.job] > 0))[:, None], least, gpus, home
+            )
         if (home == NONE).all():
             return Grants(gpus, home)
         if (gpus != round.held).any() or (self.home[round.job] != home).any():
@@ -114,6 +119,21 @@ class Pollux:
             limit[failed] = granted[failed] // 2
             self.ceiling[round.job[failed]] = np.maximum(limit, round.gpus)[failed]
         self.limit[round.job] = np.minimum(limit, self.ceiling[round.job])
+
+    def _quota_parts(self, round: Round, elastic: Flags, least: Floats, able: Flags) -> Floats:
+        """The most that each job may have. A quota is dealt out evenly: each job's least, then by size."""
+        most = np.where(
+            elastic, np.minimum(self.limit[round.job], self.most_gpus[self.row[round.job]]), least
+        )
+        if round.within_limits is no_limits:
+            return most
+        turn = np.argsort(-round.held, kind="stable")  # Of equals, the larger keeps what it has.
+        turn = turn[able[turn]]
+        size, place = np.nonzero(elastic[turn] & (self.sizes[2:, None] <= most[turn]))
+        jobs, gpus = np.append(turn, turn[place]), np.append(least[turn], self.sizes[2:][size])
+        parts, allowed = np.zeros(len(most)), round.within_limits(jobs, gpus)
+        np.maximum.at(parts, jobs[allowed], gpus[allowed])
+        return parts
 
     def _homes(self, round: Round, able: Flags) -> Ints:
         """A job stays in one zone while it can. A new one takes the zone where its part would do most."""
@@ -140,7 +160,7 @@ class Pollux:
     def _options(self, round: Round, zone: int, seats: Ints, stage: Ints, menu: Menu) -> Ints:
         """Each job's place in `sizes`; for a job of fixed size, 1 stands for that size."""
         jobs = round.job[seats]
-        columns = (jobs, round.held[seats], self.limit[jobs], stage, round.capacity[zone])
+        columns = (jobs, round.held[seats], self.allowed[jobs], stage, round.capacity[zone])
         state = b"".join(column.tobytes() for column in columns)
         known, until, option = self.solved.get(zone, (b"", 0, seats))
         if state != known or round.now >= until:
@@ -157,7 +177,7 @@ class Pollux:
         """[job, size]: its speed there, over its speed on an equal share of the zone."""
         held, fixed, share = round.held[seats], stage == NONE, np.ceil(round.capacity[zone] / len(seats))
         speed = menu.expected[stage]
-        speed *= self.sizes <= self.limit[round.job[seats], None]
+        allowed = self.allowed[round.job[seats]]
         speed[fixed, 1] = 1
         on_share = menu.best_within[stage, self.sizes.searchsorted(share, "right") - 1]
         on_share[fixed] = (share / round.gpus[seats[fixed]]).clip(max=1)
@@ -168,4 +188,5 @@ class Pollux:
         option = np.where(fixed[running], 1, self.sizes.searchsorted(held[running]))
         as_placed = menu.speeds[stage[running], option, (round.nodes[seats[running]] > 1).astype(int)]
         speed[running, option] = np.where(fixed[running], 1, as_placed) / on_share[running]
-        return speed
+        within = np.where(fixed[:, None], allowed[:, None] > 0, self.sizes <= allowed[:, None])
+        return speed * within

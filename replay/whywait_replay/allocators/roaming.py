@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from whywait_replay.compiled.records import NONE
+from whywait_replay.compiled.records import NONE, Flags, Floats, Ints
 from whywait_replay.plugins import Allocator, Grants, Round
 
 
@@ -22,9 +22,14 @@ class Roaming:
         wide = (round.gpus > largest) & (round.gpus <= room.sum(1))
         roams = self.roams[round.job] | wide | (self.granted[round.job] & (round.held == 0))
         stays = roams & ~wide & (round.held > 0)
+
+        def as_asked(jobs: Ints, gpus: Floats) -> Flags:
+            return round.within_limits(jobs, np.where(wide[jobs], round.gpus[jobs], gpus))
+
         grants = self.allocate(
             replace(
                 round,
+                within_limits=as_asked if wide.any() else round.within_limits,
                 gpus=np.where(wide, largest, round.gpus),
                 held=np.where(wide & (round.held > 0), largest, round.held),
                 zone=np.where(wide & (round.held > 0), room.argmax(1), round.zone),

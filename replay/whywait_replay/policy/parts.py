@@ -73,6 +73,7 @@ class Order(Part):
     )
     gittins: bool = Field(False, description="Within a level, the highest Gittins index goes first.")
     function: str | None = Field(None, description="The user's own key, as `file.py:name`.")
+    ages: bool = Field(False, description="Keys are found at each decision. On if the function reads `now`.")
     multifactor: Multifactor = Multifactor()
 
     @property
@@ -262,7 +263,6 @@ class Policy(Part):
         conflicts = {
             "preemption by priority needs order.tiers": "priority" in when and order.tiers == "ignored",
             "order.thresholds must rise": list(order.thresholds) != sorted(set(order.thresholds)),
-            "packing and growing need speed.mode = 'model'": self.resizes and self.speed.mode != "model",
             "packing and growing need whole gangs with no step of admission": self.resizes and quota_first,
             "packing needs shared_gpus.mode = 'share'": self.shared_gpus.pack
             and self.shared_gpus.mode != "share",
@@ -290,6 +290,12 @@ class Policy(Part):
         return self.shared_gpus.pack or self.placement.grow_while_free is not None
 
     @property
+    def models_speed(self) -> bool:
+        """Whether jobs need a model of their speed: everywhere, or only where the policy resizes them."""
+        scales = self.allocation.allocator == "pollux" and self.allocation.elastic
+        return self.speed.mode == "model" or self.resizes or scales
+
+    @property
     def preempts(self) -> bool:
         """Whether a waiting job can disturb running ones."""
         return bool(self.preemption.when) or self.resizes
@@ -303,6 +309,11 @@ class Policy(Part):
     def admits(self) -> bool:
         """Whether taking quota and finding nodes are two steps."""
         return self.sharing.admission or not self.placement.gangs
+
+    @property
+    def ages(self) -> bool:
+        """Whether the keys of waiting jobs change with time alone."""
+        return self.order.by == "function" and self.order.ages
 
     @property
     def computes_shares(self) -> bool:

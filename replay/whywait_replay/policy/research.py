@@ -50,8 +50,8 @@ class Speed(Part):
     recorded_on: str | None = Field(
         None, description="The GPU type on which a job takes its recorded time; unset: its commonest."
     )
-    leaf_sync: Slower = Field(1.5, description="Time to sync across leaves, as a multiple of that in one.")
-    spine_sync: Slower = Field(2, description="The same across spines.")
+    leaf_sync: Slower = Field(1, description="Time to sync across leaves, as a multiple of that in one.")
+    spine_sync: Slower = Field(1, description="The same across spines.")
     models: dict[str, Model] = Field({}, description="Your own models, beside or in place of ours.")
 
 

@@ -4,11 +4,12 @@ from dataclasses import fields
 
 import numpy as np
 
+from whywait_replay.cluster.state import Piece
 from whywait_replay.compiled.jit import loaded
-from whywait_replay.compiled.records import GPU, NEVER, NONE, Flags, Ints, Table, blank, single
-from whywait_replay.plugins import Allocator, AllocatorError, Grants, Round, Zones
+from whywait_replay.compiled.records import GPU, NEVER, NONE, Flags, Floats, Ints, Table, blank, single
+from whywait_replay.plugins import Allocator, AllocatorError, Grants, Round, Zones, no_limits
 from whywait_replay.problem.build import Problem
-from whywait_replay.scheduler.grants import Seat, Seating, Session, carry_out, seat_jobs
+from whywait_replay.scheduler.grants import Seat, Seating, Session, carry_out, seat_jobs, try_limits
 from whywait_replay.scheduler.state import Replay
 
 TOLD = [field.name for field in fields(Round) if field.name in Seat.__annotations__]
@@ -63,6 +64,27 @@ def _fill_in(seats: Table[Seat], grants: Grants) -> None:
     seats["speed_on_one"], seats["speed_on_several"] = speed.T
 
 
+class _LimitTrial:
+    """Tries grants against a copy of the limits, by the rule that will judge them when they start."""
+
+    def __init__(self, session: Session) -> None:
+        self.real, self.piece = session.replay.cluster, single(Piece)
+        self.copy = self.real._replace(limits=self.real.limits.copy(), borrowed=self.real.borrowed.copy())
+        self.session = session._replace(replay=session.replay._replace(cluster=self.copy))
+        ints = np.zeros(0, np.int64)
+        self.try_limits = loaded(try_limits, self.session, self.piece, ints, ints, np.zeros(0, bool))
+
+    def __call__(self, jobs: Ints, gpus: Floats) -> Flags:
+        places, amounts = np.array(jobs, np.int64), np.rint(np.multiply(gpus, GPU)).astype(np.int64)
+        is_known = (places >= 0) & (places < self.session.seating.seats)
+        if places.ndim != 1 or places.shape != amounts.shape or not is_known.all():
+            raise AllocatorError("within_limits takes places in the round, and a number of GPUs for each.")
+        allowed = np.zeros(len(places), bool)
+        self.copy.limits[:] = self.real.limits
+        self.try_limits(self.session, self.piece, places, amounts, allowed)
+        return allowed
+
+
 class Consultation:
     def __init__(self, problem: Problem, replay: Replay, allocate: Allocator) -> None:
         workload, scopes = problem.workload, _zone_scopes(problem)
@@ -81,6 +103,8 @@ class Consultation:
             loaded(seat_jobs, self.session),
             loaded(carry_out, self.session, NEVER),
         )
+        is_limited = len(replay.cluster.limits) and problem.policy.sharing.mode != "none"
+        self.within_limits = _LimitTrial(self.session) if is_limited else no_limits
 
     def hold_round(self) -> None:
         session = self.session
@@ -90,8 +114,9 @@ class Consultation:
         told, usable = seats.copy(), self.usable[seats["scope"]]
         capacity = session.replay.cluster.scopes["size"][session.zone_scopes] / GPU
         now = session.replay.clock.now
+        columns = {name: told[name] for name in TOLD}
         grants = self.allocate(
-            Round(now=now, usable=usable, capacity=capacity, **{name: told[name] for name in TOLD})
+            Round(now=now, usable=usable, capacity=capacity, within_limits=self.within_limits, **columns)
         )
         _fill_in(seats, grants)
         _check(seats, usable, self.elastic)

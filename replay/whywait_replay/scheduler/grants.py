@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from whywait_replay.cluster.limits import limit_in_way
+from whywait_replay.cluster.limits import charge, limit_in_way
 from whywait_replay.cluster.placement import place_within
-from whywait_replay.cluster.state import Cluster, Shape
+from whywait_replay.cluster.state import Cluster, Piece, Shape
 from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled, entry_point
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Flags, Ints, Table
@@ -38,6 +38,8 @@ class Seat:
     granted_zone: int
     speed_on_one: float  # 0: the speed model's
     speed_on_several: float
+    tried_shape: int  # what a trial against the limits has let it have so far, or NONE
+    tried_gpus: int
 
 
 class Seating:
@@ -102,6 +104,42 @@ def _resized(cluster: Cluster, asked: Shape, gpus: int, scope: int) -> int:
     shape.gpus, shape.cpus, shape.memory, shape.scope = gpus, group.cpus, group.memory, scope
     shape.gpu_type, shape.exclusive = asked.gpu_type, asked.exclusive
     return s
+
+
+@compiled
+def _sized(cluster: Cluster, seat: Seat, s: int, gpus: int) -> Shape:
+    shape = cluster.shapes[s]
+    return cluster.shapes[_resized(cluster, shape, gpus, shape.scope)] if seat.resizable else shape
+
+
+@compiled
+def _charge_trial(cluster: Cluster, seat: Seat, account: int, piece: Piece, sign: int) -> None:
+    if seat.tried_shape != NONE:
+        shape = _sized(cluster, seat, seat.tried_shape, seat.tried_gpus)
+        piece.gpus, piece.cpus, piece.memory = shape.gpus, shape.cpus, shape.memory
+        piece.gpu_type, piece.account, piece.counts_job = shape.gpu_type, account, True
+        charge(cluster, piece, sign)
+
+
+@entry_point
+def try_limits(given: Session, piece: Piece, places: Ints, gpus: Ints, allowed: Flags) -> None:
+    """`Round.within_limits`. It leaves the limits charged with the trial, so hand it copies of them."""
+    session = by_reference(given)
+    replay, cluster = session.replay, session.replay.cluster
+    for i in range(session.seating.seats):
+        session.seats[i].tried_shape, p = NONE, replay.jobs[session.seats[i].job].pieces
+        while p != NONE:
+            charge(cluster, cluster.pieces[p], -1)
+            p = cluster.pieces[p].next
+    for i in range(len(places)):
+        seat = session.seats[places[i]]
+        kind = cluster.kinds[replay.jobs[seat.job].kind]
+        _charge_trial(cluster, seat, kind.account, piece, -1)
+        for s in range(kind.first_shape, kind.last_shape):
+            if limit_in_way(cluster, kind.account, _sized(cluster, seat, s, gpus[i]))[0] == NONE:
+                seat.tried_shape, seat.tried_gpus, allowed[i] = s, gpus[i], True
+                break
+        _charge_trial(cluster, seat, kind.account, piece, 1)
 
 
 @compiled

@@ -12,7 +12,7 @@ from whywait_replay.scheduler.state import Job, Party, Queue, Share
 
 
 class Opening(NamedTuple):
-    """It serves as well for a workload in which some of the jobs never run."""
+    """It serves as well for the same jobs with other run times."""
 
     jobs: Table[Job]
     queues: Table[Queue]
@@ -20,24 +20,34 @@ class Opening(NamedTuple):
     parties: Table[Party]
     siblings: Ragged
 
-    def copy(self) -> "Opening":
-        return Opening(
-            copied(self.jobs), copied(self.queues), copied(self.shares), copied(self.parties), self.siblings
-        )
+    def copy_for(self, problem: Problem) -> "Opening":
+        jobs = copied(self.jobs)
+        for name, column in _by_run_time(problem).items():
+            jobs[name] = column
+        if problem.policy.order.by == "true_run_time":
+            jobs["key"] = job_keys(problem)
+        return Opening(jobs, copied(self.queues), copied(self.shares), copied(self.parties), self.siblings)
 
 
-def _jobs(problem: Problem) -> Table[Job]:
+def _by_run_time(problem: Problem) -> dict[str, Ints]:
     jobs, blocking = problem.workload.jobs, problem.policy.blocking
     stated = jobs.time_limit != NONE
     guess = jobs.duration if blocking.estimate == "oracle" else blocking.estimate_s
     killed = stated & blocking.kill_at_limit
+    return {
+        "work": np.where(killed, np.minimum(jobs.duration, jobs.time_limit), jobs.duration),
+        "estimate": np.maximum(1, np.where(stated, jobs.time_limit, guess)),
+    }
+
+
+def _jobs(problem: Problem) -> Table[Job]:
+    jobs = problem.workload.jobs
     return table(
         Job,
         len(jobs.eligible),
         eligible=jobs.eligible,
-        work=np.where(killed, np.minimum(jobs.duration, jobs.time_limit), jobs.duration),
-        estimate=np.maximum(1, np.where(stated, jobs.time_limit, guess)),
-        stated_limit=stated,
+        **_by_run_time(problem),
+        stated_limit=jobs.time_limit != NONE,
         gpus=asked_gpus(problem),
         owner=jobs.owner,
         first_kind=problem.job_kinds,

@@ -18,7 +18,8 @@ def _same_names(*parts: Part) -> dict[str, float]:
 
 
 def keeps_order(policy: Policy) -> bool:
-    return not (policy.plans or policy.admits or policy.allocates or policy.preempts or policy.order.shifts)
+    reorders = policy.order.shifts or policy.ages
+    return not (policy.plans or policy.admits or policy.allocates or policy.preempts or reorders)
 
 
 def rules_of(policy: Policy, lowest_tier: float) -> Rules:
@@ -27,6 +28,7 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
     derived = {
         "order": By[order.by.upper()],
         "rekeys": order.by in BY_PROGRESS,
+        "ages": policy.ages,
         "tiers_second": order.tiers == "second",
         "shifting_order": order.shifts,
         "tracks_parties": order.party is not None,
@@ -53,7 +55,7 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "plans": policy.plans,
         "learns_estimates": policy.blocking.estimate == "history",
         "rule": RULE_NAMES.index(policy.placement.rule),
-        "models_speed": policy.speed.mode == "model",
+        "models_speed": policy.models_speed,
         "allocates": policy.allocates,
         "resizes": policy.resizes,
         "preempts": policy.preempts,

@@ -102,7 +102,7 @@ def _new_replay(problem: Problem, opening: Opening, plugins: Plugins, speeds: Sp
 
 def _speeds(problem: Problem, seed: int) -> Speeds:
     gpu_types = problem.quotas.gpu_types
-    if problem.policy.speed.mode == "recorded":
+    if not problem.policy.models_speed:
         return recorded_speeds(len(problem.job_kinds), len(gpu_types))
     from whywait_replay.speed import speeds_for
 
@@ -125,7 +125,7 @@ def replay(
     mechanisms = (policy.plans or None, policy.preempts or None)
 
     def attempt(factor: int) -> Replayed:
-        opening = shared.copy() if shared else opening_of(problem)
+        opening = shared.copy_for(problem) if shared else opening_of(problem)
         state = _new_replay(
             problem, opening, plugged, speeds, factor * (16 if policy.allocates or policy.preempts else 1)
         )

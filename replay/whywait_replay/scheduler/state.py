@@ -236,6 +236,7 @@ class Rules:
     by_arrival_alone: bool
     predicts: bool  # something is learnt from finished jobs
     rekeys: bool  # a job's key depends on its progress
+    ages: bool  # and on the time, even while it waits
     promote_after: float
     priority_function: int  # its address
 

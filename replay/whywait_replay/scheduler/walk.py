@@ -6,6 +6,7 @@ from whywait_replay.scheduler.agenda import next_multiple, wake_lane
 from whywait_replay.scheduler.attempt import attempt, awaits_admission, might_start
 from whywait_replay.scheduler.backfill import walk_with_reservations
 from whywait_replay.scheduler.eviction import end_claim
+from whywait_replay.scheduler.keys import key_now
 from whywait_replay.scheduler.lifecycle import join_queue
 from whywait_replay.scheduler.lines import (
     block_nodes,
@@ -16,7 +17,7 @@ from whywait_replay.scheduler.lines import (
 )
 from whywait_replay.scheduler.order import find_heads, next_turn, offer_turn
 from whywait_replay.scheduler.preemption import preempt_for
-from whywait_replay.scheduler.queues import goes_before, next_shorter
+from whywait_replay.scheduler.queues import dequeue, enqueue, goes_before, next_shorter
 from whywait_replay.scheduler.resizing import use_idle_gpus
 from whywait_replay.scheduler.state import (
     NO_ROOM,
@@ -124,11 +125,29 @@ def _start_claimants(replay: Replay, lane: int) -> None:
 
 
 @compiled
+def _age_keys(replay: Replay, lane: int) -> None:
+    waiting, count, k = replay.victims, 0, replay.lanes[lane].queues  # no victim is listed between walks
+    while k != NONE:
+        j = replay.queues[k].first
+        while j != NONE:
+            waiting[count], count, j = j, count + 1, next_shorter(replay, j, NEVER)
+        k = replay.queues[k].after
+    for i in range(count):
+        j = waiting[i]
+        key = key_now(replay, j)
+        if key != replay.jobs[j].key:
+            dequeue(replay, j)
+            replay.jobs[j].key = key
+            enqueue(replay, j)
+
+
+@compiled
 def _ask_for_wake_ups(replay: Replay, lane: int, backfilled: bool) -> None:
     rules, now = replay.rules, replay.clock.now
     if rules.plans and not backfilled:
         wake_lane(replay, lane, next_multiple(now, rules.backfill_every_s))
-    if rules.remembers_usage and (rules.blocking != SKIP or rules.for_order) and replay.clock.running:
+    drifts = rules.remembers_usage or rules.ages
+    if drifts and (rules.blocking != SKIP or rules.for_order) and replay.clock.running:
         wake_lane(replay, lane, next_multiple(now, rules.period_s))
     if rules.for_order and rules.round_s and replay.clock.running:  # running jobs' keys move with time
         wake_lane(replay, lane, next_multiple(now, rules.round_s))
@@ -145,6 +164,8 @@ def walk(replay: Replay, lane: int, may_plan: bool | None, may_preempt: bool | N
         _walk_first_jobs(replay, lane)
         clear_fronts(replay, lane)
         return
+    if rules.ages:
+        _age_keys(replay, lane)
     if may_preempt is not None:
         _start_claimants(replay, lane)
     if rules.order == By.BORROWING or rules.order == By.BORROWED_SHARE:

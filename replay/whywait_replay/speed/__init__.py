@@ -61,10 +61,13 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _notes(workload: Workload, speed: Speed, found: Trainings, seed: int) -> Iterator[str]:
-    yield (
-        "Run times are modelled. A job takes its recorded time on the fewest nodes, within one leaf, on "
-        f"{speed.recorded_on or 'the commonest GPU type that it may use'}."
-    )
+    if speed.mode == "recorded":
+        yield "A job takes its recorded time unless the policy resizes it. Its speed is then modelled."
+    else:
+        yield (
+            "Run times are modelled. A job takes its recorded time on the fewest nodes, within one leaf, on "
+            f"{speed.recorded_on or 'the commonest GPU type that it may use'}."
+        )
     if found.assigned:
         shares = ", ".join(f"{name} {count:,}" for name, count in sorted(found.assigned.items()))
         yield (
@@ -74,6 +77,8 @@ def _notes(workload: Workload, speed: Speed, found: Trainings, seed: int) -> Ite
     models = catalog(speed)
     if unknown := [text for text in workload.models if not look_up(models, text)]:
         yield f"These models are not known: {_listed(unknown)}. Describe them under speed.models."
+    if speed.mode == "recorded":
+        return
     present = {name for name, gpus in zip(workload.nodes.gpu_type, workload.nodes.gpus, strict=True) if gpus}
     types = present | {speed.recorded_on} if speed.recorded_on else present
     unmeasured = [
@@ -84,7 +89,7 @@ def _notes(workload: Workload, speed: Speed, found: Trainings, seed: int) -> Ite
             f"There are no speeds for these GPU types: {_listed(sorted(unmeasured))}. "
             "They run at each model's base speed, which for the shipped models is a V100's."
         )
-    if len(set(workload.nodes.rack)) > 1:
+    if len(set(workload.nodes.rack)) > 1 and max(speed.leaf_sync, speed.spine_sync) > 1:
         yield (
             f"Syncing is assumed to take {speed.leaf_sync:g} times as long across leaves, "
             f"and {speed.spine_sync:g} times across spines."
@@ -93,12 +98,14 @@ def _notes(workload: Workload, speed: Speed, found: Trainings, seed: int) -> Ite
 
 def speeds_for(workload: Workload, policy: Policy, gpu_types: list[str], seed: int) -> Speeds:
     found = trainings(workload, policy.speed, seed)
+    rates, reach = np.ones((len(found.rows), len(gpu_types) + 1, 3)), np.ones((len(found.rows), 3))
+    if policy.speed.mode == "model":
+        for i, row in enumerate(found.rows):
+            rates[i], reach[i] = _rates(row, [*gpu_types, None]), _reach(row, policy.speed)
     return Speeds(
         row=found.row,
-        rates=np.array([_rates(row, [*gpu_types, None]) for row in found.rows]).reshape(
-            -1, len(gpu_types) + 1, 3
-        ),
-        reach=np.array([_reach(row, policy.speed) for row in found.rows]).reshape(-1, 3),
+        rates=rates,
+        reach=reach,
         shared=np.array([_shared(row) for row in found.rows]),
         doubled=np.array([_doubled(row) for row in found.rows]),
         notes=[("speed", text) for text in _notes(workload, policy.speed, found, seed)],

@@ -152,3 +152,32 @@ def test_a_stored_run_stands_until_its_function_changes(tmp_path, by_its_file):
     policy_file(tmp_path / "elsewhere", "def key(job): return -job.row")
     assert not reused(spec)
     assert starts(find_policy(workspace, spec)) == [60, 10, 0]
+
+
+def test_a_priority_function_that_reads_the_time_ages_the_jobs_that_wait():
+    """Highest response ratio next, on one node, against the rule worked through by hand."""
+    random = np.random.default_rng(0)
+    submits, runs = np.sort(random.integers(0, 3000, 80)), random.integers(10, 100, 80)
+    jobs = {"submit_time": submits, "duration": runs, "gpus": [1] * 80}
+    trace = whywait.make_trace(jobs, {"node": ["n"], "gpus": [1]})
+    expected, now = {}, 0
+    while left := [j for j in range(80) if j not in expected]:
+        now = max(now, submits[left[0]])
+        first = min((j for j in left if submits[j] <= now), key=lambda j: (submits[j] - now) / runs[j])
+        expected[first], now = now, now + runs[first]
+    policy = load_policy("fifo", priority=lambda job: (job.eligible_s - job.now) / job.true_duration_s)
+    assert compute_run(trace, policy).outcomes["start_s"].to_list() == [expected[j] for j in range(80)]
+
+
+def test_a_job_that_ages_past_a_blocked_one_starts_within_a_period():
+    jobs = {"submit_time": [0, 1, 1], "duration": [9000, 10, 10], "gpus": [3, 4, 1]}
+    trace = whywait.make_trace(jobs, {"node": ["n"], "gpus": [4]})
+    policy = load_policy("fifo", priority=lambda job: 0 if job.gpus > 1 else 1000 - job.now)
+    assert compute_run(trace, policy).outcomes["start_s"].to_list() == [0, 9000, 1200]
+
+
+@pytest.mark.parametrize("text", ["", "# mine\n", 'summary = "Mine"\n[order]\n'])
+def test_a_policy_file_without_settings_is_refused(tmp_path, text):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(WhywaitError, match="holds no settings"):
+        load_policy(tmp_path / "mine.toml")

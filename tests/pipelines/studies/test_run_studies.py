@@ -37,12 +37,11 @@ def test_credit_goes_to_the_quota_that_binds_and_adds_up():
 
 def test_policies_meet_the_same_draws():
     trace = cluster({8: 1.0}, 0.9, jobs=400)  # with jobs of one size, passing changes nothing
-    (run, fifo), (_, greedy) = studied(trace), studied(trace, "greedy")
-    draws = fifo["perturbations"]
-    assert draws.equals(greedy["perturbations"])
-    assert draws["finished_jobs"].to_list() == [400] + [396] * 8
-    assert draws["mean_wait_s"][0] == pytest.approx(run.outcomes["wait_s"].mean())
-    assert draws["mean_wait_s"].n_unique() == 9
+    draws = studied(trace)[1]["drawn_outcomes"]
+    assert draws.equals(studied(trace, "greedy")[1]["drawn_outcomes"])
+    by_draw = draws.group_by("draw").agg(jobs=pl.col("wait_s").count(), mean=pl.col("wait_s").mean())
+    assert by_draw["jobs"].to_list() == [400] * 8
+    assert by_draw["mean"].n_unique() == 8
 
 
 def test_a_costly_run_says_what_it_skipped(monkeypatch):

@@ -36,7 +36,7 @@ def test_a_recommendation_is_reproduced_by_its_command(whywait, made):
     assert float(whywait.rows(f"SELECT avg(wait_s) FROM outcomes WHERE {later}")[0][0]) == pytest.approx(
         float(wait)
     )
-    assert whywait.rows("SELECT count(*) FROM stored.perturbations") == [("18",)]
+    assert whywait.rows("SELECT count(*) FROM perturbations") == [("18",)]
 
     file = whywait.workspace.policies / f"{policy}.toml"
     file.write_text("# mine\n")

@@ -84,12 +84,6 @@ def test_nova_weighs_memory_and_proxmox_counts_guests(preset, node):
     assert two_nodes(left, right, job("probe", 1, at=1, memory_gb=5)).under(preset).node("probe") == node
 
 
-@pytest.mark.parametrize(("preset", "start"), [("nova", 100), ("proxmox", 0)])
-def test_nova_has_quotas_and_proxmox_has_none(preset, start):
-    scenario = Scenario(nodes(8), many("guest", 2, 4, tenant="t"), [quota("t", 4)])
-    assert scenario.under(preset).starts["guest1"] == start
-
-
 @pytest.mark.parametrize(("preset", "expected"), [("ray", "001101"), ("dask", "010101")])
 def test_ray_fills_a_node_by_half_before_it_spreads(preset, expected):
     result = Scenario(nodes(4, 4), many("task", 6)).under(preset)

@@ -91,7 +91,8 @@ def test_the_ledger_never_forgets_and_divides_by_share(share, first):
     year = 365 * 86_400
     past = [job("past-t", 6, tenant="t"), job("past-u", 2, tenant="u")]
     jobs = [*past, job("t", 8, at=year, tenant="t"), job("u", 8, at=year, tenant="u")]
-    result = Scenario(nodes(8), jobs, [quota("t", share), quota("u", 2)]).under("gpu-time-ledger")
+    scenario = Scenario(nodes(8), jobs, [quota("t", share), quota("u", 2)])
+    result = scenario.under("gpu-time-ledger", "sharing.mode=none")
     assert result.starts[first] == year
 
 

@@ -88,9 +88,8 @@ def test_pollux_speeds_up_as_the_noise_grows(trace_of, replayed):
     assert completion_s(replayed(trace, "pollux", own)) == approx([80_000 + 10_000], rel=0.01)
 
 
-@pytest.mark.parametrize("setting", ["allocation.elastic=false", "speed.mode=recorded"])
-def test_pollux_keeps_sizes_when_it_may_not_or_cannot_change_them(trace_of, replayed, setting):
-    run = replayed(trace_of([{"gpus": 3}], [{"gpus": 8}]), "pollux", setting)
+def test_pollux_keeps_sizes_when_it_may_not_change_them(trace_of, replayed):
+    run = replayed(trace_of([{"gpus": 3}], [{"gpus": 8}]), "pollux", "allocation.elastic=false")
     assert run.allocations["gpus"].to_list() == [3]
 
 

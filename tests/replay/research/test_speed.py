@@ -38,8 +38,10 @@ def test_a_job_takes_its_recorded_time_on_the_fewest_nodes(trace_of, replayed):
 def test_spreading_costs_run_time(trace_of, replayed, racks, seconds):
     nodes = [{"gpus": 2, "until_s": 5}, *({"gpus": 1, "rack": rack} for rack in racks)]
     trace = trace_of([{"gpus": 2, "model": "mine", "submit_s": 10}], nodes)
-    run = replayed(trace, "fifo", MODEL, OWN, "placement.locality=any")
+    spread = (trace, "fifo", MODEL, OWN, "placement.locality=any")
+    run = replayed(*spread, "speed.leaf_sync=1.5", "speed.spine_sync=2")
     assert run.outcomes["run_s"].item() == approx(seconds, abs=1)
+    assert replayed(*spread).outcomes["run_s"].item() == approx(20_000, abs=1)  # Racks cost nothing unasked.
 
 
 def test_the_recorded_time_holds_on_the_commonest_type_that_a_job_may_use(trace_of):

@@ -12,7 +12,7 @@ from whywait_replay.allocators.gavel import deal_by_priority, priorities
 from whywait_replay.allocators.knapsack import best_subset, cheapest_options
 from whywait_replay.allocators.pollux import costs_of, restart_factor
 from whywait_replay.allocators.themis import auction, rho
-from whywait_replay.plugins import Round
+from whywait_replay.plugins import Round, no_limits
 from whywait_replay.policy.research import Model
 from whywait_replay.speed.steps import efficiency, goodput, step_s
 
@@ -57,7 +57,7 @@ def test_gavel_figure_5():
     found = priorities(owed, np.array([[3.0, 1, 0], [1, 3, 0], [0, 0, 4]]))
     assert found == approx(np.array([[0.2, 0.4, 0], [0.2, 0.2, np.inf], [np.inf, 0, 0.2]]))
     given = {"job": np.arange(3), "gpus": np.ones(3), "zone": np.full(3, -1), "capacity": np.ones(3)}
-    deal = Deal(Round(**dict.fromkeys(Round.__annotations__) | given))
+    deal = Deal(Round(**dict.fromkeys(Round.__annotations__) | given | {"within_limits": no_limits}))
     deal_by_priority(deal, found, owed)
     assert deal.zone.tolist() == [1, 2, 0]
 

@@ -3,6 +3,19 @@
 -- Shared steps, which are not a public interface.
 CREATE SCHEMA IF NOT EXISTS internal;
 
+-- A replay that ends with jobs stuck has failed. It is compared with nothing, and takes no job from the others.
+CREATE OR REPLACE VIEW internal.failed_runs AS
+SELECT DISTINCT trace, policy
+FROM stored.outcomes
+WHERE status IN ('pending', 'deadlocked', 'livelocked')
+    AND (trace, policy) IN (SELECT (trace, policy) FROM stored.runs WHERE basis = 'replayed');
+
+-- Every comparison of a trace's runs leaves these jobs out, and no others.
+CREATE OR REPLACE VIEW internal.left_out_jobs AS
+SELECT DISTINCT trace, job_id
+FROM stored.outcomes ANTI JOIN internal.failed_runs USING (trace, policy)
+WHERE status <> 'finished';
+
 CREATE OR REPLACE VIEW runs AS
 SELECT
     trace, policy, basis, summary, oracle, settings, seed, kernel_seconds, stale,
@@ -10,7 +23,13 @@ SELECT
     CASE WHEN basis = 'replayed' AND regexp_matches(settings, '(?m)^\[speed\]\nmode = "model"')
         THEN 'model ' || left(md5(seed || regexp_extract_all(settings, '(?m)^\[speed[\].].*(?:\n[^\[\n].*)*')::TEXT), 6)
         ELSE 'recorded'
-    END AS speed_model
+    END AS speed_model,
+    (trace, policy) IN (SELECT (trace, policy) FROM internal.failed_runs) AS failed,
+    regexp_matches(settings, '(?m)^\[sharing\]\nmode = "none"')
+        AND trace IN (SELECT trace FROM stored.quotas) AS ignores_quotas,
+    regexp_matches(settings, '(?m)^\[sharing\]\nmode = .*\npools = "merge"')
+        AND trace IN (SELECT trace FROM stored.nodes GROUP BY trace HAVING count(DISTINCT coalesce(pool, '')) > 1)
+        AS merges_pools
 FROM stored.runs;
 
 CREATE OR REPLACE MACRO internal.size_class(gpus) AS

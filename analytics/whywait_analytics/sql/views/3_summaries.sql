@@ -8,7 +8,10 @@ FROM main.outcomes;
 -- Unfinished jobs are few, so looking them up is cheaper than counting each job's finishes.
 -- As a join, the planner would hash the large side.
 CREATE OR REPLACE VIEW internal.compared_outcomes AS
-SELECT *, (trace, job_id) NOT IN (SELECT (trace, job_id) FROM stored.outcomes WHERE status <> 'finished') AS compared
+SELECT
+    *,
+    (trace, job_id) NOT IN (SELECT (trace, job_id) FROM internal.left_out_jobs)
+        AND (trace, policy) NOT IN (SELECT (trace, policy) FROM internal.failed_runs) AS compared
 FROM internal.counted_outcomes;
 
 CREATE OR REPLACE MACRO internal.summary(dimension) AS TABLE
@@ -20,7 +23,8 @@ SELECT
     mean_completion_s,
     completions[1] AS p50_completion_s, completions[2] AS p90_completion_s, completions[3] AS p99_completion_s,
     wait_job_h, wait_gpu_h,
-    fair_share_job_h, capacity_job_h, fragmentation_job_h, ordering_job_h, unexplained_job_h
+    fair_share_job_h, capacity_job_h, fragmentation_job_h, ordering_job_h, unexplained_job_h,
+    fair_share_s, capacity_s, fragmentation_s, ordering_s, unexplained_s
 FROM (
     SELECT
         trace, policy, part,
@@ -40,7 +44,12 @@ FROM (
         sum(weight * root_capacity_s) / 3600 AS capacity_job_h,
         sum(weight * root_fragmentation_s) / 3600 AS fragmentation_job_h,
         sum(weight * root_ordering_s) / 3600 AS ordering_job_h,
-        sum(weight * root_unexplained_s) / 3600 AS unexplained_job_h
+        sum(weight * root_unexplained_s) / 3600 AS unexplained_job_h,
+        avg(CASE WHEN compared THEN root_fair_share_s END) AS fair_share_s,
+        avg(CASE WHEN compared THEN root_capacity_s END) AS capacity_s,
+        avg(CASE WHEN compared THEN root_fragmentation_s END) AS fragmentation_s,
+        avg(CASE WHEN compared THEN root_ordering_s END) AS ordering_s,
+        avg(CASE WHEN compared THEN root_unexplained_s END) AS unexplained_s
     FROM (
         SELECT
             *,
@@ -54,9 +63,9 @@ FROM (
 );
 
 CREATE OR REPLACE VIEW by_policy AS
-SELECT trace, policy, basis, oracle, summary.* EXCLUDE (trace, policy, part, fewest_gpus)
+SELECT trace, policy, basis, oracle, summary.* EXCLUDE (trace, policy, part, fewest_gpus), failed
 FROM internal.summary('policy') AS summary
-JOIN stored.runs USING (trace, policy);
+JOIN main.runs USING (trace, policy);
 
 CREATE OR REPLACE VIEW by_tenant AS
 SELECT trace, policy, part AS tenant, * EXCLUDE (trace, policy, part, fewest_gpus)

@@ -65,7 +65,7 @@ FROM (
     WHERE (history.trace, history.policy) IN (
             SELECT trace, min(policy) FROM stored.runs WHERE basis <> 'replayed' GROUP BY trace
         )
-        AND (replay.trace, replay.policy) IN (SELECT trace, policy FROM stored.runs WHERE basis = 'replayed')
+        AND (replay.trace, replay.policy) IN (SELECT trace, policy FROM main.runs WHERE basis = 'replayed' AND NOT failed)
         AND history.status = 'finished' AND replay.status = 'finished'
     GROUP BY replay.trace, replay.policy
 );

@@ -28,9 +28,6 @@ def translate_file(path: Path, text: str) -> Translation | None:
         from whywait._policies.sites import slurm
 
         return slurm.translate(path)
-    # As TOML it would be `fifo`, but it is more likely an export that failed.
-    if path.suffix != ".toml" and not re.search(r"(?m)^[ \t]*[^#\s]", text):
-        raise WhywaitError(f"{path} holds no settings. Export or copy it again.")
     return None
 
 

@@ -17,7 +17,6 @@ from whywait._studies.advice.goal import Goal
 from whywait._studies.advice.judging import Judge
 from whywait._studies.advice.kueue import kueue_changes
 from whywait._studies.advice.scoring import (
-    effects,
     recommendation,
     reproduction,
     root_seconds,
@@ -26,7 +25,8 @@ from whywait._studies.advice.scoring import (
 from whywait._studies.advice.search import HARMS, Trial, search
 from whywait._studies.advice.slurm import slurm_changes
 from whywait._studies.advice.verdict import FEWEST_JOBS, TOO_FEW, verdict_of
-from whywait._studies.replaying import draws_for, replay_draws
+from whywait._studies.draws import draws_for
+from whywait._studies.replaying import replay_draws, require_unstuck
 from whywait._studies.runners import Runner, runner_for
 from whywait._studies.sweep import Row
 from whywait._studies.window import only_jobs
@@ -75,7 +75,9 @@ def _advice(
     trace: Trace, split: Split, baseline: Baseline, goal: Goal, runner: Runner
 ) -> dict[str, list[Row]]:
     def judge_of(part: Workload, judged: Flags | None = None) -> Judge:
-        return Judge(part, replay_draws(part, baseline.policy, draws_for(split.seen), runner), goal, judged)
+        draws = replay_draws(part, baseline.policy, draws_for(split.seen), runner)
+        require_unstuck(baseline.policy, draws[0])
+        return Judge(part, draws, goal, judged)
 
     chooser, whole = judge_of(split.seen), judge_of(split.whole, split.is_later)
     chosen: list[Trial] = []
@@ -95,7 +97,7 @@ def _advice(
         for rank, (found, roots) in enumerate(zip(scores, after, strict=True), 1):
             how = reproduction(found.trial, trace.name, baseline) | {"rank": rank}
             rows["recommendations"].append(recommendation(found, whole, before - roots) | how)
-            rows["effects"] += [row | {"rank": rank} for row in effects(found)]
+            rows["effects"] += [row | {"rank": rank} for row in found.whole.effects]
     faithful = fidelity(trace, whole.baseline[0])
     rows["trials"] = [_trial_row(trial) for trial in (*chosen, *others)]
     rows["advice_notes"] = [{"subject": subject, "text": text} for subject, text in notes]
@@ -133,5 +135,5 @@ def _trial_row(trial: Trial) -> Row:
         "title": trial.title,
         "gain_share": trial.comparison.share,
         "outcome": trial.outcome,
-        "detail": harm and harm.part,
+        "detail": harm and harm["part"],
     }

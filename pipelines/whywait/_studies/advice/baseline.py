@@ -78,7 +78,8 @@ def closest_baseline(trace: Trace, workload: Workload, runner: Runner) -> Baseli
     if not trace.has_history:
         return Baseline(load_policy("fifo"), "default")
     policies = [load_policy(name) for name in (*BY_FORMAT.get(trace.format, ()), *CANDIDATES)]
-    fits = (fidelity(trace, waits) for waits in runner.map(partial(_waits, workload), policies))
+    replays = runner.map(partial(_waits, workload), policies)
+    fits = (None if waits.stuck else fidelity(trace, waits) for waits in replays)
     distances = [fit.distance if fit else math.inf for fit in fits]
     return Baseline(policies[distances.index(min(distances))], "closest")
 

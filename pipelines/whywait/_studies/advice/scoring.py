@@ -14,6 +14,7 @@ from whywait._studies.replaying import Waits, replay_draws, replayed
 from whywait._studies.runners import Runner
 from whywait._studies.sweep import Row
 from whywait._studies.varying import Variant
+from whywait_analytics.losers import name_of
 from whywait_replay.attribution.run import attribute
 from whywait_replay.attribution.state import CAUSES, ROOT
 from whywait_replay.compiled.records import Ints
@@ -37,8 +38,7 @@ class Score:
         if self.alone.net_gain.as_gain == "worse":
             return "Replayed alone, the later jobs are worse off."
         if harm := self.whole.worst_harm:
-            who = f"the tenant {harm.part}" if harm.dimension == "tenant" else f"jobs of {harm.part}"
-            return f"Among the later jobs, the cost to {who} is over the limit."
+            return f"Among the later jobs, the cost to {name_of(harm)} is over the limit."
         return None
 
 
@@ -105,18 +105,3 @@ def _site_lines(trial: Trial) -> str | None:
         return None
     text = [line for place, lines in places.items() for line in (f"# {place}:", *lines)]
     return "\n".join(text + [f"# No one setting will {c.title}." for c in trial.changes if not c.lines])
-
-
-def effects(found: Score) -> list[Row]:
-    return [
-        {
-            **{
-                name: getattr(effect, name)
-                for name in ("dimension", "part", "jobs", "baseline_wait_s", "over_limit")
-            },
-            "wait_s": effect.baseline_wait_s + effect.change.value,
-            **effect.change.columns("change"),
-            "verdict": effect.change.as_change,
-        }
-        for effect in found.whole.effects
-    ]

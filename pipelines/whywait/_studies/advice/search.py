@@ -72,7 +72,7 @@ def objection(judge: Judge, comparison: Comparison) -> str | None:
     if comparison.share < LEAST_GAIN or comparison.net_gain.value < judge.noticeable_s:
         return "small_gain"
     if harm := comparison.worst_harm:
-        return "hurts_tenant" if harm.dimension == "tenant" else "starves_large_jobs"
+        return "hurts_tenant" if harm["dimension"] == "tenant" else "starves_large_jobs"
     return None if comparison.net_gain.as_gain == "better" else "unclear"
 
 

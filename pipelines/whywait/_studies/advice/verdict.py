@@ -6,6 +6,7 @@ from whywait._studies.advice.goal import OBJECTIVES
 from whywait._studies.advice.judging import Judge
 from whywait._studies.advice.scoring import Score
 from whywait._studies.advice.search import HARMS, Trial
+from whywait_analytics.losers import name_of, who_pays
 from whywait_analytics.words import duration, percent
 
 FEWEST_JOBS = 15  # on either side of the split
@@ -22,15 +23,17 @@ def verdict_of(
     what = OBJECTIVES[chooser.goal.objective]
     harmful = [trial for trial in others if trial.outcome in HARMS]
     best = max(harmful, key=lambda trial: trial.merit, default=None)
-    at_a_cost = "" if best is None else (
-        f" Beyond the limits, {best.name} would cut the earlier jobs' by {percent(best.comparison.share)}: "
-        "`trials` says at whose cost."
+    harm = best.comparison.worst_harm if best else None
+    at_a_cost = "" if best is None or harm is None else (
+        f" Beyond the limits, {best.name} would cut the earlier jobs' by {percent(best.comparison.share)}, "
+        f"at the cost of {name_of(harm)} above all."
     )  # fmt: skip
     if confirmed := next((found for found in scores if found.caveat is None), None):
         before, gain = confirmed.whole.baseline_s, confirmed.whole.gain.value
         text = (
             f"{confirmed.trial.title} On the later jobs, which the search did not see, this cuts the {what} "
-            f"from {duration(before)} to {duration(before - gain)}, by {percent(gain / max(before, 1e-9))}."
+            f"from {duration(before)} to {duration(before - gain)}, by {percent(gain / max(before, 1e-9))}. "
+            f"{who_pays(confirmed.whole.effects)}"
         )
         if confirmed is not scores[0]:
             text += f" It is ranked {scores.index(confirmed) + 1}; those above it are not confirmed."

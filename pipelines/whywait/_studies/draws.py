@@ -1,0 +1,39 @@
+"""Draws: seeded copies of a trace, with the same jobs and the same load, among which it is a typical one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from whywait._studies.figures import job_gpus
+from whywait_replay.compiled.records import NONE, Floats
+from whywait_replay.workload import Workload
+
+NUDGE = 0.1  # of a job's run time
+MOST_DRAWS, FEWEST_DRAWS = 8, 4  # besides draw 0, which is the trace itself
+JOBS_IN_DRAWS = 1_000_000
+
+
+def drawn(workload: Workload, draw: int) -> Workload:
+    """Each job runs a little longer or shorter, at random, and all together ask for the same GPU-time."""
+    if not draw:
+        return workload
+    jobs, gpus = workload.jobs, job_gpus(workload)
+    most = NUDGE * np.where(jobs.duration == NONE, 0, jobs.duration)
+    # A job stays on its side of its time limit. Clipping only those that grow would lower the load.
+    most = np.where(jobs.time_limit == NONE, most, np.minimum(most, np.abs(jobs.time_limit - jobs.duration)))
+    change = most * np.random.default_rng(draw).choice([-1, 1], len(most))
+    for part, weights in ((gpus > 0, gpus), (gpus == 0, np.ones(len(gpus)))):
+        change[part] = _balanced(change[part], weights[part])
+    return replace(workload, jobs=jobs._replace(duration=jobs.duration + np.rint(change).astype(np.int64)))
+
+
+def _balanced(change: Floats, weights: Floats) -> Floats:
+    """Shrink the rises or the falls, whichever weigh more, until they cancel."""
+    rises, falls = (float((np.maximum(0, sign * change) * weights).sum()) for sign in (1, -1))
+    least = min(rises, falls)
+    return change * np.where(change > 0, least / (rises or 1), least / (falls or 1))
+
+
+def draws_for(workload: Workload) -> int:
+    """How many a study takes when the user has asked for it."""
+    return min(MOST_DRAWS, max(FEWEST_DRAWS, JOBS_IN_DRAWS // max(1, len(workload.jobs.duration))))
