@@ -4,10 +4,13 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import metadata
 from pathlib import Path
 from urllib.parse import urlparse
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 ROOT = Path(__file__).parents[2]
 
@@ -59,16 +62,35 @@ def git_url(_):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_install_outside_the_checkout_writes_its_report(tmp_path, package):
+def run_demo(tmp_path, *requirements):
     environment, work = tmp_path / "environment", tmp_path / "work"
     uv("venv", "--python", sys.executable, environment)
-    python = environment / "bin" / "python"
-    uv("pip", "install", "--no-compile-bytecode", "--python", python, package(tmp_path / "dist"))
+    uv("pip", "install", "--no-compile-bytecode", "--python", environment / "bin" / "python", *requirements)
     work.mkdir()
     variables = {
         name: value for name, value in os.environ.items() if not name.startswith(("WHYWAIT", "PYTHON"))
     }
     subprocess.run([environment / "bin" / "whywait", "run"], cwd=work, env=variables, check=True)
     assert "synthetic" in (work / "reports" / "demo.html").read_text().lower()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_an_install_outside_the_checkout_writes_its_report(tmp_path, package):
+    run_demo(tmp_path, package(tmp_path / "dist"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the oldest libraries need the oldest Python")
+def test_the_lowest_versions_that_are_declared_run_the_demo(tmp_path):
+    lowest = ("--resolution", "lowest-direct", "--requirements", ROOT / "pyproject.toml", "--all-extras")
+    run_demo(tmp_path, *lowest, wheel(tmp_path / "dist"))
+
+
+def test_every_python_that_is_declared_can_install_the_dependencies():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = list(SpecifierSet(project["requires-python"]).filter(f"3.{minor}" for minor in range(99)))
+    assert declared
+    for name in (Requirement(text).name for text in project["dependencies"]):
+        allowed = SpecifierSet(metadata(name).get("Requires-Python", ""))
+        assert [python for python in declared if python not in allowed] == [], name
