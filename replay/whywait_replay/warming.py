@@ -12,7 +12,7 @@ import numpy as np
 from whywait_replay.attribution.run import attribute
 from whywait_replay.attribution.sweep import sweep
 from whywait_replay.cluster.state import Piece
-from whywait_replay.compiled.jit import is_cached
+from whywait_replay.compiled.jit import cache_folder, is_cached
 from whywait_replay.compiled.records import blank
 from whywait_replay.measures.tenancy import tenancy
 from whywait_replay.policy.parts import Policy
@@ -24,7 +24,7 @@ from whywait_replay.workload import Jobs, Nodes, Service, Workload
 @contextmanager
 def compiling_alongside() -> Iterator[None]:
     """If the other process fails, nothing is lost but time: this one then compiles the rest itself."""
-    if numba.config.DISABLE_JIT or (os.cpu_count() or 1) < 2 or is_cached(sweep):
+    if numba.config.DISABLE_JIT or (os.cpu_count() or 1) < 2 or not cache_folder() or is_cached(sweep):
         yield
         return
     command = [sys.executable, "-P", "-m", __name__]

@@ -90,15 +90,15 @@ class Page:
 @cache
 def _vega() -> Markup:
     """The Vega libraries as one script, so that a page needs no network. Bundling takes seconds."""
-    kept = user_cache_path("whywait") / f"vega-{VEGA_LITE}-{version('vl-convert-python')}.js"
-    with suppress(OSError):
-        return Markup(kept.read_bytes().decode())
+    name = f"vega-{VEGA_LITE}-{version('vl-convert-python')}.js"
+    unusable = OSError, RuntimeError  # A home that is read-only, or missing, only costs time.
+    with suppress(*unusable):
+        return Markup((user_cache_path("whywait") / name).read_bytes().decode())
     import vl_convert
 
     script = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
-    with suppress(OSError):  # a read-only home only costs time
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        draft = kept.with_name(uuid4().hex)
+    with suppress(*unusable):
+        draft = user_cache_path("whywait", ensure_exists=True) / uuid4().hex
         draft.write_bytes(script.encode())
-        draft.replace(kept)
+        draft.replace(draft.with_name(name))
     return Markup(script)

@@ -2,14 +2,17 @@
 
 import gc
 import os
+import stat
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
+from platformdirs import user_cache_dir
 
 from whywait_replay.compiled.inner import InnerFunction, WholeProgramCompiler
 from whywait_replay.version import NOT_COMPILED, source_hash
@@ -18,6 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reference counting makes a nested call a hundred times dearer. Without it, nothing can allocate.
 _OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_USER = os.geteuid() if os.name == "posix" else 0
 _loaded: dict[Any, Any] = {}
 
 
@@ -28,17 +32,35 @@ def compiled(function: Function) -> Function:
 
 def entry_point(function: Function) -> Function:
     """Compile for calls from Python, and cache the machine code."""
-    # numba checks only the caller's file for changes, so each version of the source gets its own folder.
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("whywait")
-    shared_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(Path(root) / source_hash(without=NOT_COMPILED))
+    folder, numbas_own = cache_folder(), numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(folder or "")
     try:
-        return cast(
-            Function,
-            numba.jit(cache=True, nogil=True, pipeline_class=WholeProgramCompiler, **_OPTIONS)(function),
-        )
+        jit = numba.jit(cache=bool(folder), nogil=True, pipeline_class=WholeProgramCompiler, **_OPTIONS)
+        return cast(Function, jit(function))
     finally:
-        numba.config.CACHE_DIR = shared_folder
+        numba.config.CACHE_DIR = numbas_own
+
+
+@cache
+def cache_folder() -> Path | None:
+    """In the user's cache, or else among the temporary files. Without one, each process compiles."""
+    # numba checks only the caller's file for changes, so each version of the source gets its own folder.
+    name = source_hash(without=NOT_COMPILED)
+    with suppress(OSError, RuntimeError):  # The latter is for a user without a home.
+        return _private(Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("whywait"), name))
+    with suppress(OSError):
+        return _private(Path(tempfile.gettempdir(), f"whywait-{_USER}-{name}"))
+    return None
+
+
+def _private(folder: Path) -> Path:
+    """What is in it gets executed, so this user must be able to write to it, and nobody else."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    found = folder.lstat()
+    if os.name == "posix" and (found.st_uid != _USER or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH)):
+        raise PermissionError(folder)
+    tempfile.TemporaryFile(dir=folder).close()
+    return folder
 
 
 def is_cached(function: Any) -> bool:
