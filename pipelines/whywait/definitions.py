@@ -1,13 +1,18 @@
 """The Dagster definitions, for the workspace in WHYWAIT_WORKSPACE or else the current folder."""
 
+import logging
+
 import dagster as dg
 
 from whywait._dagster import assets, objectives, studies
 from whywait._dagster.automation import scheduled_refresh, watch_inbox
+from whywait._dagster.dead_runs import end_dead_runs, work_resource
 from whywait._dagster.partitions import find_traces_and_policies
 from whywait._dagster.refresh import refresh
 from whywait._workspace.layout import Workspace
 from whywait._workspace.work import Work
+
+logging.getLogger("whywait").setLevel(logging.INFO)  # Progress belongs in a run's log.
 
 workspace = Workspace.at()
 defs = dg.Definitions(
@@ -15,7 +20,7 @@ defs = dg.Definitions(
     asset_checks=objectives.checks,
     jobs=[refresh, studies.sweep],
     schedules=[scheduled_refresh(workspace)],
-    sensors=[watch_inbox, find_traces_and_policies],
-    resources={"work": Work(workspace)},
+    sensors=[watch_inbox, find_traces_and_policies, end_dead_runs],
+    resources={"work": work_resource(Work(workspace))},
     executor=dg.in_process_executor,
 )

@@ -1,4 +1,6 @@
+import os
 import socket
+import sys
 from dataclasses import replace
 
 import dagster as dg
@@ -70,12 +72,46 @@ def test_runs_ingest_a_trace_that_is_not_stored_yet(whywait, materialize, instan
     assert whywait.rows("SELECT trace, policy FROM runs") == [("demo", "fifo")]
 
 
-def test_recorded_is_skipped_with_a_reason_where_there_is_no_history(whywait, materialize, lab):
+def test_a_skipped_partition_is_not_materialized_and_the_others_have_their_own_figures(
+    whywait, workspace, instance, lab
+):
     whywait("ingest", lab)
-    (observation,) = materialize([assets.runs], run_key("lab", "recorded")).asset_observations_for_node(
-        "runs"
+    policies = ["fifo", "recorded", "greedy"]
+    instance.add_dynamic_partitions("trace", ["lab"]), instance.add_dynamic_partitions("policy", policies)
+    span = {"start": "fifo|lab", "end": "greedy|lab"}
+    result = dg.materialize(
+        [assets.runs],
+        instance=instance,
+        resources={"work": Work(workspace)},
+        tags={f"dagster/asset_partition_range_{edge}": key for edge, key in span.items()},
     )
-    assert "no recorded starts" in observation.metadata["skipped"].text
+    assert {
+        made.partition: [row.data["policy"] for row in made.metadata["root_causes"].records]
+        for made in result.asset_materializations_for_node("runs")
+    } == {"fifo|lab": ["fifo"], "greedy|lab": ["greedy"]}
+    observed = {seen.partition: seen.metadata for seen in result.asset_observations_for_node("runs")}
+    assert "no recorded starts" in observed["recorded|lab"]["skipped"].text
+
+
+def test_a_command_leaves_the_process_as_it_was(whywait, materialize, lab, monkeypatch):
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    whywait("run", lab, "-p", "fifo")
+    (lab / "jobs.csv").write_text("nonsense")
+    with pytest.raises(WhywaitError):
+        materialize([assets.trace], "lab")
+    assert "DAGSTER_HOME" not in os.environ and not hasattr(sys, "tracebacklimit")
+
+
+def test_broken_settings_get_a_message_and_lost_ones_come_back(whywait, workspace, lab):
+    whywait("run", lab, "-p", "fifo")
+    settings = workspace.dagster_home / "dagster.yaml"
+    for text in ("telemetry: [", "telemetri: {}", "words"):
+        settings.write_text(text)
+        assert "dagster.yaml cannot be used" in whywait.refused("run", "lab", "-p", "fifo")
+    settings.unlink()
+    with open_instance(workspace) as instance:
+        assert not instance.telemetry_enabled
+        assert instance.get_materialized_partitions(assets.runs.key) == {"fifo|lab"}
 
 
 def test_checks_fail_on_stranded_jobs_a_lost_source_and_damage(

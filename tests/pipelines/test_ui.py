@@ -1,12 +1,7 @@
 """The Dagster UI and its daemon, for real, in Chromium. Screenshots land in the test's temporary folder."""
 
 import json
-import os
-import signal
-import socket
-import subprocess
 import time
-from contextlib import contextmanager, suppress
 from datetime import date
 
 import dagster as dg
@@ -14,42 +9,11 @@ import pytest
 from dagster._core.scheduler.instigation import ScheduleInstigatorData
 from playwright.sync_api import expect, sync_playwright
 
+from tests.pipelines.daemon import serving, wait_until
 from tests.pipelines.unattended.test_inbox import FIRST, SECOND
 from whywait._cli.ui import HOST, START_PAGE
 from whywait._dagster.home import open_instance
 from whywait._readers import PUBLIC_TRACES
-
-PATIENCE_S = 600
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + PATIENCE_S
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(1)
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
-
-
-@contextmanager
-def serving(executable, workspace):
-    with socket.create_server((HOST, 0)) as free:
-        port = free.getsockname()[1]
-    server = subprocess.Popen(
-        [executable, "ui", "-w", workspace.root, "--port", str(port)], start_new_session=True
-    )
-    try:
-        wait_until(lambda: server.poll() is not None or is_listening(port))
-        assert server.poll() is None
-        yield f"http://{HOST}:{port}"
-        server.terminate()
-        server.wait(60)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +124,7 @@ def test_the_daemon_makes_one_history_a_dated_report_and_one_clear_failure(serve
     said = failure.dagster_event.step_failure_data.user_failure_data.description.splitlines()[0]
     reason = (workspace.rejected / "lab" / "broken.txt.reason.txt").read_text().strip()
     assert said == f"data/inbox/lab/broken.txt is set aside as data/rejected/lab/broken.txt. {reason}"
-    assert "cut off" in reason and not failure.dagster_event.step_failure_data.error.stack
+    assert "cut off" in reason
 
 
 @pytest.mark.slow

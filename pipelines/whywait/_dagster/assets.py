@@ -6,20 +6,22 @@ from typing import Any
 
 import dagster as dg
 
-from whywait._dagster import figures
+from whywait._dagster import figures, objectives
+from whywait._dagster.messages import forward_messages
 from whywait._dagster.partitions import RUNS, TRACES, policies_by_trace, run_key, to_key, to_name
-from whywait._dagster.telling import plainly
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._workspace.catalog import publish_catalog
 from whywait._workspace.damage import find_damage
 from whywait._workspace.manifest import Manifest, read_manifest
-from whywait._workspace.replays import ensure_runs
+from whywait._workspace.replays import RECORDED, ensure_runs
 from whywait._workspace.reports import write_report
 from whywait._workspace.sources import DEMO, source_files
 from whywait._workspace.work import Work
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
+
+BACKFILL_TAG = "dagster/backfill"
 
 Context = dg.AssetExecutionContext
 Metadata = dict[str, Any]
@@ -30,14 +32,15 @@ def _checks(asset: str, **descriptions: str) -> list[dg.AssetCheckSpec]:
     return [dg.AssetCheckSpec(name, asset=asset, description=text) for name, text in descriptions.items()]
 
 
-def _checked(metadata: Metadata, checks: list[dg.AssetCheckResult]) -> Results:
+def _checked(checks: list[dg.AssetCheckResult], *materializations: object) -> Results:
     """An asset that fails a check as an error is not materialized, so nothing downstream of it runs."""
     try:
         figures.require_sound(checks)
     except WhywaitError:
         yield from checks
         raise
-    yield dg.MaterializeResult(metadata=metadata, check_results=checks)
+    yield from materializations
+    yield from checks
 
 
 @dg.asset(
@@ -47,7 +50,7 @@ def _checked(metadata: Metadata, checks: list[dg.AssetCheckResult]) -> Results:
 )
 def source(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
     """A trace's raw files: your own, or a public archive, downloaded and checked. The demo has none."""
-    with plainly(context.log):
+    with forward_messages(context.log):
         found = work.fetch(to_name(context.partition_key))
     paths = source_files(work.workspace, found)
     return dg.MaterializeResult(
@@ -77,16 +80,18 @@ def source(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResu
 )
 def trace(context: Context, work: dg.ResourceParam[Work]) -> Results:
     """Jobs, nodes, quotas and recorded history in one model, with everything that had to be assumed."""
-    with plainly(context.log):
+    with forward_messages(context.log):
         stored = work.ingest(to_name(context.partition_key))
     found = figures.trace_figures(work.workspace, stored)
-    yield from _checked(figures.trace_metadata(work.workspace, stored, found), figures.trace_checks(found))
+    metadata = figures.trace_metadata(work.workspace, stored, found)
+    yield from _checked(figures.trace_checks(found), dg.MaterializeResult(metadata=metadata))
 
 
 @dg.asset(
     deps=[trace],
     partitions_def=RUNS,
     backfill_policy=dg.BackfillPolicy.single_run(),
+    output_required=False,  # An output would materialize the whole range, with one set of figures.
     group_name="analyse",
     kinds={"python", "parquet"},
     check_specs=_checks(
@@ -102,15 +107,46 @@ def runs(context: Context, work: dg.ResourceParam[Work]) -> Results:
     The policy `recorded` is what really happened; the others are replays. A trace that is not stored yet is
     ingested first. A run is reused while its trace, policy and engine are unchanged.
     """
+    wanted = policies_by_trace(context.partition_keys)
     found: list[figures.Figures] = []
-    with plainly(context.log):
-        for name, policies in policies_by_trace(context.partition_keys).items():
+    done = []
+    with forward_messages(context.log):
+        for name, policies in wanted.items():
             if name not in read_manifest(work.workspace).traces:
                 context.log_event(ingest_event(work, name))
             for event, row in replay(work, name, [work.policy(name, policy) for policy in policies]):
-                context.log_event(event)
-                found += [row] if row else []
-    yield from _checked({"root_causes": figures.cause_table(found)}, figures.run_checks(found))
+                yield event
+                if row:
+                    found.append(row)
+                    metadata = {**event.metadata, "root_causes": figures.cause_table([row])}
+                    key = run_key(name, row["policy"])
+                    done.append(dg.AssetMaterialization(runs.key, partition=key, metadata=metadata))
+    yield from _checked(figures.run_checks(found), *done)
+    with forward_messages(context.log):
+        for name in wanted:
+            if _backfill_has_skipped(context, name) and read_manifest(work.workspace).runs_of(name):
+                yield from _report_events(work, name)
+
+
+def _backfill_has_skipped(context: Context, name: str) -> bool:
+    """A backfill starts nothing downstream of a partition that is not materialized, so `runs` stands in."""
+    if not (backfill := context.run.tags.get(BACKFILL_TAG)):
+        return False
+    history = dg.AssetRecordsFilter(runs.key, asset_partitions=[run_key(name, RECORDED)])
+    return any(
+        (run := context.instance.get_run_by_id(record.run_id))
+        and run.tags.get(BACKFILL_TAG) == backfill
+        and record.asset_observation
+        and "skipped" in record.asset_observation.metadata
+        for record in context.instance.fetch_observations(history, limit=10).records
+    )
+
+
+def _report_events(work: Work, name: str) -> Results:
+    key, shown = to_key(name), publish_catalog(work.workspace)
+    yield dg.AssetMaterialization(catalog.key, partition=key, metadata=catalog_metadata(work, shown))
+    yield dg.AssetMaterialization(report.key, partition=key, metadata=report_metadata(work, name))
+    yield from objectives.evaluations(work.workspace, name)
 
 
 # One file serves all traces. Unpartitioned, it would make a backfill ask for every trace's report.
@@ -138,7 +174,7 @@ def catalog(work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
 @dg.asset(deps=[catalog], partitions_def=TRACES, group_name="analyse", kinds={"html"})
 def report(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
     """One self-contained page per trace: why its jobs waited, and how the policies compare."""
-    with plainly(context.log):
+    with forward_messages(context.log):
         return dg.MaterializeResult(metadata=report_metadata(work, to_name(context.partition_key)))
 
 

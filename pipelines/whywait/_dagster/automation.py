@@ -1,6 +1,9 @@
 """What starts the job `refresh` while the daemon runs: the schedule, and the inbox's sensor."""
 
 import hashlib
+import time
+from collections.abc import Sequence
+from itertools import takewhile
 
 import dagster as dg
 
@@ -10,6 +13,11 @@ from whywait._unattended import inbox, turns
 from whywait._unattended.settings import Schedule, chosen_policies, read_settings
 from whywait._workspace.layout import Workspace
 from whywait._workspace.work import Work
+from whywait_analytics.words import duration
+
+NEWS_TAG = "whywait/news"  # What a run of the sensor was started for.
+# After each attempt at the same news. The last repeats, so a fault that lasts makes four runs a day.
+RETRY_DELAYS_S = (30, 120, 600, 3600, 21_600)
 
 
 def scheduled_refresh(workspace: Workspace) -> dg.ScheduleDefinition:
@@ -42,33 +50,52 @@ def scheduled_refresh(workspace: Workspace) -> dg.ScheduleDefinition:
 def watch_inbox(
     context: dg.SensorEvaluationContext, work: dg.ResourceParam[Work]
 ) -> dg.RunRequest | dg.SkipReason:
-    news, status = _look(work.workspace)
-    # The same news starts one run only, so a fault that lasts is one failure and not one for each tick.
-    key = hashlib.sha256(ascii(news).encode()).hexdigest()[:12]
-    if not news or key == context.cursor:
-        return dg.SkipReason(status)
-    context.update_cursor(key)
-    return dg.RunRequest(run_config=refresh_config(only_new=True))
-
-
-def _look(workspace: Workspace) -> tuple[object, str]:
-    """What calls for a run, if anything, and what to say otherwise."""
+    """It goes by its runs and not by a cursor, which would also count a run that never came to be."""
+    workspace = work.workspace
+    own = dg.RunsFilter(tags={"dagster/sensor_name": watch_inbox.name})
+    latest = context.instance.get_run_records(own, limit=len(RETRY_DELAYS_S))
     try:
         settings = read_settings(workspace)
         chosen_policies(workspace, settings)
     except WhywaitError as error:
-        return (
-            str(error),
-            workspace.settings.stat().st_ctime,
-        ), f"The inbox waits, because of a fault in {error}"
+        fault = _digest((str(error), workspace.settings.lstat().st_ctime))
+        if _attempts(latest, fault):  # One failed run shows the fault, and only an edit can mend it.
+            return dg.SkipReason(f"The inbox waits, because of a fault in {error}")
+        return _request(fault)
     if turns.is_busy(workspace):
-        return None, "A refresh is running."
-    if settled := inbox.settled(workspace, settings.inbox.settle_s):
-        return settled, "A refresh has been started for the files in the inbox."
-    if began := turns.abandoned_at(workspace):
-        return began, "A refresh has been started to finish one that was cut short."
-    if unsettled := inbox.settling_times(workspace, settings.inbox.settle_s):
-        return None, f"Waiting until {inbox.printable(next(iter(unsettled)).name)} is completely written."
+        return dg.SkipReason("A refresh is running.")
+    if latest and not latest[0].dagster_run.is_finished:
+        return dg.SkipReason(f"Waiting for run {latest[0].dagster_run.run_id[:8]} to start or end.")
+    settled = inbox.settled(workspace, settings.inbox.settle_s)
+    if not settled and not turns.abandoned_at(workspace):
+        return dg.SkipReason(_idle_status(workspace, settings.inbox.settle_s))
+    news = _digest(settled)
+    if attempts := _attempts(latest, news):
+        due = (latest[0].end_time or 0) + RETRY_DELAYS_S[attempts - 1]
+        if time.time() < due:
+            return dg.SkipReason(
+                f"Run {latest[0].dagster_run.run_id[:8]} did not finish the refresh, and its log says why. "
+                f"The next attempt is in {duration(due - time.time())}. `whywait refresh` makes one now."
+            )
+    return _request(news)
+
+
+def _request(news: str) -> dg.RunRequest:
+    return dg.RunRequest(run_config=refresh_config(only_new=True), tags={NEWS_TAG: news})
+
+
+def _digest(news: object) -> str:
+    return hashlib.sha256(ascii(news).encode()).hexdigest()[:12]
+
+
+def _attempts(latest: Sequence[dg.RunRecord], news: str) -> int:
+    """How many runs in a row, back from the latest, were for this same news."""
+    return len(list(takewhile(lambda record: record.dagster_run.tags.get(NEWS_TAG) == news, latest)))
+
+
+def _idle_status(workspace: Workspace, settle_s: float) -> str:
+    if unsettled := inbox.settling_times(workspace, settle_s):
+        return f"Waiting until {inbox.printable(next(iter(unsettled)).name)} is completely written."
     held = [str(delivery) for delivery in inbox.taken(workspace)]
     note = f" Held until they can be added to a history: {', '.join(held[:8])}." if held else ""
-    return None, f"Nothing new in {workspace.inbox}.{note}"
+    return f"Nothing new in {workspace.inbox}.{note}"

@@ -16,7 +16,7 @@ compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 
-# Limits go by tag, because a killed `whywait run` would hold an overall slot for ever.
+# Limits go by tag, so that a long `whywait run` takes no slot from the UI.
 concurrency:
   runs:
     max_concurrent_runs: -1

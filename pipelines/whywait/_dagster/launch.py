@@ -1,6 +1,5 @@
 """Materializing the assets in this process, for `whywait run`, `advise` and `refresh`."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -8,13 +7,13 @@ from itertools import groupby
 from typing import Any
 
 import dagster as dg
-from dagster._core.errors import DagsterExecutionInterruptedError
 
 from whywait._dagster import assets, objectives, studies
+from whywait._dagster.dead_runs import work_resource
 from whywait._dagster.home import open_instance
+from whywait._dagster.messages import QUIET
 from whywait._dagster.partitions import offer, run_key, to_key, to_name
 from whywait._dagster.refresh import refresh, refresh_config
-from whywait._dagster.telling import QUIET
 from whywait._workspace.work import Work
 
 
@@ -43,8 +42,10 @@ def materialize_advice(work: Work, trace: str, options: dict[str, Any]) -> None:
 
 
 def run_refresh(work: Work, only_new: bool) -> None:
-    with open_instance(work.workspace) as instance, _in_this_process():
-        refresh.execute_in_process(refresh_config(only_new), instance, resources={"work": work})
+    with open_instance(work.workspace) as instance, _interruptible():
+        refresh.execute_in_process(
+            refresh_config(only_new), instance, resources={"work": work_resource(work)}
+        )
 
 
 def _run(
@@ -55,18 +56,18 @@ def _run(
     **where: Any,
 ) -> None:
     config = QUIET | {"ops": options or {}}
-    with _in_this_process():
-        dg.materialize(selection, instance=instance, resources={"work": work}, run_config=config, **where)
+    with _interruptible():
+        dg.materialize(
+            selection, instance=instance, resources={"work": work_resource(work)}, run_config=config, **where
+        )
 
 
 @contextmanager
-def _in_this_process() -> Iterator[None]:
+def _interruptible() -> Iterator[None]:
     try:
         yield
-    except DagsterExecutionInterruptedError:
+    except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
-    finally:
-        vars(sys).pop("tracebacklimit", None)  # which a refusal sets
 
 
 def _ranges(registered: Sequence[str], wanted: set[str]) -> Iterator[tuple[str, str]]:

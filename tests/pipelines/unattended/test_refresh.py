@@ -81,14 +81,15 @@ def test_a_killed_refresh_is_finished_with_the_same_policies(
 
 
 def test_the_sensor_starts_one_run_for_each_piece_of_news(workspace, drop, settings):
-    cursor = None
+    instance = dg.DagsterInstance.ephemeral()
 
     def tick():
-        nonlocal cursor
-        context = dg.build_sensor_context(cursor=cursor, resources={"work": Work(workspace)})
-        result = watch_inbox.evaluate_tick(context)
-        cursor = result.cursor
-        return "run" if result.run_requests else result.skip_message
+        result = watch_inbox(dg.build_sensor_context(instance=instance), work=Work(workspace))
+        if isinstance(result, dg.SkipReason):
+            return result.skip_message
+        tags = {**result.tags, "dagster/sensor_name": watch_inbox.name}
+        instance.report_run_failed(instance.create_run_for_job(watch_inbox.job, tags=tags))
+        return "run"
 
     assert "Nothing new" in tick()
     settings("[inbox]\nsettle_s = 9000"), drop("a.txt", FIRST)
