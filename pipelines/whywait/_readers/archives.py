@@ -50,7 +50,8 @@ def is_tar(first_bytes: bytes) -> bool:
 
 
 def is_zip(first_bytes: bytes, name: str) -> bool:
-    return first_bytes.startswith(b"PK\x03\x04") and not name.lower().endswith((".xlsx", ".ods", ".docx"))
+    documents = (".xlsx", ".xlsm", ".ods", ".docx")
+    return first_bytes.startswith(b"PK\x03\x04") and not name.lower().endswith(documents)
 
 
 def decompressor(first_bytes: bytes) -> Callable[[Path], IO[bytes]] | None:

@@ -13,11 +13,15 @@ from whywait._readers import archives, limits
 from whywait._readers.archives import Allowance, Opener, reading
 
 HEAD_BYTES = 64 * 1024
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also the wrapping of a workbook that has a password
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
 class SourceFile:
-    """One file, wherever it lies. `name` is its bare name, and `label` says where it is, for messages."""
+    """One file, wherever it lies. `name` is its bare name, and `label` says where it is, for messages.
+
+    A workbook's sheet is a CSV file with a name such as `jobs.xlsx[March]`.
+    """
 
     def __init__(
         self, label: str, name: str, content: Path | Opener, scratch: Path, allowance: Allowance | None = None
@@ -25,6 +29,7 @@ class SourceFile:
         # A file's name need not be valid text, but what is stored about it must be.
         self.label, self.name = (text.encode(errors="replace").decode() for text in (label, name))
         self.used = False
+        self.sheet = ""  # its title, if it is a workbook's
         self.last_row_left_out = False  # as it may be cut off
         self._was_packed = not isinstance(content, Path) or content.parent == scratch
         self._content, self._scratch, self._allowance = content, scratch, allowance
@@ -63,6 +68,11 @@ class SourceFile:
             )
         if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise WhywaitError(f"{self.label} is UTF-16 text. Save it as UTF-8.")
+        if start.startswith(_OLD_OFFICE) or (start.startswith(b"PK") and self.name.lower().endswith(".ods")):
+            raise WhywaitError(
+                f"{self.label} is in a form that whywait does not read, such as .xls or .ods, or needs a "
+                "password. Save it as .xlsx without a password, or as CSV."
+            )
         is_packed = (
             archives.is_tar(start) or archives.is_zip(start, self.name) or archives.decompressor(start)
         )

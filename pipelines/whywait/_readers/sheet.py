@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from whywait._errors import WhywaitError
-from whywait._readers import cuts, limits, parquet
+from whywait._readers import cuts, ids, limits, parquet
 from whywait._readers.delimited import Layout, column_key, find_layout, line_of, read_rows, unclosed_column
 from whywait._readers.file import SourceFile
 from whywait._readers.numbers import Fail, parse_numbers, refuse
@@ -32,6 +33,7 @@ class Sheet:
         self.label, self.options = label, options
         self.names = [name for name, _ in columns if name]
         self.height = len(columns[0][1]) if columns else 0
+        self.decimal_ids: Collection[str] = ()  # columns whose decimals matter in another table
         self._columns = columns
         self._theirs: dict[str, str] = {}
         self._origin: tuple[SourceFile, Layout] | None = None
@@ -128,22 +130,47 @@ class Sheet:
     def _absent(self, name: str, kind: type[pl.DataType]) -> pl.Series:
         return pl.Series(name, dtype=kind).clear(self.height)
 
-    def text(self, name: str) -> pl.Series:
+    def as_written(self, name: str) -> pl.Series:
         values = self.raw(name)
-        if values.dtype.is_float() and (values.fill_nan(None) % 1 == 0).all():
-            values = values.cast(pl.Int64, strict=False)
+        if values.dtype.is_float():
+            values = values.fill_nan(None)
+            whole = values.cast(pl.Int64, strict=False)  # a large float would be written with an exponent
+            values = (whole.cast(pl.String) + ".0").zip_with(
+                (whole == values).fill_null(False), values.cast(pl.String)
+            )
         if values.dtype == pl.Duration:
             values = values.dt.to_string()
         values = values.cast(pl.String)
         if values.str.contains(_UNTIDY).any():
             values = values.str.strip_chars().replace("", None).str.normalize("NFC")
-        # Ids that went through a column of floats.
-        if values.head().str.ends_with(".0").all() and values.str.contains(r"^\d+\.0$").all():
-            values = values.str.strip_suffix(".0")
+        return values
+
+    def may_have_decimals(self, name: str) -> bool:
+        """Whether an id could end in `.0`. Far quicker than reading the column."""
+        return any(
+            column.type != pa.string()
+            or any(pc.any(pc.match_substring(column, end)).as_py() for end in (".0", ",0"))
+            for _, column in self._find(name)
+        )
+
+    def text(self, name: str) -> pl.Series:
+        """An id or a word. `12.0` is 12, unless decimals tell the ids apart."""
+        values = self.as_written(name)
+        if name in self.decimal_ids or not self.may_have_decimals(name) or ids.decimals_matter(values):
+            return values
+        return ids.without_decimals(values)
+
+    def _figures(self, name: str) -> pl.Series:
+        """A workbook's numbers come with a point, whatever --decimal says of those that are text."""
+        values = self.raw(name)
+        if self._origin and self._origin[0].sheet and self.options.decimal == "comma":
+            return (
+                values if values.str.contains(",").any() else values.str.replace(r"^(\d+)\.(\d+)$", "$1,$2")
+            )
         return values
 
     def number(self, name: str) -> pl.Series:
-        return parse_numbers(self.raw(name), self.options, self.fail(name), self._point_is_usual)
+        return parse_numbers(self._figures(name), self.options, self.fail(name), self._point_is_usual)
 
     def amount(self, name: str, most: int = limits.LARGEST_AMOUNT) -> pl.Series:
         numbers = self.number(name)
@@ -159,12 +186,12 @@ class Sheet:
     def time(self, name: str, clock: Clock) -> pl.Series:
         if name not in self:
             return self._absent(name, pl.Int64)
-        return clock.seconds(self.raw(name), self.fail(name), self._point_is_usual)
+        return clock.seconds(self._figures(name), self.fail(name), self._point_is_usual)
 
     def duration(self, name: str) -> pl.Series:
         if name not in self:
             return self._absent(name, pl.Int64)
-        return parse_durations(self.raw(name), self.options, self.fail(name), self._point_is_usual)
+        return parse_durations(self._figures(name), self.options, self.fail(name), self._point_is_usual)
 
     def word(self, name: str, meanings: Mapping[str, bool]) -> pl.Series:
         words = self.text(name).str.to_lowercase()
@@ -203,4 +230,4 @@ class Sheet:
     def place(self, row: int) -> str:
         if self._origin is None:
             return f"row {row + 1}"
-        return f"line {line_of(*self._origin, row)}"
+        return f"{'row' if self._origin[0].sheet else 'line'} {line_of(*self._origin, row)}"

@@ -1,5 +1,6 @@
-"""The files behind a path: a lone file, a folder, or archives. Members are unpacked only on demand."""
+"""The files behind a path: a lone file, a folder, archives or workbooks. Members unpack on demand."""
 
+import io
 import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -8,7 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from whywait._errors import WhywaitError
-from whywait._readers import archives, limits
+from whywait._readers import archives, limits, workbook
 from whywait._readers.archives import Allowance, Opener, reading
 from whywait._readers.file import HEAD_BYTES, SourceFile
 
@@ -70,7 +71,7 @@ class Source:
             if archives.is_zip(file.first_bytes, file.name):
                 members = archives.zip_members(file.unpack(), self._wanted, allowance, self._stack)
                 return self._files_of(label, members, allowance, in_passing=False)
-        return [file]
+        return self._sheets_or_file(file, allowance)
 
     def _files_of(
         self, archive: str, members: Iterator[tuple[str, int, Opener]], allowance: Allowance, in_passing: bool
@@ -81,7 +82,7 @@ class Source:
             kept = in_passing and size >= HEAD_BYTES and (self._only or size <= KEEP_IN_PASSING_BYTES)
             found = archives.unpack(content, self._scratch, None) if kept else content
             file = SourceFile(f"{archive}/{inner}", inner.name, found, self._scratch)
-            files.append(self._decompressed(file, allowance))
+            files += self._sheets_or_file(self._decompressed(file, allowance), allowance)
             if len(files) == len(self._only):
                 break
         return files
@@ -91,6 +92,17 @@ class Source:
             return file
         name = _COMPRESSED_ENDING.sub("", file.name)
         return SourceFile(file.label, name, partial(opens, file.unpack()), self._scratch, allowance)
+
+    def _sheets_or_file(self, file: SourceFile, allowance: Allowance) -> list[SourceFile]:
+        if not workbook.is_workbook(file.first_bytes, file.name):
+            return [file]
+        sheets = []
+        with reading(file.label):
+            for title, content in workbook.sheets(file.unpack(), file.label, self._scratch, allowance):
+                ending = f"[{title.replace('/', ' ')}]"
+                sheets.append(SourceFile(file.label + ending, file.name + ending, content, self._scratch))
+                sheets[-1].sheet = title
+        return sheets or [SourceFile(file.label, file.name, io.BytesIO, self._scratch)]  # an empty file
 
     def _wanted(self, member: str) -> bool:
         if self._only:

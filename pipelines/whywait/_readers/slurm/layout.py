@@ -35,7 +35,7 @@ def find_header(head: str, fits: Callable[[set[str]], bool]) -> Layout | None:
 
 
 def find_rows(head: str, columns: Sequence[str], fits: Callable[[list[str]], bool]) -> Layout | None:
-    """For a table without a header: it begins at the first line whose fields fit."""
+    """For a table without a header: the first line whose fields fit shows its layout."""
     lines = top_lines(head)
     for index, line in enumerate(lines):
         for separator in (*USUAL_SEPARATORS, *re.findall(r"[^\w\s]+", line)[:2]):
@@ -44,8 +44,15 @@ def find_rows(head: str, columns: Sequence[str], fits: Callable[[list[str]], boo
                 # `-p` ends each row with a separator.
                 trailing = len(fields) > len(columns) and line.endswith(separator)
                 names = (*map(plain_name, columns), *[""] * trailing)
-                return Layout(names, separator, index, None, _is_quoted(head, line, separator))
+                # Lines above it may be a title, or rows with a bad value, which must not be skipped unseen.
+                skip = next((n for n in range(index) if _has_figures(lines[n], separator, columns)), index)
+                return Layout(names, separator, skip, None, _is_quoted(head, line, separator))
     return None
+
+
+def _has_figures(line: str, separator: str, columns: Sequence[str]) -> bool:
+    fields = line.split(separator)
+    return len(fields) >= len(columns) and any(field.strip('" ').isdigit() for field in fields)
 
 
 def top_lines(head: str) -> list[str]:

@@ -66,7 +66,8 @@ def _requests(sheet: Sheet) -> Iterator[pl.Series]:
     gpus = sheet.filled(sheet.amount("gpus", MOST_GPUS))
     sheet.refuse("gpus", (gpus > 1) & (gpus % 1 != 0), "is more than one GPU, but not whole. Round it up.")
     readers = {
-        **dict.fromkeys(("name", "tenant", "user", "qos", "state", "model"), sheet.text),
+        **dict.fromkeys(("tenant", "user", "qos"), sheet.text),
+        **dict.fromkeys(("name", "state", "model"), sheet.as_written),
         **dict.fromkeys(("cpus", "memory_gb", "gpu_memory_gb"), sheet.amount),
         **dict.fromkeys(("pool", "gpu_type"), lambda name: alternatives(sheet.text(name))),
         "nodes": lambda name: sheet.whole(name, MOST_NODES).replace(0, None),

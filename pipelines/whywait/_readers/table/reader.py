@@ -1,11 +1,12 @@
 """Recognising the tables of a source, and putting them together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
+from whywait._readers import ids
 from whywait._readers.cuts import note_cuts
 from whywait._readers.delimited import find_layout
 from whywait._readers.draft import Draft
@@ -26,7 +27,7 @@ from whywait._readers.times import Clock
 
 
 def recognises(source: Source) -> bool:
-    if len(source.files) > 1:
+    if len(source.files) > 1 or source.files[0].sheet:
         return any(map(looks_like_table, source))
     file = source.files[0]
     if is_parquet(file):
@@ -48,7 +49,10 @@ def read(source: Source, options: ReadOptions) -> Draft:
     if "jobs" not in files:
         for file in source:
             file.check()
-        raise WhywaitError(f"{source.path} has no table of jobs. Name it jobs.csv or jobs.parquet.")
+        raise WhywaitError(
+            f"{source.path} has no table of jobs. "
+            "Name it jobs.csv, jobs.xlsx or jobs.parquet, or name its sheet jobs."
+        )
     replaced = {"nodes": options.nodes, "quotas": options.quotas}
     files = {role: found for role, found in files.items() if not replaced.get(role)}
     draft = _draft(
@@ -78,7 +82,7 @@ def trace_from_frames(
 
 
 def _draft(sheets: Mapping[str, Sequence[Sheet]], options: ReadOptions) -> Draft:
-    clock = Clock(options)
+    clock, notes = Clock(options), list(_settle_ids(sheets))
     timed = any("start_time" in sheet for sheet in sheets.get("allocations", ()))
     draft = read_jobs(sheets["jobs"], clock, needs_run_time=not timed)
     if "nodes" in sheets:
@@ -87,9 +91,32 @@ def _draft(sheets: Mapping[str, Sequence[Sheet]], options: ReadOptions) -> Draft
         draft.quotas = last_listed([read_quotas(sheet, clock) for sheet in sheets["quotas"]], LIMIT)
     if "allocations" in sheets:
         read_allocations(sheets["allocations"], clock, draft)
+    for note in notes:
+        draft.assume("ids", note)
     for role, found in sheets.items():
         for sheet in found:
             note_unread(draft, role, sheet)
     if clock.used_zone and not options.timezone:
         draft.assume("times", "Times without an offset are read as UTC. Name another zone with --timezone.")
     return draft
+
+
+def _settle_ids(sheets: Mapping[str, Sequence[Sheet]]) -> Iterator[str]:
+    """Ids join the tables, so `1.0` must mean the same in all of them. Says what it means."""
+    tables = [(role, sheet) for role, found in sheets.items() for sheet in found]
+    for kind in ids.KINDS:
+        columns = [
+            (sheet, name)
+            for role, sheet in tables
+            for name in kind
+            if name in COLUMNS[role] and name in sheet
+        ]
+        if not any(sheet.may_have_decimals(name) for sheet, name in columns):
+            continue
+        written = [sheet.as_written(name) for sheet, name in columns]
+        if any(map(ids.decimals_matter, written)):
+            for _, sheet in tables:
+                sheet.decimal_ids = {*sheet.decimal_ids, *kind}
+            yield f"In the column {kind[0]}, decimals tell ids apart, so they are kept as written."
+        elif any(len(ids.with_decimals(column)) for column in written):
+            yield f"In the column {kind[0]}, ids that were saved with .0 are read as whole numbers."

@@ -7,10 +7,12 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._readers.cuts import note_cuts
 from whywait._readers.draft import Draft
+from whywait._readers.ids import kinds_with_decimals
 from whywait._readers.options import ReadOptions
 from whywait._readers.source import Source
 from whywait._readers.table.cluster import read_nodes, read_quotas
 from whywait._readers.table.columns import check_map, note_unread, open_sheet
+from whywait._readers.table.roles import sheets_for
 from whywait._readers.times import Clock
 
 
@@ -44,9 +46,14 @@ def _read_replacement(
     path: Path, role: str, draft: Draft, clock: Clock, options: ReadOptions
 ) -> pl.DataFrame:
     with Source(path) as source:
-        if len(source.files) > 1:
-            raise WhywaitError(f"{path} holds several files. Give --{role} one CSV or Parquet file.")
-        sheet = open_sheet(source.files[0], role, options)
+        files = sheets_for(role, source.files, options.columns) or source.files
+        if len(files) > 1:
+            raise WhywaitError(
+                f"{path} holds several tables. Give --{role} one CSV or Parquet file, "
+                f"or a workbook with a sheet named {role}."
+            )
+        sheet = open_sheet(files[0], role, options)
+        sheet.decimal_ids = kinds_with_decimals(draft)
         note_unread(draft, role, sheet)
         draft.assume(role, f"The {role} are those of {path.name}, not the source's own.")
         rows = read_nodes(sheet, clock) if role == "nodes" else read_quotas(sheet, clock)

@@ -13,6 +13,7 @@ from tests.pipelines.policies.sites import GPU, config_map, manifest
 from tests.pipelines.readers.kubernetes import dumps
 from tests.pipelines.readers.packing import as_tar, as_zip
 from tests.pipelines.readers.slurm.exports import SINFO, T0, job, pending, sacct
+from tests.pipelines.readers.workbooks import workbook
 from whywait._policies import load_policy
 
 JOBS = """\
@@ -215,8 +216,9 @@ TRACES = {
     "table-alone": {"jobs.csv": JOBS},
     "table-dated": {"jobs.csv": DATED},
     "table-overlapping": {"jobs-1.csv": JOBS, "jobs-2.csv": LATER, "allocations.csv": ALLOCATIONS},
+    "workbook": {"jobs.xlsx": workbook({"a": [line.split(",") for line in LATER.splitlines()]})},
     "parquet": {"jobs.parquet": parquet()},
-    "tar": {"a.tar": as_tar({"\u00e9/jobs.csv.gz": gzip.compress(LATER.encode(), mtime=0)}, "w")[:2200]},
+    "tar": {"a.tar": as_tar({"\u00e9/jobs.csv.gz": gzip.compress(LATER.encode(), mtime=0)}, "w")[:2560]},
     "zip": {"a.zip": as_zip({"jobs.csv": LATER.encode()})},
     "compressed": {"1.csv.bz2": bz2.compress(LATER.encode()), "2.csv.xz": lzma.compress(LATER.encode())},
     "sacct": {"sacct": SACCT},

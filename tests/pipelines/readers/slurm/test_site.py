@@ -156,3 +156,8 @@ def test_a_qos_limits_each_user_and_account_seen_in_it(tmp_path):
         ("high", "red", None, 6, None),
     ]
     assert trace.jobs["priority"].to_list() == [50, 50, 0]
+
+
+def test_a_bad_first_row_of_sinfo_is_not_taken_for_a_title(tmp_path):
+    message = refusal(tmp_path, sacct(job("1")), SINFO.replace("|64|", "|many|", 1))
+    assert "line 1, column CPUS: 'many' is not a number" in message
