@@ -67,6 +67,8 @@ def tell(facts: Facts, job_id: str, policy: str | None = None, most: int = MOST_
     evidence = Evidence(con, job, outcome["settings"])
     calendar = facts.trace["calendar"]
     paragraphs = [_request(job, facts), _fate(outcome, facts)]
+    if estimate := job["duration_estimate"]:
+        paragraphs.append(f"The source gives it no end, so its run time is an estimate: {estimate}.")
     if outcome["status"] == "unschedulable":
         paragraphs.append(evidence.never_fits())
     paragraphs.append(" ".join(_totals(outcome)))

@@ -10,13 +10,6 @@ from whywait._readers.file import SourceFile
 REMEDY = "Export or copy it again. If it is whole, end it with a line break."
 
 
-def may_be_cut_short(values: pl.Series) -> bool:
-    """Whether the last text of a column begins another, or is new and shorter than another."""
-    last, others = values[-1] or "", values.head(-1)
-    longer = others.filter(others.str.len_chars() > len(last))
-    return len(longer) > 0 and (longer.str.starts_with(last).any() or not (others == last).any())
-
-
 def note_cuts(draft: Draft, files: Iterable[SourceFile]) -> None:
     """Call it once the files are read, so that one which is refused gets no warning as well."""
     for file in files:

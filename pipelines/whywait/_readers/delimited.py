@@ -62,15 +62,6 @@ def read_rows(file: SourceFile, layout: Layout, unused: Collection[str]) -> pa.T
     return table
 
 
-def unclosed_column(file: SourceFile, layout: Layout) -> str | None:
-    """The column of the last row's last field, if no line break or quote shows that the field is whole."""
-    line = file.last_line()
-    if not line.strip(SEPARATORS) or line.endswith('"'):
-        return None
-    _, first = next(_records(file, layout), (0, []))
-    return layout.names[len(first) - 1] if 0 < len(first) <= len(layout.names) else None
-
-
 def line_of(file: SourceFile, layout: Layout, row: int) -> int:
     return max(line for line, _ in islice(_records(file, layout), row + 1))
 

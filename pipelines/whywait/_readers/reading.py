@@ -40,7 +40,7 @@ def _format_of(source: Source, options: ReadOptions) -> str:
         file.check()
     raise WhywaitError(
         f"{source.path} is in no format that whywait knows ({', '.join(FORMATS)}). For your own data, "
-        "give a CSV "
+        "give a CSV, Excel "
         "or Parquet file with the columns job_id, submit_time, duration and gpus, "
         "or a folder that has it as jobs.csv."
     )

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from whywait._errors import WhywaitError
-from whywait._readers import cuts, ids, limits, parquet
-from whywait._readers.delimited import Layout, column_key, find_layout, line_of, read_rows, unclosed_column
+from whywait._readers import ids, limits, parquet
+from whywait._readers.delimited import Layout, column_key, find_layout, line_of, read_rows
 from whywait._readers.file import SourceFile
 from whywait._readers.numbers import Fail, parse_numbers, refuse
 from whywait._readers.options import ReadOptions
@@ -37,7 +37,6 @@ class Sheet:
         self._columns = columns
         self._theirs: dict[str, str] = {}
         self._origin: tuple[SourceFile, Layout] | None = None
-        self._cut_short: str | None = None  # the column whose last value may be
 
     @classmethod
     def from_table(cls, table: pa.Table, label: str, options: ReadOptions) -> "Sheet":
@@ -61,17 +60,7 @@ class Sheet:
     ) -> "Sheet":
         sheet = cls.from_table(read_rows(file, layout, unused), file.label, options)
         sheet._origin = (file, layout)
-        unclosed = unclosed_column(file, layout)
-        if any(name == unclosed and cuts.may_be_cut_short(pl.Series(text)) for name, text in sheet._columns):
-            sheet._cut_short = unclosed
         return sheet
-
-    def leave_out_cut_row(self, known: Collection[str]) -> None:
-        """For a table that is of use without its last row. Others are refused when that value is read."""
-        if self._origin and self._cut_short and self._cut_short not in self.unread(known):
-            self._origin[0].last_row_left_out, self._cut_short = True, None
-            self.height -= 1
-            self._columns = [(name, column[:-1]) for name, column in self._columns]
 
     def release(self, *names: str) -> None:
         """Free columns that have been read and checked, so that not all text is held beside its values."""
@@ -111,10 +100,7 @@ class Sheet:
             )
         if not found:
             return self._absent(name, pl.String)
-        theirs, column = found[0]
-        if theirs == self._cut_short:
-            problem = f"the file ends here without a line break, so the value may be cut off. {cuts.REMEDY}"
-            raise self.fail(name)(self.height - 1, problem)
+        column = found[0][1]
         if not parquet.is_plain(column.type):
             raise WhywaitError(
                 f"{self.label}, column {name}: holds {column.type}. Give one plain value a row."

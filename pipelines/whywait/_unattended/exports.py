@@ -1,6 +1,7 @@
 """What a dropped file is: its format, its part in a history, and the cluster that it names."""
 
 import hashlib
+import logging
 import re
 import shutil
 from dataclasses import dataclass
@@ -13,7 +14,9 @@ from whywait._readers.sheet import has_columns
 from whywait._readers.slurm.kinds import clusters_named, kind_of
 from whywait._readers.source import Source
 from whywait._readers.table.roles import TABLE_ENDINGS, looks_like_table, role_of
-from whywait._unattended.inbox import ends_its_line
+from whywait._unattended.inbox import ends_its_line, printable
+
+log = logging.getLogger("whywait")
 
 FORMATS = ("slurm", "kubernetes", "table")
 JOB_ROLES = {"sacct", "dump", "jobs"}
@@ -46,21 +49,33 @@ def dropped_exports(path: Path, dropped_as: Path, scratch: Path) -> list[Export]
     if path.is_symlink():
         raise WhywaitError(f"{path} is a link. Drop the file itself.")
     with Source(path) as source:
-        for file in source:
+        files = _without_notes(source)
+        for file in files:
             file.check()
             if not _kind(file):
                 raise WhywaitError(
                     f"{file.label} is no export that the inbox knows. It takes the output of sacct, sinfo, "
-                    "scontrol, sacctmgr and kubectl, slurm.conf, and the table format as CSV or Parquet."
+                    "scontrol, sacctmgr and kubectl, slurm.conf, and tables as CSV, Excel or Parquet."
                 )
             _require_whole(file)
-        return [_export(file, path, dropped_as, scratch) for file in source]
+        return [_export(file, path, dropped_as, scratch) for file in files]
 
 
 def source_exports(path: Path, scratch: Path) -> list[Export]:
     """The files of a source that `whywait ingest` has accepted already."""
     with Source(path) as source:
-        return [_export(file, path, Path(path.name), scratch) for file in source if _kind(file)]
+        files = _without_notes(source)
+        return [_export(file, path, Path(path.name), scratch) for file in files if _kind(file)]
+
+
+def _without_notes(source: Source) -> list[SourceFile]:
+    """Beside a table, a workbook may have sheets that are none."""
+    notes = [file for file in source if file.sheet and not role_of(file, {}) and kind_of(file) == "other"]
+    if len(notes) == len(source.files):
+        return source.files
+    for file in notes:
+        log.warning("%s is no table that whywait knows, so it is not kept.", printable(file.name))
+    return [file for file in source if file not in notes]
 
 
 def _kind(file: SourceFile) -> tuple[str, str] | None:

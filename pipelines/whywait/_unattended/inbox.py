@@ -21,7 +21,7 @@ log = logging.getLogger("whywait")
 TAKEN = ".taken"
 LITTER = (".", "~$", "__MACOSX")
 IN_TRANSIT = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", ".temp", ".swp", "~")
-NOT_IN_LINES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz", ".parquet", ".pq", ".json")
+NOT_IN_LINES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz", ".parquet", ".pq", ".json", ".xlsx", ".xlsm")
 # sacct may print nothing for minutes, or pause within a line.
 PATIENCE_WITH_UNFINISHED = 4
 

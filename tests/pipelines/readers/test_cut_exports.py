@@ -1,4 +1,4 @@
-"""An export that is cut off, at any byte, is refused or warned of. No job or node gets a wrong value."""
+"""An export that is cut off, at any byte, is refused or warned of."""
 
 import bz2
 import gzip
@@ -60,8 +60,9 @@ def test_a_cut_within_a_line(files, warned, export):
         except WhywaitError as error:
             assert name in str(error) and not warned.messages
             continue
-        assert set(trace.jobs.rows()) <= set(whole.jobs.rows()), content[:size]
-        assert set(trace.nodes.rows()) <= set(whole.nodes.rows()), content[:size]
+        if export not in ("jobs", "nodes", "sinfo"):  # A table that people edit may be whole like this.
+            assert set(trace.jobs.rows()) <= set(whole.jobs.rows()), content[:size]
+            assert set(trace.nodes.rows()) <= set(whole.nodes.rows()), content[:size]
         if not (name.endswith(".yaml") and trace.jobs.equals(whole.jobs)):  # only the List's closing is cut
             (warning,) = warned.messages
             assert name in warning and "cut off" in warning and warning in files.notes(trace)
@@ -99,24 +100,11 @@ def test_a_cut_in_a_character_is_called_so(files):
     assert "line 4: it is cut off" in files.refusal(files.write("jobs.csv", JOBS.encode()[:-7]))
 
 
-def test_the_row_in_doubt_is_accounted_for(files):
-    trace = files.read(files.write("jobs.csv", JOBS[:-3]))
-    assert trace.jobs["job_id"].to_list() == ["a", "b"]
-    assert trace.excluded.rows() == [("jobs.csv, last line", "it may be cut off")]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        JOBS.strip(),
-        JOBS.replace("4817\n", "60"),
-        JOBS.replace("4817\n", '"48"'),
-        "submit_time,duration,gpus,remark\n0,1,1,\n0,1,1,none at all\n0,1,1,none",
-    ],
-    ids=["none is longer", "seen before", "quoted", "not read"],
-)
-def test_a_last_row_that_shows_no_sign_of_a_cut_is_kept(files, warned, text):
-    assert len(files.read(files.write("jobs.csv", text)).jobs) == 3
+def test_a_whole_table_without_a_last_line_break_gives_the_same_trace(files, warned):
+    files.write("jobs.csv", JOBS.replace("4817\n", "48"))
+    files.write("nodes.csv", "node,gpus\nn1,16\nn2,8")
+    trace = files.read()
+    assert (trace.jobs["duration_s"].to_list(), trace.nodes["gpus"].to_list()) == ([3600, 60, 48], [16, 8])
     assert "jobs.csv does not end with a line break" in warned.text
 
 

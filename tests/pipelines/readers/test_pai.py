@@ -157,3 +157,10 @@ def test_real_machines_and_instances(real_traces, files):
     assert len(trace.jobs) + len(trace.excluded) == 743
     started = instances.filter(pl.nth(6).is_not_null())[:, 0].n_unique()
     assert trace.placements["job_id"].n_unique() == trace.jobs["start_s"].count() == started
+
+
+def test_explain_calls_an_estimate_so(pai, files, whywait):
+    pai()
+    whywait("run", files.folder, "--name", "site")
+    assert "run time is an estimate" in " ".join(whywait("explain", "site", "lost").stdout.split())
+    assert "estimate" not in whywait("explain", "site", "gang").stdout

@@ -20,3 +20,11 @@ def test_jobs_add_up_and_nodes_are_replaced(whywait, workspace):
     assert whywait.rows("SELECT job_id FROM jobs ORDER BY ALL") == [("1",), ("2",)]
     assert whywait.rows("SELECT node FROM nodes") == [("new",)]
     assert {path.suffix for path in workspace.history("lab").glob("[!.]*")} == {".csv"}
+
+
+def test_a_sheet_of_notes_is_passed_over(whywait, workspace, tmp_path):
+    notes = [["Exported by hand", "in March"]]
+    (tmp_path / "lab.xlsx").write_bytes(workbook({"Notes": notes, "Export": [HEADER, [1, 0, 10, 1]]}))
+    whywait("ingest", tmp_path / "lab.xlsx")
+    drop(workspace, "april.xlsx", Notes=notes, Export=[HEADER, [2, 50, 10, 1]])
+    assert whywait.rows("SELECT job_id FROM jobs ORDER BY ALL") == [("1",), ("2",)]

@@ -8,7 +8,6 @@ from typing import TextIO
 import polars as pl
 
 from whywait._errors import WhywaitError
-from whywait._readers.cuts import REMEDY, may_be_cut_short
 from whywait._readers.file import SourceFile
 from whywait._readers.numbers import Fail
 from whywait._readers.slurm.fields import FREE_TEXT, MARK, Splitter
@@ -48,11 +47,6 @@ class Table:
                 f"{len(self._layout.columns)} columns. Correct the line, or export the file again "
                 "if it is cut off."
             )
-        last = self._layout.columns[-1]
-        is_open = self._file.ends_mid_line() and last in rows.columns and not rows.is_empty()
-        if is_open and may_be_cut_short(rows[last]):
-            problem = f"the file ends here without a line break, so the value may be cut off. {REMEDY}"
-            raise failure(self._file, rows, last)(len(rows) - 1, problem)
         return rows
 
     def _lines(self) -> Iterator[pl.DataFrame]:

@@ -81,8 +81,6 @@ def open_sheet(file: SourceFile, role: str, options: ReadOptions) -> Sheet:
     check_map(options.columns)
     sheet = Sheet.read(file, [*COLUMNS[role], *options.columns.values()], options)
     _apply_map(sheet, role, options.columns)
-    if role == "jobs":
-        sheet.leave_out_cut_row(COLUMNS[role])
     return sheet
 
 
