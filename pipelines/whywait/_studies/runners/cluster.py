@@ -17,32 +17,32 @@ from distributed import Client, Future, KilledWorker, get_worker
 
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
-from whywait._studies.runners import Item, Result, guests
-from whywait._studies.runners.parcel import Parcel
+from whywait._studies.runners import Item, Result, plugins
+from whywait._studies.runners.inputs import StudyInputs
 from whywait_analytics.words import count
 from whywait_replay.workload import Workload
 
 log = logging.getLogger("whywait")
-cloudpickle.register_pickle_by_value(guests)
+cloudpickle.register_pickle_by_value(plugins)
 
 AHEAD = 4  # tasks for each thread
 FEWEST_AHEAD = 256  # so that one slow task does not leave the other threads idle
 
 
 class Cluster:
-    def __init__(self, client: Client, address: str, parcel: Parcel) -> None:
-        self.client, self.address, self.parcel = client, address, parcel
+    def __init__(self, client: Client, address: str, inputs: StudyInputs) -> None:
+        self.client, self.address, self.inputs = client, address, inputs
         self.threads = self._await_workers()
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
-        name, pickled, sent = self.client.id, self.parcel.dumps(work), deque[Future]()
+        name, pickled, sent = self.client.id, self.inputs.dumps(work), deque[Future]()
 
         def whywait(work: bytes, item: bytes) -> bytes | str:  # Nested, so that it too is sent by value.
             return get_worker().plugins[name].run(work, item)  # type: ignore[attr-defined]
 
         with _explained(self.address):
             for number, item in enumerate(items):
-                task = whywait, pickled, self.parcel.dumps(item)
+                task = whywait, pickled, self.inputs.dumps(item)
                 sent.append(self.client.submit(*task, pure=False, priority=-number))
                 if len(sent) > max(FEWEST_AHEAD, AHEAD * self.threads):
                     yield self._result(sent.popleft())
@@ -76,15 +76,15 @@ class Cluster:
 
 @contextmanager
 def connected(address: str, workloads: Sequence[Workload], policies: Sequence[Policy]) -> Iterator[Cluster]:
-    """Closing the client cancels its tasks, and the Cleaner does the rest."""
-    parcel = Parcel.of(workloads, policies)
-    packed = parcel.packed()
+    """Closing the client cancels its tasks, and the CleanupPlugin does the rest."""
+    inputs = StudyInputs.of(workloads, policies)
+    packed = inputs.packed()
     with _client(address) as client:
         with _explained(address):
-            cluster = Cluster(client, address, parcel)
+            cluster = Cluster(client, address, inputs)
             _require_alike(client)
-            client.register_plugin(guests.Cleaner(client.id), client.id)
-            client.register_plugin(guests.Keeper(packed, guests.engine()), client.id)
+            client.register_plugin(plugins.CleanupPlugin(client.id), client.id)
+            client.register_plugin(plugins.InputsPlugin(packed, plugins.engine()), client.id)
         del packed
         log.info("Replaying on %s of the Dask cluster at %s", count(cluster.threads, "thread"), address)
         yield cluster
@@ -94,7 +94,7 @@ def _patience_s() -> float:
     return parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
 
 
-class _TidyClient(Client):
+class _ClosingClient(Client):
     def start(self, **options: Any) -> None:
         """One that fails to start, or is interrupted, would else hold up Python's exit for a minute."""
         try:
@@ -109,7 +109,7 @@ def _client(address: str) -> Client:
     if not re.fullmatch(r"(\w+://)?[^/\s]+:\d{1,5}", address):  # Dask would fill in what is missing.
         raise WhywaitError(f"--dask {address!r} is no address. {remedy}")
     try:
-        return _TidyClient(address, set_as_default=False, direct_to_workers=False)
+        return _ClosingClient(address, set_as_default=False, direct_to_workers=False)
     except OSError:
         raise WhywaitError(
             f"No Dask scheduler answered at {address} within {_patience_s():g} s. {remedy}"
@@ -129,9 +129,9 @@ def _require_alike(client: Client) -> None:
             raise WhywaitError(
                 f"Dask ({place}) runs Python {_python(found)}, and this command {python}. Use one version."
             )
-    for address, engine in client.run(guests.engine, on_error="ignore").items():
-        if engine != guests.engine():
-            raise WhywaitError(guests.complaint(address, engine, guests.engine()))
+    for address, engine in client.run(plugins.engine, on_error="ignore").items():
+        if engine != plugins.engine():
+            raise WhywaitError(plugins.mismatch_message(address, engine, plugins.engine()))
 
 
 def _python(versions: dict[str, Any]) -> str:
