@@ -15,8 +15,8 @@ import dagster as dg
 from pydantic import Field
 
 from whywait._dagster import assets, figures, objectives
+from whywait._dagster.messages import QUIET, forward_messages
 from whywait._dagster.partitions import offer, to_key
-from whywait._dagster.telling import QUIET, plainly
 from whywait._errors import WhywaitError, with_remedy
 from whywait._policies import DEFAULT_POLICIES, Policy
 from whywait._unattended.settings import Settings, chosen_policies, read_settings
@@ -41,7 +41,7 @@ def refresh_reports(
     context: dg.OpExecutionContext, config: RefreshOptions, work: dg.ResourceParam[Work]
 ) -> None:
     """Takes in the inbox, then brings each trace's runs up to date and writes its dated report."""
-    with plainly(context.log):
+    with forward_messages(context.log):
         problems = _Refresh(context, work, read_settings(work.workspace)).run(config.only_new)
         if problems:
             raise WhywaitError("\n".join([*problems, "The rest of the refresh was done."]))

@@ -4,8 +4,8 @@ import dagster as dg
 from pydantic import Field
 
 from whywait._dagster import assets, figures
+from whywait._dagster.messages import forward_messages
 from whywait._dagster.partitions import TRACES, offer, to_name
-from whywait._dagster.telling import plainly
 from whywait._studies.advice.goal import OBJECTIVES, Goal
 from whywait._workspace.manifest import read_manifest
 from whywait._workspace.replays import find_policy, resolve_policies
@@ -45,7 +45,7 @@ def advice(
     from whywait._workspace.studies import ensure_advice
 
     name, workspace = to_name(context.partition_key), work.workspace
-    with plainly(context.log):
+    with forward_messages(context.log):
         goal = Goal(config.objective, config.tenant_limit, config.large_job_limit)
         if name not in read_manifest(workspace).traces:
             context.log_event(assets.ingest_event(work, name))
@@ -73,7 +73,7 @@ def sweep_trace(context: dg.OpExecutionContext, config: SweepOptions, work: dg.R
     from whywait._workspace.studies import ensure_sweep
 
     workspace = work.workspace
-    with plainly(context.log):
+    with forward_messages(context.log):
         policies = list(resolve_policies(workspace, config.policies or ["fifo"], (), config.trace).values())
         asked = Sweep(policies, parse_axes(config.vary), config.target_wait_s, config.worth, config.price)
         if config.trace not in read_manifest(workspace).traces:
