@@ -11,7 +11,7 @@ from whywait._dagster import assets
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import find_traces_and_policies, offer, run_key, to_key, to_name
 from whywait._errors import WhywaitError
-from whywait._studies import of_run
+from whywait._workspace import replays
 from whywait._workspace.work import Work
 from whywait.definitions import defs
 
@@ -134,11 +134,10 @@ def test_checks_fail_on_stranded_jobs_a_lost_source_and_damage(
     ],
 )
 def test_a_faulty_engine_fails_a_check(whywait, materialize, instance, lab, monkeypatch, fault, check):
-    def faulty(*arguments, sound=of_run.replayed_run):
-        run = sound(*arguments)
-        return replace(run, outcomes=fault(run.outcomes))
+    def faulty(workspace, run, *rest, sound=replays.put_run):
+        return sound(workspace, replace(run, outcomes=fault(run.outcomes)), *rest)
 
-    monkeypatch.setattr(of_run, "replayed_run", faulty)
+    monkeypatch.setattr(replays, "put_run", faulty)
     whywait("ingest", lab)
     with pytest.raises(WhywaitError, match=check):
         materialize([assets.runs], run_key("lab", "fifo"))
