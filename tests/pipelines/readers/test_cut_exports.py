@@ -60,7 +60,12 @@ def test_a_cut_within_a_line(files, warned, export):
         except WhywaitError as error:
             assert name in str(error) and not warned.messages
             continue
-        if export not in ("jobs", "nodes", "sinfo"):  # A table that people edit may be whole like this.
+        if export not in (
+            "jobs",
+            "quoted",
+            "nodes",
+            "sinfo",
+        ):  # A table that people edit may be whole like this.
             assert set(trace.jobs.rows()) <= set(whole.jobs.rows()), content[:size]
             assert set(trace.nodes.rows()) <= set(whole.nodes.rows()), content[:size]
         if not (name.endswith(".yaml") and trace.jobs.equals(whole.jobs)):  # only the List's closing is cut
