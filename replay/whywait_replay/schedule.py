@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from whywait_replay.cluster.state import Piece
+from whywait_replay.cluster.state import Alloc
 from whywait_replay.compiled.heap import Size
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import Code, Index, OutOfRoomError, Table, blank, single
@@ -14,11 +14,11 @@ STUCK = (PENDING, DEADLOCKED, LIVELOCKED)  # A replay that ends with such a job 
 # What an event's `subject` and `value` are.
 WAITS = 0  # a job; its kind
 WAITS_HOLDING = 1  # the same, for a job that holds some of its nodes
-WAITS_ASIDE = 2  # the same, for one that is out of the queue: backing off, or waiting for its victims
+WAITS_UNQUEUED = 2  # the same, for one that is out of the queue: backing off, or waiting for its victims
 STOPS_WAITING = 3  # a job
-TAKES = 4  # a piece
-GIVES = 5  # a piece
-BLOCKS = 6  # a line; the job at its front, or NONE. `rank` orders blockers as the queue did
+ALLOCATES = 4  # an allocation
+RELEASES = 5  # an allocation
+BLOCKS = 6  # a line; its blocker, or NONE. `rank` orders blockers as the queue did
 SHARE_SET = 7  # a limit; its computed cap is in `rank`
 BUDGET_SET = 8  # a limit; whether it is spent
 
@@ -52,7 +52,7 @@ class Outcome:
 
 class Schedule(NamedTuple):
     events: Table[Event]
-    pieces: Table[Piece]
+    allocs: Table[Alloc]
     start: int
     end: int
 

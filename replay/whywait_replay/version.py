@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
-NOT_COMPILED = ("allocators", "speed", "presets", "research.py", "opening.py", "run.py")
+NOT_COMPILED = ("allocators", "speed", "presets", "research.py", "initial.py", "run.py")
 
 
 @cache

@@ -12,7 +12,7 @@ import whywait
 import whywait_analytics
 import whywait_replay
 
-SHOW_CACHE = "from whywait_replay.attribution.sweep import sweep; print(sweep.stats.cache_path)"
+SHOW_CACHE = "from whywait_replay.attribution.loop import run_events as run; print(run.stats.cache_path)"
 
 
 @pytest.fixture

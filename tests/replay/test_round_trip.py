@@ -92,7 +92,7 @@ def test_generated_traces_keep_their_causes(case):
     keeps_its_causes(case, "fifo")
 
 
-def is_retraced(case, preset):
+def is_reconstructed(case, preset):
     """Each job starts when the preset had it start, or some seconds off, so that history need not fit."""
     trace = case.trace()
     starts = dict(replay_that_ran(trace, preset).outcomes.select("job_id", "start_s").iter_rows())
@@ -119,5 +119,5 @@ def is_retraced(case, preset):
 
 @seeded(25)
 @given(case=cases())
-def test_history_without_nodes_is_retraced_even_where_it_cannot_fit(case):
-    is_retraced(case, "borrow")
+def test_history_without_nodes_is_reconstructed_even_where_it_cannot_fit(case):
+    is_reconstructed(case, "borrow")

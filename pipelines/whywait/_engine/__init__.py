@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def compute_run(trace: "Trace", policy: "Policy", seed: int = 0) -> "Run":
-    """Replay a trace under a policy, or retrace its history, and attribute the waits."""
+    """Replay a trace under a policy, or reconstruct its history, and attribute the waits."""
     from whywait._engine import compute  # numba takes half a second to import
 
     if policy.recorded:

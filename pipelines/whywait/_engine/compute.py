@@ -1,4 +1,4 @@
-"""Computing a run: a schedule, replayed or retraced, and then its causes.
+"""Computing a run: a schedule, replayed or reconstructed, and then its causes.
 
 Each of the kernel's arrays is let go as soon as it is decoded: together they take most of a run's memory.
 """
@@ -18,12 +18,12 @@ from whywait._errors import WhywaitError
 from whywait._model.run import NOTES, Run
 from whywait._model.trace import Trace
 from whywait_replay.attribution.run import Causes, attribute
-from whywait_replay.history.run import retrace
+from whywait_replay.history.run import reconstruct
 from whywait_replay.policy.parts import Policy
+from whywait_replay.precompile import compiling_in_background
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.schedule import Schedule
 from whywait_replay.scheduler.run import replay
-from whywait_replay.warming import compiling_alongside
 
 
 class Judged(NamedTuple):
@@ -51,18 +51,18 @@ def _notes(notes: Iterable[Note]) -> pl.DataFrame:
 
 
 def replayed_run(encoded: Encoded, policy: Policy, seed: int) -> Run:
-    with compiling_alongside(), blaming_functions(policy):
+    with compiling_in_background(), blaming_functions(policy):
         problem = prepare(encoded.workload, policy)
         schedule, ended, seconds, speed_notes = replay(problem, seed, plugins_of(policy))
     fates = replayed_fates(ended)
     del ended
-    judged, pieces = _judged(encoded, problem, schedule), schedule.pieces
+    judged, allocs = _judged(encoded, problem, schedule), schedule.allocs
     del schedule
     fates, allocations = (
-        fates.hstack(holdings(pieces, len(fates))),
-        decode.allocations(encoded, problem, pieces),
+        fates.hstack(holdings(allocs, len(fates))),
+        decode.allocations(encoded, problem, allocs),
     )
-    del pieces
+    del allocs
     jobs = outcomes(encoded, fates, judged.causes, recorded=False)
     return Run(
         encoded.name,
@@ -93,20 +93,24 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
         recorded_fates(trace, rows),
     )
     del rows
-    with compiling_alongside():
-        retraced = retrace(workload, policy, attempts, placements)
-    problem, pieces, seconds = retraced.problem, retraced.schedule.pieces, retraced.kernel_seconds
+    with compiling_in_background():
+        reconstructed = reconstruct(workload, policy, attempts, placements)
+    problem, allocs, seconds = (
+        reconstructed.problem,
+        reconstructed.schedule.allocs,
+        reconstructed.kernel_seconds,
+    )
     judged, notes = (
-        _judged(encoded, problem, retraced.schedule),
-        list(history_notes(trace, retraced, attempts, fates)),
+        _judged(encoded, problem, reconstructed.schedule),
+        list(history_notes(trace, reconstructed, attempts, fates)),
     )
-    del retraced, attempts, placements
+    del reconstructed, attempts, placements
     fates, allocations = (
-        fates.hstack(holdings(pieces, len(fates))),
-        decode.allocations(encoded, problem, pieces),
+        fates.hstack(holdings(allocs, len(fates))),
+        decode.allocations(encoded, problem, allocs),
     )
-    inferred = pieces["inferred"].any()
-    del pieces
+    inferred = allocs["inferred"].any()
+    del allocs
     return Run(
         trace.name,
         policy.name,

@@ -9,15 +9,15 @@ from whywait._engine.encode import Encoded
 from whywait._model import run as model
 from whywait._model.tables import conform
 from whywait_replay.attribution.run import Causes
-from whywait_replay.attribution.state import CAUSES, DETAILS, FIRST_DETAIL, FLOWS, WAITING
+from whywait_replay.attribution.state import CAUSES, DETAILS, FIRST_DETAIL, GAUGES, WAITING
 from whywait_replay.cluster.limits import RULES
-from whywait_replay.cluster.state import Piece
+from whywait_replay.cluster.state import Alloc
 from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, PLENTY, Ints, Table
 from whywait_replay.measures.tenancy import tenancy as tenancy_of
 from whywait_replay.problem.build import Problem
 from whywait_replay.schedule import BLOCKS, Schedule
 
-PIECES_AT_ONCE = 500_000  # bounds the memory of the steps between
+ALLOCS_AT_ONCE = 500_000  # bounds the memory of the steps between
 
 
 def named(names: Sequence[str | None] | pl.Series, numbers: Ints) -> pl.Series:
@@ -35,32 +35,32 @@ def cause_names(recorded: bool) -> list[str]:
     return ["unexplained" if recorded and cause == "ordering" else cause for cause in CAUSES]
 
 
-def allocations(encoded: Encoded, problem: Problem, pieces: Table[Piece]) -> pl.DataFrame:
-    """A row for each state that each piece went through."""
-    parts = (pieces[first : first + PIECES_AT_ONCE] for first in range(0, len(pieces) or 1, PIECES_AT_ONCE))
+def allocations(encoded: Encoded, problem: Problem, allocs: Table[Alloc]) -> pl.DataFrame:
+    """A row for each state that each allocation went through."""
+    parts = (allocs[first : first + ALLOCS_AT_ONCE] for first in range(0, len(allocs) or 1, ALLOCS_AT_ONCE))
     return pl.concat(_allocations(encoded, problem, part) for part in parts)
 
 
-def _allocations(encoded: Encoded, problem: Problem, pieces: Table[Piece]) -> pl.DataFrame:
-    start, end, on_node = pieces["start"], pieces["end"], pieces["node"] != NONE
-    launch, ready = np.minimum(pieces["launch"], end), np.minimum(pieces["ready"], end)
-    kept = pieces["job"] != NONE
+def _allocations(encoded: Encoded, problem: Problem, allocs: Table[Alloc]) -> pl.DataFrame:
+    start, end, on_node = allocs["start"], allocs["end"], allocs["node"] != NONE
+    launch, ready = np.minimum(allocs["launch"], end), np.minimum(allocs["ready"], end)
+    kept = allocs["job"] != NONE
     states = {
         "admitted": (start, launch, ~on_node & (start < launch)),
         "held": (start, launch, on_node & (start < launch)),
         "restoring": (launch, ready, on_node & (launch < ready)),
-        "running": (ready, end, on_node & ((ready < end) | (pieces["ready"] == end) & (launch == end))),
+        "running": (ready, end, on_node & ((ready < end) | (allocs["ready"] == end) & (launch == end))),
     }
     rows = [np.flatnonzero(happens & kept) for _, _, happens in states.values()]
     row, nodes = np.concatenate(rows), problem.cluster.nodes
-    first_device = np.append(nodes["first_device"], 0)[pieces["node"][row]]
+    first_device = np.append(nodes["first_device"], 0)[allocs["node"][row]]
     frame = pl.DataFrame(
         {
-            "job_id": named(encoded.jobs["job_id"], pieces["job"][row]),
-            "node": named(encoded.node_names, pieces["node"][row]),
-            "gpus": pieces["gpus"][row] / GPU,
-            "cpus": unless(pieces["cpus"][row], 0) / GPU,
-            "memory_gb": unless(pieces["memory"][row], 0) / MIB_PER_GB,
+            "job_id": named(encoded.jobs["job_id"], allocs["job"][row]),
+            "node": named(encoded.node_names, allocs["node"][row]),
+            "gpus": allocs["gpus"][row] / GPU,
+            "cpus": unless(allocs["cpus"][row], 0) / GPU,
+            "memory_gb": unless(allocs["memory"][row], 0) / MIB_PER_GB,
             "start_s": np.concatenate(
                 [since[r] for (since, _, _), r in zip(states.values(), rows, strict=True)]
             ),
@@ -68,8 +68,8 @@ def _allocations(encoded: Encoded, problem: Problem, pieces: Table[Piece]) -> pl
                 [until[r] for (_, until, _), r in zip(states.values(), rows, strict=True)]
             ),
             "state": named(list(states), np.repeat(np.arange(len(rows)), [len(r) for r in rows])),
-            "device": unless(np.maximum(NONE, pieces["device"][row] - first_device), NONE),
-            "inferred": pieces["inferred"][row],
+            "device": unless(np.maximum(NONE, allocs["device"][row] - first_device), NONE),
+            "inferred": allocs["inferred"][row],
         }
     )
     return conform(frame, model.ALLOCATIONS)
@@ -127,18 +127,18 @@ def blockers(encoded: Encoded, schedule: Schedule) -> pl.DataFrame:
 
 
 def timeline(causes: Causes, recorded: bool) -> pl.DataFrame:
-    flows, edges = dict(zip(FLOWS, causes.timeline.T, strict=True)), causes.bucket_edges
+    gauges, edges = dict(zip(GAUGES, causes.timeline.T, strict=True)), causes.bucket_edges
     matched = causes.timeline[:, :WAITING].sum(axis=1)
-    flows["cluster"] = flows["in_service"] + flows["out_of_service"]
-    flows["no_demand"] = flows["in_service"] - flows["allocated"] - matched
-    flows["elsewhere"] = flows["wanted"] - matched
-    flows["allocated"] = flows["allocated"] + flows["draining"]
-    flows["out_of_service"] = flows["out_of_service"] - flows["draining"]
+    gauges["cluster"] = gauges["in_service"] + gauges["out_of_service"]
+    gauges["no_demand"] = gauges["in_service"] - gauges["allocated"] - matched
+    gauges["elsewhere"] = gauges["wanted"] - matched
+    gauges["allocated"] = gauges["allocated"] + gauges["draining"]
+    gauges["out_of_service"] = gauges["out_of_service"] - gauges["draining"]
     by_root = zip(cause_names(recorded), CAUSES, strict=True)
     frame = pl.DataFrame(
         {"from_s": edges[:-1], "until_s": edges[1:]}
-        | {f"{name}_gpu_s": flow / GPU for name, flow in flows.items()}
-        | {f"waiting_{name}_job_s": flows[f"waiting_{cause}"].copy() for name, cause in by_root}
+        | {f"{name}_gpu_s": gauge / GPU for name, gauge in gauges.items()}
+        | {f"waiting_{name}_job_s": gauges[f"waiting_{cause}"].copy() for name, cause in by_root}
     )
     return conform(frame, model.TIMELINE).fill_null(0).filter(pl.col("from_s") < pl.col("until_s"))
 

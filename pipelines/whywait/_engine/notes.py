@@ -8,7 +8,7 @@ import polars as pl
 from whywait._model.trace import Trace
 from whywait_replay.attribution.run import Causes
 from whywait_replay.compiled.records import NEVER, NONE, PLENTY
-from whywait_replay.history.run import Retraced
+from whywait_replay.history.run import Reconstructed
 from whywait_replay.problem.build import Problem
 from whywait_replay.schedule import Schedule
 from whywait_replay.workload import Attempts
@@ -103,16 +103,16 @@ def replay_notes(problem: Problem, outcomes: pl.DataFrame) -> Iterator[Note]:
 
 
 def history_notes(
-    trace: Trace, retraced: Retraced, attempts: Attempts, outcomes: pl.DataFrame
+    trace: Trace, reconstructed: Reconstructed, attempts: Attempts, outcomes: pl.DataFrame
 ) -> Iterator[Note]:
     started = attempts.start < NEVER
-    starts, rows = int(started.sum()), retraced.attempts
+    starts, rows = int(started.sum()), reconstructed.attempts
     if inferred := int((started & ~attempts.placed).sum()):
         yield "placement", (
             f"The source does not say where {_of(inferred, starts, 'starts')} ran. Their nodes are inferred "
             "by packing them as tightly as possible, so fragmentation may be understated."
         )  # fmt: skip
-    if retraced.problem.policy.placement.locality != "any":
+    if reconstructed.problem.policy.placement.locality != "any":
         yield "locality", (
             "A job is assumed to wait for the nodes that it asked for, or else for the fewest that hold it. "
             f"{_of(int(rows['spread'].sum()), starts, 'starts')} were spread wider than that. "

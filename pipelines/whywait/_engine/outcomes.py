@@ -10,7 +10,7 @@ from whywait._model.run import OUTCOMES
 from whywait._model.tables import conform
 from whywait_replay.attribution.run import Causes
 from whywait_replay.attribution.state import DETAILS
-from whywait_replay.cluster.state import Piece
+from whywait_replay.cluster.state import Alloc
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Table
 from whywait_replay.measures.levels import means_over_lives
 from whywait_replay.schedule import FINISHED, STATUSES, Outcome
@@ -39,13 +39,13 @@ def replayed_fates(outcomes: Table[Outcome]) -> pl.DataFrame:
     )
 
 
-def holdings(pieces: Table[Piece], jobs: int) -> pl.DataFrame:
+def holdings(allocs: Table[Alloc], jobs: int) -> pl.DataFrame:
     """The GPU-seconds that each job had on nodes: in all, and before its gang was complete."""
-    job, start, end = pieces["job"], pieces["start"], pieces["end"]
-    on_node, columns = (job != NONE) & (pieces["node"] != NONE), {}
-    for name, until in (("allocated_gpu_s", end), ("held_gpu_s", np.minimum(pieces["launch"], end))):
+    job, start, end = allocs["job"], allocs["start"], allocs["end"]
+    on_node, columns = (job != NONE) & (allocs["node"] != NONE), {}
+    for name, until in (("allocated_gpu_s", end), ("held_gpu_s", np.minimum(allocs["launch"], end))):
         kept = on_node & (start < until)
-        gpu_s = (until[kept] - start[kept]) * (pieces["gpus"][kept] / GPU)
+        gpu_s = (until[kept] - start[kept]) * (allocs["gpus"][kept] / GPU)
         columns[name] = _column(np.bincount(job[kept], gpu_s, jobs), float)
     return pl.DataFrame(columns)
 

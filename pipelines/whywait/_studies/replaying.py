@@ -19,7 +19,7 @@ from whywait_analytics.words import count
 from whywait_replay.compiled.records import Flags, Floats
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.schedule import FINISHED, STUCK
-from whywait_replay.scheduler.opening import Opening
+from whywait_replay.scheduler.initial import InitialState
 from whywait_replay.scheduler.run import Replayed, replay
 from whywait_replay.workload import Workload
 
@@ -65,12 +65,12 @@ def require_unstuck(policy: Policy, waits: Waits) -> None:
         )
 
 
-def replayed(problem: Problem, seed: int = 0, shared: Opening | None = None) -> Replayed:
+def replayed(problem: Problem, seed: int = 0, shared: InitialState | None = None) -> Replayed:
     with blaming_functions(problem.policy):
         return replay(problem, seed, plugins_of(problem.policy), shared)
 
 
-def replay_draw(problem: Problem, draw: int = 0, seed: int = 0, shared: Opening | None = None) -> Waits:
+def replay_draw(problem: Problem, draw: int = 0, seed: int = 0, shared: InitialState | None = None) -> Waits:
     workload = drawn(problem.workload, draw)
     return waits_of(workload, replayed(replace(problem, workload=workload), seed, shared))
 

@@ -26,7 +26,7 @@ from whywait._studies.varying import amounts_in, configured, varied
 from whywait_analytics.losers import losers_listed
 from whywait_replay.compiled.records import Floats
 from whywait_replay.problem.build import prepare
-from whywait_replay.scheduler.opening import opening_of
+from whywait_replay.scheduler.initial import initial_state
 from whywait_replay.workload import Workload
 
 Row = dict[str, Any]
@@ -143,7 +143,7 @@ def _replay(reference: Draws, task: Task) -> list[Drawn]:
     if task.point is None:
         return [_compared(reference, reference.workload, draw, reference(draw)) for draw in task.draws]
     problem = prepare(*varied(reference.workload, task.point.policy, amounts_in(task.point.values)))
-    replay = partial(replay_draw, problem, shared=opening_of(problem) if len(task.draws) > 1 else None)
+    replay = partial(replay_draw, problem, shared=initial_state(problem) if len(task.draws) > 1 else None)
     return [_compared(reference, problem.workload, draw, replay(draw)) for draw in task.draws]
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from whywait_replay.allocators.any_zone import AnyZoneFallback
 from whywait_replay.allocators.gavel import Gavel
 from whywait_replay.allocators.pollux import Pollux
-from whywait_replay.allocators.roaming import Roaming
 from whywait_replay.allocators.themis import Themis
 from whywait_replay.plugins import Allocator, Speeds, Zones
 from whywait_replay.policy.parts import Policy
@@ -15,4 +15,4 @@ ALLOCATORS: dict[str, Callable[..., Allocator]] = {"themis": Themis, "gavel": Ga
 
 def allocator_for(workload: Workload, policy: Policy, speeds: Speeds, zones: Zones, seed: int) -> Allocator:
     allocate = ALLOCATORS[policy.allocation.allocator](workload, policy, speeds, zones, seed)
-    return Roaming(allocate, len(workload.jobs.eligible)) if len(zones.gpu_type) > 1 else allocate
+    return AnyZoneFallback(allocate, len(workload.jobs.eligible)) if len(zones.gpu_type) > 1 else allocate

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whywait_replay.allocators.dealing import Deal, without_contention, zone_speeds
+from whywait_replay.allocators.assignment import Assignment, without_contention, zone_speeds
 from whywait_replay.allocators.time_shares import time_shares
 from whywait_replay.compiled.records import Floats
 from whywait_replay.plugins import Grants, Round, Speeds, Zones
@@ -15,10 +15,10 @@ def priorities(owed: Floats, received: Floats) -> Floats:
     return np.divide(owed, received, out=np.where(owed > 0, np.inf, 0.0), where=received > 0)
 
 
-def deal_by_priority(deal: Deal, priority: Floats, owed: Floats) -> None:
+def assign_by_priority(assignment: Assignment, priority: Floats, owed: Floats) -> None:
     job, zone = np.nonzero(priority)
-    order = np.lexsort((zone != deal.round.zone[job], -owed[job, zone], -priority[job, zone]))
-    deal.give(job[order], zone[order])
+    order = np.lexsort((zone != assignment.round.zone[job], -owed[job, zone], -priority[job, zone]))
+    assignment.give(job[order], zone[order])
 
 
 class Gavel:
@@ -27,30 +27,30 @@ class Gavel:
         self.restart_s, self.random = policy.preemption.restart_s, np.random.default_rng(seed % 2**64)
         size = (len(workload.jobs.eligible), len(zones.gpu_type))
         self.shares, self.owed, self.received = np.zeros(size), np.zeros(size), np.zeros(size)
-        self.solved_for, self.solved_at, self.dealt_at = b"", -np.inf, -np.inf
+        self.solved_for, self.solved_at, self.assigned_at = b"", -np.inf, -np.inf
 
     def __call__(self, round: Round) -> Grants:
         speed = zone_speeds(round, self.speeds, self.zones)
         fastest = speed * (speed == speed.max(1, keepdims=True))
         # Blind to types, it cannot seek the fastest; but where they are all alike, nothing needs to move.
         if (self.settings.type_aware or (fastest == speed).all()) and (
-            deal := without_contention(round, fastest)
+            assignment := without_contention(round, fastest)
         ):
-            return deal.grants()
+            return assignment.grants()
         known = speed if self.settings.type_aware else np.sign(speed)
-        deal = Deal(round)
-        if round.now <= self.dealt_at + self.restart_s:  # a turn must outlast a restart
-            deal.keep(deal.left_out)
+        assignment = Assignment(round)
+        if round.now <= self.assigned_at + self.restart_s:  # a turn must outlast a restart
+            assignment.keep(assignment.left_out)
         else:
             self._solve(round, known)
-            self._take_turns(round, deal, known)
-        liking = known if self.settings.type_aware else known * (1 + self.random.random(known.shape[1]))
-        deal.offer(np.arange(len(round.job)), liking)
-        running = np.flatnonzero(~deal.left_out)
-        self.received[round.job[running], deal.zone[running]] += (
-            self.shares[round.job[running], deal.zone[running]] > 0
+            self._take_turns(round, assignment, known)
+        preference = known if self.settings.type_aware else known * (1 + self.random.random(known.shape[1]))
+        assignment.offer(np.arange(len(round.job)), preference)
+        running = np.flatnonzero(~assignment.left_out)
+        self.received[round.job[running], assignment.zone[running]] += (
+            self.shares[round.job[running], assignment.zone[running]] > 0
         )
-        return deal.grants(again_at=round.now)
+        return assignment.grants(again_at=round.now)
 
     def _solve(self, round: Round, speed: Floats) -> None:
         state = round.job.tobytes() + round.capacity.tobytes()
@@ -67,9 +67,9 @@ class Gavel:
                 round.capacity,
             )
 
-    def _take_turns(self, round: Round, deal: Deal, speed: Floats) -> None:
+    def _take_turns(self, round: Round, assignment: Assignment, speed: Floats) -> None:
         shares = self.shares[round.job] * (speed > 0)
         self.owed[round.job] += shares
         owed = self.owed[round.job] * (shares > 0)
-        deal_by_priority(deal, priorities(owed, self.received[round.job]), owed)
-        self.dealt_at = round.now
+        assign_by_priority(assignment, priorities(owed, self.received[round.job]), owed)
+        self.assigned_at = round.now

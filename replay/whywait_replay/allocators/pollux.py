@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whywait_replay.allocators.dealing import Deal
+from whywait_replay.allocators.assignment import Assignment
 from whywait_replay.allocators.knapsack import cheapest_options
 from whywait_replay.compiled.records import NONE, Flags, Floats, Ints
 from whywait_replay.plugins import FEWEST_NODES, ONE_NODE, Grants, Round, Speeds, Zones, no_limits
@@ -29,7 +29,7 @@ def costs_of(speedups: Floats, power: float) -> Floats:
     return -np.log(speedups) if power == 0 else speedups**power * (-1 / power)
 
 
-class Menu(NamedTuple):
+class SizeTable(NamedTuple):
     """What each size does for a job. A row is a stage of a training; the last is for jobs of fixed size."""
 
     speeds: Floats  # [row, size, on one node / on several]
@@ -44,7 +44,7 @@ def _sizes(rows: list[Training]) -> Floats:
     return np.array([size for size in sizes if size <= most], float)
 
 
-def _menu(rows: list[Training], sizes: Floats, node_gpus: int) -> Menu:
+def _size_table(rows: list[Training], sizes: Floats, node_gpus: int) -> SizeTable:
     parts = [scaled_speeds(row, sizes.clip(1), node_gpus) for row in rows]
     allowed = [
         np.tile((sizes > 0) & (sizes <= row.model.most_gpus), (len(p), 1))
@@ -53,7 +53,7 @@ def _menu(rows: list[Training], sizes: Floats, node_gpus: int) -> Menu:
     speeds = np.concatenate([*parts, np.zeros((1, len(sizes), 2))])
     expected = np.where(sizes <= node_gpus, speeds[..., 0], speeds[..., 1])
     expected *= np.concatenate([*allowed, np.zeros((1, len(sizes)), bool)])
-    return Menu(speeds, expected, np.maximum.accumulate(expected, 1))
+    return SizeTable(speeds, expected, np.maximum.accumulate(expected, 1))
 
 
 class Pollux:
@@ -67,10 +67,10 @@ class Pollux:
         self.usual_width = np.array(
             [FEWEST_NODES if row.setting.nodes > 1 else ONE_NODE for row in rows], int
         )
-        # One sorted array for all rows, so that one search finds each job's row of the menu.
+        # One sorted array for all rows, so that one search finds each job's row of the table.
         self.stage_ends = np.concatenate([[], *(2 * i + stage_ends(row) for i, row in enumerate(rows))])
         self.sizes = _sizes(rows)
-        self.menu = cache(partial(_menu, rows, self.sizes))
+        self.table = cache(partial(_size_table, rows, self.sizes))
         self.home, self.granted = np.full(len(self.row), NONE), np.zeros(len(self.row))
         self.limit, self.ceiling = np.ones(len(self.row)), np.full(len(self.row), np.inf)
         self.allowed = np.zeros(len(self.row))
@@ -90,12 +90,14 @@ class Pollux:
         self.allowed[round.job] = self._quota_parts(round, elastic, least, home != NONE)
         gpus, speed = np.zeros(len(row)), np.zeros((len(row), 2))
         for zone in np.flatnonzero(np.bincount(home + 1)[1:]).tolist():
-            seats = np.flatnonzero(home == zone)
-            menu = self.menu(int(self.zones.node_gpus[zone]))
-            option = self._options(round, zone, seats, stage[seats], menu)
-            gpus[seats] = np.where(elastic[seats], self.sizes[option], round.gpus[seats] * (option > 0))
-            on_type = self.speeds.rates[rates[seats], self.zones.gpu_type[zone], self.usual_width[row[seats]]]
-            speed[seats] = menu.speeds[stage[seats], option] * on_type[:, None]
+            places = np.flatnonzero(home == zone)
+            table = self.table(int(self.zones.node_gpus[zone]))
+            option = self._options(round, zone, places, stage[places], table)
+            gpus[places] = np.where(elastic[places], self.sizes[option], round.gpus[places] * (option > 0))
+            on_type = self.speeds.rates[
+                rates[places], self.zones.gpu_type[zone], self.usual_width[row[places]]
+            ]
+            speed[places] = table.speeds[stage[places], option] * on_type[:, None]
         self.granted[round.job] = gpus
         if len(round.capacity) > 1:
             self._rehome(
@@ -121,7 +123,7 @@ class Pollux:
         self.limit[round.job] = np.minimum(limit, self.ceiling[round.job])
 
     def _quota_parts(self, round: Round, elastic: Flags, least: Floats, able: Flags) -> Floats:
-        """The most that each job may have. A quota is dealt out evenly: each job's least, then by size."""
+        """The most that each job may have. A quota is shared out evenly: each job's least, then by size."""
         most = np.where(
             elastic, np.minimum(self.limit[round.job], self.most_gpus[self.row[round.job]]), least
         )
@@ -142,51 +144,52 @@ class Pollux:
         homeless = np.flatnonzero((home == NONE) & able.any(1))
         if len(homeless):
             jobs = np.bincount(home + 1, minlength=len(round.capacity) + 1)[1:]
-            for seat in homeless:
-                rates = self.speeds.rates[self.speeds.row[round.job[seat]], self.zones.gpu_type, ONE_NODE]
-                home[seat] = (able[seat] * rates * round.capacity / (jobs + 1)).argmax()
-                jobs[home[seat]] += 1
+            for place in homeless:
+                rates = self.speeds.rates[self.speeds.row[round.job[place]], self.zones.gpu_type, ONE_NODE]
+                home[place] = (able[place] * rates * round.capacity / (jobs + 1)).argmax()
+                jobs[home[place]] += 1
         self.home[round.job] = home
         return home
 
     def _rehome(self, round: Round, able: Flags, least: Floats, gpus: Floats, home: Ints) -> None:
         """From the next round, jobs that got nothing belong to a zone that has GPUs to spare."""
         if able.any():
-            deal = Deal(round, least)
-            deal.free -= np.bincount(home + 1, gpus, len(deal.free) + 1)[1:]
-            deal.give(*np.nonzero(able))
-            self.home[round.job] = np.where(deal.left_out, home, deal.zone)
+            assignment = Assignment(round, least)
+            assignment.free -= np.bincount(home + 1, gpus, len(assignment.free) + 1)[1:]
+            assignment.give(*np.nonzero(able))
+            self.home[round.job] = np.where(assignment.left_out, home, assignment.zone)
 
-    def _options(self, round: Round, zone: int, seats: Ints, stage: Ints, menu: Menu) -> Ints:
+    def _options(self, round: Round, zone: int, places: Ints, stage: Ints, table: SizeTable) -> Ints:
         """Each job's place in `sizes`; for a job of fixed size, 1 stands for that size."""
-        jobs = round.job[seats]
-        columns = (jobs, round.held[seats], self.allowed[jobs], stage, round.capacity[zone])
+        jobs = round.job[places]
+        columns = (jobs, round.held[places], self.allowed[jobs], stage, round.capacity[zone])
         state = b"".join(column.tobytes() for column in columns)
-        known, until, option = self.solved.get(zone, (b"", 0, seats))
+        known, until, option = self.solved.get(zone, (b"", 0, places))
         if state != known or round.now >= until:
-            sizes = self.sizes[None].repeat(len(seats), 0)
-            sizes[:, 1] = np.where(stage == NONE, round.gpus[seats], 1)
-            costs = costs_of(self._speedups(round, zone, seats, stage, menu) + LEAST_SPEEDUP, self.power)
+            sizes = self.sizes[None].repeat(len(places), 0)
+            sizes[:, 1] = np.where(stage == NONE, round.gpus[places], 1)
+            costs = costs_of(self._speedups(round, zone, places, stage, table) + LEAST_SPEEDUP, self.power)
             option, self.prices[zone] = cheapest_options(
                 costs, sizes, round.capacity[zone], self.prices[zone]
             )
             self.solved[zone] = state, round.now + self.rethink_s, option
         return option
 
-    def _speedups(self, round: Round, zone: int, seats: Ints, stage: Ints, menu: Menu) -> Floats:
+    def _speedups(self, round: Round, zone: int, places: Ints, stage: Ints, table: SizeTable) -> Floats:
         """[job, size]: its speed there, over its speed on an equal share of the zone."""
-        held, fixed, share = round.held[seats], stage == NONE, np.ceil(round.capacity[zone] / len(seats))
-        speed = menu.expected[stage]
-        allowed = self.allowed[round.job[seats]]
+        held, fixed = round.held[places], stage == NONE
+        share = np.ceil(round.capacity[zone] / len(places))
+        speed = table.expected[stage]
+        allowed = self.allowed[round.job[places]]
         speed[fixed, 1] = 1
-        on_share = menu.best_within[stage, self.sizes.searchsorted(share, "right") - 1]
-        on_share[fixed] = (share / round.gpus[seats[fixed]]).clip(max=1)
+        on_share = table.best_within[stage, self.sizes.searchsorted(share, "right") - 1]
+        on_share[fixed] = (share / round.gpus[places[fixed]]).clip(max=1)
 
-        factor = restart_factor(round.now - round.eligible_s[seats], round.restarts[seats], self.delay_s)
+        factor = restart_factor(round.now - round.eligible_s[places], round.restarts[places], self.delay_s)
         speed *= (np.where(held > 0, factor, 1) / on_share)[:, None]
         running = np.flatnonzero(held)
         option = np.where(fixed[running], 1, self.sizes.searchsorted(held[running]))
-        as_placed = menu.speeds[stage[running], option, (round.nodes[seats[running]] > 1).astype(int)]
+        as_placed = table.speeds[stage[running], option, (round.nodes[places[running]] > 1).astype(int)]
         speed[running, option] = np.where(fixed[running], 1, as_placed) / on_share[running]
         within = np.where(fixed[:, None], allowed[:, None] > 0, self.sizes <= allowed[:, None])
         return speed * within

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from whywait_replay.allocators.dealing import Deal, without_contention, zone_speeds
+from whywait_replay.allocators.assignment import Assignment, without_contention, zone_speeds
 from whywait_replay.allocators.knapsack import best_subset
 from whywait_replay.compiled.records import Flags, Floats, Ints
 from whywait_replay.plugins import Grants, Round, Speeds, Zones
@@ -42,19 +42,19 @@ class Themis:
         self._count_contenders(round)
         speed = zone_speeds(round, self.speeds, self.zones)
         kept = np.ones(len(round.job))
-        if deal := without_contention(round, speed):
-            self._lease(round, deal.zone != round.zone, kept)
-            return deal.grants()
-        deal = Deal(round)
-        deal.keep(self.lease_end[round.job] > round.now)
-        unleased = deal.left_out
-        hopeful = np.flatnonzero(unleased & speed.any(1))
-        if (round.gpus[hopeful] <= deal.free.max()).any():
-            bidders, others = self._hold_auctions(round, deal, hopeful, speed, kept)
-            deal.offer(np.concatenate([self.random.permutation(others), bidders]), speed)
+        if assignment := without_contention(round, speed):
+            self._lease(round, assignment.zone != round.zone, kept)
+            return assignment.grants()
+        assignment = Assignment(round)
+        assignment.keep(self.lease_end[round.job] > round.now)
+        unleased = assignment.left_out
+        waiting = np.flatnonzero(unleased & speed.any(1))
+        if (round.gpus[waiting] <= assignment.free.max()).any():
+            bidders, others = self._hold_auctions(round, assignment, waiting, speed, kept)
+            assignment.offer(np.concatenate([self.random.permutation(others), bidders]), speed)
             self._lease(round, unleased, kept)
-        ends = self.lease_end[round.job[~deal.left_out]]
-        return deal.grants(math.ceil(ends.min()) if len(ends) else None)
+        ends = self.lease_end[round.job[~assignment.left_out]]
+        return assignment.grants(math.ceil(ends.min()) if len(ends) else None)
 
     def _count_contenders(self, round: Round) -> None:
         self.job_seconds += self.present * (round.now - self.last_now)
@@ -68,30 +68,29 @@ class Themis:
         return job_seconds / (self.last_now + 1 - self.seen_at[jobs])
 
     def _hold_auctions(
-        self, round: Round, deal: Deal, seats: Ints, speed: Floats, kept: Floats
+        self, round: Round, assignment: Assignment, places: Ints, speed: Floats, kept: Floats
     ) -> tuple[Ints, Ints]:
         """Give the winners their zones and fill in `kept`. Returns the bidders, and the rest."""
-        gpus, running_in = round.gpus[seats], round.zone[seats]
-        liking = speed[seats] * np.where(gpus[:, None] <= deal.free, 1, 1e-9)
-        zone = np.where((running_in >= 0) & (speed[seats, running_in] > 0), running_in, liking.argmax(1))
-        elapsed, left = (
-            round.now - round.eligible_s[seats],
-            round.remaining_s[seats].clip(1) / speed[seats, zone],
-        )
-        ideal = round.work_s[seats].clip(1), self._mean_contenders(round.job[seats])
+        gpus, running_in = round.gpus[places], round.zone[places]
+        preference = speed[places] * np.where(gpus[:, None] <= assignment.free, 1, 1e-9)
+        zone = np.where((running_in >= 0) & (speed[places, running_in] > 0), running_in, preference.argmax(1))
+        elapsed = round.now - round.eligible_s[places]
+        left = round.remaining_s[places].clip(1) / speed[places, zone]
+        ideal = round.work_s[places].clip(1), self._mean_contenders(round.job[places])
         if_won, if_lost = rho(elapsed, left, *ideal), rho(elapsed + self.lease_s, left, *ideal)
         worst_first = (-if_lost).argsort(kind="stable")
-        bidding, rest = np.split(worst_first, [max(1, math.ceil((1 - self.fairness) * len(seats) - 1e-9))])
+        bidding, rest = np.split(worst_first, [max(1, math.ceil((1 - self.fairness) * len(places) - 1e-9))])
         for z in np.unique(zone[bidding]):
             bids = bidding[zone[bidding] == z]
-            if gpus[bids].sum() > deal.free[z]:
+            if gpus[bids].sum() > assignment.free[z]:
                 unit = 1 if (gpus[bids] >= 1).all() else 0.1  # fractions bid in tenths
-                sizes, room = np.ceil(gpus[bids] / unit - 1e-9).astype(int), max(0, int(deal.free[z] / unit))
+                sizes = np.ceil(gpus[bids] / unit - 1e-9).astype(int)
+                room = max(0, int(assignment.free[z] / unit))
                 won, fractions = auction(if_won[bids], if_lost[bids], sizes, room)
-                kept[seats[bids[won]]] = fractions[won]
+                kept[places[bids[won]]] = fractions[won]
                 bids = bids[won]
-            deal.give(seats[bids], zone[bids])
-        return seats[bidding], seats[rest]
+            assignment.give(places[bids], zone[bids])
+        return places[bidding], places[rest]
 
     def _lease(self, round: Round, which: Flags, kept: Floats) -> None:
         """Full leases end together, so that even the largest gang is offered enough GPUs at once."""

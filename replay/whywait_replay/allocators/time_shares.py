@@ -32,10 +32,8 @@ class _Program:
         use = sparse.csr_array(
             ((classes[:, 0] * count)[self.row], (self.zone, pair)), (len(capacity), len(pair))
         )
-        self.rows, self.limits = (
-            sparse.vstack([self.worth > 0, use]),
-            np.append(np.ones(len(classes)), capacity),
-        )
+        self.rows = sparse.vstack([self.worth > 0, use])
+        self.limits = np.append(np.ones(len(classes)), capacity)
 
     def raise_level(self, floors: Floats, rising: np.ndarray) -> tuple[float, np.ndarray]:
         """The most worth that all rising classes can have at once, and which of them can have no more."""

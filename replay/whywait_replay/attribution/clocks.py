@@ -1,6 +1,6 @@
 """A running clock for each cause of each kind. A job's share is the clock as it leaves, less as it joined."""
 
-from whywait_replay.attribution.state import ROOT, Pass
+from whywait_replay.attribution.state import ROOT, Attribution
 from whywait_replay.cluster.limits import BORROWING, CPUS, JOBS, MEMORY, SHARE
 from whywait_replay.cluster.state import Limit
 from whywait_replay.compiled.bits import lowest_bit
@@ -10,37 +10,37 @@ from whywait_replay.compiled.records import NONE
 
 
 @compiled
-def _wind(state: Pass, w: int) -> None:
-    watch, now = state.watches[w], state.progress.now
-    counters = int(watch.counting)
+def _advance(state: Attribution, t: int) -> None:
+    tracker, now = state.trackers[t], state.progress.now
+    counters = int(tracker.counting)
     while counters:
-        state.clocks[w, lowest_bit(counters)] += now - watch.counted_to
+        state.clocks[t, lowest_bit(counters)] += now - tracker.counted_to
         counters &= counters - 1
-    if watch.stretch != NONE:
-        state.stretches[watch.stretch].end = now
-    watch.counted_to = now
+    if tracker.stretch != NONE:
+        state.stretches[tracker.stretch].end = now
+    tracker.counted_to = now
 
 
 @compiled
-def read_clocks(state: Pass, w: int, row: int, sign: int) -> None:
-    host = state.watches[w].host
-    _wind(state, w)
-    add_row(state.seconds, row, state.clocks, w, sign)
-    if host != w and host != NONE:
-        _wind(state, host)
-        add_row(state.seconds, row, state.clocks, host, sign)
+def read_clocks(state: Attribution, t: int, row: int, sign: int) -> None:
+    leader = state.trackers[t].leader
+    _advance(state, t)
+    add_row(state.seconds, row, state.clocks, t, sign)
+    if leader != t and leader != NONE:
+        _advance(state, leader)
+        add_row(state.seconds, row, state.clocks, leader, sign)
 
 
 @compiled
-def follow(state: Pass, w: int, host: int) -> None:
-    """From now on the watch's clocks run with this host's."""
-    watch = state.watches[w]
-    _wind(state, w)
-    for at, sign in ((watch.host, 1), (host, -1)):
-        if at != w and at != NONE:
-            _wind(state, at)
-            add_row(state.clocks, w, state.clocks, at, sign)
-    watch.host, watch.stretch = host, NONE
+def follow(state: Attribution, t: int, leader: int) -> None:
+    """From now on the tracker's clocks run with this leader's."""
+    tracker = state.trackers[t]
+    _advance(state, t)
+    for at, sign in ((tracker.leader, 1), (leader, -1)):
+        if at != t and at != NONE:
+            _advance(state, at)
+            add_row(state.clocks, t, state.clocks, at, sign)
+    tracker.leader, tracker.stretch = leader, NONE
 
 
 @compiled
@@ -57,33 +57,32 @@ def _size_and_use(limit: Limit, rule: int) -> tuple[int, int]:
 
 
 @compiled
-def record_stretch(state: Pass, w: int, follows: int) -> None:
-    watch, progress = state.watches[w], state.progress
-    progress.stretch_room -= max(1, watch.guests)
+def record_stretch(state: Attribution, t: int, follows: int) -> None:
+    tracker, progress = state.trackers[t], state.progress
+    progress.stretch_room -= max(1, tracker.followers)
     if progress.stretch_room < 0:
-        watch.stretch, progress.recorded_until = NONE, min(progress.recorded_until, progress.now)
+        tracker.stretch, progress.recorded_until = NONE, min(progress.recorded_until, progress.now)
         return
-    watch.stretch = progress.stretches
+    tracker.stretch = progress.stretches
     progress.stretches += 1
-    new = state.stretches[watch.stretch]
-    new.kind, new.follows, new.start, new.end = w, follows, progress.now, progress.now
-    new.free_gpus = state.cluster.scopes[state.cluster.kinds[watch.kind].scope].free_gpus + watch.held_gpus
-    new.cause, new.root, new.counters, new.line = watch.cause, watch.root, watch.counting, watch.counted_line
-    new.limit, new.rule = watch.limit, watch.rule
-    if watch.limit != NONE:
-        new.limit_size, new.limit_used = _size_and_use(state.cluster.limits[watch.limit], watch.rule)
+    new = state.stretches[tracker.stretch]
+    new.kind, new.follows, new.start, new.end = t, follows, progress.now, progress.now
+    nodeset = state.cluster.nodesets[state.cluster.kinds[tracker.kind].nodeset]
+    new.free_gpus = nodeset.free_gpus + tracker.held_gpus
+    new.cause, new.root, new.counters = tracker.cause, tracker.root, tracker.counting
+    new.limit, new.rule, new.line = tracker.limit, tracker.rule, tracker.counted_line
+    if tracker.limit != NONE:
+        new.limit_size, new.limit_used = _size_and_use(state.cluster.limits[tracker.limit], tracker.rule)
 
 
 @compiled
-def set_causes(state: Pass, w: int, root: int, line: int) -> None:
-    """From now on the watch's clocks run for its present cause and this root."""
-    watch = state.watches[w]
-    counters = watch.counters | (1 << (ROOT + root))
-    same_evidence = (
-        watch.counted_limit == watch.limit and watch.counted_rule == watch.rule and watch.counted_line == line
-    )
-    if watch.counting != counters or not same_evidence:
-        _wind(state, w)
-        watch.counting, watch.root = counters, root
-        watch.counted_limit, watch.counted_rule, watch.counted_line = watch.limit, watch.rule, line
-        record_stretch(state, w, NONE)
+def set_causes(state: Attribution, t: int, root: int, line: int) -> None:
+    """From now on the tracker's clocks run for its present cause and this root."""
+    tracker = state.trackers[t]
+    counters = tracker.counters | (1 << (ROOT + root))
+    same_limit = tracker.counted_limit == tracker.limit and tracker.counted_rule == tracker.rule
+    if tracker.counting != counters or tracker.counted_line != line or not same_limit:
+        _advance(state, t)
+        tracker.counting, tracker.root = counters, root
+        tracker.counted_limit, tracker.counted_rule, tracker.counted_line = tracker.limit, tracker.rule, line
+        record_stretch(state, t, NONE)

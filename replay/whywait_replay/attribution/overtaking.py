@@ -1,6 +1,7 @@
 """Noticing when a later arrival starts on nodes that a waiting job may use."""
 
-from whywait_replay.attribution.state import Pass
+from whywait_replay.attribution.state import Attribution
+from whywait_replay.cluster.state import Alloc
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
 
@@ -8,39 +9,39 @@ FIRST, LAST = 0, 1
 
 
 @compiled
-def _arrived_before(state: Pass, a: int, b: int) -> bool:
+def _arrived_before(state: Attribution, a: int, b: int) -> bool:
     return (state.waiters[a].eligible, a) < (state.waiters[b].eligible, b)
 
 
 @compiled
-def _link(state: Pass, scope: int, before: int, after: int) -> None:
+def _link(state: Attribution, nodeset: int, before: int, after: int) -> None:
     if before == NONE:
-        state.in_line[scope, FIRST] = after
+        state.candidates[nodeset, FIRST] = after
     else:
         state.waiters[before].after = after
     if after == NONE:
-        state.in_line[scope, LAST] = before
+        state.candidates[nodeset, LAST] = before
     else:
         state.waiters[after].before = before
 
 
 @compiled
-def line_up(state: Pass, scope: int, job: int) -> None:
-    if state.waiters[job].listed == scope:
+def add_candidate(state: Attribution, nodeset: int, job: int) -> None:
+    if state.waiters[job].listed == nodeset:
         return
-    step_out(state, job)
-    before, after = state.in_line[scope, LAST], NONE
+    remove_candidate(state, job)
+    before, after = state.candidates[nodeset, LAST], NONE
     if before != NONE and _arrived_before(state, job, before):  # it waits again, so it is among the oldest
-        before, after = NONE, state.in_line[scope, FIRST]
+        before, after = NONE, state.candidates[nodeset, FIRST]
         while _arrived_before(state, after, job):
             before, after = after, state.waiters[after].after
-    _link(state, scope, before, job)
-    _link(state, scope, job, after)
-    state.waiters[job].listed = scope
+    _link(state, nodeset, before, job)
+    _link(state, nodeset, job, after)
+    state.waiters[job].listed = nodeset
 
 
 @compiled
-def step_out(state: Pass, job: int) -> None:
+def remove_candidate(state: Attribution, job: int) -> None:
     waiter = state.waiters[job]
     if waiter.listed != NONE:
         _link(state, waiter.listed, waiter.before, waiter.after)
@@ -48,12 +49,14 @@ def step_out(state: Pass, job: int) -> None:
 
 
 @compiled
-def note_start(state: Pass, job: int, n: int) -> None:
-    node = state.cluster.nodes[n]
-    for i in range(node.first_scope, node.last_scope):
-        scope = state.cluster.node_scopes[i]
-        first = state.in_line[scope, FIRST]
-        while first != NONE and _arrived_before(state, first, job):
+def mark_overtaken(state: Attribution, alloc: Alloc) -> None:
+    if alloc.node == NONE:
+        return
+    node = state.cluster.nodes[alloc.node]
+    for i in range(node.first_nodeset, node.last_nodeset):
+        nodeset = state.cluster.node_nodesets[i]
+        first = state.candidates[nodeset, FIRST]
+        while first != NONE and _arrived_before(state, first, alloc.job):
             state.waiters[first].overtaken_at = state.progress.now
-            step_out(state, first)
-            first = state.in_line[scope, FIRST]
+            remove_candidate(state, first)
+            first = state.candidates[nodeset, FIRST]

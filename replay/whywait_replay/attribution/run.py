@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whywait_replay.attribution.setup import new_pass
+from whywait_replay.attribution.loop import run_events
+from whywait_replay.attribution.setup import new_attribution
 from whywait_replay.attribution.state import Stretch, Wait
-from whywait_replay.attribution.sweep import sweep
 from whywait_replay.compiled.jit import loaded
 from whywait_replay.compiled.records import NONE, Floats, Ints, Table
 from whywait_replay.problem.build import Problem
@@ -25,7 +25,7 @@ class Causes(NamedTuple):
     waits: Table[Wait]
     stretches: Table[Stretch]
     recorded_until: int  # NEVER: all stretches were kept
-    timeline: Floats  # [bucket, flow]
+    timeline: Floats  # [bucket, gauge]
     bucket_edges: Ints
     kernel_seconds: float
 
@@ -40,33 +40,35 @@ def _bucket_edges(schedule: Schedule) -> Ints:
     return np.append(np.arange(schedule.start, max(schedule.end, schedule.start + 1), seconds), schedule.end)
 
 
-def _each_kinds_own(stretches: Table[Stretch]) -> Table[Stretch]:
-    """In place of each stay with a shared watch, put that watch's stretches, cut to the stay."""
+def _copy_to_followers(stretches: Table[Stretch]) -> Table[Stretch]:
+    """Replace each spell of following a shared tracker by that tracker's stretches, cut to the spell."""
     stretches = stretches[stretches["start"] < stretches["end"]]
-    is_stay = stretches["follows"] != NONE
-    stays, is_shared = stretches[is_stay], np.isin(stretches["kind"], stretches["follows"])
+    is_spell = stretches["follows"] != NONE
+    spells, is_shared = stretches[is_spell], np.isin(stretches["kind"], stretches["follows"])
     shared = stretches[np.flatnonzero(is_shared)[np.argsort(stretches["kind"][is_shared], kind="stable")]]
-    # Complex numbers sort by watch and then by time.
+    # Complex numbers sort by tracker and then by time.
     first = np.searchsorted(
-        shared["kind"] + 1j * shared["end"], stays["follows"] + 1j * stays["start"], "right"
+        shared["kind"] + 1j * shared["end"], spells["follows"] + 1j * spells["start"], "right"
     )
-    last = np.searchsorted(shared["kind"] + 1j * shared["start"], stays["follows"] + 1j * stays["end"])
+    last = np.searchsorted(shared["kind"] + 1j * shared["start"], spells["follows"] + 1j * spells["end"])
     counts = last - first
-    stay = np.repeat(np.arange(len(stays)), counts)
-    copies = shared[np.arange(len(stay)) + (first - np.cumsum(counts) + counts)[stay]]
-    begins_stay = copies["start"] < stays["start"][stay]
+    spell = np.repeat(np.arange(len(spells)), counts)
+    copies = shared[np.arange(len(spell)) + (first - np.cumsum(counts) + counts)[spell]]
+    began_before = copies["start"] < spells["start"][spell]
     for column in ("start", "free_gpus"):
-        copies[column] = np.where(begins_stay, stays[column][stay], copies[column])
-    copies["kind"], copies["end"] = stays["kind"][stay], np.minimum(copies["end"], stays["end"][stay])
-    whole: Table[Stretch] = np.concatenate([stretches[~is_stay & ~is_shared], copies])  # type: ignore[assignment]
+        copies[column] = np.where(began_before, spells[column][spell], copies[column])
+    copies["kind"] = spells["kind"][spell]
+    copies["end"] = np.minimum(copies["end"], spells["end"][spell])
+    whole: Table[Stretch] = np.concatenate([stretches[~is_spell & ~is_shared], copies])  # type: ignore[assignment]
     return whole
 
 
 def attribute(problem: Problem, schedule: Schedule) -> Causes:
     """Give each waiting second of a schedule its direct and root cause, and each GPU-second its use."""
     edges = _bucket_edges(schedule)
-    state = new_pass(problem, schedule, edges, STRETCHES_PER_JOB * len(problem.job_kinds) + SPARE_STRETCHES)
-    run = loaded(sweep, state, schedule.end)
+    room = STRETCHES_PER_JOB * len(problem.job_kinds) + SPARE_STRETCHES
+    state = new_attribution(problem, schedule, edges, room)
+    run = loaded(run_events, state, schedule.end)
     began = time.perf_counter()
     run(state, schedule.end)
     seconds = time.perf_counter() - began
@@ -75,7 +77,7 @@ def attribute(problem: Problem, schedule: Schedule) -> Causes:
         state.seconds[: state.progress.waiters + 1],
         state.waiters["overtaken"].copy(),
         state.waits,
-        _each_kinds_own(state.stretches[: state.progress.stretches]),
+        _copy_to_followers(state.stretches[: state.progress.stretches]),
         state.progress.recorded_until,
         state.timeline,
         edges,

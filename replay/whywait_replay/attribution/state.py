@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from whywait_replay.cluster.state import Cluster, Piece
-from whywait_replay.compiled.chains import Chains
+from whywait_replay.cluster.state import Alloc, Cluster
 from whywait_replay.compiled.instructions import ROW_WIDTH
+from whywait_replay.compiled.lists import Lists
 from whywait_replay.compiled.records import NEVER, NONE, Code, Floats, Index, Ints, Table
-from whywait_replay.problem.scopes import Ragged
+from whywait_replay.problem.nodesets import Ragged
 from whywait_replay.schedule import Event
 
 CAUSES = ("fair_share", "capacity", "fragmentation", "ordering")
@@ -30,7 +30,7 @@ GPUS_FREE, POOL_FULL, LENT, SCATTERED, WITHIN_GPUS, CPU_MEMORY, TOPOLOGY, OVER_Q
 assert COUNTERS == ROW_WIDTH  # a job's counters are added as one row
 
 # The timeline's columns. A free GPU goes to the first of the five demands that wants it.
-FLOWS = (
+GAUGES = (
     *("ordering", "cpu_memory", "scattered", "quota", "too_few"),
     *("waiting", *(f"waiting_{cause}" for cause in CAUSES)),
     *("in_service", "allocated", "out_of_service", "draining", "over_inventory"),
@@ -38,7 +38,7 @@ FLOWS = (
 )
 HELD_BY_ORDER, NO_CPU_BESIDE, STRANDED, HELD_BY_QUOTA, TOO_FEW, WAITING, WAITING_JOBS = range(7)
 IN_SERVICE, ALLOCATED, OUT_OF_SERVICE, DRAINING, OVER_INVENTORY, WANTED = range(
-    WAITING_JOBS + len(CAUSES), len(FLOWS)
+    WAITING_JOBS + len(CAUSES), len(GAUGES)
 )
 
 
@@ -46,7 +46,7 @@ class Stretch:
     """A time during which a kind's cause, and the evidence for it, stay the same."""
 
     kind: Index
-    follows: Index  # a shared watch whose stretches stand for this one, or NONE
+    follows: Index  # a shared tracker whose stretches stand for this one, or NONE
     start: int
     end: int
     cause: Code
@@ -60,22 +60,22 @@ class Stretch:
     limit_used: int
 
 
-class Watch:
-    """A kind with waiting jobs. A job that holds nodes, or is out of the queue, is watched on its own.
+class Tracker:
+    """Tracks why a kind's jobs wait. A job that holds nodes, or is out of the queue, has one of its own.
 
-    Kinds of one shape that no limit and no tenant's line holds back all have the same cause. They are
-    then the guests of one shared watch, which is judged in their stead.
+    Kinds of one shape that no limit and no tenant's line holds back all have the same cause. Their trackers
+    then follow one shared tracker, and only that leader is classified.
     """
 
     kind: Index
-    host: Index = NONE  # the watch that is judged for it: itself, or a shared one
-    shared: Index = NONE  # the first of the two that it may be a guest of; the second is for guaranteed kinds
-    guests: Index  # itself included
-    guest_jobs: Index
+    leader: Index = NONE  # the tracker that is classified for it: itself, or a shared one
+    shared: Index = NONE  # the shared tracker that it may follow; guaranteed kinds follow the next one
+    followers: Index  # itself included
+    follower_jobs: Index
     guaranteed: bool
-    banded: bool  # it is in its band's chain
-    holder: Index = NONE
-    aside: bool  # it stands in no line
+    needs_root: bool  # its jobs could start, so it is listed in its root group
+    job: Index = NONE  # set if it tracks a single job
+    unqueued: bool  # it stands in no line
     jobs: Index
     next_spare: Index
     stale: bool
@@ -84,7 +84,6 @@ class Watch:
     counters: Index
     limit: Index
     rule: Code
-    free_gpus: int
     held_gpus: int
     # What its clocks run for, and what it adds to the timeline.
     counting: Index
@@ -98,7 +97,7 @@ class Watch:
     stretch: Index = NONE  # the open one, if it is being recorded
 
 
-class Band:
+class RootGroup:
     """Kinds that stand in the same lines, and so share a root cause while they could start."""
 
     root: Code = ORDERING
@@ -108,12 +107,12 @@ class Band:
 class Waiter:
     eligible: int
     row: Index  # of `seconds`; 0 until it first waits
-    watch: Index = NONE
+    tracker: Index = NONE
     wait: Index  # its open row of `waits`
-    held: Index = NONE  # pieces, linked through `Pass.held_with`
-    before: Index  # neighbours among its scope's jobs not yet overtaken, in order of arrival
+    held: Index = NONE  # allocations, linked through `Attribution.held_with`
+    before: Index  # neighbours among its node set's jobs not yet overtaken, in order of arrival
     after: Index
-    listed: Index = NONE  # that scope
+    listed: Index = NONE  # that node set
     overtaken_at: int = NEVER
     overtaken: int
 
@@ -125,42 +124,42 @@ class Wait:
     end: int
 
 
-class Front:
-    """The job at the front of a line."""
+class Blocker:
+    """The job that holds back a line."""
 
     job: Index = NONE
     rank: float
-    lane: Index
+    shard: Index
 
 
 class Region:
-    """Nodes that share no scope with any others."""
+    """Nodes that are in no node set with any node outside."""
 
     dirty: bool
-    watches: Index
-    takes: int  # so many nodes may have lost room so far
-    unindexed: Index = NONE  # nodes that have changed since the index was last told, linked through `Mark`
+    trackers: Index
+    allocations: int  # so many nodes may have lost room so far
+    unindexed: Index = NONE  # the first of its nodes whose entry in the index is out of date
 
 
-class Mark:
+class IndexEntry:
     region: Index
     unindexed: bool
     next: Index
 
 
-class Flow:
+class Gauge:
     level: int
     area: float  # in this bucket, if nothing more changes
 
 
-class Verdict:
+class Fit:
     """Whether a shape fits."""
 
     region: Index
-    judged: int = NONE
-    fits_until: int = NONE  # it will while its region's `takes` have not passed this
+    checked: int = NONE
+    fits_until: int = NONE  # it will while its region's `allocations` have not passed this
     detail: Code
-    reviewed: Code  # what its watches were last judged by
+    last_room: Code  # what its trackers were last classified with
 
 
 class Progress:
@@ -172,58 +171,58 @@ class Progress:
     waiting: int
     waits: int
     stretches: int
-    stretch_room: int  # a shared watch's stretch takes room for each of its guests
-    judgement: int
+    stretch_room: int  # a shared tracker's stretch takes room for each of its followers
+    epoch: int
     dirty_regions: int
-    dirty_lanes: int
-    lifted: bool  # a holder's pieces are off their nodes for the moment
+    dirty_shards: int
+    held_is_free: bool  # a waiting job's allocations are off their nodes for the moment
     stale: int
-    has_lines: bool
+    has_blockers: bool
     recorded_until: int = NEVER  # when the table of stretches filled up
-    spare_watch: Index
+    spare_tracker: Index
     lends: bool
 
 
-class Pass(NamedTuple):
+class Attribution(NamedTuple):
     cluster: Cluster
     events: Table[Event]
-    pieces: Table[Piece]
+    allocs: Table[Alloc]
     held_with: Ints
     overlaps: Ragged
     cells: Ragged
     waiters: Table[Waiter]
-    watches: Table[Watch]
-    verdicts: Table[Verdict]
-    fronts: Table[Front]
-    bands: Table[Band]
+    trackers: Table[Tracker]
+    fits: Table[Fit]
+    blockers: Table[Blocker]
+    root_groups: Table[RootGroup]
     regions: Table[Region]
-    marks: Table[Mark]  # [node]
-    kind_bands: Ints
-    scope_regions: Ints
-    region_scopes: Ragged
-    limit_families: Ints  # limits that one job's start can change together
-    account_families: Ints  # [1 + account]
-    family_marked: Ints
-    by_lane: Chains  # of watches
-    by_family: Chains
-    by_tenant: Chains
-    by_shape: Chains
-    by_band: Chains
-    region_shapes: Chains  # of shapes with watches
-    lane_bands: Chains
+    index_entries: Table[IndexEntry]  # [node]
+    kind_groups: Ints
+    nodeset_regions: Ints
+    region_nodesets: Ragged
+    limit_groups: Ints  # limits that one job's start can change together
+    account_groups: Ints  # [1 + account]
+    group_marked: Ints
+    by_shard: Lists  # of trackers
+    by_limit_group: Lists
+    by_tenant: Lists
+    by_shape: Lists
+    by_root_group: Lists
+    region_shapes: Lists  # of shapes with trackers
+    shard_groups: Lists
     stale: Ints
     dirty_regions: Ints
-    dirty: Ints  # [lane]: whether its bands' roots may have changed
-    dirty_lanes: Ints
-    demands: Ints  # [scope, demand]: GPUs wanted
-    in_line: Ints  # [scope, 0 or 1]: the first and last job not yet overtaken
-    clocks: Ints  # [watch, counter]; a guest's count on from its host's
+    dirty: Ints  # [shard]: whether its root causes may have changed
+    dirty_shards: Ints
+    demands: Ints  # [node set, demand]: GPUs wanted
+    candidates: Ints  # [node set, 0 or 1]: the first and last job not yet overtaken
+    clocks: Ints  # [tracker, counter]; a follower's count on from its leader's
     seconds: Ints  # [waiter's row, counter]
     waits: Table[Wait]
     stretches: Table[Stretch]
-    unclaimed: Ints  # [scope]: a cell's free GPUs that no demand has yet been matched with
+    unclaimed: Ints  # [node set]: a cell's free GPUs that no demand has yet been matched with
     matched: Ints  # [region, demand]
-    flows: Table[Flow]
+    gauges: Table[Gauge]
     bucket_edges: Ints
-    timeline: Floats  # [bucket, flow]
+    timeline: Floats  # [bucket, gauge]
     progress: Progress

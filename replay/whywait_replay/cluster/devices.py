@@ -1,6 +1,6 @@
 """Choosing the GPU, and the MIG slots, for a fraction."""
 
-from whywait_replay.cluster.state import Cluster, Device, Node, Piece, Search
+from whywait_replay.cluster.state import Alloc, Cluster, Device, Node, Search
 from whywait_replay.compiled.bits import highest_bit, lowest_bit
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
@@ -38,14 +38,14 @@ def device_for(cluster: Cluster, node: Node) -> int:
 
 
 @compiled
-def cut_instance(cluster: Cluster, piece: Piece) -> bool:
-    """Make the piece's MIG instance exist, and say whether that took a new cut."""
-    device = cluster.devices[piece.device]
-    shift = 8 * lowest_bit(piece.slots)
-    if device.fixed or (device.cuts >> shift) & 0xFF == piece.slots:
+def cut_instance(cluster: Cluster, alloc: Alloc) -> bool:
+    """Make the allocation's MIG instance exist, and say whether that took a new cut."""
+    device = cluster.devices[alloc.device]
+    shift = 8 * lowest_bit(alloc.slots)
+    if device.fixed or (device.cuts >> shift) & 0xFF == alloc.slots:
         return False
     for start in range(7):
-        if (device.cuts >> (8 * start)) & piece.slots:
+        if (device.cuts >> (8 * start)) & alloc.slots:
             device.cuts &= ~(0xFF << (8 * start))
-    device.cuts |= piece.slots << shift
+    device.cuts |= alloc.slots << shift
     return True

@@ -5,7 +5,7 @@ whichever is more.
 """
 
 from whywait_replay.cluster.nodes import set_service
-from whywait_replay.cluster.state import Change, Cluster, Limit, Piece, Shape
+from whywait_replay.cluster.state import Alloc, Change, Cluster, Limit, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE, PLENTY
 
@@ -29,31 +29,31 @@ def _borrowed(limit: Limit) -> int:
 
 
 @compiled
-def _add(cluster: Cluster, limit: Limit, piece: Piece, sign: int, load: int) -> None:
+def _add(cluster: Cluster, limit: Limit, alloc: Alloc, sign: int, load: int) -> None:
     borrowed = _borrowed(limit)
-    limit.gpus += sign * piece.gpus
-    limit.cpus += sign * piece.cpus
-    limit.memory += sign * piece.memory
-    limit.jobs += sign * piece.counts_job
+    limit.gpus += sign * alloc.gpus
+    limit.cpus += sign * alloc.cpus
+    limit.memory += sign * alloc.memory
+    limit.jobs += sign * alloc.counts_job
     limit.load += load
-    cluster.borrowed[limit.lane] += _borrowed(limit) - borrowed
+    cluster.borrowed[limit.shard] += _borrowed(limit) - borrowed
 
 
 @compiled
-def charge(cluster: Cluster, piece: Piece, sign: int) -> None:
-    """Add a piece to its account's limits (sign 1), or take it off (-1)."""
-    if piece.account == NONE:
+def charge(cluster: Cluster, alloc: Alloc, sign: int) -> None:
+    """Add an allocation to its account's limits (sign 1), or take it off (-1)."""
+    if alloc.account == NONE:
         return
-    account = cluster.accounts[piece.account]
+    account = cluster.accounts[alloc.account]
     if account.sole != NONE:
-        _add(cluster, cluster.limits[account.sole], piece, sign, sign * piece.gpus)
+        _add(cluster, cluster.limits[account.sole], alloc, sign, sign * alloc.gpus)
         return
     for i in range(account.first, account.last):
-        at, extra = cluster.account_limits[i], sign * piece.gpus
-        while at != NONE and _applies(cluster.limits[at], piece.gpu_type):
+        at, extra = cluster.account_limits[i], sign * alloc.gpus
+        while at != NONE and _applies(cluster.limits[at], alloc.gpu_type):
             limit = cluster.limits[at]
             passed = _passed_up(limit, extra)
-            _add(cluster, limit, piece, sign, extra)
+            _add(cluster, limit, alloc, sign, extra)
             at, extra = limit.parent, passed
 
 
@@ -108,10 +108,10 @@ def guarantee_passed(cluster: Cluster, account: int, shape: Shape) -> tuple[int,
 def _set_terms(cluster: Cluster, change: Change) -> None:
     limit = cluster.limits[change.limit]
     extra = max(change.kept, limit.load) - max(limit.kept, limit.load)
-    cluster.borrowed[limit.lane] -= _borrowed(limit)
+    cluster.borrowed[limit.shard] -= _borrowed(limit)
     limit.guarantee, limit.ceiling, limit.kept = change.guarantee, change.ceiling, change.kept
     limit.max_cpus, limit.max_memory, limit.max_jobs = change.max_cpus, change.max_memory, change.max_jobs
-    cluster.borrowed[limit.lane] += _borrowed(limit)
+    cluster.borrowed[limit.shard] += _borrowed(limit)
     while limit.parent != NONE:
         limit = cluster.limits[limit.parent]
         passed = _passed_up(limit, extra)
@@ -121,21 +121,21 @@ def _set_terms(cluster: Cluster, change: Change) -> None:
 
 @compiled
 def next_change(cluster: Cluster) -> int:
-    done = cluster.tally.changes
+    done = cluster.counts.changes
     return cluster.changes[done].time if done < len(cluster.changes) else NEVER
 
 
 @compiled
 def apply_change(cluster: Cluster, change: Change) -> int:
-    """Apply a change of nodes or quotas, and return the lane that it touches."""
+    """Apply a change of nodes or quotas, and return the shard that it touches."""
     if change.node != NONE:
         set_service(cluster, change.node, change.in_service)
-        return cluster.nodes[change.node].lane
+        return cluster.nodes[change.node].shard
     _set_terms(cluster, change)
-    return cluster.limits[change.limit].lane
+    return cluster.limits[change.limit].shard
 
 
 @compiled
 def apply_next_change(cluster: Cluster) -> int:
-    cluster.tally.changes += 1
-    return apply_change(cluster, cluster.changes[cluster.tally.changes - 1])
+    cluster.counts.changes += 1
+    return apply_change(cluster, cluster.changes[cluster.counts.changes - 1])

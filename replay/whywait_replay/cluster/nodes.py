@@ -1,6 +1,6 @@
 """Taking from and giving back to nodes, and keeping the index of free GPUs in step."""
 
-from whywait_replay.cluster.state import TOP_LEVEL, Cluster, Node, Piece
+from whywait_replay.cluster.state import TOP_LEVEL, Alloc, Cluster, Node
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
 
@@ -11,14 +11,14 @@ def free_gpus(node: Node) -> int:
 
 
 @compiled
-def _move_level(cluster: Cluster, scope: int, old: int, new: int) -> None:
+def _move_level(cluster: Cluster, nodeset: int, old: int, new: int) -> None:
     counts = cluster.level_counts
     if old != NONE:
-        counts[scope, old] -= 1
-        cluster.scopes[scope].levels &= ~(int(counts[scope, old] == 0) << old)  # no branch to mispredict
+        counts[nodeset, old] -= 1
+        cluster.nodesets[nodeset].levels &= ~(int(counts[nodeset, old] == 0) << old)  # without a branch
     if new != NONE:
-        counts[scope, new] += 1
-        cluster.scopes[scope].levels |= 1 << new
+        counts[nodeset, new] += 1
+        cluster.nodesets[nodeset].levels |= 1 << new
 
 
 @compiled
@@ -29,12 +29,12 @@ def reindex(cluster: Cluster, n: int) -> None:
         gpus, whole, cpus = max(0, free_gpus(node)), max(0, node.whole), max(0, node.free_cpus)
         if node.closed == 0:
             level = min(whole, TOP_LEVEL)
-    for i in range(node.first_scope, node.last_scope):
-        scope = cluster.scopes[cluster.node_scopes[i]]
-        scope.free_gpus += gpus - node.offered_gpus
-        scope.free_whole += whole - node.offered_whole
-        scope.free_cpus += cpus - node.offered_cpus
-        _move_level(cluster, cluster.node_scopes[i], node.level, level)
+    for i in range(node.first_nodeset, node.last_nodeset):
+        nodeset = cluster.nodesets[cluster.node_nodesets[i]]
+        nodeset.free_gpus += gpus - node.offered_gpus
+        nodeset.free_whole += whole - node.offered_whole
+        nodeset.free_cpus += cpus - node.offered_cpus
+        _move_level(cluster, cluster.node_nodesets[i], node.level, level)
     word, bit = node.word, node.bit
     if node.level != NONE:
         cluster.at_level[node.level, word] &= ~bit
@@ -46,32 +46,32 @@ def reindex(cluster: Cluster, n: int) -> None:
 
 
 @compiled
-def _share_device(cluster: Cluster, node: Node, piece: Piece, sign: int) -> int:
+def _share_device(cluster: Cluster, node: Node, alloc: Alloc, sign: int) -> int:
     """Returns how many whole GPUs that takes."""
-    device = cluster.devices[piece.device]
+    device = cluster.devices[alloc.device]
     was_shared = device.used > 0 or device.fixed
-    device.used += sign * piece.gpus
-    device.slots ^= piece.slots
+    device.used += sign * alloc.gpus
+    device.slots ^= alloc.slots
     opened = int(device.used > 0 or device.fixed) - int(was_shared)
-    node.shared_free += opened * GPU - sign * piece.gpus
+    node.shared_free += opened * GPU - sign * alloc.gpus
     return opened
 
 
 @compiled
-def occupy_unindexed(cluster: Cluster, piece: Piece, sign: int) -> None:
+def occupy_unindexed(cluster: Cluster, alloc: Alloc, sign: int) -> None:
     """As `occupy`, but no search may follow before `reindex_machine`."""
-    n, whole = piece.node, sign * (piece.gpus // GPU)
-    if piece.device != NONE:
-        whole = _share_device(cluster, cluster.nodes[n], piece, sign)
+    n, whole = alloc.node, sign * (alloc.gpus // GPU)
+    if alloc.device != NONE:
+        whole = _share_device(cluster, cluster.nodes[n], alloc, sign)
     while True:
         node = cluster.nodes[n]
         node.whole -= whole
-        node.free_cpus -= sign * piece.cpus
-        node.free_memory -= sign * piece.memory
-        node.pieces += sign
-        node.closed += sign * piece.exclusive
-        n = node.twin
-        if n == piece.node:
+        node.free_cpus -= sign * alloc.cpus
+        node.free_memory -= sign * alloc.memory
+        node.allocs += sign
+        node.closed += sign * alloc.exclusive
+        n = node.next_version
+        if n == alloc.node:
             return
 
 
@@ -80,23 +80,23 @@ def reindex_machine(cluster: Cluster, first: int) -> None:
     n = first
     while True:
         reindex(cluster, n)
-        n = cluster.nodes[n].twin
+        n = cluster.nodes[n].next_version
         if n == first:
             return
 
 
 @compiled
-def occupy(cluster: Cluster, piece: Piece, sign: int) -> None:
-    """Put a piece on its node (sign 1), or take it off (-1)."""
-    if piece.node != NONE:
-        occupy_unindexed(cluster, piece, sign)
-        reindex_machine(cluster, piece.node)
+def occupy(cluster: Cluster, alloc: Alloc, sign: int) -> None:
+    """Put an allocation on its node (sign 1), or take it off (-1)."""
+    if alloc.node != NONE:
+        occupy_unindexed(cluster, alloc, sign)
+        reindex_machine(cluster, alloc.node)
 
 
 @compiled
-def current_form(cluster: Cluster, n: int) -> Node:
+def current_version(cluster: Cluster, n: int) -> Node:
     while not cluster.nodes[n].is_current:
-        n = cluster.nodes[n].twin
+        n = cluster.nodes[n].next_version
     return cluster.nodes[n]
 
 
@@ -104,15 +104,15 @@ def current_form(cluster: Cluster, n: int) -> Node:
 def set_service(cluster: Cluster, n: int, in_service: bool) -> None:
     node = cluster.nodes[n]
     gained = (int(in_service) - int(node.in_service)) * node.gpus * GPU
-    for i in range(node.first_scope, node.last_scope):
-        cluster.scopes[cluster.node_scopes[i]].size += gained
+    for i in range(node.first_nodeset, node.last_nodeset):
+        cluster.nodesets[cluster.node_nodesets[i]].size += gained
     if in_service:
-        current_form(cluster, n).is_current = False
+        current_version(cluster, n).is_current = False
         node.is_current = True
     node.in_service = in_service
     reindex(cluster, n)
 
 
 @compiled
-def is_member(cluster: Cluster, scope: int, n: int) -> bool:
-    return cluster.members[scope, cluster.nodes[n].word] & cluster.nodes[n].bit != 0
+def is_member(cluster: Cluster, nodeset: int, n: int) -> bool:
+    return cluster.members[nodeset, cluster.nodes[n].word] & cluster.nodes[n].bit != 0

@@ -1,4 +1,4 @@
-"""Placing a whole gang: its pieces are pushed on `cluster.pieces` and put on their nodes."""
+"""Placing a whole gang: its allocations are pushed on `cluster.allocs` and put on their nodes."""
 
 from whywait_replay.cluster.devices import device_for, mig_run
 from whywait_replay.cluster.nodes import occupy
@@ -16,60 +16,57 @@ from whywait_replay.cluster.search import (
     largest_offer,
     tightest_node,
 )
-from whywait_replay.cluster.state import ANY_DOMAIN, TOP_LEVEL, Cluster, Group, Piece, Shape
+from whywait_replay.cluster.state import ANY_DOMAIN, TOP_LEVEL, Alloc, Cluster, Group, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, OutOfRoomError
 
 
 @compiled
-def new_piece(cluster: Cluster, node: int, gpus: int, cpus: int, memory: int) -> Piece:
-    if cluster.tally.pieces == len(cluster.pieces):
+def new_alloc(cluster: Cluster, node: int, gpus: int, cpus: int, memory: int) -> Alloc:
+    if cluster.counts.allocs == len(cluster.allocs):
         raise OutOfRoomError
-    piece = cluster.pieces[cluster.tally.pieces]
-    cluster.tally.pieces += 1
-    piece.node, piece.gpus, piece.cpus, piece.memory = node, gpus, cpus, memory
-    piece.gpu_type = NONE if node == NONE else cluster.nodes[node].gpu_type
-    piece.device, piece.slots, piece.account = NONE, 0, NONE
-    piece.exclusive, piece.counts_job, piece.inferred = False, False, False
-    return piece
+    alloc = cluster.allocs[cluster.counts.allocs]
+    cluster.counts.allocs += 1
+    alloc.node, alloc.gpus, alloc.cpus, alloc.memory = node, gpus, cpus, memory
+    alloc.gpu_type = NONE if node == NONE else cluster.nodes[node].gpu_type
+    alloc.device, alloc.slots, alloc.account = NONE, 0, NONE
+    alloc.exclusive, alloc.counts_job, alloc.inferred = False, False, False
+    return alloc
 
 
 @compiled
 def undo(cluster: Cluster, mark: int) -> None:
-    """Take back every piece placed since there were `mark` of them."""
-    while cluster.tally.pieces > mark:
-        cluster.tally.pieces -= 1
-        occupy(cluster, cluster.pieces[cluster.tally.pieces], -1)
+    """Take back every allocation placed since there were `mark` of them."""
+    while cluster.counts.allocs > mark:
+        cluster.counts.allocs -= 1
+        occupy(cluster, cluster.allocs[cluster.counts.allocs], -1)
 
 
 @compiled
 def _put(cluster: Cluster, n: int) -> None:
     search, node = cluster.search, cluster.nodes[n]
-    piece = new_piece(cluster, n, search.gpus, search.cpus, search.memory)
+    alloc = new_alloc(cluster, n, search.gpus, search.cpus, search.memory)
     if search.gpus % GPU:
         by_fragments = search.rule == LEAST_FRAGMENTATION
-        piece.device = least_fragmenting(cluster, n)[1] if by_fragments else device_for(cluster, node)
-        piece.slots = mig_run(cluster.devices[piece.device].slots, search.mig_slots, search.mig_starts)
-    node.mark, node.affinity = search.mark, node.affinity if node.pieces else search.gpus
-    occupy(cluster, piece, 1)
+        alloc.device = least_fragmenting(cluster, n)[1] if by_fragments else device_for(cluster, node)
+        alloc.slots = mig_run(cluster.devices[alloc.device].slots, search.mig_slots, search.mig_starts)
+    node.mark, node.affinity = search.mark, node.affinity if node.allocs else search.gpus
+    occupy(cluster, alloc, 1)
 
 
 @compiled
-def seek(cluster: Cluster, group: Group) -> None:
+def search_for(cluster: Cluster, group: Group) -> None:
     search = cluster.search
-    search.scope, search.gpus, search.cpus, search.memory = group.scope, group.gpus, group.cpus, group.memory
-    search.mig_slots, search.mig_starts = group.mig_slots, group.mig_starts
+    search.gpus, search.cpus, search.memory = group.gpus, group.cpus, group.memory
+    search.nodeset, search.mig_slots, search.mig_starts = group.nodeset, group.mig_slots, group.mig_starts
 
 
 @compiled
-def _seek_part(cluster: Cluster, group: Group, gpus: int) -> None:
+def _search_for_part(cluster: Cluster, group: Group, gpus: int) -> None:
     """CPUs and memory split as the GPUs do, rounded down."""
     search, wanted = cluster.search, group.gpus // GPU
-    search.gpus, search.cpus, search.memory = (
-        gpus * GPU,
-        group.cpus * gpus // wanted,
-        group.memory * gpus // wanted,
-    )
+    search.gpus = gpus * GPU
+    search.cpus, search.memory = group.cpus * gpus // wanted, group.memory * gpus // wanted
 
 
 @compiled
@@ -88,11 +85,11 @@ def _place_divided(cluster: Cluster, group: Group, loose: bool) -> bool:
         n = largest_offer(cluster, group, not loose)
         gpus = 0 if n == NONE else gpus_on_offer(cluster, cluster.nodes[n], group)
         if n == NONE or (gpus > left and not loose):
-            _seek_part(cluster, group, left)
+            _search_for_part(cluster, group, left)
             return place_worker(
                 cluster, SPREAD if cluster.search.rule == CONSOLIDATE else cluster.search.rule
             )
-        _seek_part(cluster, group, min(gpus, left))
+        _search_for_part(cluster, group, min(gpus, left))
         _put(cluster, n)
         left -= min(gpus, left)
     return True
@@ -100,8 +97,8 @@ def _place_divided(cluster: Cluster, group: Group, loose: bool) -> bool:
 
 @compiled
 def _place_group(cluster: Cluster, group: Group, loose: bool) -> bool:
-    seek(cluster, group)
-    if group.divisible and group.gpus > cluster.scopes[group.scope].largest:
+    search_for(cluster, group)
+    if group.divisible and group.gpus > cluster.nodesets[group.nodeset].largest:
         return _place_divided(cluster, group, loose)
     for _ in range(group.workers):
         if not place_worker(cluster, cluster.search.rule):
@@ -117,24 +114,24 @@ def begin_search(cluster: Cluster, shape: Shape, rule: int, domain: int) -> None
 
 
 @compiled
-def seal(cluster: Cluster, mark: int) -> None:
-    """Keep other jobs off the nodes of the pieces placed since `mark`."""
-    for p in range(mark, cluster.tally.pieces):
-        occupy(cluster, cluster.pieces[p], -1)
-        cluster.pieces[p].exclusive = True
-        occupy(cluster, cluster.pieces[p], 1)
+def make_exclusive(cluster: Cluster, mark: int) -> None:
+    """Keep other jobs off the nodes of the allocations placed since `mark`."""
+    for a in range(mark, cluster.counts.allocs):
+        occupy(cluster, cluster.allocs[a], -1)
+        cluster.allocs[a].exclusive = True
+        occupy(cluster, cluster.allocs[a], 1)
 
 
 @compiled
 def place_within(cluster: Cluster, shape: Shape, rule: int, domain: int) -> bool:
-    mark = cluster.tally.pieces
+    mark = cluster.counts.allocs
     begin_search(cluster, shape, rule, domain)
     for g in range(shape.first_group, shape.last_group):
         if not _place_group(cluster, cluster.groups[g], shape.loose):
             undo(cluster, mark)
             return False
     if shape.exclusive:
-        seal(cluster, mark)
+        make_exclusive(cluster, mark)
     return True
 
 
@@ -142,11 +139,11 @@ def place_within(cluster: Cluster, shape: Shape, rule: int, domain: int) -> bool
 def _next_domain(cluster: Cluster, level: int, gpus: int, after: int) -> int:
     """Domains with enough free GPUs, tightest first: the one that follows `after`, or NONE."""
     best = NONE
-    floor = gpus if after == NONE else cluster.scopes[after].free_gpus
+    floor = gpus if after == NONE else cluster.nodesets[after].free_gpus
     for d in range(cluster.domains[level], cluster.domains[level + 1]):
-        free = cluster.scopes[d].free_gpus
+        free = cluster.nodesets[d].free_gpus
         follows = free > floor or (free == floor and d > after)
-        if follows and (best == NONE or free < cluster.scopes[best].free_gpus):
+        if follows and (best == NONE or free < cluster.nodesets[best].free_gpus):
             best = d
     return best
 
@@ -155,24 +152,24 @@ def _next_domain(cluster: Cluster, level: int, gpus: int, after: int) -> int:
 def enough_free(cluster: Cluster, shape: Shape) -> bool:
     """Whether the nodes that it may use have enough free in total: GPUs, or CPUs for a job without."""
     if shape.gpus == 0:
-        return cluster.scopes[shape.scope].free_cpus >= max(1, shape.cpus)
+        return cluster.nodesets[shape.nodeset].free_cpus >= max(1, shape.cpus)
     for g in range(shape.first_group, shape.last_group if shape.workers > 1 else 0):
         group = cluster.groups[g]
-        if cluster.scopes[group.scope].free_gpus < group.workers * group.gpus:
+        if cluster.nodesets[group.nodeset].free_gpus < group.workers * group.gpus:
             return False
-    return cluster.scopes[shape.scope].free_gpus >= shape.gpus
+    return cluster.nodesets[shape.nodeset].free_gpus >= shape.gpus
 
 
 @compiled
 def _fits_by_count(cluster: Cluster, shape: Shape) -> bool:
-    scope = cluster.scopes[shape.scope]
+    nodeset = cluster.nodesets[shape.nodeset]
     if shape.loose:
-        return scope.free_whole * GPU >= shape.gpus
+        return nodeset.free_whole * GPU >= shape.gpus
     if shape.empty_nodes == 0:
-        return scope.levels >> shape.level != 0
-    size = scope.largest // GPU
-    spare = cluster.level_counts[shape.scope, size] - shape.empty_nodes
-    has_rest = shape.level == 0 or (scope.levels & ~(1 << size)) >> shape.level != 0
+        return nodeset.levels >> shape.level != 0
+    size = nodeset.largest // GPU
+    spare = cluster.level_counts[shape.nodeset, size] - shape.empty_nodes
+    has_rest = shape.level == 0 or (nodeset.levels & ~(1 << size)) >> shape.level != 0
     return spare > 0 or (spare == 0 and has_rest)
 
 
@@ -189,12 +186,12 @@ def place_by_count(cluster: Cluster, shape: Shape, rule: int) -> bool:
     """A short cut for the commonest job: whole GPUs on the fullest node. False leaves the question open."""
     if rule > BEST_FIT or not shape.countable or shape.empty_nodes or shape.loose or shape.seeks_domain:
         return False
-    if cluster.scopes[shape.scope].levels >> shape.level == 0:
+    if cluster.nodesets[shape.nodeset].levels >> shape.level == 0:
         return False
-    n = tightest_node(cluster, shape.scope, shape.level)
+    n = tightest_node(cluster, shape.nodeset, shape.level)
     if cluster.nodes[n].shared_free or cluster.nodes[n].level == TOP_LEVEL:
         return False
-    occupy(cluster, new_piece(cluster, n, shape.gpus, shape.cpus, shape.memory), 1)
+    occupy(cluster, new_alloc(cluster, n, shape.gpus, shape.cpus, shape.memory), 1)
     return True
 
 
@@ -218,14 +215,14 @@ def spare_nodes(cluster: Cluster, shape: Shape, widest: int, enough: int) -> int
     if shape.countable:
         return 0 if _fits_by_count(cluster, shape) else NONE
     group = cluster.groups[shape.first_group]
-    whole_workers = not shape.loose and group.gpus <= cluster.scopes[shape.scope].largest
+    whole_workers = not shape.loose and group.gpus <= cluster.nodesets[shape.nodeset].largest
     if group.workers == shape.workers and whole_workers and widest == ANY_DOMAIN:
         begin_search(cluster, shape, CONSOLIDATE, NONE)
-        seek(cluster, group)
+        search_for(cluster, group)
         spare = count_nodes(cluster, shape.workers + enough) - shape.workers
         if spare >= 0 or shape.apart or shape.workers == 1:
             return max(NONE, spare)
-    mark = cluster.tally.pieces
+    mark = cluster.counts.allocs
     placed = place(cluster, shape, CONSOLIDATE, widest)
     undo(cluster, mark)
     return 0 if placed else NONE

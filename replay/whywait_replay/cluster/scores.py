@@ -5,7 +5,7 @@ from typing import get_args
 
 from whywait_replay.cluster.devices import device_for
 from whywait_replay.cluster.nodes import free_gpus, is_member
-from whywait_replay.cluster.state import Cluster, Node, Popular
+from whywait_replay.cluster.state import Cluster, Node, TypicalWorker
 from whywait_replay.compiled.hooks import call
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, PLENTY
@@ -39,13 +39,13 @@ RAY_SPREAD_THRESHOLD = 0.5
 @compiled
 def _resource(cluster: Cluster, node: Node, which: int) -> tuple[float, int, int, int]:
     """Weight, capacity, use and request of GPUs (0), CPUs (1) or memory (2)."""
-    search, tally = cluster.search, cluster.tally
+    search, counts = cluster.search, cluster.counts
     if which == 1 and node.cpus < PLENTY:
-        return tally.cpu_weight, node.cpus, node.cpus - node.free_cpus, search.cpus
+        return counts.cpu_weight, node.cpus, node.cpus - node.free_cpus, search.cpus
     if which == 2 and node.memory < PLENTY:
-        return tally.memory_weight, node.memory, node.memory - node.free_memory, search.memory
+        return counts.memory_weight, node.memory, node.memory - node.free_memory, search.memory
     # GPUs stand in for a resource that the node list does not state.
-    weight = (tally.gpu_weight, tally.cpu_weight, tally.memory_weight)[which]
+    weight = (counts.gpu_weight, counts.cpu_weight, counts.memory_weight)[which]
     return weight, node.gpus * GPU, node.gpus * GPU - free_gpus(node), search.gpus
 
 
@@ -95,7 +95,7 @@ def _free(cluster: Cluster, node: Node, which: int) -> int:
 
 
 @compiled
-def _unusable(cluster: Cluster, n: int, worker: Popular, gpus: int, cpus: int, device: int) -> int:
+def _unusable(cluster: Cluster, n: int, worker: TypicalWorker, gpus: int, cpus: int, device: int) -> int:
     """Free GPU capacity that `worker` could not use, once `gpus` (on `device`) and `cpus` are taken."""
     node = cluster.nodes[n]
     whole = node.whole - gpus // GPU
@@ -109,7 +109,7 @@ def _unusable(cluster: Cluster, n: int, worker: Popular, gpus: int, cpus: int, d
             usable_parts, has_part = usable_parts + GPU - used, True
     fits = (has_part or whole * GPU >= worker.gpus) and node.free_cpus - cpus >= worker.cpus
     free = free_gpus(node) - gpus
-    if worker.gpus == 0 or not fits or not is_member(cluster, worker.scope, n):
+    if worker.gpus == 0 or not fits or not is_member(cluster, worker.nodeset, n):
         return free
     return free - whole * GPU - usable_parts
 
@@ -118,8 +118,9 @@ def _unusable(cluster: Cluster, n: int, worker: Popular, gpus: int, cpus: int, d
 def fragmentation(cluster: Cluster, n: int, gpus: int, cpus: int, device: int) -> float:
     """The free GPU capacity of a node that the next worker can be expected not to use (FGD)."""
     expected = 0.0
-    for i in range(len(cluster.popular)):
-        expected += cluster.popular[i].share * _unusable(cluster, n, cluster.popular[i], gpus, cpus, device)
+    for i in range(len(cluster.typical_workers)):
+        worker = cluster.typical_workers[i]
+        expected += worker.share * _unusable(cluster, n, worker, gpus, cpus, device)
     return expected
 
 
@@ -144,24 +145,19 @@ def least_fragmenting(cluster: Cluster, n: int) -> tuple[float, int]:
 @compiled
 def _affinity_cost(node: Node, gpus: int) -> float:
     """Gandiva's choice: the least loaded node of like workers, else an empty one, else any."""
-    preference = 1 if node.pieces == 0 else 0 if node.affinity == gpus else 2
+    preference = 1 if node.allocs == 0 else 0 if node.affinity == gpus else 2
     return preference + (1 - free_gpus(node) / max(GPU, node.gpus * GPU)) / 2
 
 
 @compiled
 def _users_cost(cluster: Cluster, n: int) -> float:
     node, search, view = cluster.nodes[n], cluster.search, cluster.node_view
-    view.row, view.gpus, view.workers, view.gpu_type, view.rack = (
-        n,
-        node.gpus,
-        node.pieces,
-        node.gpu_type,
-        node.leaf,
-    )
+    view.row, view.gpus, view.workers = n, node.gpus, node.allocs
+    view.gpu_type, view.rack = node.gpu_type, node.leaf
     view.free_gpus, view.free_cpus = free_gpus(node) / GPU, node.free_cpus / GPU
     view.free_memory_gb, view.asked_memory_gb = node.free_memory / MIB_PER_GB, search.memory / MIB_PER_GB
     view.asked_gpus, view.asked_cpus = search.gpus / GPU, search.cpus / GPU
-    cost = call(cluster.tally.placement_function, view)
+    cost = call(cluster.counts.placement_function, view)
     if math.isnan(cost):
         raise ValueError("The placement function returned NaN, which cannot be compared.")
     return cost
@@ -177,7 +173,7 @@ def scored_cost(cluster: Cluster, n: int, rule: int) -> float:
     if rule == FEWEST_CPUS:
         return float(_free(cluster, node, 1))
     if rule == FEWEST_JOBS:
-        return float(node.pieces)
+        return float(node.allocs)
     if rule == MOST_FREE:
         return -float(_free(cluster, node, 2))
     if rule == AFFINITY:

@@ -16,7 +16,7 @@ def _is_open(cluster: Cluster, node: Node) -> bool:
     search = cluster.search
     if node.mark == search.mark:
         return not search.apart
-    return not (search.exclusive and node.pieces > 0)
+    return not (search.exclusive and node.allocs > 0)
 
 
 @compiled
@@ -36,7 +36,7 @@ def has_room(cluster: Cluster, node: Node) -> bool:
 @compiled
 def _candidates(cluster: Cluster, level: int, word: int) -> int:
     search = cluster.search
-    nodes = cluster.at_level[level, word] & cluster.members[search.scope, word]
+    nodes = cluster.at_level[level, word] & cluster.members[search.nodeset, word]
     if search.domain != NONE:
         nodes &= cluster.members[search.domain, word]
     return nodes & cluster.sharing[word] if level == 0 and search.gpus > 0 else nodes
@@ -55,7 +55,7 @@ def _cost(cluster: Cluster, n: int, rule: int) -> float:
 def _cost_of_level(cluster: Cluster, n: int, rule: int) -> float:
     """Where nodes differ only in free GPUs, each score is worked out once."""
     search, node = cluster.search, cluster.nodes[n]
-    row = cluster.scopes[search.scope].first_score + node.whole * (node.gpus + 1) + search.gpus // GPU
+    row = cluster.nodesets[search.nodeset].first_score + node.whole * (node.gpus + 1) + search.gpus // GPU
     score = cluster.scores[row]
     if not score.known:
         score.known, score.cost = True, _cost(cluster, n, rule)
@@ -75,7 +75,7 @@ def _least_cost(level: int, wanted: int, rule: int) -> float:
 @compiled
 def _best_at_level(cluster: Cluster, level: int, rule: int) -> tuple[int, float]:
     search = cluster.search
-    span = cluster.scopes[search.scope if search.domain == NONE else search.domain]
+    span = cluster.nodesets[search.nodeset if search.domain == NONE else search.domain]
     best, lowest = NONE, math.inf
     for word in range(span.first_word, span.last_word):
         nodes = _candidates(cluster, level, word)
@@ -84,7 +84,7 @@ def _best_at_level(cluster: Cluster, level: int, rule: int) -> tuple[int, float]
             nodes &= nodes - 1
             cannot_win = rule <= BEST_FIT and free_gpus(cluster.nodes[n]) >= lowest
             if not cannot_win and has_room(cluster, cluster.nodes[n]):
-                if rule > SPREAD and cluster.scopes[search.scope].first_score != NONE:
+                if rule > SPREAD and cluster.nodesets[search.nodeset].first_score != NONE:
                     return n, _cost_of_level(cluster, n, rule)
                 cost = _cost(cluster, n, rule)
                 if cost <= _least_cost(level, search.gpus, rule):
@@ -97,7 +97,8 @@ def _best_at_level(cluster: Cluster, level: int, rule: int) -> tuple[int, float]
 @compiled
 def choose_node(cluster: Cluster, rule: int) -> int:
     """The node that the rule prefers for the searched worker, or NONE. Ties go to the first listed."""
-    levels = cluster.scopes[cluster.search.scope].levels & -(1 << min(cluster.search.gpus // GPU, TOP_LEVEL))
+    nodeset = cluster.nodesets[cluster.search.nodeset]
+    levels = nodeset.levels & -(1 << min(cluster.search.gpus // GPU, TOP_LEVEL))
     best, lowest = NONE, math.inf
     while levels:
         level = highest_bit(levels) if rule == SPREAD else lowest_bit(levels)
@@ -111,23 +112,24 @@ def choose_node(cluster: Cluster, rule: int) -> int:
 
 
 @compiled
-def tightest_node(cluster: Cluster, scope: int, least: int) -> int:
+def tightest_node(cluster: Cluster, nodeset: int, least: int) -> int:
     """The first node of the lowest level from `least` up. There must be one."""
-    level, word = least + lowest_bit(cluster.scopes[scope].levels >> least), cluster.scopes[scope].first_word
-    while cluster.at_level[level, word] & cluster.members[scope, word] == 0:
+    level = least + lowest_bit(cluster.nodesets[nodeset].levels >> least)
+    word = cluster.nodesets[nodeset].first_word
+    while cluster.at_level[level, word] & cluster.members[nodeset, word] == 0:
         word += 1
-    return word * WORD + lowest_bit(cluster.at_level[level, word] & cluster.members[scope, word])
+    return word * WORD + lowest_bit(cluster.at_level[level, word] & cluster.members[nodeset, word])
 
 
 @compiled
 def count_nodes(cluster: Cluster, enough: int) -> int:
     """How many nodes could each take the searched worker, up to `enough`. The emptiest are the likeliest."""
-    scope, found = cluster.scopes[cluster.search.scope], 0
-    levels = scope.levels & -(1 << min(cluster.search.gpus // GPU, TOP_LEVEL))
+    nodeset, found = cluster.nodesets[cluster.search.nodeset], 0
+    levels = nodeset.levels & -(1 << min(cluster.search.gpus // GPU, TOP_LEVEL))
     while levels:
         level = highest_bit(levels)
         levels ^= 1 << level
-        for word in range(scope.first_word, scope.last_word):
+        for word in range(nodeset.first_word, nodeset.last_word):
             nodes = _candidates(cluster, level, word)
             while nodes:
                 found += has_room(cluster, cluster.nodes[word * WORD + lowest_bit(nodes)])
@@ -154,8 +156,8 @@ def gpus_on_offer(cluster: Cluster, node: Node, group: Group) -> int:
 def largest_offer(cluster: Cluster, group: Group, empty_only: bool) -> int:
     """The node with most free GPUs that can take some of a divisible group, or all its GPUs' worth."""
     search = cluster.search
-    span = cluster.scopes[search.scope if search.domain == NONE else search.domain]
-    levels = cluster.scopes[search.scope].levels & ~1
+    span = cluster.nodesets[search.nodeset if search.domain == NONE else search.domain]
+    levels = cluster.nodesets[search.nodeset].levels & ~1
     best, most = NONE, 0
     while levels and best == NONE:
         level = highest_bit(levels)

@@ -15,15 +15,17 @@ class Node:
     cpus: int
     memory: int
     gpu_type: Index
-    lane: Index
+    shard: Index
     word: Index  # its place in a set of nodes
     bit: int
-    twin: Index  # a ring of the same machine's forms, if its size, pool or type changes over time
-    is_current: bool  # the form that last entered service
+    next_version: (
+        Index  # a circle of the same machine's versions, if its size, pool or type changes over time
+    )
+    is_current: bool  # the version that last entered service
     leaf: Index
     spine: Index
-    first_scope: Index  # a range of `node_scopes`
-    last_scope: Index
+    first_nodeset: Index  # a range of `node_nodesets`
+    last_nodeset: Index
     first_device: Index
     last_device: Index
 
@@ -31,13 +33,13 @@ class Node:
     shared_free: int
     free_cpus: int
     free_memory: int
-    pieces: Index
+    allocs: Index
     affinity: int  # the size of the worker that last found it empty
     in_service: bool
     closed: Index  # exclusive jobs and claims that keep others off
     mark: int  # equals the search's mark once the job being placed has a worker here
 
-    # What its scopes have last been told.
+    # What its node sets have last been told.
     level: Index = NONE
     offered_gpus: int
     offered_whole: int
@@ -53,7 +55,7 @@ class Device:
     fixed: bool
 
 
-class Scope:
+class NodeSet:
     """A set of nodes: those that some job may use, or a domain of the topology."""
 
     first_word: Index
@@ -74,7 +76,7 @@ class Group:
     gpus: int
     cpus: int
     memory: int
-    scope: Index
+    nodeset: Index
     divisible: bool
     mig_slots: Index  # the size of its MIG instance, and the slots where that may start
     mig_starts: Index
@@ -93,7 +95,7 @@ class Shape:
     cpus: int
     memory: int
     workers: Index
-    scope: Index  # all the nodes that any worker may use
+    nodeset: Index  # all the nodes that any worker may use
     gpu_type: Index = NONE  # set where typed limits make it choose one
     apart: bool  # no two workers on one node
     loose: bool  # divisible groups take GPUs wherever they are free
@@ -112,7 +114,7 @@ class Part:
     """So many nodes, and what a shape takes of each."""
 
     nodes: Index
-    scope: Index
+    nodeset: Index
     gpus: int
     cpus: int
     memory: int
@@ -123,7 +125,7 @@ class Limit:
 
     parent: Index = NONE
     gpu_type: Index = NONE
-    lane: Index
+    shard: Index
     is_tenant: bool  # a leaf of the tree, which can borrow
     is_pool: bool  # it stands for all that can be lent, not for anyone's quota
 
@@ -156,17 +158,17 @@ class Kind:
 
     first_shape: Index  # a range of `shapes`, tried in turn
     last_shape: Index
-    scope: Index
+    nodeset: Index
     account: Index = NONE
-    lane: Index
-    line: Index  # where it stands if it finds no nodes: its scope's, for jobs with or without GPUs
+    shard: Index
+    line: Index  # where it stands if it finds no nodes: its node set's, for jobs with or without GPUs
     tenant_line: Index
     owner: Index
     has_gpus: bool
     admitted: bool  # it has its quota
     first_admitted: Index = NONE  # the kind that it becomes when admitted with its first shape
     relaxed: Index = NONE  # the kind that it becomes after waiting
-    blocks_lane: bool  # under a strict order, no other kind of its lane can pass it
+    blocks_shard: bool  # under a strict order, no other kind of its shard can pass it
     fits_until: int = NEVER  # no configuration from this time on could hold it
 
 
@@ -186,7 +188,7 @@ class Change:
     max_jobs: int
 
 
-class Piece:
+class Alloc:
     """What one job holds on one node, or, with no node, its quota while admitted."""
 
     job: Index
@@ -195,7 +197,7 @@ class Piece:
     slots: Index
     account: Index  # charged to this, unless NONE
     gpu_type: Index
-    next: Index  # the job's other pieces
+    next: Index  # the job's other allocations
     gpus: int
     cpus: int
     memory: int
@@ -211,8 +213,8 @@ class Piece:
 class Search:
     """The worker for which a node is being sought."""
 
-    scope: Index
-    domain: Index  # another scope that the node must be in, or NONE
+    nodeset: Index
+    domain: Index  # another node set that the node must be in, or NONE
     gpus: int
     cpus: int
     memory: int
@@ -225,8 +227,8 @@ class Search:
     rule: Code
 
 
-class Tally:
-    pieces: int
+class Counts:
+    allocs: int
     parts: int
     changes: int  # how many have been applied
     gpu_weight: float  # for scored placement
@@ -242,37 +244,37 @@ class Score:
     cost: float
 
 
-class Popular:
+class TypicalWorker:
     """A common worker, by which fragmentation is measured."""
 
     gpus: int
     cpus: int
-    scope: Index
+    nodeset: Index
     share: float
 
 
 class Cluster(NamedTuple):
     nodes: Table[Node]
     devices: Table[Device]
-    scopes: Table[Scope]
-    members: Ints  # [scope, word]: a bit for each node
+    nodesets: Table[NodeSet]
+    members: Ints  # [node set, word]: a bit for each node
     at_level: Ints  # [level, word]: open nodes with that many free GPUs
     sharing: Ints  # [word]: nodes with room on a shared GPU
-    level_counts: Ints  # [scope, level]
-    node_scopes: Ints
-    domains: Ints  # [level]: the first scope that is a domain of that level; they follow one another
+    level_counts: Ints  # [node set, level]
+    node_nodesets: Ints
+    domains: Ints  # [level]: the first node set that is a domain of that level; they follow one another
     groups: Table[Group]
     shapes: Table[Shape]
     parts: Table[Part]
-    popular: Table[Popular]
+    typical_workers: Table[TypicalWorker]
     scores: Table[Score]
     limits: Table[Limit]
     accounts: Table[Account]
     account_limits: Ints
-    borrowed: Ints  # [lane]: GPUs that tenants hold beyond their guarantees
+    borrowed: Ints  # [shard]: GPUs that tenants hold beyond their guarantees
     kinds: Table[Kind]
     changes: Table[Change]
-    pieces: Table[Piece]  # a stack: trial placements are pushed on top, and popped if not kept
+    allocs: Table[Alloc]  # a stack: trial placements are pushed on top, and popped if not kept
     search: Search
     node_view: NodeView
-    tally: Tally
+    counts: Counts

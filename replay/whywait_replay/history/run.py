@@ -8,24 +8,24 @@ import numpy as np
 from whywait_replay.compiled.jit import loaded
 from whywait_replay.compiled.records import GPU, NEVER, Table, table
 from whywait_replay.history import steps
-from whywait_replay.history.steps import Attempt, History, Moment
+from whywait_replay.history.steps import Attempt, History, Transition
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.build import Problem, prepare, with_room
 from whywait_replay.schedule import Schedule, new_journal
 from whywait_replay.workload import Attempts, Placements, Workload
 
 
-class Retraced(NamedTuple):
+class Reconstructed(NamedTuple):
     problem: Problem
     schedule: Schedule
     attempts: Table[Attempt]
     kernel_seconds: float
 
 
-def _moments(attempts: Attempts) -> Table[Moment]:
+def _transitions(attempts: Attempts) -> Table[Transition]:
     started, waited_until = attempts.start < NEVER, np.minimum(attempts.start, attempts.end)
     instant = started & (attempts.end == attempts.start)  # these are over before the others start
-    happenings = [
+    cases = [
         (steps.ENDS, attempts.end, started & (attempts.end > attempts.start)),
         (steps.ENDS_WAITING, attempts.end, ~started),
         (steps.STARTS_PLACED, attempts.start, instant & attempts.placed),
@@ -39,15 +39,15 @@ def _moments(attempts: Attempts) -> Table[Moment]:
         ),
         (steps.IS_ADMITTED, attempts.admitted, attempts.admitted < waited_until),
     ]
-    times = np.concatenate([when[happens] for _, when, happens in happenings])
-    moments = table(
-        Moment,
+    times = np.concatenate([when[happens] for _, when, happens in cases])
+    transitions = table(
+        Transition,
         len(times),
         time=times,
-        attempt=np.concatenate([np.flatnonzero(happens) for _, _, happens in happenings]),
-        what=np.concatenate([np.full(happens.sum(), what, np.int8) for what, _, happens in happenings]),
+        attempt=np.concatenate([np.flatnonzero(happens) for _, _, happens in cases]),
+        what=np.concatenate([np.full(happens.sum(), what, np.int8) for what, _, happens in cases]),
     )
-    return moments[np.argsort(times, kind="stable")]
+    return transitions[np.argsort(times, kind="stable")]
 
 
 def _attempts(problem: Problem, attempts: Attempts, placements: Placements) -> Table[Attempt]:
@@ -70,7 +70,9 @@ def _attempts(problem: Problem, attempts: Attempts, placements: Placements) -> T
     )
 
 
-def retrace(workload: Workload, policy: Policy, attempts: Attempts, placements: Placements) -> Retraced:
+def reconstruct(
+    workload: Workload, policy: Policy, attempts: Attempts, placements: Placements
+) -> Reconstructed:
     """History as a schedule, to be judged by the policy's limits and locality rule."""
     problem = prepare(
         workload,
@@ -79,19 +81,21 @@ def retrace(workload: Workload, policy: Policy, attempts: Attempts, placements: 
         held=np.unique(attempts.demand).tolist(),
         shares_gpus=bool((placements.gpus % GPU).any()),
     )
-    moments = _moments(attempts)
+    transitions = _transitions(attempts)
 
-    def attempt(factor: int) -> Retraced:
+    def attempt(factor: int) -> Reconstructed:
         room = factor * (2 * (len(attempts.job) + len(placements.node)) + problem.widest_gang)
         rows = _attempts(problem, attempts, placements)
-        history = History(problem.fresh_cluster(room), rows, moments, *placements[1:], new_journal(4 * room))
-        run = loaded(steps.retrace, history)
+        history = History(
+            problem.fresh_cluster(room), rows, transitions, *placements[1:], new_journal(4 * room)
+        )
+        run = loaded(steps.reconstruct, history)
         began = time.perf_counter()
         run(history)
         seconds = time.perf_counter() - began
         events = history.journal.events[: history.journal.filled.size]
-        pieces = history.cluster.pieces[: history.cluster.tally.pieces]
+        allocs = history.cluster.allocs[: history.cluster.counts.allocs]
         end = int(attempts.end.max(initial=problem.start))
-        return Retraced(problem, Schedule(events, pieces, problem.start, end), rows, seconds)
+        return Reconstructed(problem, Schedule(events, allocs, problem.start, end), rows, seconds)
 
     return with_room(attempt)

@@ -83,10 +83,15 @@ class Order(Part):
     @property
     def shifts(self) -> bool:
         """Whether a job's place in line depends on what others hold or have used."""
-        return self.party is not None or self.by in ("quota_use", "borrowing", "borrowed_share", "share_use")
+        return self.consumer is not None or self.by in (
+            "quota_use",
+            "borrowing",
+            "borrowed_share",
+            "share_use",
+        )
 
     @property
-    def party(self) -> Literal["tenant", "user"] | None:
+    def consumer(self) -> Literal["tenant", "user"] | None:
         """Whose holdings and usage it keeps track of."""
         if self.by == "multifactor":
             return "user"

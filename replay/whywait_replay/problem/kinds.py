@@ -1,4 +1,4 @@
-"""Sorting jobs into kinds, and kinds into lanes: parts of the cluster that cannot affect one another."""
+"""Sorting jobs into kinds, and kinds into shards: parts of the cluster that cannot affect one another."""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +7,8 @@ import numpy as np
 from whywait_replay.cluster.state import Kind, Limit
 from whywait_replay.compiled.records import GPU, NONE, PLENTY, Flags, Ints, Table, table
 from whywait_replay.policy.parts import Policy
+from whywait_replay.problem.nodesets import Ragged, codes, components, ragged
 from whywait_replay.problem.quotas import Quotas
-from whywait_replay.problem.scopes import Ragged, codes, components, ragged
 from whywait_replay.problem.shapes import Shapes
 from whywait_replay.workload import Demand, Workload
 
@@ -39,7 +39,7 @@ def _at_least_size(demand: Demand) -> Demand:
     return demand._replace(groups=(whole._replace(gpus=GPU, cpus=cpus, memory=memory),))
 
 
-def essentials(workload: Workload, policy: Policy, quotas: Quotas) -> list[Demand]:
+def simplified_demands(workload: Workload, policy: Policy, quotas: Quotas) -> list[Demand]:
     """The demands, less any CPUs and memory that nothing would read, so that more jobs are alike."""
     terms = [terms for dated in quotas.terms.values() for terms in dated.values()]
     ordered = policy.order.remembers_usage
@@ -60,9 +60,9 @@ def essentials(workload: Workload, policy: Policy, quotas: Quotas) -> list[Deman
 
 def _owner_classes(workload: Workload, policy: Policy, accounts: Ints) -> Ints:
     """Owners are alike unless the policy's order, limits or lines tell them apart."""
-    by_user = policy.order.party == "user"
+    by_user = policy.order.consumer == "user"
     by_tenant = (
-        policy.order.party == "tenant"
+        policy.order.consumer == "tenant"
         or policy.blocking.mode == "per_tenant"
         or policy.preemption.within_tenant
         or policy.allocates
@@ -90,7 +90,7 @@ def _stage_rows(
                 | {
                     "first_shape": chosen.start,
                     "last_shape": chosen.stop,
-                    "scope": shapes.scope_of(chosen),
+                    "nodeset": shapes.nodeset_of(chosen),
                     "admitted": option > 0,
                     "first_admitted": at + 1 if admits and not option else NONE,
                     "relaxed": at + option + stride if stage + 1 < len(stages) else NONE,
@@ -102,7 +102,7 @@ def _stage_rows(
 def sort_into_kinds(
     workload: Workload, policy: Policy, shapes: Shapes, quotas: Quotas, admits: bool
 ) -> Kinds:
-    jobs, demands = workload.jobs, essentials(workload, policy, quotas)
+    jobs, demands = workload.jobs, simplified_demands(workload, policy, quotas)
     charged = [quotas.charged(owner) or None for owner in workload.owners]
     accounts = codes(charged)
     keys = (
@@ -133,39 +133,43 @@ def sort_into_kinds(
     )
 
 
-def assign_lanes(
-    kinds: Kinds, limits: Table[Limit], overlaps: Ragged, policy: Policy, has_twins: bool
+def assign_shards(
+    kinds: Kinds, limits: Table[Limit], overlaps: Ragged, policy: Policy, nodes_change: bool
 ) -> Ints:
-    """Set the lane of each kind and limit, and return each scope's."""
-    scopes, rows = len(overlaps.first) - 1, kinds.table
-    items = scopes + len(limits) + len(kinds.tenants)
+    """Set the shard of each kind and limit, and return each node set's."""
+    nodesets, rows = len(overlaps.first) - 1, kinds.table
+    items = nodesets + len(limits) + len(kinds.tenants)
     links = [
-        (s, int(o)) for s in range(scopes) for o in overlaps.items[overlaps.first[s] : overlaps.first[s + 1]]
+        (s, int(o))
+        for s in range(nodesets)
+        for o in overlaps.items[overlaps.first[s] : overlaps.first[s + 1]]
     ]
     links += [
-        (scopes + i, scopes + parent) for i, parent in enumerate(limits["parent"].tolist()) if parent != NONE
+        (nodesets + i, nodesets + parent)
+        for i, parent in enumerate(limits["parent"].tolist())
+        if parent != NONE
     ]
-    for scope, account, owner in set(
-        zip(*(rows[c].tolist() for c in ("scope", "account", "owner")), strict=True)
+    for nodeset, account, owner in set(
+        zip(*(rows[c].tolist() for c in ("nodeset", "account", "owner")), strict=True)
     ):
         if account != NONE:
             entries = kinds.accounts.items[kinds.accounts.first[account] : kinds.accounts.first[account + 1]]
-            links += [(scope, scopes + limit) for limit in entries.tolist()]
+            links += [(nodeset, nodesets + limit) for limit in entries.tolist()]
         if account != NONE or policy.blocking.mode == "per_tenant":
-            links.append((scope, scopes + len(limits) + int(kinds.tenants[owner])))
-    if has_twins or policy.computes_shares or policy.allocates or policy.order.by == "dominant_share":
+            links.append((nodeset, nodesets + len(limits) + int(kinds.tenants[owner])))
+    if nodes_change or policy.computes_shares or policy.allocates or policy.order.by == "dominant_share":
         links += [(0, item) for item in range(items)]
-    lanes = components(items, links)[: scopes + len(limits)]
-    rows["lane"][:] = lanes[rows["scope"]]
-    limits["lane"] = lanes[scopes:]
-    return lanes[:scopes]
+    shards = components(items, links)[: nodesets + len(limits)]
+    rows["shard"][:] = shards[rows["nodeset"]]
+    limits["shard"] = shards[nodesets:]
+    return shards[:nodesets]
 
 
-def blocks_lane(kinds: Table[Kind], overlaps: Ragged) -> Flags:
-    """Whether a kind's nodes overlap those of every kind in its lane. GPU jobs do not hold back others."""
-    is_used = np.isin(np.arange(len(overlaps.first) - 1), kinds["scope"])
+def blocks_shard(kinds: Table[Kind], overlaps: Ragged) -> Flags:
+    """Whether a kind's nodes overlap those of every kind in its shard. GPU jobs do not hold back others."""
+    is_used = np.isin(np.arange(len(overlaps.first) - 1), kinds["nodeset"])
     reached = np.append(0, np.cumsum(is_used[overlaps.items]))
-    reach = np.diff(reached[overlaps.first])[kinds["scope"]]
-    lane, one_per_scope = kinds["lane"], np.unique(kinds["scope"], return_index=True)[1]
-    all_have_gpus = np.bincount(lane, ~kinds["has_gpus"])[lane] == 0
-    return (reach == np.bincount(lane[one_per_scope])[lane]) & (all_have_gpus | ~kinds["has_gpus"])
+    reach = np.diff(reached[overlaps.first])[kinds["nodeset"]]
+    shard, one_per_nodeset = kinds["shard"], np.unique(kinds["nodeset"], return_index=True)[1]
+    all_have_gpus = np.bincount(shard, ~kinds["has_gpus"])[shard] == 0
+    return (reach == np.bincount(shard[one_per_nodeset])[shard]) & (all_have_gpus | ~kinds["has_gpus"])

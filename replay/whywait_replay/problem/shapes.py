@@ -8,7 +8,7 @@ from whywait_replay.cluster.state import ANY_DOMAIN, LEAF, NVLINK, SPINE, TOP_LE
 from whywait_replay.compiled.records import GPU, NONE, PLENTY, Table, table
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.fractions import slice_for
-from whywait_replay.problem.scopes import Scopes
+from whywait_replay.problem.nodesets import NodeSets
 from whywait_replay.workload import Demand, Needs
 
 DOMAINS = {"nvlink": NVLINK, "leaf": LEAF, "spine": SPINE}
@@ -19,7 +19,7 @@ class GroupPlan(NamedTuple):
     gpus: int
     cpus: int
     memory: int
-    scope: int
+    nodeset: int
     divisible: bool = False
     mig_slots: int = 0
     mig_starts: int = 0
@@ -38,7 +38,7 @@ class ShapePlan(NamedTuple):
 
 def _part_of(total: GroupPlan, workers: int, gpus: int) -> GroupPlan:
     cpus, memory = total.cpus * gpus // total.gpus, total.memory * gpus // total.gpus
-    return GroupPlan(workers, gpus, cpus, memory, total.scope)
+    return GroupPlan(workers, gpus, cpus, memory, total.nodeset)
 
 
 def _split_evenly(total: GroupPlan, nodes: int) -> list[GroupPlan]:
@@ -48,7 +48,7 @@ def _split_evenly(total: GroupPlan, nodes: int) -> list[GroupPlan]:
     # Fewer GPUs than nodes: CPUs and memory are what is split.
     worker = total._replace(cpus=total.cpus // nodes, memory=total.memory // nodes, divisible=False)
     with_gpu = -(-total.gpus // GPU)
-    bare = GroupPlan(nodes - with_gpu, 0, worker.cpus, worker.memory, total.scope)
+    bare = GroupPlan(nodes - with_gpu, 0, worker.cpus, worker.memory, total.nodeset)
     return [worker._replace(workers=with_gpu, gpus=min(total.gpus, GPU)), bare]
 
 
@@ -56,17 +56,17 @@ def _pooled(group: GroupPlan) -> GroupPlan:
     if group.gpus < GPU:
         return group
     gpus, cpus, memory = (group.workers * amount for amount in (group.gpus, group.cpus, group.memory))
-    return GroupPlan(1, gpus, cpus, memory, group.scope, divisible=True)
+    return GroupPlan(1, gpus, cpus, memory, group.nodeset, divisible=True)
 
 
 class Shapes:
     """Collects, for each demand, the shapes to try in turn."""
 
-    def __init__(self, scopes: Scopes, policy: Policy) -> None:
-        self.scopes, self.policy = scopes, policy
+    def __init__(self, nodesets: NodeSets, policy: Policy) -> None:
+        self.nodesets, self.policy = nodesets, policy
         self.plans: list[ShapePlan] = []
         self._ranges: dict[tuple[ShapePlan, ...], range] = {}
-        self._has_racks = any(scopes.nodes.rack)
+        self._has_racks = any(nodesets.nodes.rack)
 
     def stages(self, demand: Demand, by_type: bool) -> list[range]:
         """The demand's shapes at first, and after each time that it relaxes."""
@@ -84,7 +84,7 @@ class Shapes:
 
     def add_spare(self) -> None:
         """A last shape, which the kernel fills in for each grant of an allocator."""
-        group = GroupPlan(1, 0, 0, 0, self.scopes.usable(Needs(), True))
+        group = GroupPlan(1, 0, 0, 0, self.nodesets.usable(Needs(), True))
         self.plans.append(ShapePlan((group,), NONE, False, True, False, False, ANY_DOMAIN, 1.0))
 
     def _register(self, plans: tuple[ShapePlan, ...]) -> range:
@@ -101,28 +101,28 @@ class Shapes:
         )
         if not workers or not (by_type or by_memory):
             return [(NONE, 0.0)]
-        masks = [self.scopes.masks[self.scopes.usable(group.needs, True)] for group in workers]
+        masks = [self.nodesets.masks[self.nodesets.usable(group.needs, True)] for group in workers]
         usable = np.logical_and.reduce(masks)
-        types = np.where(by_type, self.scopes.node_types[usable], NONE).tolist()
-        memories = np.where(by_memory, self.scopes.nodes.gpu_memory_gb[usable], 0.0).tolist()
+        types = np.where(by_type, self.nodesets.node_types[usable], NONE).tolist()
+        memories = np.where(by_memory, self.nodesets.nodes.gpu_memory_gb[usable], 0.0).tolist()
         return list(dict.fromkeys(zip(types, memories, strict=True))) or [(NONE, 0.0)]
 
-    def _narrowed(self, scope: int, gpu_type: int, gpu_memory: float) -> int:
-        mask = self.scopes.masks[scope]
+    def _narrowed(self, nodeset: int, gpu_type: int, gpu_memory: float) -> int:
+        mask = self.nodesets.masks[nodeset]
         if gpu_type != NONE:
-            mask = mask & (self.scopes.node_types == gpu_type)
+            mask = mask & (self.nodesets.node_types == gpu_type)
         if gpu_memory:
-            mask = mask & (self.scopes.nodes.gpu_memory_gb == gpu_memory)
-        return scope if mask is self.scopes.masks[scope] else self.scopes.number(mask)
+            mask = mask & (self.nodesets.nodes.gpu_memory_gb == gpu_memory)
+        return nodeset if mask is self.nodesets.masks[nodeset] else self.nodesets.number(mask)
 
     def _nodes_for_cpus(self, total: GroupPlan) -> int:
-        mask, nodes = self.scopes.masks[total.scope], self.scopes.nodes
+        mask, nodes = self.nodesets.masks[total.nodeset], self.nodesets.nodes
         cpus, memory = nodes.cpus[mask].max(initial=1), nodes.memory[mask].max(initial=1)
         return int(max(1, -(-total.cpus // cpus), -(-total.memory // memory)))
 
     def _pods(self, total: GroupPlan) -> list[GroupPlan]:
         """The largest pods of which the cluster could hold enough."""
-        sizes = self.scopes.sizes[self.scopes.masks[total.scope]] * GPU
+        sizes = self.nodesets.sizes[self.nodesets.masks[total.nodeset]] * GPU
         enough = [int(s) for s in np.unique(sizes[sizes > 0]) if (sizes // s).sum() * s >= total.gpus]
         size = min(max(enough, default=total.gpus), total.gpus)
         return [
@@ -134,14 +134,14 @@ class Shapes:
         placement = self.policy.placement
         groups, slowdown = [], 1.0
         for workers in demand.groups:
-            scope = self.scopes.usable(workers.needs, workers.gpus > 0)
-            scope = self._narrowed(scope, *flavor) if workers.gpus else scope
+            nodeset = self.nodesets.usable(workers.needs, workers.gpus > 0)
+            nodeset = self._narrowed(nodeset, *flavor) if workers.gpus else nodeset
             memory_share = workers.needs.gpu_memory_gb / flavor[1] if flavor[1] else 0.0
             part = slice_for(workers.gpus, memory_share, self.policy.shared_gpus)
             slowdown = max(slowdown, part.slowdown)
             divisible = demand.divisible and part.gpus > GPU
             amounts = (workers.number, part.gpus, workers.cpus, workers.memory)
-            groups.append(GroupPlan(*amounts, scope, divisible, part.mig_slots, part.mig_starts))
+            groups.append(GroupPlan(*amounts, nodeset, divisible, part.mig_slots, part.mig_starts))
         total, nodes = groups[0], demand.nodes
         if demand.divisible and not nodes and total.gpus == 0:
             nodes = self._nodes_for_cpus(total)
@@ -155,7 +155,9 @@ class Shapes:
         groups = sorted(
             (group for group in groups if group.workers), key=lambda g: (-g.gpus, -g.cpus, -g.memory)
         )
-        spans = sum(g.workers for g in groups) > 1 or groups[0].gpus > self.scopes.largest[groups[0].scope]
+        spans = (
+            sum(g.workers for g in groups) > 1 or groups[0].gpus > self.nodesets.largest[groups[0].nodeset]
+        )
         seeks = placement.topology != "ignored" and self._has_racks and (spans or loose)
         domain = DOMAINS[placement.domain] if seeks and required else ANY_DOMAIN
         exclusive = demand.exclusive or placement.exclusive
@@ -166,12 +168,12 @@ class Shapes:
             return [group]
         return [_part_of(group, group.gpus // GPU, GPU)] if loose else self._pods(group)
 
-    def scope_of(self, shapes: range) -> int:
-        return self.scopes.union({group.scope for shape in shapes for group in self.plans[shape].groups})
+    def nodeset_of(self, shapes: range) -> int:
+        return self.nodesets.union({group.nodeset for shape in shapes for group in self.plans[shape].groups})
 
     def _countable(self, plan: ShapePlan, nodes_close: bool) -> bool:
-        group, nodes = plan.groups[0], self.scopes.nodes
-        mask, largest = self.scopes.masks[group.scope], self.scopes.largest[group.scope]
+        group, nodes = plan.groups[0], self.nodesets.nodes
+        mask, largest = self.nodesets.masks[group.nodeset], self.nodesets.largest[group.nodeset]
         if len(plan.groups) > 1 or group.workers > 1 or group.gpus < GPU or plan.exclusive or not largest:
             return False
         if (group.cpus and nodes.cpus[mask].min() < PLENTY) or (
@@ -185,11 +187,11 @@ class Shapes:
         if group.gpus <= largest:
             return group.gpus <= TOP_LEVEL * GPU
         return (
-            group.divisible and largest < TOP_LEVEL * GPU and self.scopes.sizes[mask].min() * GPU == largest
+            group.divisible and largest < TOP_LEVEL * GPU and self.nodesets.sizes[mask].min() * GPU == largest
         )
 
     def _nodes_needed(self, plan: ShapePlan) -> tuple[int, int]:
-        gpus, largest = plan.groups[0].gpus // GPU, self.scopes.largest[plan.groups[0].scope] // GPU
+        gpus, largest = plan.groups[0].gpus // GPU, self.nodesets.largest[plan.groups[0].nodeset] // GPU
         return divmod(gpus, largest) if gpus > largest > 0 else (0, gpus)
 
     def tables(self) -> tuple[Table[Shape], Table[Group]]:
@@ -208,7 +210,7 @@ class Shapes:
             first_group=ends[:-1],
             last_group=ends[1:],
             workers=[sum(group.workers for group in plan.groups) for plan in plans],
-            scope=[self.scope_of(range(i, i + 1)) for i in range(len(plans))],
+            nodeset=[self.nodeset_of(range(i, i + 1)) for i in range(len(plans))],
             countable=[self._countable(plan, nodes_close) for plan in plans],
             empty_nodes=needs[:, 0],
             level=needs[:, 1],

@@ -7,14 +7,14 @@ from whywait_replay.cluster.placement import (
     place,
     place_by_count,
     place_worker,
-    seek,
+    search_for,
     undo,
 )
 from whywait_replay.cluster.state import Kind, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
-from whywait_replay.scheduler.agenda import note, touch
-from whywait_replay.scheduler.lifecycle import admit, admitted_kind, keep_pieces, launch
+from whywait_replay.scheduler.lifecycle import admit, admitted_kind, keep_allocs, launch
+from whywait_replay.scheduler.pending import defer_log, mark_dirty
 from whywait_replay.scheduler.queues import dequeue, enqueue
 from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, QUEUED, REORDERED, STARTED, Job, Replay
 
@@ -61,17 +61,17 @@ def might_start(replay: Replay, k: int) -> bool:
 @compiled
 def _place_pods(replay: Replay, job: Job, shape: Shape, pods: int) -> bool:
     """Place the job's next `pods` workers, all or none."""
-    cluster, mark, p = replay.cluster, replay.cluster.tally.pieces, job.pieces
+    cluster, mark, a = replay.cluster, replay.cluster.counts.allocs, job.allocs
     begin_search(cluster, shape, replay.rules.rule, NONE)
-    while p != NONE:
-        if cluster.pieces[p].node != NONE:
-            cluster.nodes[cluster.pieces[p].node].mark = cluster.search.mark
-        p = cluster.pieces[p].next
+    while a != NONE:
+        if cluster.allocs[a].node != NONE:
+            cluster.nodes[cluster.allocs[a].node].mark = cluster.search.mark
+        a = cluster.allocs[a].next
     g, before = shape.first_group, 0
     for worker in range(job.placed, job.placed + pods):
         while worker >= before + cluster.groups[g].workers:
             g, before = g + 1, before + cluster.groups[g].workers
-        seek(cluster, cluster.groups[g])
+        search_for(cluster, cluster.groups[g])
         if not place_worker(cluster, replay.rules.rule):
             undo(cluster, mark)
             return False
@@ -105,7 +105,7 @@ def find_room(replay: Replay, j: int, whole_gang: bool) -> tuple[int, int]:
 @compiled
 def attempt(replay: Replay, j: int) -> int:
     """STARTED stands for any step forward: a job may still be queued after it."""
-    job, mark = replay.jobs[j], replay.cluster.tally.pieces
+    job, mark = replay.jobs[j], replay.cluster.counts.allocs
     verdict, s = find_room(replay, j, False)
     if verdict != STARTED:
         return verdict
@@ -116,15 +116,15 @@ def attempt(replay: Replay, j: int) -> int:
     if awaits_admission(replay, kind):
         admit(replay, j, s)
         return STARTED
-    keep_pieces(replay, j, mark, NONE if kind.admitted or by_pod else kind.account)
+    keep_allocs(replay, j, mark, NONE if kind.admitted or by_pod else kind.account)
     job.placed += by_pod
     if not by_pod or job.placed == shape.workers:
         launch(replay, j, s)
     elif kind.admitted:
         enqueue(replay, j)
-        note(replay, j)
+        defer_log(replay, j)
     else:
         admit(replay, j, s)
-        touch(replay, kind.lane)
+        mark_dirty(replay, kind.shard)
         return REORDERED
     return STARTED

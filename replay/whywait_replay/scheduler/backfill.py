@@ -42,7 +42,7 @@ def _try_around_reservations(replay: Replay, j: int) -> int:
 @compiled
 def _could_backfill(replay: Replay, k: int) -> bool:
     """Whether the kind's shortest job could start now. If not, none can for the rest of the walk."""
-    queue, mark = replay.queues[k], replay.cluster.tally.pieces
+    queue, mark = replay.queues[k], replay.cluster.counts.allocs
     shortest = replay.jobs[queue.root].shortest
     if shortest >= queue.too_long:
         return False
@@ -71,7 +71,7 @@ def _next_to_try(replay: Replay, j: int) -> int:
 
 
 @compiled
-def walk_with_reservations(replay: Replay, lane: int, may_preempt: bool | None) -> None:
+def walk_with_reservations(replay: Replay, shard: int, may_preempt: bool | None) -> None:
     rules, clock, reservations = replay.rules, replay.clock, 0
     for i in range(replay.turns.filled.size):
         k = replay.turns.entries[1 + i].item
@@ -83,10 +83,8 @@ def walk_with_reservations(replay: Replay, lane: int, may_preempt: bool | None) 
         kind, j = replay.cluster.kinds[k], replay.queues[k].cursor
         if tenant_is_blocked(replay, kind):
             continue
-        following, starving = (
-            _next_to_try(replay, j),
-            clock.now - replay.jobs[j].since >= rules.reserve_after_s,
-        )
+        following = _next_to_try(replay, j)
+        starving = clock.now - replay.jobs[j].since >= rules.reserve_after_s
         verdict = _try_around_reservations(replay, j)
         if may_preempt is not None and verdict >= OVER_LIMIT:
             verdict = preempt_for(replay, j, verdict)
@@ -105,7 +103,7 @@ def walk_with_reservations(replay: Replay, lane: int, may_preempt: bool | None) 
             if not rules.preempts and not _worth_planning(replay):
                 break
             if clock.reserved_nodes == 0:
-                begin_plan(replay, lane)
+                begin_plan(replay, shard)
             reserve(replay, j, starving and is_first)
             reservations += 1
     clock.reserved_nodes = 0

@@ -4,10 +4,10 @@ from whywait_replay.cluster.limits import charge
 from whywait_replay.cluster.nodes import reindex
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
-from whywait_replay.scheduler.agenda import note, set_timer
-from whywait_replay.scheduler.lifecycle import quota_piece, stop_running, wait_again
+from whywait_replay.scheduler.lifecycle import quota_alloc, stop_running, wait_again
+from whywait_replay.scheduler.pending import defer_log, set_timer
 from whywait_replay.scheduler.queues import dequeue
-from whywait_replay.scheduler.state import CLAIMING, LEAVING, Replay, Rules
+from whywait_replay.scheduler.state import CLAIMING, TERMINATING, Replay, Rules
 
 
 @compiled
@@ -35,17 +35,17 @@ def evict(replay: Replay, v: int) -> None:
 @compiled
 def give_notice(replay: Replay, v: int, claimant: int) -> None:
     victim = replay.jobs[v]
-    victim.state, victim.claimant = LEAVING, claimant
+    victim.state, victim.claimant = TERMINATING, claimant
     replay.jobs[claimant].awaited += 1
     set_timer(replay, v, min(victim.finish, replay.clock.now + replay.rules.grace_s))
 
 
 @compiled
-def fence(replay: Replay, j: int, n: int) -> None:
+def keep_node(replay: Replay, j: int, n: int) -> None:
     """Keep others off a node until the claimant's victims have left."""
     node, job = replay.cluster.nodes[n], replay.jobs[j]
-    if replay.holds[n].fenced_for != j:
-        replay.holds[n].fenced_for, replay.holds[n].next_fenced, job.fenced = j, job.fenced, n
+    if replay.node_plans[n].kept_for != j:
+        replay.node_plans[n].kept_for, replay.node_plans[n].next_kept, job.kept_nodes = j, job.kept_nodes, n
         node.closed += 1
         reindex(replay.cluster, n)
 
@@ -55,11 +55,11 @@ def begin_claim(replay: Replay, j: int, s: int) -> None:
     job, cluster = replay.jobs[j], replay.cluster
     kind = cluster.kinds[job.kind]
     dequeue(replay, j)
-    job.state, job.timer, job.promise = CLAIMING, NEVER, cluster.tally.pieces
-    note(replay, j)
-    promise = quota_piece(replay, s)
-    promise.job, promise.account, promise.counts_job = NONE, NONE if kind.admitted else kind.account, True
-    charge(cluster, promise, 1)
+    job.state, job.timer, job.kept_quota = CLAIMING, NEVER, cluster.counts.allocs
+    defer_log(replay, j)
+    alloc = quota_alloc(replay, s)
+    alloc.job, alloc.account, alloc.counts_job = NONE, NONE if kind.admitted else kind.account, True
+    charge(cluster, alloc, 1)
 
 
 @compiled
@@ -68,17 +68,17 @@ def victim_left(replay: Replay, v: int) -> None:
     claimant = replay.jobs[j]
     claimant.awaited -= 1
     if claimant.awaited == 0:
-        lane = replay.lanes[replay.cluster.kinds[claimant.kind].lane]
-        claimant.up, lane.claims = lane.claims, j
+        shard = replay.shards[replay.cluster.kinds[claimant.kind].shard]
+        claimant.up, shard.claims = shard.claims, j
 
 
 @compiled
 def end_claim(replay: Replay, j: int) -> None:
     job = replay.jobs[j]
-    charge(replay.cluster, replay.cluster.pieces[job.promise], -1)
-    while job.fenced != NONE:
-        n, job.fenced = job.fenced, replay.holds[job.fenced].next_fenced
-        replay.holds[n].fenced_for = NONE
+    charge(replay.cluster, replay.cluster.allocs[job.kept_quota], -1)
+    while job.kept_nodes != NONE:
+        n, job.kept_nodes = job.kept_nodes, replay.node_plans[job.kept_nodes].next_kept
+        replay.node_plans[n].kept_for = NONE
         replay.cluster.nodes[n].closed -= 1
         reindex(replay.cluster, n)
     replay.clock.epoch += 1

@@ -4,21 +4,21 @@ from typing import NamedTuple
 
 from whywait_replay.cluster.limits import charge, limit_in_way
 from whywait_replay.cluster.placement import place_within
-from whywait_replay.cluster.state import Cluster, Piece, Shape
+from whywait_replay.cluster.state import Alloc, Cluster, Shape
 from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled, entry_point
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Flags, Ints, Table
 from whywait_replay.compiled.reference import by_reference
-from whywait_replay.scheduler.agenda import next_multiple, wake_lane
 from whywait_replay.scheduler.eviction import count_stall, evict
 from whywait_replay.scheduler.keys import remaining_work, run_seconds
-from whywait_replay.scheduler.lifecycle import bank_progress, keep_pieces, launch, run_at
-from whywait_replay.scheduler.pace import spread_of
+from whywait_replay.scheduler.lifecycle import keep_allocs, launch, run_at, save_progress
+from whywait_replay.scheduler.pending import next_multiple, wake_shard
 from whywait_replay.scheduler.queues import dequeue
+from whywait_replay.scheduler.speed import spread_of
 from whywait_replay.scheduler.state import DONE, QUEUED, RUNNING, Replay
 
 
-class Seat:
+class RoundJob:
     """A present job: what the allocator is told of it, and what it grants."""
 
     job: int
@@ -32,7 +32,7 @@ class Seat:
     attained_gpu_s: float
     restarts: int
     tenant: int
-    scope: int
+    nodeset: int
     resizable: bool
     granted: int
     granted_zone: int
@@ -42,162 +42,155 @@ class Seat:
     tried_gpus: int
 
 
-class Seating:
-    seats: int
+class RoundCounts:
+    entries: int
     seen: int  # arrivals
 
 
-class Session(NamedTuple):
+class RoundState(NamedTuple):
     replay: Replay
-    seats: Table[Seat]
-    seating: Seating
+    entries: Table[RoundJob]
+    counts: RoundCounts
     resizable: Flags  # [job]
     node_zones: Ints
-    zone_scopes: Ints
+    zone_nodesets: Ints
 
 
 @compiled
-def _describe(session: Session, seat: Seat, j: int) -> None:
-    replay = session.replay
+def _describe(state: RoundState, entry: RoundJob, j: int) -> None:
+    replay = state.replay
     job, outcome, held = replay.jobs[j], replay.outcomes[j], 0
-    seat.job, seat.gpus, seat.eligible_s, seat.resizable = (
-        j,
-        job.gpus / GPU,
-        job.eligible,
-        session.resizable[j],
-    )
-    seat.tenant, seat.scope = replay.given.owner_tenants[job.owner], replay.cluster.kinds[job.kind].scope
-    seat.zone, p = NONE, job.pieces
-    while p != NONE:
-        piece = replay.cluster.pieces[p]
-        held, seat.zone, p = (
-            held + piece.gpus,
-            session.node_zones[piece.node] if piece.gpus else seat.zone,
-            piece.next,
-        )
-    seat.held, seat.nodes, seat.restarts = held / GPU, spread_of(replay, job)[0], outcome.preemptions
-    seat.work_s, seat.remaining_s = replay.given.duration[j], remaining_work(replay, job)
-    seat.attained_gpu_s = outcome.gpu_seconds + seat.held * run_seconds(replay, job)
+    entry.job, entry.gpus, entry.eligible_s = j, job.gpus / GPU, job.eligible
+    entry.tenant, entry.resizable = replay.columns.owner_tenants[job.owner], state.resizable[j]
+    entry.nodeset = replay.cluster.kinds[job.kind].nodeset
+    entry.zone, a = NONE, job.allocs
+    while a != NONE:
+        alloc = replay.cluster.allocs[a]
+        entry.zone = state.node_zones[alloc.node] if alloc.gpus else entry.zone
+        held, a = held + alloc.gpus, alloc.next
+    entry.held, entry.nodes, entry.restarts = held / GPU, spread_of(replay, job)[0], outcome.preemptions
+    entry.work_s, entry.remaining_s = replay.columns.duration[j], remaining_work(replay, job)
+    entry.attained_gpu_s = outcome.gpu_seconds + entry.held * run_seconds(replay, job)
 
 
 @entry_point
-def seat_jobs(given: Session) -> int:
-    session = by_reference(given)
-    replay, seating, count = session.replay, session.seating, 0
-    for i in range(seating.seats + replay.clock.arrived - seating.seen):
-        j = session.seats[i].job if i < seating.seats else replay.arrivals[seating.seen + i - seating.seats]
+def list_jobs(arrays: RoundState) -> int:
+    state = by_reference(arrays)
+    replay, counts, count = state.replay, state.counts, 0
+    for i in range(counts.entries + replay.clock.arrived - counts.seen):
+        j = state.entries[i].job if i < counts.entries else replay.arrivals[counts.seen + i - counts.entries]
         if replay.jobs[j].state != DONE and replay.jobs[j].gpus > 0:
-            _describe(session, session.seats[count], j)
+            _describe(state, state.entries[count], j)
             count += 1
-    seating.seats, seating.seen = count, replay.clock.arrived
+    counts.entries, counts.seen = count, replay.clock.arrived
     return count
 
 
 @compiled
-def _resized(cluster: Cluster, asked: Shape, gpus: int, scope: int) -> int:
+def _resized(cluster: Cluster, asked: Shape, gpus: int, nodeset: int) -> int:
     """The last shape and group are spare: make them a copy of `asked`, of this size, on these nodes."""
     s, source = len(cluster.shapes) - 1, cluster.groups[asked.first_group]
     shape = cluster.shapes[s]
     group = cluster.groups[shape.first_group]
-    group.gpus, group.scope, group.workers, group.divisible = gpus, scope, 1, True
+    group.gpus, group.nodeset, group.workers, group.divisible = gpus, nodeset, 1, True
     group.cpus, group.memory = source.cpus * gpus // source.gpus, source.memory * gpus // source.gpus
-    shape.gpus, shape.cpus, shape.memory, shape.scope = gpus, group.cpus, group.memory, scope
+    shape.gpus, shape.cpus, shape.memory, shape.nodeset = gpus, group.cpus, group.memory, nodeset
     shape.gpu_type, shape.exclusive = asked.gpu_type, asked.exclusive
     return s
 
 
 @compiled
-def _sized(cluster: Cluster, seat: Seat, s: int, gpus: int) -> Shape:
+def _sized(cluster: Cluster, entry: RoundJob, s: int, gpus: int) -> Shape:
     shape = cluster.shapes[s]
-    return cluster.shapes[_resized(cluster, shape, gpus, shape.scope)] if seat.resizable else shape
+    return cluster.shapes[_resized(cluster, shape, gpus, shape.nodeset)] if entry.resizable else shape
 
 
 @compiled
-def _charge_trial(cluster: Cluster, seat: Seat, account: int, piece: Piece, sign: int) -> None:
-    if seat.tried_shape != NONE:
-        shape = _sized(cluster, seat, seat.tried_shape, seat.tried_gpus)
-        piece.gpus, piece.cpus, piece.memory = shape.gpus, shape.cpus, shape.memory
-        piece.gpu_type, piece.account, piece.counts_job = shape.gpu_type, account, True
-        charge(cluster, piece, sign)
+def _charge_trial(cluster: Cluster, entry: RoundJob, account: int, alloc: Alloc, sign: int) -> None:
+    if entry.tried_shape != NONE:
+        shape = _sized(cluster, entry, entry.tried_shape, entry.tried_gpus)
+        alloc.gpus, alloc.cpus, alloc.memory = shape.gpus, shape.cpus, shape.memory
+        alloc.gpu_type, alloc.account, alloc.counts_job = shape.gpu_type, account, True
+        charge(cluster, alloc, sign)
 
 
 @entry_point
-def try_limits(given: Session, piece: Piece, places: Ints, gpus: Ints, allowed: Flags) -> None:
+def try_limits(arrays: RoundState, alloc: Alloc, places: Ints, gpus: Ints, allowed: Flags) -> None:
     """`Round.within_limits`. It leaves the limits charged with the trial, so hand it copies of them."""
-    session = by_reference(given)
-    replay, cluster = session.replay, session.replay.cluster
-    for i in range(session.seating.seats):
-        session.seats[i].tried_shape, p = NONE, replay.jobs[session.seats[i].job].pieces
-        while p != NONE:
-            charge(cluster, cluster.pieces[p], -1)
-            p = cluster.pieces[p].next
+    state = by_reference(arrays)
+    replay, cluster = state.replay, state.replay.cluster
+    for i in range(state.counts.entries):
+        state.entries[i].tried_shape, a = NONE, replay.jobs[state.entries[i].job].allocs
+        while a != NONE:
+            charge(cluster, cluster.allocs[a], -1)
+            a = cluster.allocs[a].next
     for i in range(len(places)):
-        seat = session.seats[places[i]]
-        kind = cluster.kinds[replay.jobs[seat.job].kind]
-        _charge_trial(cluster, seat, kind.account, piece, -1)
+        entry = state.entries[places[i]]
+        kind = cluster.kinds[replay.jobs[entry.job].kind]
+        _charge_trial(cluster, entry, kind.account, alloc, -1)
         for s in range(kind.first_shape, kind.last_shape):
-            if limit_in_way(cluster, kind.account, _sized(cluster, seat, s, gpus[i]))[0] == NONE:
-                seat.tried_shape, seat.tried_gpus, allowed[i] = s, gpus[i], True
+            if limit_in_way(cluster, kind.account, _sized(cluster, entry, s, gpus[i]))[0] == NONE:
+                entry.tried_shape, entry.tried_gpus, allowed[i] = s, gpus[i], True
                 break
-        _charge_trial(cluster, seat, kind.account, piece, 1)
+        _charge_trial(cluster, entry, kind.account, alloc, 1)
 
 
 @compiled
-def _apply_speed(replay: Replay, seat: Seat) -> None:
-    job = replay.jobs[seat.job]
+def _apply_speed(replay: Replay, entry: RoundJob) -> None:
+    job = replay.jobs[entry.job]
     nodes, reach = spread_of(replay, job)
-    speed = seat.speed_on_one if nodes <= 1 else seat.speed_on_several
-    speed *= replay.speeds.reach[replay.speeds.row[seat.job], reach]
+    speed = entry.speed_on_one if nodes <= 1 else entry.speed_on_several
+    speed *= replay.speeds.reach[replay.speeds.row[entry.job], reach]
     if speed > 0 and speed != job.speed:
-        bank_progress(replay, seat.job)
-        run_at(replay, seat.job, speed)
+        save_progress(replay, entry.job)
+        run_at(replay, entry.job, speed)
 
 
 @compiled
-def _start(session: Session, seat: Seat) -> None:
-    replay, cluster, j = session.replay, session.replay.cluster, seat.job
-    kind, mark = cluster.kinds[replay.jobs[j].kind], cluster.tally.pieces
-    zone = NONE if seat.granted_zone == NONE else session.zone_scopes[seat.granted_zone]
+def _start(state: RoundState, entry: RoundJob) -> None:
+    replay, cluster, j = state.replay, state.replay.cluster, entry.job
+    kind, mark = cluster.kinds[replay.jobs[j].kind], cluster.counts.allocs
+    zone = NONE if entry.granted_zone == NONE else state.zone_nodesets[entry.granted_zone]
     for asked in range(kind.first_shape, kind.last_shape):
         shape = cluster.shapes[asked]
         s = (
-            _resized(cluster, shape, seat.granted, shape.scope if zone == NONE else zone)
-            if seat.resizable
+            _resized(cluster, shape, entry.granted, shape.nodeset if zone == NONE else zone)
+            if entry.resizable
             else asked
         )
         allowed = limit_in_way(cluster, kind.account, cluster.shapes[s])[0] == NONE
         if allowed and place_within(
-            cluster, cluster.shapes[s], replay.rules.rule, shape.scope if seat.resizable else zone
+            cluster, cluster.shapes[s], replay.rules.rule, shape.nodeset if entry.resizable else zone
         ):
             dequeue(replay, j)
-            keep_pieces(replay, j, mark, kind.account)
+            keep_allocs(replay, j, mark, kind.account)
             launch(replay, j, s)
-            if replay.jobs[j].state == RUNNING and seat.resizable:  # without a speed, scaling is perfect
-                run_at(replay, j, replay.jobs[j].speed * seat.granted / replay.jobs[j].gpus)
+            if replay.jobs[j].state == RUNNING and entry.resizable:  # without a speed, scaling is perfect
+                run_at(replay, j, replay.jobs[j].speed * entry.granted / replay.jobs[j].gpus)
             return
 
 
 @entry_point
-def carry_out(given: Session, again_at: int) -> None:
-    session = by_reference(given)
-    replay = session.replay
-    for i in range(session.seating.seats):
-        seat = session.seats[i]
-        moved = seat.granted_zone != NONE and seat.granted_zone != seat.zone
-        resized = seat.granted != round(seat.held * GPU) if seat.resizable else seat.granted == 0
-        if replay.jobs[seat.job].state == RUNNING and (moved or resized):
-            evict(replay, seat.job)
-        if replay.jobs[seat.job].state == QUEUED and seat.granted > 0:
-            push(replay.sorter, -float(seat.granted), 0.0, 0, i, i)
+def apply_grants(arrays: RoundState, again_at: int) -> None:
+    state = by_reference(arrays)
+    replay = state.replay
+    for i in range(state.counts.entries):
+        entry = state.entries[i]
+        moved = entry.granted_zone != NONE and entry.granted_zone != entry.zone
+        resized = entry.granted != round(entry.held * GPU) if entry.resizable else entry.granted == 0
+        if replay.jobs[entry.job].state == RUNNING and (moved or resized):
+            evict(replay, entry.job)
+        if replay.jobs[entry.job].state == QUEUED and entry.granted > 0:
+            push(replay.sorter, -float(entry.granted), 0.0, 0, i, i)
     while replay.sorter.filled.size:
-        _start(session, session.seats[pop(replay.sorter)])
-    for i in range(session.seating.seats):
-        seat = session.seats[i]
-        if replay.jobs[seat.job].state == RUNNING:
-            _apply_speed(replay, seat)
-        elif replay.jobs[seat.job].state == DONE:
+        _start(state, state.entries[pop(replay.sorter)])
+    for i in range(state.counts.entries):
+        entry = state.entries[i]
+        if replay.jobs[entry.job].state == RUNNING:
+            _apply_speed(replay, entry)
+        elif replay.jobs[entry.job].state == DONE:
             again_at = replay.clock.now  # it took no time, so its GPUs are still to give
     if replay.clock.running == 0:
         count_stall(replay)
     if again_at < NEVER:
-        wake_lane(replay, 0, next_multiple(max(replay.clock.now, again_at - 1), replay.rules.round_s))
+        wake_shard(replay, 0, next_multiple(max(replay.clock.now, again_at - 1), replay.rules.round_s))

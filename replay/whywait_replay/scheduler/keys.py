@@ -5,13 +5,13 @@ import math
 from whywait_replay.compiled.hooks import call
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NEVER, NONE
-from whywait_replay.scheduler.state import LEAVING, RUNNING, By, Job, PastRuns, Replay
+from whywait_replay.scheduler.state import RUNNING, TERMINATING, By, Job, PastRuns, Replay
 
 
 @compiled
 def run_seconds(replay: Replay, job: Job) -> int:
     """Of its present run; 0 while it waits."""
-    return max(0, replay.clock.now - job.ready) if job.state == RUNNING or job.state == LEAVING else 0
+    return max(0, replay.clock.now - job.ready) if job.state == RUNNING or job.state == TERMINATING else 0
 
 
 @compiled
@@ -62,16 +62,13 @@ def next_promotion(replay: Replay, job: Job) -> int:
 
 @compiled
 def _users_key(replay: Replay, j: int) -> float:
-    job, view, given = replay.jobs[j], replay.job_view, replay.given
+    job, view, columns = replay.jobs[j], replay.job_view, replay.columns
     view.now, view.row, view.gpus, view.eligible_s = replay.clock.now, j, job.gpus / GPU, job.eligible
-    view.priority, view.estimate_s, view.preemptions = (
-        given.priority[j],
-        job.estimate,
-        replay.outcomes[j].preemptions,
-    )
-    view.tenant, view.user = given.owner_tenants[job.owner], given.owner_users[job.owner]
+    view.priority, view.estimate_s = columns.priority[j], job.estimate
+    view.preemptions = replay.outcomes[j].preemptions
+    view.tenant, view.user = columns.owner_tenants[job.owner], columns.owner_users[job.owner]
     view.attained_s = replay.outcomes[j].run + run_seconds(replay, job)
-    view.true_duration_s, view.true_remaining_s = given.duration[j], remaining_work(replay, job)
+    view.true_duration_s, view.true_remaining_s = columns.duration[j], remaining_work(replay, job)
     key = call(replay.rules.priority_function, view)
     if math.isnan(key):
         raise ValueError("The priority function returned NaN, which has no place in line.")
@@ -107,24 +104,25 @@ def _mean_run(peers: PastRuns, owner: PastRuns, everyone: PastRuns, otherwise: f
 @compiled
 def predict(replay: Replay, j: int) -> None:
     """On arrival, from jobs that have finished by now."""
-    job, rules, memory = replay.jobs[j], replay.rules, replay.memories[replay.jobs[j].owner]
-    if rules.learns_estimates and not job.stated_limit and memory.last != NONE:
-        recent = memory.last if memory.before_last == NONE else (memory.last + memory.before_last) // 2
-        job.estimate = max(1, recent)
+    job, rules, recent = replay.jobs[j], replay.rules, replay.recent_runs[replay.jobs[j].owner]
+    if rules.learns_estimates and not job.stated_limit and recent.last != NONE:
+        mean = recent.last if recent.before_last == NONE else (recent.last + recent.before_last) // 2
+        job.estimate = max(1, mean)
     if rules.order == By.PREDICTED_RUN_TIME:
         job.key = float(job.estimate)
     elif rules.order == By.PREDICTED_GPU_TIME:
         runs = replay.past_runs
         job.key = job.gpus * _mean_run(
-            runs[replay.given.peers[j]], runs[1 + job.owner], runs[0], float(job.estimate)
+            runs[replay.columns.peers[j]], runs[1 + job.owner], runs[0], float(job.estimate)
         )
 
 
 @compiled
 def remember(replay: Replay, j: int, seconds: int) -> None:
     owner = replay.jobs[j].owner
-    replay.memories[owner].before_last, replay.memories[owner].last = replay.memories[owner].last, seconds
+    recent = replay.recent_runs[owner]
+    recent.before_last, recent.last = recent.last, seconds
     if replay.rules.order == By.PREDICTED_GPU_TIME:
-        for row in (0, 1 + int(owner), replay.given.peers[j]):
+        for row in (0, 1 + int(owner), replay.columns.peers[j]):
             replay.past_runs[row].jobs += 1
             replay.past_runs[row].seconds += seconds

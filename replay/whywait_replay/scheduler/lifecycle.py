@@ -5,51 +5,51 @@ import math
 from whywait_replay.cluster.devices import cut_instance
 from whywait_replay.cluster.limits import charge
 from whywait_replay.cluster.nodes import occupy
-from whywait_replay.cluster.placement import new_piece
-from whywait_replay.cluster.state import Kind, Piece
+from whywait_replay.cluster.placement import new_alloc
+from whywait_replay.cluster.state import Alloc, Kind
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NEVER, NONE
-from whywait_replay.schedule import FINISHED, GIVES, TAKES, UNSCHEDULABLE, log
-from whywait_replay.scheduler.agenda import note, set_timer, touch
+from whywait_replay.schedule import ALLOCATES, FINISHED, RELEASES, UNSCHEDULABLE, log
 from whywait_replay.scheduler.keys import key_now, next_demotion, next_promotion, remember
-from whywait_replay.scheduler.pace import modelled_speed
+from whywait_replay.scheduler.pending import defer_log, mark_dirty, set_timer
 from whywait_replay.scheduler.queues import enqueue
 from whywait_replay.scheduler.running import count_running
 from whywait_replay.scheduler.shares import count_demand
+from whywait_replay.scheduler.speed import modelled_speed
 from whywait_replay.scheduler.state import AS_ASKED, BACKING_OFF, DONE, QUEUED, RUNNING, Replay
 
 LONGEST_RUN_S = 1e13  # keeps times whole numbers however slow a job is made
 
 
 @compiled
-def keep_pieces(replay: Replay, j: int, mark: int, account: int) -> None:
-    """The pieces placed since `mark` are the job's."""
+def keep_allocs(replay: Replay, j: int, mark: int, account: int) -> None:
+    """The allocations placed since `mark` are the job's."""
     job, cluster = replay.jobs[j], replay.cluster
-    for p in range(mark, cluster.tally.pieces):
-        piece = cluster.pieces[p]
-        piece.job, piece.account, piece.counts_job = j, account, p == mark
-        piece.start, piece.launch, piece.ready = replay.clock.now, NEVER, NEVER
-        piece.next, job.pieces = job.pieces, p
-        charge(cluster, piece, 1)
-        log(replay.journal, replay.clock.now, TAKES, p, NONE)
+    for a in range(mark, cluster.counts.allocs):
+        alloc = cluster.allocs[a]
+        alloc.job, alloc.account, alloc.counts_job = j, account, a == mark
+        alloc.start, alloc.launch, alloc.ready = replay.clock.now, NEVER, NEVER
+        alloc.next, job.allocs = job.allocs, a
+        charge(cluster, alloc, 1)
+        log(replay.journal, replay.clock.now, ALLOCATES, a, NONE)
 
 
 @compiled
 def release(replay: Replay, j: int) -> None:
     job, cluster = replay.jobs[j], replay.cluster
-    while job.pieces != NONE:
-        piece = cluster.pieces[job.pieces]
-        occupy(cluster, piece, -1)
-        charge(cluster, piece, -1)
-        piece.end = replay.clock.now
-        log(replay.journal, piece.end, GIVES, job.pieces, NONE)
-        job.pieces = piece.next
+    while job.allocs != NONE:
+        alloc = cluster.allocs[job.allocs]
+        occupy(cluster, alloc, -1)
+        charge(cluster, alloc, -1)
+        alloc.end = replay.clock.now
+        log(replay.journal, alloc.end, RELEASES, job.allocs, NONE)
+        job.allocs = alloc.next
     job.placed = 0
-    note(replay, j)
+    defer_log(replay, j)
 
 
 @compiled
-def _depart(replay: Replay, j: int, status: int) -> None:
+def _mark_done(replay: Replay, j: int, status: int) -> None:
     replay.jobs[j].state, replay.jobs[j].timer, replay.outcomes[j].status = DONE, NEVER, status
     replay.clock.present -= 1
     if replay.rules.computes_shares:
@@ -59,7 +59,7 @@ def _depart(replay: Replay, j: int, status: int) -> None:
 @compiled
 def leave(replay: Replay, j: int, status: int) -> None:
     release(replay, j)
-    _depart(replay, j, status)
+    _mark_done(replay, j, status)
 
 
 @compiled
@@ -82,7 +82,7 @@ def join_queue(replay: Replay, j: int, k: int) -> None:
             job.key = key_now(replay, j)
         enqueue(replay, j)
         _set_waiting_timer(replay, j)
-        note(replay, j)
+        defer_log(replay, j)
 
 
 @compiled
@@ -94,16 +94,16 @@ def wait_again(replay: Replay, j: int, delay: int) -> None:
         set_timer(replay, j, replay.clock.now + delay)
     else:
         join_queue(replay, j, job.first_kind)
-    note(replay, j)
-    touch(replay, replay.cluster.kinds[job.kind].lane)
+    defer_log(replay, j)
+    mark_dirty(replay, replay.cluster.kinds[job.kind].shard)
 
 
 @compiled
-def quota_piece(replay: Replay, s: int) -> Piece:
+def quota_alloc(replay: Replay, s: int) -> Alloc:
     shape = replay.cluster.shapes[s]
-    piece = new_piece(replay.cluster, NONE, shape.gpus, shape.cpus, shape.memory)
-    piece.gpu_type = shape.gpu_type
-    return piece
+    alloc = new_alloc(replay.cluster, NONE, shape.gpus, shape.cpus, shape.memory)
+    alloc.gpu_type = shape.gpu_type
+    return alloc
 
 
 @compiled
@@ -116,14 +116,14 @@ def admit(replay: Replay, j: int, s: int) -> None:
     job = replay.jobs[j]
     kind = replay.cluster.kinds[job.kind]
     if kind.account != NONE:
-        quota_piece(replay, s)
-        keep_pieces(replay, j, replay.cluster.tally.pieces - 1, kind.account)
+        quota_alloc(replay, s)
+        keep_allocs(replay, j, replay.cluster.counts.allocs - 1, kind.account)
     job.since = replay.clock.now
     join_queue(replay, j, admitted_kind(kind, s))
 
 
 @compiled
-def bank_progress(replay: Replay, j: int) -> None:
+def save_progress(replay: Replay, j: int) -> None:
     """Count the run so far as done, before its speed changes."""
     job = replay.jobs[j]
     if replay.clock.now > job.ready:
@@ -133,10 +133,10 @@ def bank_progress(replay: Replay, j: int) -> None:
 
 @compiled
 def _account(replay: Replay, j: int, saved_s: int) -> None:
-    job, outcome, gpus, p = replay.jobs[j], replay.outcomes[j], 0.0, replay.jobs[j].pieces
-    while p != NONE:
-        gpus += replay.cluster.pieces[p].gpus / GPU if replay.cluster.pieces[p].node != NONE else 0.0
-        p = replay.cluster.pieces[p].next
+    job, outcome, gpus, a = replay.jobs[j], replay.outcomes[j], 0.0, replay.jobs[j].allocs
+    while a != NONE:
+        gpus += replay.cluster.allocs[a].gpus / GPU if replay.cluster.allocs[a].node != NONE else 0.0
+        a = replay.cluster.allocs[a].next
     lost_s, done = replay.clock.now - job.since - saved_s, min(job.work, saved_s * job.speed)
     outcome.run += saved_s
     outcome.overhead += lost_s
@@ -154,7 +154,7 @@ def stop_running(replay: Replay, j: int, saved_s: int) -> None:
     """Of its time since it was ready, `saved_s` counts as work done; all else is overhead."""
     _account(replay, j, saved_s)
     count_running(replay, j, -1)
-    replay.jobs[j].form = AS_ASKED
+    replay.jobs[j].sizing = AS_ASKED
     release(replay, j)
 
 
@@ -172,7 +172,7 @@ def run_at(replay: Replay, j: int, speed: float) -> None:
 def finish(replay: Replay, j: int) -> None:
     job, outcome = replay.jobs[j], replay.outcomes[j]
     stop_running(replay, j, job.finish - job.ready)
-    _depart(replay, j, FINISHED)
+    _mark_done(replay, j, FINISHED)
     outcome.end = replay.clock.now
     if replay.rules.predicts:
         remember(replay, j, outcome.run)
@@ -182,24 +182,24 @@ def finish(replay: Replay, j: int) -> None:
 def launch(replay: Replay, j: int, s: int) -> None:
     """Its gang is complete. A job of no length is over at once."""
     job, outcome, cluster, now = replay.jobs[j], replay.outcomes[j], replay.cluster, replay.clock.now
-    delay, p = replay.rules.restart_s if outcome.start < NEVER else 0, job.pieces
+    delay, a = replay.rules.restart_s if outcome.start < NEVER else 0, job.allocs
     recut = False
-    while len(cluster.devices) and p != NONE:
-        recut |= cluster.pieces[p].slots != 0 and cut_instance(cluster, cluster.pieces[p])
-        p = cluster.pieces[p].next
+    while len(cluster.devices) and a != NONE:
+        recut |= cluster.allocs[a].slots != 0 and cut_instance(cluster, cluster.allocs[a])
+        a = cluster.allocs[a].next
     job.shape, job.state, job.since, job.ready = s, RUNNING, now, now + delay + recut * replay.rules.recut_s
     run_at(
         replay,
         j,
         (modelled_speed(replay, j) if replay.rules.models_speed else 1.0) / cluster.shapes[s].slowdown,
     )
-    p = job.pieces
-    while p != NONE:
-        cluster.pieces[p].launch, cluster.pieces[p].ready = now, job.ready
-        p = cluster.pieces[p].next
+    a = job.allocs
+    while a != NONE:
+        cluster.allocs[a].launch, cluster.allocs[a].ready = now, job.ready
+        a = cluster.allocs[a].next
     outcome.start = min(outcome.start, now)
     count_running(replay, j, 1)
-    note(replay, j)
+    defer_log(replay, j)
     if job.finish == now:
         finish(replay, j)
         replay.clock.epoch += 1

@@ -10,14 +10,14 @@ TIER_SPAN = 1e15  # wider than any key, so that one number orders blockers by ti
 
 
 @compiled
-def put_in_front(replay: Replay, number: int, j: int) -> None:
+def set_blocker(replay: Replay, number: int, j: int) -> None:
     line, job = replay.lines[number], replay.jobs[j]
-    if line.fronted == replay.clock.walk:
+    if line.renewed == replay.clock.walk:
         return
-    line.fronted = replay.clock.walk
+    line.renewed = replay.clock.walk
     if line.job == NONE:
-        lane = replay.lanes[replay.cluster.kinds[job.kind].lane]
-        line.next, lane.lines = lane.lines, number
+        shard = replay.shards[replay.cluster.kinds[job.kind].shard]
+        line.next, shard.lines = shard.lines, number
     if line.job != j:
         line.job = j
         rank = job.tier * TIER_SPAN + replay.queues[replay.queues[job.kind].used].key
@@ -26,15 +26,15 @@ def put_in_front(replay: Replay, number: int, j: int) -> None:
 
 @compiled
 def block_tenant(replay: Replay, kind: Kind, j: int) -> None:
-    put_in_front(replay, kind.tenant_line, j)
+    set_blocker(replay, kind.tenant_line, j)
     replay.lines[kind.tenant_line].blocked = replay.clock.walk
 
 
 @compiled
 def block_nodes(replay: Replay, kind: Kind, j: int) -> None:
     """Hold back later jobs whose nodes overlap; but a job with GPUs never holds back one without."""
-    put_in_front(replay, kind.line, j)
-    for i in range(replay.overlaps.first[kind.scope], replay.overlaps.first[kind.scope + 1]):
+    set_blocker(replay, kind.line, j)
+    for i in range(replay.overlaps.first[kind.nodeset], replay.overlaps.first[kind.nodeset + 1]):
         replay.lines[2 * replay.overlaps.items[i]].blocked = replay.clock.walk
         if not kind.has_gpus:
             replay.lines[2 * replay.overlaps.items[i] + 1].blocked = replay.clock.walk
@@ -51,14 +51,14 @@ def nodes_are_blocked(replay: Replay, kind: Kind) -> bool:
 
 
 @compiled
-def clear_fronts(replay: Replay, lane: int) -> None:
+def clear_blockers(replay: Replay, shard: int) -> None:
     """Log the end of each block that this walk did not renew."""
-    number, replay.lanes[lane].lines = replay.lanes[lane].lines, NONE
+    number, replay.shards[shard].lines = replay.shards[shard].lines, NONE
     while number != NONE:
         line = replay.lines[number]
         following = line.next
-        if line.fronted == replay.clock.walk:
-            line.next, replay.lanes[lane].lines = replay.lanes[lane].lines, number
+        if line.renewed == replay.clock.walk:
+            line.next, replay.shards[shard].lines = replay.shards[shard].lines, number
         else:
             line.job = NONE
             log(replay.journal, replay.clock.now, BLOCKS, number, NONE)

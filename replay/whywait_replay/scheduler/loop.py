@@ -10,7 +10,6 @@ from whywait_replay.compiled.jit import compiled, entry_point
 from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY
 from whywait_replay.compiled.reference import by_reference
 from whywait_replay.schedule import DEADLOCKED, LIVELOCKED, PENDING, UNSCHEDULABLE
-from whywait_replay.scheduler.agenda import log_waiting, next_multiple, touch, wake_lane
 from whywait_replay.scheduler.attempt import attempt
 from whywait_replay.scheduler.eviction import count_stall, evict, victim_left
 from whywait_replay.scheduler.keys import predict
@@ -23,6 +22,7 @@ from whywait_replay.scheduler.lifecycle import (
     stop_running,
     wait_again,
 )
+from whywait_replay.scheduler.pending import log_waiting, mark_dirty, next_multiple, wake_shard
 from whywait_replay.scheduler.queues import dequeue
 from whywait_replay.scheduler.shares import (
     count_demand,
@@ -31,9 +31,18 @@ from whywait_replay.scheduler.shares import (
     spend_budgets,
     update_shares,
 )
-from whywait_replay.scheduler.state import BACKING_OFF, DONE, FUTURE, LEAVING, RUNNING, SKIP, STARTED, Replay
+from whywait_replay.scheduler.state import (
+    BACKING_OFF,
+    DONE,
+    FUTURE,
+    RUNNING,
+    SKIP,
+    STARTED,
+    TERMINATING,
+    Replay,
+)
 from whywait_replay.scheduler.timers import drop_earliest
-from whywait_replay.scheduler.usage import update_standings
+from whywait_replay.scheduler.usage import update_scores
 from whywait_replay.scheduler.walk import walk
 
 ENDED, PAUSED, NEEDS_ALLOCATOR = range(3)
@@ -47,7 +56,7 @@ def _is_due(replay: Replay) -> bool:
     """Whether the earliest timer still stands."""
     timer = replay.timers.heap[1]
     prefetch(replay.outcomes[max(0, timer.item)])
-    set_for = replay.jobs[timer.item].timer if timer.item >= 0 else replay.lanes[-1 - timer.item].wake
+    set_for = replay.jobs[timer.item].timer if timer.item >= 0 else replay.shards[-1 - timer.item].wake
     return set_for == timer.time
 
 
@@ -80,20 +89,20 @@ def _waited_too_long(replay: Replay, j: int) -> None:
     job.relaxes = replay.clock.now + replay.rules.relax_after_s
     if job.placed:
         release(replay, j)
-    join_queue(replay, j, kind.relaxed if job.pieces != NONE else job.first_kind)
+    join_queue(replay, j, kind.relaxed if job.allocs != NONE else job.first_kind)
 
 
 @compiled
-def _ring(replay: Replay, j: int) -> None:
+def _fire_timer(replay: Replay, j: int) -> None:
     job = replay.jobs[j]
-    job.timer, lane = NEVER, replay.cluster.kinds[job.kind].lane
-    if job.state != RUNNING or replay.lanes[lane].queues != NONE or not replay.rules.starts_on_arrival:
-        touch(replay, lane)
-    if job.state == LEAVING:
+    job.timer, shard = NEVER, replay.cluster.kinds[job.kind].shard
+    if job.state != RUNNING or replay.shards[shard].queues != NONE or not replay.rules.starts_on_arrival:
+        mark_dirty(replay, shard)
+    if job.state == TERMINATING:
         victim_left(replay, j)
-    if job.state in (RUNNING, LEAVING) and job.finish == replay.clock.now:
+    if job.state in (RUNNING, TERMINATING) and job.finish == replay.clock.now:
         finish(replay, j)
-    elif job.state == LEAVING:
+    elif job.state == TERMINATING:
         evict(replay, j)
     elif job.state == RUNNING:
         job.demoted = replay.clock.now
@@ -105,15 +114,15 @@ def _ring(replay: Replay, j: int) -> None:
 
 
 @compiled
-def _ring_timers(replay: Replay) -> None:
+def _fire_timers(replay: Replay) -> None:
     replay.clock.timeouts = 0
     while replay.timers.heap[1].time <= replay.clock.now:
         due, item = _is_due(replay), replay.timers.heap[1].item
         drop_earliest(replay.timers)
         if due and item >= 0:
-            _ring(replay, item)
+            _fire_timer(replay, item)
         elif due:
-            touch(replay, -1 - item)
+            mark_dirty(replay, -1 - item)
 
 
 @compiled
@@ -131,13 +140,13 @@ def _apply_changes(replay: Replay) -> None:
     if next_change(cluster) > replay.clock.now:
         return
     while next_change(cluster) <= replay.clock.now:
-        n = cluster.changes[cluster.tally.changes].node
+        n = cluster.changes[cluster.counts.changes].node
         _count_capacity(replay, n, -1)
-        touch(replay, apply_next_change(cluster))
+        mark_dirty(replay, apply_next_change(cluster))
         _count_capacity(replay, n, 1)
     replay.clock.shares_stale = True
-    for i in range(replay.clock.dirty_lanes):
-        k = replay.lanes[replay.dirty_lanes[i]].queues
+    for i in range(replay.clock.dirty_shards):
+        k = replay.shards[replay.dirty_shards[i]].queues
         while k != NONE:
             queue = replay.queues[k]
             while queue.root != NONE and cluster.kinds[k].fits_until <= replay.clock.now:
@@ -160,15 +169,15 @@ def _count_arrival(replay: Replay) -> None:
 
 
 @compiled
-def _may_go_first(replay: Replay, lane: int) -> bool:
+def _may_go_first(replay: Replay, shard: int) -> bool:
     """Most arrivals may, and need no walk: nobody waits, or those who do are stuck and block no one."""
     rules = replay.rules
     if not rules.starts_on_arrival or not (
         rules.by_arrival_alone or replay.clock.next_arrival > replay.clock.now
     ):
         return False
-    are_stuck = rules.blocking == SKIP and not rules.plans and not replay.lanes[lane].dirty
-    return replay.lanes[lane].queues == NONE or are_stuck
+    are_stuck = rules.blocking == SKIP and not rules.plans and not replay.shards[shard].dirty
+    return replay.shards[shard].queues == NONE or are_stuck
 
 
 @compiled
@@ -182,23 +191,23 @@ def _arrive(replay: Replay, j: int) -> None:
     replay.clock.stalls = 0
     if rules.computes_shares:
         count_demand(replay, j, 1)
-    lane = replay.cluster.kinds[job.kind].lane
+    shard = replay.cluster.kinds[job.kind].shard
     replay.clock.epoch += 1
-    tried = _may_go_first(replay, lane)
+    tried = _may_go_first(replay, shard)
     if not (tried and attempt(replay, j) == STARTED):
         join_queue(replay, j, job.first_kind)
         if not tried or rules.blocking != SKIP or rules.plans:
-            touch(replay, lane)
+            mark_dirty(replay, shard)
 
 
 @compiled
-def _break_standstill(replay: Replay) -> bool:
+def _lift_caps(replay: Replay) -> bool:
     """If every gang is larger than its tenant's share, none would ever start: lift the shares for now."""
     lifted = False
     for at in range(len(replay.cluster.limits)):
         if replay.cluster.limits[at].share < PLENTY:
             set_cap(replay, at, PLENTY)
-            touch(replay, replay.cluster.limits[at].lane)
+            mark_dirty(replay, replay.cluster.limits[at].shard)
             lifted = True
     return lifted
 
@@ -208,17 +217,17 @@ def _decide(replay: Replay, may_plan: bool | None, may_preempt: bool | None) -> 
     rules, clock = replay.rules, replay.clock
     if rules.computes_shares and clock.shares_stale:
         update_shares(replay)
-    in_session = rules.round_s == 0 or clock.now % rules.round_s == 0
-    while clock.dirty_lanes or (
-        rules.caps_at_share and in_session and not clock.running and _break_standstill(replay)
+    round_is_due = rules.round_s == 0 or clock.now % rules.round_s == 0
+    while clock.dirty_shards or (
+        rules.caps_at_share and round_is_due and not clock.running and _lift_caps(replay)
     ):
-        clock.dirty_lanes -= 1
-        lane = replay.dirty_lanes[clock.dirty_lanes]
-        replay.lanes[lane].dirty = False
-        if in_session:
-            walk(replay, lane, may_plan, may_preempt)
+        clock.dirty_shards -= 1
+        shard = replay.dirty_shards[clock.dirty_shards]
+        replay.shards[shard].dirty = False
+        if round_is_due:
+            walk(replay, shard, may_plan, may_preempt)
         else:
-            wake_lane(replay, lane, next_multiple(clock.now, rules.round_s))
+            wake_shard(replay, shard, next_multiple(clock.now, rules.round_s))
 
 
 @compiled
@@ -226,7 +235,7 @@ def _allocator_is_due(replay: Replay) -> bool:
     rules, clock = replay.rules, replay.clock
     return (
         rules.allocates
-        and clock.dirty_lanes > 0
+        and clock.dirty_shards > 0
         and clock.now % rules.round_s == 0
         and clock.allocated_at < clock.now
     )
@@ -238,8 +247,8 @@ def _is_livelocked(replay: Replay) -> bool:
     if clock.stalls <= STALLS_PER_JOB * clock.present:
         return False
     clock.stalls = 0
-    for lane in range(len(replay.lanes)):
-        j = replay.lanes[lane].newest
+    for shard in range(len(replay.shards)):
+        j = replay.shards[shard].newest
         while j != NONE:
             if replay.jobs[j].since <= clock.stalled_since:
                 return False  # this one is getting somewhere, and its end may free the rest
@@ -253,23 +262,23 @@ def _close(replay: Replay, livelocked: bool) -> None:
     for j in range(len(replay.jobs)):
         job = replay.jobs[j]
         if FUTURE < job.state < DONE:
-            if job.state in (RUNNING, LEAVING):
+            if job.state in (RUNNING, TERMINATING):
                 stop_running(replay, j, 0)
-            leave(replay, j, LIVELOCKED if livelocked else DEADLOCKED if job.pieces != NONE else PENDING)
+            leave(replay, j, LIVELOCKED if livelocked else DEADLOCKED if job.allocs != NONE else PENDING)
     log_waiting(replay)
 
 
 @entry_point
-def run(given: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
+def run(arrays: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
     """Run until it has ENDED or pauses; a further call carries on."""
-    replay = by_reference(given)
+    replay = by_reference(arrays)
     clock, livelocked = replay.clock, False
     for _ in range(EVENTS_PER_CALL):
         if len(replay.budgets):
             spend_budgets(replay)
         if replay.rules.remembers_usage:
-            update_standings(replay)
-        _ring_timers(replay)
+            update_scores(replay)
+        _fire_timers(replay)
         _apply_changes(replay)
         while clock.next_arrival <= clock.now:
             _arrive(replay, replay.arrivals[clock.arrived])

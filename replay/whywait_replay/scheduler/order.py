@@ -6,7 +6,7 @@ from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, PLENTY
 from whywait_replay.scheduler.queues import goes_before
-from whywait_replay.scheduler.state import By, Job, Party, Replay
+from whywait_replay.scheduler.state import By, Consumer, Job, Replay
 
 CONDOR_PRIORITY_FLOOR = 0.5
 
@@ -17,30 +17,30 @@ def _over(amount: float, weight: float) -> float:
 
 
 @compiled
-def _multifactor(replay: Replay, job: Job, party: Party) -> float:
+def _multifactor(replay: Replay, job: Job, consumer: Consumer) -> float:
     rules = replay.rules
-    age = min(1.0, max(0, replay.clock.standings_at - job.eligible) / rules.max_age_s)
-    fair_share = rules.fair_share_weight * party.standing if rules.fair_share_weight > 0 else 0.0
+    age = min(1.0, max(0, replay.clock.scores_at - job.eligible) / rules.max_age_s)
+    fair_share = rules.fair_share_weight * consumer.score if rules.fair_share_weight > 0 else 0.0
     return max(1.0, float(math.floor(rules.age_weight * age + fair_share - job.key)))
 
 
 @compiled
-def _by_party(replay: Replay, job: Job, party: Party) -> float:
+def _by_consumer(replay: Replay, job: Job, consumer: Consumer) -> float:
     rules, clock = replay.rules, replay.clock
     if rules.order == By.MULTIFACTOR:
-        return -_multifactor(replay, job, party)
+        return -_multifactor(replay, job, consumer)
     if rules.order == By.DOMINANT_SHARE:
         shares = (
-            party.gpus / max(1, clock.gpus),
-            party.cpus / max(1, clock.cpus),
-            party.memory / max(1, clock.memory),
+            consumer.gpus / max(1, clock.gpus),
+            consumer.cpus / max(1, clock.cpus),
+            consumer.memory / max(1, clock.memory),
         )
-        return _over(max(shares[0], shares[1], shares[2]), party.weight)
+        return _over(max(shares[0], shares[1], shares[2]), consumer.weight)
     if rules.order == By.DECAYED_USAGE:
-        return _over(party.standing, party.weight)
+        return _over(consumer.score, consumer.weight)
     # Serving the least of priority times holdings gives each user a slice in proportion to 1 / priority.
     return _over(
-        max(CONDOR_PRIORITY_FLOOR, party.standing * (1 - rules.decay)) * (party.rate + 1), party.weight
+        max(CONDOR_PRIORITY_FLOOR, consumer.score * (1 - rules.decay)) * (consumer.rate + 1), consumer.weight
     )
 
 
@@ -56,15 +56,15 @@ def _by_limit(replay: Replay, at: int) -> float:
 
 
 @compiled
-def find_heads(replay: Replay, lane: int) -> None:
+def find_heads(replay: Replay, shard: int) -> None:
     """Kueue ranks a tenant by what its first job would borrow, so that its own jobs keep their order."""
-    k = replay.lanes[lane].queues
+    k = replay.shards[shard].queues
     while k != NONE:
         queue = replay.queues[k]
         if queue.tenant_limit != NONE and not replay.cluster.kinds[k].admitted:
             share = replay.shares[queue.tenant_limit]
-            if share.headed != replay.clock.walk or goes_before(replay, queue.first, share.head):
-                share.head, share.headed = queue.first, replay.clock.walk
+            if share.head_walk != replay.clock.walk or goes_before(replay, queue.first, share.head):
+                share.head, share.head_walk = queue.first, replay.clock.walk
         k = queue.after
 
 
@@ -74,8 +74,8 @@ def rank_of(replay: Replay, j: int) -> float:
     if not replay.rules.shifting_order:
         return job.key
     queue = replay.queues[job.kind]
-    if replay.rules.tracks_parties:
-        return _by_party(replay, job, replay.parties[queue.party])
+    if replay.rules.tracks_consumers:
+        return _by_consumer(replay, job, replay.consumers[queue.consumer])
     has_quota_already = replay.rules.admission and replay.cluster.kinds[job.kind].admitted
     return 0.0 if queue.tenant_limit == NONE or has_quota_already else _by_limit(replay, queue.tenant_limit)
 

@@ -4,20 +4,20 @@ from whywait_replay.cluster.nodes import free_gpus, reindex
 from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NEVER, NONE, OutOfRoomError
-from whywait_replay.scheduler.state import LEAVING, Job, Replay
+from whywait_replay.scheduler.state import TERMINATING, Job, Replay
 
 
 @compiled
 def first_step(replay: Replay, n: int) -> int:
-    hold = replay.holds[n]
-    return hold.steps if hold.planned == replay.clock.plan else NONE
+    plan = replay.node_plans[n]
+    return plan.steps if plan.planned == replay.clock.plan else NONE
 
 
 @compiled
 def add_step(replay: Replay, n: int, time: int, gpus: int, cpus: int, memory: int) -> None:
-    steps, hold, clock = replay.steps, replay.holds[n], replay.clock
-    hold.steps, hold.planned = first_step(replay, n), clock.plan
-    before, at = NONE, hold.steps
+    steps, plan, clock = replay.steps, replay.node_plans[n], replay.clock
+    plan.steps, plan.planned = first_step(replay, n), clock.plan
+    before, at = NONE, plan.steps
     while at != NONE and steps[at].time < time:
         before, at = at, steps[at].next
     if at == NONE or steps[at].time > time:
@@ -27,7 +27,7 @@ def add_step(replay: Replay, n: int, time: int, gpus: int, cpus: int, memory: in
         new.time, new.gpus, new.cpus, new.memory, new.next, at = time, 0, 0, 0, at, clock.steps
         clock.steps += 1
         if before == NONE:
-            hold.steps = at
+            plan.steps = at
         else:
             steps[before].next = at
     steps[at].gpus += gpus
@@ -38,7 +38,7 @@ def add_step(replay: Replay, n: int, time: int, gpus: int, cpus: int, memory: in
 @compiled
 def expected_end(job: Job, now: int) -> int:
     """A job past its time limit is expected to end at once; one past a guess, to take twice as long."""
-    if job.state == LEAVING:
+    if job.state == TERMINATING:
         return job.timer
     estimate = job.estimate
     while not job.stated_limit and job.ready + estimate <= now:
@@ -48,22 +48,22 @@ def expected_end(job: Job, now: int) -> int:
 
 @compiled
 def plan_end(replay: Replay, j: int) -> None:
-    end, p = expected_end(replay.jobs[j], replay.clock.now), replay.jobs[j].pieces
-    while p != NONE:
-        piece = replay.cluster.pieces[p]
-        if piece.node != NONE:
-            add_step(replay, piece.node, end, piece.gpus, piece.cpus, piece.memory)
-        p = piece.next
+    end, a = expected_end(replay.jobs[j], replay.clock.now), replay.jobs[j].allocs
+    while a != NONE:
+        alloc = replay.cluster.allocs[a]
+        if alloc.node != NONE:
+            add_step(replay, alloc.node, end, alloc.gpus, alloc.cpus, alloc.memory)
+        a = alloc.next
 
 
 @compiled
-def begin_plan(replay: Replay, lane: int) -> None:
+def begin_plan(replay: Replay, shard: int) -> None:
     replay.clock.plan += 1
     replay.clock.steps = 0
-    j = replay.lanes[lane].newest
+    j = replay.shards[shard].newest
     while j != NONE:
         # On a node with many jobs, adding the latest end first keeps each insertion short.
-        if replay.cluster.scopes[replay.cluster.kinds[replay.jobs[j].kind].scope].largest > 16 * GPU:
+        if replay.cluster.nodesets[replay.cluster.kinds[replay.jobs[j].kind].nodeset].largest > 16 * GPU:
             push(replay.sorter, -float(expected_end(replay.jobs[j], replay.clock.now)), 0.0, 0, j, j)
         else:
             plan_end(replay, j)
@@ -91,31 +91,28 @@ def withhold(replay: Replay, until: int) -> None:
     """Hide from placement what reservations need before `until`."""
     for i in range(replay.clock.reserved_nodes):
         n = replay.reserved_nodes[i]
-        node, hold, at = replay.cluster.nodes[n], replay.holds[n], first_step(replay, n)
+        node, plan, at = replay.cluster.nodes[n], replay.node_plans[n], first_step(replay, n)
         gpus, cpus, memory, short_gpus = 0, 0, 0, 0
-        hold.cpus, hold.memory = 0, 0
+        plan.cpus, plan.memory = 0, 0
         while at != NONE and replay.steps[at].time < until:
             step = replay.steps[at]
             gpus, cpus, memory, at = gpus - step.gpus, cpus - step.cpus, memory - step.memory, step.next
-            short_gpus, hold.cpus, hold.memory = (
-                max(short_gpus, gpus),
-                max(hold.cpus, cpus),
-                max(hold.memory, memory),
-            )
-        hold.whole = -(-short_gpus // GPU)
-        hold.closed = hold.whole > node.whole
+            short_gpus = max(short_gpus, gpus)
+            plan.cpus, plan.memory = max(plan.cpus, cpus), max(plan.memory, memory)
+        plan.whole = -(-short_gpus // GPU)
+        plan.closed = plan.whole > node.whole
         _shift(replay, n, 1)
     replay.clock.epoch += 1
 
 
 @compiled
 def _shift(replay: Replay, n: int, sign: int) -> None:
-    node, hold = replay.cluster.nodes[n], replay.holds[n]
-    if hold.whole or hold.cpus or hold.memory:
-        node.whole -= sign * hold.whole
-        node.free_cpus -= sign * hold.cpus
-        node.free_memory -= sign * hold.memory
-        node.closed += sign * hold.closed
+    node, plan = replay.cluster.nodes[n], replay.node_plans[n]
+    if plan.whole or plan.cpus or plan.memory:
+        node.whole -= sign * plan.whole
+        node.free_cpus -= sign * plan.cpus
+        node.free_memory -= sign * plan.memory
+        node.closed += sign * plan.closed
         reindex(replay.cluster, n)
 
 

@@ -3,9 +3,9 @@
 from whywait_replay.cluster.placement import place, undo
 from whywait_replay.compiled.heap import pop
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.scheduler.agenda import touch
 from whywait_replay.scheduler.attempt import find_room
-from whywait_replay.scheduler.eviction import begin_claim, evict, fence, give_notice, victim_left
+from whywait_replay.scheduler.eviction import begin_claim, evict, give_notice, keep_node, victim_left
+from whywait_replay.scheduler.pending import mark_dirty
 from whywait_replay.scheduler.plan import give_back, withhold
 from whywait_replay.scheduler.resizing import make_room
 from whywait_replay.scheduler.state import REORDERED, STARTED, Replay
@@ -13,8 +13,8 @@ from whywait_replay.scheduler.victims import (
     DEFRAGMENT,
     ORDER,
     PRIORITY,
+    count_on_trial,
     is_borrower,
-    lift,
     outranks,
     reasons_for,
     sort_candidates,
@@ -23,7 +23,7 @@ from whywait_replay.scheduler.victims import (
 
 @compiled
 def _would_start(replay: Replay, j: int) -> bool:
-    mark = replay.cluster.tally.pieces
+    mark = replay.cluster.counts.allocs
     verdict = find_room(replay, j, True)[0]
     undo(replay.cluster, mark)
     return verdict == STARTED
@@ -40,7 +40,7 @@ def _take_until_it_fits(replay: Replay, j: int, reasons: int) -> tuple[int, bool
             or (reasons & PRIORITY and outranks(replay, j, v))
             or is_borrower(replay, v)
         ):
-            lift(replay, v, -1)
+            count_on_trial(replay, v, -1)
             replay.victims[taken] = v
             taken += 1
             fits = _would_start(replay, j)
@@ -48,20 +48,20 @@ def _take_until_it_fits(replay: Replay, j: int, reasons: int) -> tuple[int, bool
 
 
 @compiled
-def _spare(replay: Replay, j: int, taken: int) -> int:
+def _reprieve(replay: Replay, j: int, taken: int) -> int:
     for i in range(taken - 2, -1, -1):
-        lift(replay, replay.victims[i], 1)
+        count_on_trial(replay, replay.victims[i], 1)
         if _would_start(replay, j):
             taken -= 1
             replay.victims[i] = replay.victims[taken]
         else:
-            lift(replay, replay.victims[i], -1)
+            count_on_trial(replay, replay.victims[i], -1)
     return taken
 
 
 @compiled
 def _all_fit_elsewhere(replay: Replay, j: int, taken: int) -> bool:
-    cluster, mark, fit = replay.cluster, replay.cluster.tally.pieces, taken <= replay.rules.max_moves
+    cluster, mark, fit = replay.cluster, replay.cluster.counts.allocs, taken <= replay.rules.max_moves
     find_room(replay, j, True)
     for i in range(taken):
         shape = cluster.shapes[replay.jobs[replay.victims[i]].shape]
@@ -73,12 +73,12 @@ def _all_fit_elsewhere(replay: Replay, j: int, taken: int) -> bool:
 @compiled
 def _claim(replay: Replay, j: int) -> None:
     """With its victims lifted, find the job's room and keep it."""
-    cluster, mark = replay.cluster, replay.cluster.tally.pieces
+    cluster, mark = replay.cluster, replay.cluster.counts.allocs
     s = find_room(replay, j, True)[1]
-    placed = cluster.tally.pieces
+    placed = cluster.counts.allocs
     undo(cluster, mark)
-    for p in range(mark, placed):
-        fence(replay, j, cluster.pieces[p].node)
+    for a in range(mark, placed):
+        keep_node(replay, j, cluster.allocs[a].node)
     begin_claim(replay, j, s)
 
 
@@ -86,18 +86,19 @@ def _claim(replay: Replay, j: int) -> None:
 def _find_victims(replay: Replay, j: int, reasons: int, verdict: int) -> int:
     """Claim room for the job if there is any to be made, and return how many victims that takes."""
     kind = replay.cluster.kinds[replay.jobs[j].kind]
-    within_reach = sort_candidates(replay, j, reasons, verdict) + replay.cluster.scopes[kind.scope].free_gpus
+    free_gpus = replay.cluster.nodesets[kind.nodeset].free_gpus
+    within_reach = sort_candidates(replay, j, reasons, verdict) + free_gpus
     taken, fits = 0, False
     if within_reach >= replay.cluster.shapes[kind.first_shape].gpus or replay.jobs[j].placed:
         taken, fits = _take_until_it_fits(replay, j, reasons)
     replay.sorter.filled.size = 0
     if fits:
-        taken = _spare(replay, j, taken)
+        taken = _reprieve(replay, j, taken)
         fits = not reasons & DEFRAGMENT or _all_fit_elsewhere(replay, j, taken)
     if fits:
         _claim(replay, j)
     for i in range(taken):
-        lift(replay, replay.victims[i], 1)
+        count_on_trial(replay, replay.victims[i], 1)
     return taken if fits else 0
 
 
@@ -105,7 +106,7 @@ def _find_victims(replay: Replay, j: int, reasons: int, verdict: int) -> int:
 def preempt_for(replay: Replay, j: int, verdict: int) -> int:
     """REORDERED if room was made; else the verdict as it was."""
     if replay.rules.resizes and make_room(replay, j):
-        touch(replay, replay.cluster.kinds[replay.jobs[j].kind].lane)
+        mark_dirty(replay, replay.cluster.kinds[replay.jobs[j].kind].shard)
         return REORDERED
     for defragmenting in (True, False):
         reasons = reasons_for(replay, j, verdict, defragmenting)
@@ -119,6 +120,6 @@ def preempt_for(replay: Replay, j: int, verdict: int) -> int:
                 victim_left(replay, replay.victims[i])
                 evict(replay, replay.victims[i])
             if taken:
-                touch(replay, replay.cluster.kinds[replay.jobs[j].kind].lane)
+                mark_dirty(replay, replay.cluster.kinds[replay.jobs[j].kind].shard)
                 return REORDERED
     return verdict

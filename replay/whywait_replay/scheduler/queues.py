@@ -71,36 +71,36 @@ def _rotate_up(replay: Replay, queue: Queue, j: int) -> None:
 
 
 @compiled
-def _link(replay: Replay, lane: int, before: int, after: int) -> None:
+def _link(replay: Replay, shard: int, before: int, after: int) -> None:
     if before == NONE:
-        replay.lanes[lane].queues = after
+        replay.shards[shard].queues = after
     else:
         replay.queues[before].after = after
     if after == NONE:
-        replay.lanes[lane].last_queue = before
+        replay.shards[shard].last_queue = before
     else:
         replay.queues[after].before = before
 
 
 @compiled
-def _take_place(replay: Replay, lane: int, q: int, before: int, after: int) -> None:
-    """Put a queue among its lane's, in order of their first jobs, searching from between these two."""
+def _take_place(replay: Replay, shard: int, q: int, before: int, after: int) -> None:
+    """Put a queue among its shard's, in order of their first jobs, searching from between these two."""
     queues, first = replay.queues, replay.queues[q].first
     while before != NONE and goes_before(replay, first, queues[before].first):
         before, after = queues[before].before, before
     while after != NONE and goes_before(replay, queues[after].first, first):
         before, after = after, queues[after].after
-    _link(replay, lane, before, q)
-    _link(replay, lane, q, after)
+    _link(replay, shard, before, q)
+    _link(replay, shard, q, after)
 
 
 @compiled
-def _first_changed(replay: Replay, lane: int, q: int) -> None:
+def _first_changed(replay: Replay, shard: int, q: int) -> None:
     queue = replay.queues[q]
     if queue.root == NONE or replay.rules.keeps_order:
-        _link(replay, lane, queue.before, queue.after)
+        _link(replay, shard, queue.before, queue.after)
         if queue.root != NONE:
-            _take_place(replay, lane, q, queue.before, queue.after)
+            _take_place(replay, shard, q, queue.before, queue.after)
 
 
 @compiled
@@ -124,24 +124,24 @@ def _attach(replay: Replay, queue: Queue, j: int) -> None:
 @compiled
 def enqueue(replay: Replay, j: int) -> None:
     job = replay.jobs[j]
-    q, lane = replay.queues[job.kind].used, replay.cluster.kinds[job.kind].lane
+    q, shard = replay.queues[job.kind].used, replay.cluster.kinds[job.kind].shard
     queue = replay.queues[q]
     job.left, job.right, job.up, job.shortest = NONE, NONE, NONE, job.estimate
     queue.holders += job.placed > 0
     if queue.root == NONE:
         queue.root, queue.first, queue.last = j, j, j
         if replay.rules.keeps_order:
-            _take_place(replay, lane, q, replay.lanes[lane].last_queue, NONE)
+            _take_place(replay, shard, q, replay.shards[shard].last_queue, NONE)
         else:
-            _link(replay, lane, q, replay.lanes[lane].queues)
-            _link(replay, lane, NONE, q)
+            _link(replay, shard, q, replay.shards[shard].queues)
+            _link(replay, shard, NONE, q)
         return
     _attach(replay, queue, j)
     _refresh_upwards(replay, job.up)
     while job.up != NONE and _height(j) > _height(job.up):
         _rotate_up(replay, queue, j)
     if queue.first == j:
-        _first_changed(replay, lane, q)
+        _first_changed(replay, shard, q)
 
 
 @compiled
@@ -184,7 +184,7 @@ def dequeue(replay: Replay, j: int) -> None:
             prefetch(first)
             prefetch(replay.outcomes[queue.first])
             prefetch(jobs[max(0, first.up if first.right == NONE else first.right)])
-        _first_changed(replay, replay.cluster.kinds[job.kind].lane, q)
+        _first_changed(replay, replay.cluster.kinds[job.kind].shard, q)
     if queue.last == j:
         queue.last = job.up if child == NONE else child
         while child != NONE and jobs[queue.last].right != NONE:

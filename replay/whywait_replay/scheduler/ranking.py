@@ -1,4 +1,4 @@
-"""Set-up for the order: each job's tier and key, and the tree of parties."""
+"""Set-up for the order: each job's tier and key, and the tree of consumers."""
 
 from collections import defaultdict
 
@@ -7,9 +7,9 @@ import numpy as np
 from whywait_replay.compiled.records import GPU, NONE, PLENTY, Floats, Ints, Table, table
 from whywait_replay.problem.build import Problem
 from whywait_replay.problem.kinds import distinct
+from whywait_replay.problem.nodesets import codes
 from whywait_replay.problem.quotas import Holder
-from whywait_replay.problem.scopes import codes
-from whywait_replay.scheduler.state import Given, Party
+from whywait_replay.scheduler.state import Consumer, JobColumns
 
 GITTINS_QUANTILES = 500
 
@@ -39,9 +39,9 @@ def _fixed_priority(problem: Problem) -> Floats:
     ) / len(nodes.gpus)
     if (nodes.cpus < PLENTY).all():
         size = (size + shapes["cpus"] / max(1, nodes.cpus.sum())) / 2
-    pool_gpus = np.array([nodes.gpus[mask].sum() * GPU for mask in problem.scope_nodes], np.int64)
+    pool_gpus = np.array([nodes.gpus[mask].sum() * GPU for mask in problem.nodeset_nodes], np.int64)
     by_kind = weights.size * (1 - size if weights.favor_small else size)
-    by_kind += weights.gpus * shapes["gpus"] / np.maximum(1, pool_gpus[shapes["scope"]])
+    by_kind += weights.gpus * shapes["gpus"] / np.maximum(1, pool_gpus[shapes["nodeset"]])
 
     def scaled(factors: dict[str, float]) -> dict[str, float]:
         largest = (max(factors.values(), default=0) if weights.normalise else 1) or 1
@@ -75,12 +75,12 @@ def asked_gpus(problem: Problem) -> Ints:
     return np.array(totals, np.int64)[problem.workload.jobs.demand]
 
 
-def given_columns(problem: Problem) -> Given:
+def job_columns(problem: Problem) -> JobColumns:
     jobs, owners = problem.workload.jobs, problem.workload.owners
     peers = np.zeros(0, np.int64)
     if problem.policy.order.by == "predicted_gpu_time":
         peers = 1 + len(owners) + distinct(distinct(asked_gpus(problem))[1] * len(owners) + jobs.owner)[1]
-    return Given(
+    return JobColumns(
         jobs.duration, jobs.priority, problem.owner_tenants, codes([owner.user for owner in owners]), peers
     )
 
@@ -118,18 +118,17 @@ def weight_of(problem: Problem, holder: Holder) -> float:
     return row.gpus if by_quota and row is not None and row.gpus else 1.0
 
 
-def parties(problem: Problem) -> tuple[Table[Party], Ints]:
-    """The tree of parties, and each owner's leaf. Only multifactor priority follows the tenants' tree."""
+def consumers(problem: Problem) -> tuple[Table[Consumer], Ints]:
+    """The tree of consumers, and each owner's leaf. Only multifactor priority follows the tenants' tree."""
     order = problem.policy.order
     paths: list[tuple[Holder, ...]] = []
-    for owner in problem.workload.owners if order.party else ():
+    for owner in problem.workload.owners if order.consumer else ():
         if order.by == "multifactor":
             tenants = [Holder(name) for name in problem.quotas.lineage(owner.tenant)]
             paths.append((*reversed(tenants), Holder(owner.tenant, owner.user or "")))
         else:
-            paths.append(
-                (Holder(user=owner.user) if order.party == "user" and owner.user else Holder(owner.tenant),)
-            )
+            by_user = order.consumer == "user" and owner.user
+            paths.append((Holder(user=owner.user) if by_user else Holder(owner.tenant),))
     tree = sorted(dict.fromkeys([(), *(path[: i + 1] for path in paths for i in range(len(path)))]), key=len)
     number, leaves = {path: i for i, path in enumerate(tree)}, set(paths)
     weights = [weight_of(problem, path[-1]) if path else 1.0 for path in tree]
@@ -137,7 +136,7 @@ def parties(problem: Problem) -> tuple[Table[Party], Ints]:
     for path, weight in zip(tree[1:], weights[1:], strict=True):
         totals[path[:-1]] += weight
     made = table(
-        Party,
+        Consumer,
         len(tree),
         parent=[number[path[:-1]] if path else NONE for path in tree],
         depth=[len(path) for path in tree],

@@ -22,15 +22,17 @@ def _needs(shape: Shape, part: Part, node: Node) -> tuple[int, int, int]:
 def _sort_nodes(replay: Replay, shape: Shape, part: Part, domain: int, start: int, length: int) -> None:
     """By when they are free. With no `length` the job drains them, and by how little they lack."""
     cluster = replay.cluster
-    for word in range(cluster.scopes[part.scope].first_word, cluster.scopes[part.scope].last_word):
-        nodes = cluster.members[part.scope, word] & (-1 if domain == NONE else cluster.members[domain, word])
+    for word in range(cluster.nodesets[part.nodeset].first_word, cluster.nodesets[part.nodeset].last_word):
+        nodes = cluster.members[part.nodeset, word] & (
+            -1 if domain == NONE else cluster.members[domain, word]
+        )
         while nodes:
             n = word * WORD + lowest_bit(nodes)
             nodes &= nodes - 1
             node = cluster.nodes[n]
             needs = _needs(shape, part, node)
             big_enough = node.gpus * GPU >= needs[0] and node.cpus >= needs[1] and node.memory >= needs[2]
-            if big_enough and node.in_service and replay.holds[n].picked != replay.clock.pick_round:
+            if big_enough and node.in_service and replay.node_plans[n].picked != replay.clock.pick_round:
                 cost = (
                     earliest_start(replay, n, needs, start, length) if length else needs[0] - free_gpus(node)
                 )
@@ -53,7 +55,7 @@ def _pick_nodes(replay: Replay, shape: Shape, domain: int, start: int, length: i
             worst = max(worst, replay.sorter.entries[1].since)
             pick = replay.picks[clock.picks]
             pick.node, pick.part = pop(replay.sorter), p
-            replay.holds[pick.node].picked = clock.pick_round
+            replay.node_plans[pick.node].picked = clock.pick_round
             clock.picks += 1
         replay.sorter.filled.size = 0
     return worst
@@ -80,8 +82,8 @@ def _book(replay: Replay, shape: Shape, start: int, end: int) -> None:
             gpus = (node.gpus + 1) * GPU  # more than it has, so that not even a job without GPUs fits
         add_step(replay, n, start, -gpus, -cpus, -memory)
         add_step(replay, n, end, gpus, cpus, memory)
-        if replay.holds[n].reserved != clock.plan:
-            replay.holds[n].reserved = clock.plan
+        if replay.node_plans[n].reserved != clock.plan:
+            replay.node_plans[n].reserved = clock.plan
             replay.reserved_nodes[clock.reserved_nodes] = n
             clock.reserved_nodes += 1
 

@@ -3,52 +3,52 @@
 from whywait_replay.cluster.devices import device_for
 from whywait_replay.cluster.limits import limit_in_way
 from whywait_replay.cluster.nodes import is_member, occupy
-from whywait_replay.cluster.placement import new_piece, place
+from whywait_replay.cluster.placement import new_alloc, place
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
 from whywait_replay.scheduler.attempt import within_limits
 from whywait_replay.scheduler.keys import run_seconds
-from whywait_replay.scheduler.lifecycle import keep_pieces, launch, stop_running
+from whywait_replay.scheduler.lifecycle import keep_allocs, launch, stop_running
 from whywait_replay.scheduler.queues import dequeue
 from whywait_replay.scheduler.state import AS_ASKED, GROWN, PACKED, RUNNING, Replay
 
 
 @compiled
 def _node_of(replay: Replay, j: int) -> int:
-    """The node of a running job that is one piece of whole GPUs, or was before it was packed; else NONE."""
+    """The node of a running job with one allocation of whole GPUs, or that had before packing; else NONE."""
     job = replay.jobs[j]
-    piece, shape = replay.cluster.pieces[job.pieces], replay.cluster.shapes[job.shape]
-    plain = job.state == RUNNING and piece.next == NONE and shape.gpus >= GPU and not shape.exclusive
-    return piece.node if plain and job.finish > replay.clock.now else NONE
+    alloc, shape = replay.cluster.allocs[job.allocs], replay.cluster.shapes[job.shape]
+    plain = job.state == RUNNING and alloc.next == NONE and shape.gpus >= GPU and not shape.exclusive
+    return alloc.node if plain and job.finish > replay.clock.now else NONE
 
 
 @compiled
-def _run_on(replay: Replay, j: int, s: int, n: int, form: int) -> None:
+def _run_on(replay: Replay, j: int, s: int, n: int, sizing: int) -> None:
     cluster, job = replay.cluster, replay.jobs[j]
-    shape, mark = cluster.shapes[s], cluster.tally.pieces
-    gpus = GPU // 2 if form == PACKED else shape.gpus * (2 if form == GROWN else 1)
-    piece = new_piece(cluster, n, gpus, shape.cpus, shape.memory)
-    if form == PACKED:
+    shape, mark = cluster.shapes[s], cluster.counts.allocs
+    gpus = GPU // 2 if sizing == PACKED else shape.gpus * (2 if sizing == GROWN else 1)
+    alloc = new_alloc(cluster, n, gpus, shape.cpus, shape.memory)
+    if sizing == PACKED:
         cluster.search.gpus, cluster.search.mig_slots = gpus, 0
-        piece.device = device_for(cluster, cluster.nodes[n])
-    occupy(cluster, piece, 1)
-    keep_pieces(replay, j, mark, cluster.kinds[job.kind].account)
-    job.form = form
+        alloc.device = device_for(cluster, cluster.nodes[n])
+    occupy(cluster, alloc, 1)
+    keep_allocs(replay, j, mark, cluster.kinds[job.kind].account)
+    job.sizing = sizing
     launch(replay, j, s)
     replay.clock.epoch += 1
 
 
 @compiled
-def _resize(replay: Replay, j: int, n: int, form: int) -> None:
+def _resize(replay: Replay, j: int, n: int, sizing: int) -> None:
     stop_running(replay, j, run_seconds(replay, replay.jobs[j]))
-    _run_on(replay, j, replay.jobs[j].shape, n, form)
+    _run_on(replay, j, replay.jobs[j].shape, n, sizing)
 
 
 @compiled
 def _can_share(replay: Replay, j: int, s: int, v: int, n: int) -> bool:
     """Packing is kept only where the two together get more done than one alone."""
     shape, node, speeds = replay.cluster.shapes[s], replay.cluster.nodes[n], replay.speeds
-    one_gpu = replay.jobs[v].form == AS_ASKED and replay.jobs[v].gpus == GPU
+    one_gpu = replay.jobs[v].sizing == AS_ASKED and replay.jobs[v].gpus == GPU
     has_room = node.free_cpus >= shape.cpus and node.free_memory >= shape.memory and node.level != NONE
     return one_gpu and has_room and speeds.shared[speeds.row[j]] + speeds.shared[speeds.row[v]] > 1
 
@@ -57,14 +57,14 @@ def _can_share(replay: Replay, j: int, s: int, v: int, n: int) -> bool:
 def make_room(replay: Replay, j: int) -> bool:
     """Shrink one grown job on the job's nodes; failing that, pack the job with another."""
     kind = replay.cluster.kinds[replay.jobs[j].kind]
-    s, partner, v = kind.first_shape, NONE, replay.lanes[kind.lane].newest
+    s, partner, v = kind.first_shape, NONE, replay.shards[kind.shard].newest
     shape = replay.cluster.shapes[s]
     packs = replay.rules.pack and shape.gpus == GPU and shape.workers == 1 and not shape.exclusive
     packs = packs and not kind.admitted and within_limits(replay, kind, s)
     while v != NONE and (replay.clock.resized or (packs and partner == NONE)):
         n = _node_of(replay, v)
-        if n != NONE and is_member(replay.cluster, shape.scope, n):
-            if replay.jobs[v].form == GROWN:
+        if n != NONE and is_member(replay.cluster, shape.nodeset, n):
+            if replay.jobs[v].sizing == GROWN:
                 _resize(replay, v, n, AS_ASKED)
                 return True
             partner = v if packs and partner == NONE and _can_share(replay, j, s, v, n) else partner
@@ -80,15 +80,15 @@ def make_room(replay: Replay, j: int) -> bool:
 @compiled
 def _unpack(replay: Replay, j: int, n: int, others_wait: bool) -> None:
     cluster, job = replay.cluster, replay.jobs[j]
-    mark = cluster.tally.pieces
-    if cluster.devices[cluster.pieces[job.pieces].device].used == GPU // 2:
+    mark = cluster.counts.allocs
+    if cluster.devices[cluster.allocs[job.allocs].device].used == GPU // 2:
         _resize(replay, j, n, AS_ASKED)
     elif not others_wait and place(
         cluster, cluster.shapes[job.shape], replay.rules.rule, cluster.shapes[job.shape].domain
     ):
-        cluster.tally.pieces = mark
-        occupy(cluster, cluster.pieces[mark], -1)
-        _resize(replay, j, cluster.pieces[mark].node, AS_ASKED)
+        cluster.counts.allocs = mark
+        occupy(cluster, cluster.allocs[mark], -1)
+        _resize(replay, j, cluster.allocs[mark].node, AS_ASKED)
 
 
 @compiled
@@ -101,19 +101,19 @@ def _may_grow(replay: Replay, j: int, n: int) -> bool:
         or replay.speeds.doubled[replay.speeds.row[j]] <= 1
     ):
         return False
-    scope = cluster.scopes[shape.scope]
-    is_quiet = scope.free_gpus - shape.gpus >= replay.rules.grow_while_free * scope.size
+    nodeset = cluster.nodesets[shape.nodeset]
+    is_quiet = nodeset.free_gpus - shape.gpus >= replay.rules.grow_while_free * nodeset.size
     return is_quiet and limit_in_way(cluster, cluster.kinds[job.kind].account, shape)[0] == NONE
 
 
 @compiled
-def use_idle_gpus(replay: Replay, lane: int) -> None:
-    others_wait, j = replay.lanes[lane].queues != NONE, replay.lanes[lane].newest
+def use_idle_gpus(replay: Replay, shard: int) -> None:
+    others_wait, j = replay.shards[shard].queues != NONE, replay.shards[shard].newest
     while j != NONE and (replay.clock.resized or not others_wait):
         older, n = replay.jobs[j].left, _node_of(replay, j)
-        if n != NONE and replay.jobs[j].form == PACKED:
+        if n != NONE and replay.jobs[j].sizing == PACKED:
             if within_limits(replay, replay.cluster.kinds[replay.jobs[j].kind], replay.jobs[j].shape):
                 _unpack(replay, j, n, others_wait)
-        elif n != NONE and replay.jobs[j].form == AS_ASKED and not others_wait and _may_grow(replay, j, n):
+        elif n != NONE and replay.jobs[j].sizing == AS_ASKED and not others_wait and _may_grow(replay, j, n):
             _resize(replay, j, n, GROWN)
         j = older

@@ -31,7 +31,7 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "ages": policy.ages,
         "tiers_second": order.tiers == "second",
         "shifting_order": order.shifts,
-        "tracks_parties": order.party is not None,
+        "tracks_consumers": order.consumer is not None,
         "remembers_usage": order.remembers_usage,
         "decay": 1 - SLURM_LOG_2 / order.half_life_s if order.half_life_s else 1.0,
         "bill_gpus": order.billing.gpus,

@@ -1,4 +1,4 @@
-"""The running jobs of each lane and of each tenant, newest first."""
+"""The running jobs of each shard and of each tenant, newest first."""
 
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
@@ -7,9 +7,9 @@ from whywait_replay.scheduler.usage import count_holding
 
 
 @compiled
-def _link_in_lane(replay: Replay, lane: int, older: int, newer: int) -> None:
+def _link_in_shard(replay: Replay, shard: int, older: int, newer: int) -> None:
     if newer == NONE:
-        replay.lanes[lane].newest = older
+        replay.shards[shard].newest = older
     else:
         replay.jobs[newer].left = older
     if older != NONE:
@@ -30,12 +30,12 @@ def _link_in_tenant(replay: Replay, line: int, older: int, newer: int) -> None:
 def _list(replay: Replay, j: int, sign: int) -> None:
     job, rules = replay.jobs[j], replay.rules
     kind = replay.cluster.kinds[job.kind]
-    replay.clock.resized += sign * (job.form != AS_ASKED)
+    replay.clock.resized += sign * (job.sizing != AS_ASKED)
     if sign > 0:
-        _link_in_lane(replay, kind.lane, replay.lanes[kind.lane].newest, j)
-        _link_in_lane(replay, kind.lane, j, NONE)
+        _link_in_shard(replay, kind.shard, replay.shards[kind.shard].newest, j)
+        _link_in_shard(replay, kind.shard, j, NONE)
     else:
-        _link_in_lane(replay, kind.lane, job.left, job.right)
+        _link_in_shard(replay, kind.shard, job.left, job.right)
     if rules.preempts and sign > 0:
         _link_in_tenant(replay, kind.tenant_line, replay.lines[kind.tenant_line].newest, j)
         _link_in_tenant(replay, kind.tenant_line, j, NONE)
@@ -49,5 +49,5 @@ def count_running(replay: Replay, j: int, sign: int) -> None:
     replay.clock.running += sign
     if rules.lists_running:
         _list(replay, j, sign)
-    if rules.tracks_parties and not rules.allocates:
-        count_holding(replay, replay.queues[job.kind].party, replay.cluster.shapes[job.shape], sign)
+    if rules.tracks_consumers and not rules.allocates:
+        count_holding(replay, replay.queues[job.kind].consumer, replay.cluster.shapes[job.shape], sign)

@@ -7,12 +7,12 @@ from whywait_replay.cluster.state import Cluster
 from whywait_replay.compiled.heap import Heap
 from whywait_replay.compiled.records import NEVER, NONE, Code, Floats, Index, Ints, Table
 from whywait_replay.plugins import JobView
-from whywait_replay.problem.scopes import Ragged
+from whywait_replay.problem.nodesets import Ragged
 from whywait_replay.schedule import Journal, Outcome
 from whywait_replay.scheduler.timers import Timers
 
 # A job's states. It waits in the three between the first and RUNNING.
-FUTURE, QUEUED, BACKING_OFF, CLAIMING, RUNNING, LEAVING, DONE = range(7)
+FUTURE, QUEUED, BACKING_OFF, CLAIMING, RUNNING, TERMINATING, DONE = range(7)
 # What came of trying a job. After REORDERED the walk starts afresh.
 STARTED, REORDERED, OVER_LIMIT, NO_ROOM = range(4)
 BLOCKING_NAMES = ("strict", "per_tenant", "skip", "easy", "conservative")
@@ -50,7 +50,7 @@ class Job:
     stated_limit: bool
     gpus: int  # asked for
     served: int  # seconds run since it arrived or was last promoted
-    form: Code
+    sizing: Code
     owner: Index
     first_kind: Index
     kind: Index
@@ -58,7 +58,7 @@ class Job:
     state: Code
     timer: int = NEVER
     logged: Index = NONE  # how the journal has it waiting
-    noted: bool
+    to_log: bool
 
     # Its place in line: tier, key, eligible time, pods placed, row.
     tier: float
@@ -78,11 +78,11 @@ class Job:
     ready: int  # when it has restored its state
     finish: int
     speed: float
-    pieces: Index = NONE
-    claimant: Index = NONE  # for whom it is leaving
-    promise: Index  # the piece that keeps its quota while it claims
+    allocs: Index = NONE
+    claimant: Index = NONE  # for whom it is terminating
+    kept_quota: Index  # the allocation that keeps its quota while it claims
     awaited: Index  # victims that it waits for
-    fenced: Index = NONE  # nodes kept for it, linked through `Hold.next_fenced`
+    kept_nodes: Index = NONE  # nodes kept for it, linked through `NodePlan.next_kept`
 
 
 class Queue:
@@ -93,23 +93,23 @@ class Queue:
     first: Index = NONE
     last: Index = NONE
     cursor: Index  # the next job that this walk will try
-    before: Index  # neighbours among its lane's queues that are not empty
+    before: Index  # neighbours among its shard's queues that are not empty
     after: Index
     holders: Index  # jobs that hold some of their nodes
     unseen_holders: Index
     too_long: int  # in this walk, no job with such an estimate can be backfilled
     key: float  # what it was last ranked with
-    scope: Index  # none of its jobs fits unless this scope has so many GPUs free
+    nodeset: Index  # none of its jobs fits unless this node set has so many GPUs free
     least_gpus: int
-    party: Index
+    consumer: Index
     tenant_limit: Index
 
 
-class Lane:
+class Shard:
     queues: Index = NONE
     last_queue: Index = NONE
     newest: Index = NONE  # of its running jobs
-    lines: Index = NONE  # that have a job at the front
+    lines: Index = NONE  # that have a blocker
     claims: Index = NONE  # jobs whose victims have left, linked through `Job.up`
     dirty: bool
     wake: int = -NEVER
@@ -119,11 +119,11 @@ class Line:
     job: Index = NONE
     next: Index
     newest: Index = NONE  # of a tenant's running jobs
-    fronted: int  # the last walk in which it had a job at the front
+    renewed: int  # the last walk in which it had a blocker
     blocked: int  # the last walk in which it was held back
 
 
-class Party:
+class Consumer:
     """A tenant or user whose holdings and past usage decide its place in line. Parents come first."""
 
     parent: Index
@@ -139,7 +139,7 @@ class Party:
     norm: float  # the classic formula's share and effective usage
     effective: float
     rank: Index
-    standing: float  # as of the last period: a fair-share factor, or usage
+    score: float  # as of the last period: a fair-share factor, or usage
 
 
 class Share:
@@ -150,7 +150,7 @@ class Share:
     deserved: float
     satisfied: bool
     head: Index  # its tenant's first waiting job, as of this walk
-    headed: int
+    head_walk: int
     budget: float  # thousandths of a GPU-second
     spent: float
 
@@ -165,7 +165,7 @@ class Step:
     next: Index
 
 
-class Hold:
+class NodePlan:
     """What planning and preemption keep about a node."""
 
     steps: Index
@@ -176,8 +176,8 @@ class Hold:
     cpus: int
     memory: int
     closed: Index
-    fenced_for: Index = NONE
-    next_fenced: Index
+    kept_for: Index = NONE
+    next_kept: Index
 
 
 class Pick:
@@ -185,7 +185,7 @@ class Pick:
     part: Index
 
 
-class Memory:
+class RecentRuns:
     """An owner's last two run times."""
 
     last: int = NONE
@@ -197,7 +197,7 @@ class PastRuns:
     seconds: float
 
 
-class Given(NamedTuple):
+class JobColumns(NamedTuple):
     """Columns of the workload that only some orders read."""
 
     duration: Ints
@@ -207,7 +207,7 @@ class Given(NamedTuple):
     peers: Ints  # a row of `past_runs`, shared by an owner's jobs of one size
 
 
-class Pace(NamedTuple):
+class SpeedTables(NamedTuple):
     row: Ints
     rates: Floats
     reach: Floats
@@ -221,7 +221,7 @@ class Rules:
     order: Code
     tiers_second: bool
     shifting_order: bool  # a kind's rank depends on what is running, or has run
-    tracks_parties: bool
+    tracks_consumers: bool
     remembers_usage: bool
     period_s: int
     decay: float
@@ -248,7 +248,7 @@ class Rules:
 
     blocking: Code
     starts_on_arrival: bool  # a job that finds nobody waiting can be tried at once
-    keeps_order: bool  # only a queue's first job is ever tried, so a lane's queues are kept in that order
+    keeps_order: bool  # only a queue's first job is ever tried, so a shard's queues are kept in that order
     lists_running: bool
     plans: bool
     quota_blocks: bool
@@ -302,8 +302,8 @@ class Clock:
     running: int
     resized: int  # running jobs that are packed or grown
     allocated_at: int = -NEVER
-    noted: int
-    dirty_lanes: int
+    to_log: int
+    dirty_shards: int
     walk: int
     epoch: int  # a shape that failed in this epoch would fail again
     plan: int
@@ -311,7 +311,7 @@ class Clock:
     reserved_nodes: int
     picks: int
     pick_round: int
-    standings_at: int = -NEVER
+    scores_at: int = -NEVER
     budgets_at: int
     shares_stale: bool
     stalls: int  # evictions and timeouts since anything was achieved
@@ -331,27 +331,27 @@ class Replay(NamedTuple):
     arrivals: Ints
     journal: Journal
     timers: Timers
-    noted: Ints  # jobs whose waiting may have changed in this second
+    to_log: Ints  # jobs whose waiting may have changed in this second
     queues: Table[Queue]
     turns: Heap  # queues, by the rank of their cursor
-    lanes: Table[Lane]
-    dirty_lanes: Ints
+    shards: Table[Shard]
+    dirty_shards: Ints
     lines: Table[Line]
     overlaps: Ragged
     failed: Ints  # [shape]: an epoch
-    given: Given
-    speeds: Pace
+    columns: JobColumns
+    speeds: SpeedTables
     thresholds: Floats
     gittins: Floats
     job_view: JobView
-    memories: Table[Memory]
+    recent_runs: Table[RecentRuns]
     past_runs: Table[PastRuns]  # everyone's, then each owner's, then each set of peers'
-    parties: Table[Party]
+    consumers: Table[Consumer]
     shares: Table[Share]
     siblings: Ragged  # tenants' limits with one parent, parents first
     budgets: Ints
     sorter: Heap
-    holds: Table[Hold]
+    node_plans: Table[NodePlan]
     steps: Table[Step]
     reserved_nodes: Ints
     picks: Table[Pick]

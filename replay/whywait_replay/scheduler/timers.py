@@ -9,7 +9,7 @@ from whywait_replay.compiled.records import NEVER, OutOfRoomError, Table, blank,
 
 class Timer:
     time: int
-    item: int  # a job, or -1 - lane
+    item: int  # a job, or -1 - shard
 
 
 class Timers(NamedTuple):

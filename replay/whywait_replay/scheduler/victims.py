@@ -9,9 +9,9 @@ from whywait_replay.cluster.state import Kind
 from whywait_replay.compiled.heap import push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, PLENTY
-from whywait_replay.scheduler.agenda import wake_lane
 from whywait_replay.scheduler.keys import key_now
 from whywait_replay.scheduler.order import rank_of
+from whywait_replay.scheduler.pending import wake_shard
 from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, RUNNING, By, Replay
 
 # Reasons to evict, as bits.
@@ -19,13 +19,13 @@ RECLAIM, PRIORITY, DEFRAGMENT, ORDER = 1, 2, 4, 8
 
 
 @compiled
-def lift(replay: Replay, j: int, sign: int) -> None:
+def count_on_trial(replay: Replay, j: int, sign: int) -> None:
     """Take a running job off the cluster on trial (-1), or put it back (1)."""
-    p = replay.jobs[j].pieces
-    while p != NONE:
-        occupy(replay.cluster, replay.cluster.pieces[p], sign)
-        charge(replay.cluster, replay.cluster.pieces[p], sign)
-        p = replay.cluster.pieces[p].next
+    a = replay.jobs[j].allocs
+    while a != NONE:
+        occupy(replay.cluster, replay.cluster.allocs[a], sign)
+        charge(replay.cluster, replay.cluster.allocs[a], sign)
+        a = replay.cluster.allocs[a].next
     replay.clock.epoch += 1
 
 
@@ -62,7 +62,7 @@ def _may_reclaim(replay: Replay, j: int) -> bool:
     extra = 0 if kind.admitted else cluster.shapes[kind.first_shape].gpus
     entitled = cluster.limits[at].gpus + extra <= _entitlement(replay, at) < PLENTY
     return entitled and (
-        _someone_exceeds_share(replay) if replay.rules.reclaim_to_share else cluster.borrowed[kind.lane] > 0
+        _someone_exceeds_share(replay) if replay.rules.reclaim_to_share else cluster.borrowed[kind.shard] > 0
     )
 
 
@@ -70,11 +70,11 @@ def _may_reclaim(replay: Replay, j: int) -> bool:
 def reasons_for(replay: Replay, j: int, verdict: int, defragmenting: bool) -> int:
     job, rules, cluster = replay.jobs[j], replay.rules, replay.cluster
     kind = cluster.kinds[job.kind]
-    scope = cluster.scopes[kind.scope]
-    if scope.size - scope.free_gpus < rules.above_use * scope.size:
+    nodeset = cluster.nodesets[kind.nodeset]
+    if nodeset.size - nodeset.free_gpus < rules.above_use * nodeset.size:
         return 0
     if replay.clock.now < job.since + rules.after_s:
-        wake_lane(replay, kind.lane, job.since + rules.after_s)
+        wake_shard(replay, kind.shard, job.since + rules.after_s)
         return 0
     if defragmenting:
         scattered = (
@@ -95,14 +95,14 @@ def outranks(replay: Replay, j: int, v: int) -> bool:
 
 
 @compiled
-def _node_in_use(replay: Replay, v: int, scope: int) -> int:
-    """One of the victim's nodes that lies in the scope, or NONE."""
-    p = replay.jobs[v].pieces
-    while p != NONE:
-        piece = replay.cluster.pieces[p]
-        if piece.node != NONE and is_member(replay.cluster, scope, piece.node):
-            return piece.node
-        p = piece.next
+def _node_in_use(replay: Replay, v: int, nodeset: int) -> int:
+    """One of the victim's nodes that lies in the node set, or NONE."""
+    a = replay.jobs[v].allocs
+    while a != NONE:
+        alloc = replay.cluster.allocs[a]
+        if alloc.node != NONE and is_member(replay.cluster, nodeset, alloc.node):
+            return alloc.node
+        a = alloc.next
     return NONE
 
 
@@ -128,11 +128,11 @@ def _consider(replay: Replay, j: int, v: int, reasons: int, frees_quota: bool) -
     if reasons & ORDER:
         rank = key_now(replay, v) if rules.rekeys else rank_of(replay, v)
         yields = yields or _comes_after(replay, j, v, rank)
-    n = _node_in_use(replay, v, kind.scope) if borrows or yields else NONE
+    n = _node_in_use(replay, v, kind.nodeset) if borrows or yields else NONE
     if not (borrows or yields) or (n == NONE and not frees_quota):
         return False
     if replay.clock.now < victim.since + max(1, rules.min_run_s):
-        wake_lane(replay, kind.lane, victim.since + max(1, rules.min_run_s))
+        wake_shard(replay, kind.shard, victim.since + max(1, rules.min_run_s))
         return False
     if reasons & DEFRAGMENT:  # here the emptiest node's jobs go first
         node = cluster.nodes[n]
@@ -162,7 +162,7 @@ def sort_candidates(replay: Replay, j: int, reasons: int, verdict: int) -> int:
     """Fill the sorter with possible victims, and return how many GPUs they hold."""
     kind, gpus = replay.cluster.kinds[replay.jobs[j].kind], 0
     own_only = _takes_only_from_tenant(replay, kind, verdict)
-    v = replay.lines[kind.tenant_line].newest if own_only else replay.lanes[kind.lane].newest
+    v = replay.lines[kind.tenant_line].newest if own_only else replay.shards[kind.shard].newest
     while v != NONE:
         victim = replay.jobs[v]
         evictable = victim.state == RUNNING and -victim.tier < replay.rules.protected_from

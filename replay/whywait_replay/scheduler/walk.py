@@ -1,8 +1,7 @@
-"""One decision for one lane: going down the queue and starting what the policy lets start."""
+"""One decision for one shard: going down the queue and starting what the policy lets start."""
 
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE
-from whywait_replay.scheduler.agenda import next_multiple, wake_lane
 from whywait_replay.scheduler.attempt import attempt, awaits_admission, might_start
 from whywait_replay.scheduler.backfill import walk_with_reservations
 from whywait_replay.scheduler.eviction import end_claim
@@ -11,11 +10,12 @@ from whywait_replay.scheduler.lifecycle import join_queue
 from whywait_replay.scheduler.lines import (
     block_nodes,
     block_tenant,
-    clear_fronts,
+    clear_blockers,
     nodes_are_blocked,
     tenant_is_blocked,
 )
 from whywait_replay.scheduler.order import find_heads, next_turn, offer_turn
+from whywait_replay.scheduler.pending import next_multiple, wake_shard
 from whywait_replay.scheduler.preemption import preempt_for
 from whywait_replay.scheduler.queues import dequeue, enqueue, goes_before, next_shorter
 from whywait_replay.scheduler.resizing import use_idle_gpus
@@ -34,15 +34,15 @@ from whywait_replay.scheduler.state import (
 
 
 @compiled
-def _gather(replay: Replay, lane: int, admitting: bool, only_hopeful: bool) -> None:
+def _gather(replay: Replay, shard: int, admitting: bool, only_if_might_start: bool) -> None:
     """Give a turn to the first job of each kind that awaits admission, or of each that awaits nodes."""
     replay.turns.filled.size = 0
-    k = replay.lanes[lane].queues
+    k = replay.shards[shard].queues
     while k != NONE:
         queue = replay.queues[k]
         in_phase = awaits_admission(replay, replay.cluster.kinds[k]) == admitting
         in_phase = in_phase and not (replay.rules.allocates and replay.cluster.kinds[k].has_gpus)
-        if in_phase and (not only_hopeful or might_start(replay, k)):
+        if in_phase and (not only_if_might_start or might_start(replay, k)):
             queue.unseen_holders = queue.holders
             offer_turn(replay, k, queue.first)
         k = queue.after
@@ -58,23 +58,23 @@ def _hold_back_others(replay: Replay, j: int, verdict: int, blocking: int) -> No
 
 
 @compiled
-def _walk_first_jobs(replay: Replay, lane: int) -> None:
-    """Where the lane's queues are kept in order, no turns need be handed out."""
-    blocking, k = replay.rules.blocking, replay.lanes[lane].queues
+def _walk_first_jobs(replay: Replay, shard: int) -> None:
+    """Where the shard's queues are kept in order, no turns need be handed out."""
+    blocking, k = replay.rules.blocking, replay.shards[shard].queues
     while k != NONE:
         queue, kind = replay.queues[k], replay.cluster.kinds[k]
         before, j, after = queue.before, queue.first, queue.after
         if blocking == SKIP:
-            passed_over = queue.least_gpus > replay.cluster.scopes[queue.scope].free_gpus
+            passed_over = queue.least_gpus > replay.cluster.nodesets[queue.nodeset].free_gpus
         else:
             passed_over = nodes_are_blocked(replay, kind) or tenant_is_blocked(replay, kind)
         if not passed_over:
             verdict, queue.key = attempt(replay, j), replay.jobs[j].key
             if verdict == STARTED:  # which has moved its queue further on
-                after = replay.lanes[lane].queues if before == NONE else replay.queues[before].after
+                after = replay.shards[shard].queues if before == NONE else replay.queues[before].after
             elif blocking != SKIP:
                 _hold_back_others(replay, j, verdict, blocking)
-                if blocking == STRICT and verdict == NO_ROOM and kind.blocks_lane:
+                if blocking == STRICT and verdict == NO_ROOM and kind.blocks_shard:
                     return
         k = after
 
@@ -113,11 +113,11 @@ def _walk_in_order(replay: Replay, blocking: int, may_preempt: bool | None) -> N
 
 
 @compiled
-def _start_claimants(replay: Replay, lane: int) -> None:
+def _start_claimants(replay: Replay, shard: int) -> None:
     """Jobs whose victims have left go first, into the room that was kept for them."""
-    while replay.lanes[lane].claims != NONE:
-        j = replay.lanes[lane].claims
-        replay.lanes[lane].claims = replay.jobs[j].up
+    while replay.shards[shard].claims != NONE:
+        j = replay.shards[shard].claims
+        replay.shards[shard].claims = replay.jobs[j].up
         end_claim(replay, j)
         join_queue(replay, j, replay.jobs[j].kind)
         while replay.jobs[j].state == QUEUED and attempt(replay, j) < OVER_LIMIT:
@@ -125,8 +125,8 @@ def _start_claimants(replay: Replay, lane: int) -> None:
 
 
 @compiled
-def _age_keys(replay: Replay, lane: int) -> None:
-    waiting, count, k = replay.victims, 0, replay.lanes[lane].queues  # no victim is listed between walks
+def _age_keys(replay: Replay, shard: int) -> None:
+    waiting, count, k = replay.victims, 0, replay.shards[shard].queues  # no victim is listed between walks
     while k != NONE:
         j = replay.queues[k].first
         while j != NONE:
@@ -142,47 +142,47 @@ def _age_keys(replay: Replay, lane: int) -> None:
 
 
 @compiled
-def _ask_for_wake_ups(replay: Replay, lane: int, backfilled: bool) -> None:
+def _ask_for_wake_ups(replay: Replay, shard: int, backfilled: bool) -> None:
     rules, now = replay.rules, replay.clock.now
     if rules.plans and not backfilled:
-        wake_lane(replay, lane, next_multiple(now, rules.backfill_every_s))
+        wake_shard(replay, shard, next_multiple(now, rules.backfill_every_s))
     drifts = rules.remembers_usage or rules.ages
     if drifts and (rules.blocking != SKIP or rules.for_order) and replay.clock.running:
-        wake_lane(replay, lane, next_multiple(now, rules.period_s))
+        wake_shard(replay, shard, next_multiple(now, rules.period_s))
     if rules.for_order and rules.round_s and replay.clock.running:  # running jobs' keys move with time
-        wake_lane(replay, lane, next_multiple(now, rules.round_s))
+        wake_shard(replay, shard, next_multiple(now, rules.round_s))
 
 
 @compiled
-def walk(replay: Replay, lane: int, may_plan: bool | None, may_preempt: bool | None) -> None:
+def walk(replay: Replay, shard: int, may_plan: bool | None, may_preempt: bool | None) -> None:
     rules, clock = replay.rules, replay.clock
-    if may_preempt is None and replay.lanes[lane].queues == NONE and replay.lanes[lane].lines == NONE:
+    if may_preempt is None and replay.shards[shard].queues == NONE and replay.shards[shard].lines == NONE:
         return
     clock.walk += 1
     clock.epoch += 1
     if rules.keeps_order:
-        _walk_first_jobs(replay, lane)
-        clear_fronts(replay, lane)
+        _walk_first_jobs(replay, shard)
+        clear_blockers(replay, shard)
         return
     if rules.ages:
-        _age_keys(replay, lane)
+        _age_keys(replay, shard)
     if may_preempt is not None:
-        _start_claimants(replay, lane)
+        _start_claimants(replay, shard)
     if rules.order == By.BORROWING or rules.order == By.BORROWED_SHARE:
-        find_heads(replay, lane)
+        find_heads(replay, shard)
     backfills = rules.plans and (rules.backfill_every_s == 0 or clock.now % rules.backfill_every_s == 0)
     for phase in range(0 if rules.admission else 1, 2):
         admitting = phase == 0
         # Between backfill cycles the order is strict. Admitted jobs never hold one another back.
         blocking = STRICT if rules.plans and not admitting else rules.blocking
         blocking = SKIP if rules.admission and not admitting else blocking
-        _gather(replay, lane, admitting, blocking == SKIP and not rules.plans and not rules.preempts)
+        _gather(replay, shard, admitting, blocking == SKIP and not rules.plans and not rules.preempts)
         if may_plan is not None and backfills and not admitting:
-            walk_with_reservations(replay, lane, may_preempt)
+            walk_with_reservations(replay, shard, may_preempt)
         else:
             _walk_in_order(replay, blocking, may_preempt)
-    clear_fronts(replay, lane)
-    if may_preempt is not None and rules.resizes and not replay.lanes[lane].dirty:
-        use_idle_gpus(replay, lane)
-    if replay.lanes[lane].queues != NONE:
-        _ask_for_wake_ups(replay, lane, backfills)
+    clear_blockers(replay, shard)
+    if may_preempt is not None and rules.resizes and not replay.shards[shard].dirty:
+        use_idle_gpus(replay, shard)
+    if replay.shards[shard].queues != NONE:
+        _ask_for_wake_ups(replay, shard, backfills)

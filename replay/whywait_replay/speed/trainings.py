@@ -108,11 +108,8 @@ def trainings(workload: Workload, speed: Speed, seed: int) -> Trainings:
     own = [plain(name) for name in speed.models]
     drawn_from = {name: model for name, model in models.items() if (name in own if own else model.noise)}
     named = [*(look_up(models, text) for text in workload.models), None]  # the last: it names none
-    suited, settings, draws = (
-        cache(partial(_suited, drawn_from)),
-        _settings(workload, speed),
-        _draws(workload, seed),
-    )
+    suited = cache(partial(_suited, drawn_from))
+    settings, draws = _settings(workload, speed), _draws(workload, seed)
 
     known = np.array([found is not None for found in named])[workload.jobs.model]
     setting_rows = {setting: row for row, setting in enumerate(dict.fromkeys(settings))}

@@ -10,13 +10,13 @@ from whywait._studies.draws import drawn
 from whywait._studies.figures import job_gpus
 from whywait._studies.replaying import replay_draw
 from whywait_replay.problem.build import prepare
-from whywait_replay.scheduler.opening import opening_of
+from whywait_replay.scheduler.initial import initial_state
 
 
 @pytest.mark.parametrize("policy", [p for p in presets() if not p.allocates], ids=lambda p: p.name)
-def test_draws_that_share_an_opening_are_as_those_that_do_not(policy):
+def test_draws_that_share_an_initial_state_are_as_those_that_do_not(policy):
     problem = prepare(encode(trace_from_frames(**small_quota(jobs=300), name="made")).workload, policy)
-    shared = opening_of(problem)
+    shared = initial_state(problem)
     for draw in range(3):
         np.testing.assert_equal(replay_draw(problem, draw, shared=shared), replay_draw(problem, draw))
 

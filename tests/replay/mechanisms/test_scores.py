@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from whywait_replay.cluster import scores
-from whywait_replay.cluster.state import Device, Node, Popular, Search, Tally
+from whywait_replay.cluster.state import Counts, Device, Node, Search, TypicalWorker
 from whywait_replay.compiled.records import GPU, NONE, single, table
 
 
@@ -28,7 +28,7 @@ def node(capacity, used=(0, 0, 0)):
 def seeking(pod, weights=(0, 1, 1)):
     return SimpleNamespace(
         search=single(Search, gpus=pod[0] * GPU, cpus=pod[1] * GPU, memory=pod[2]),
-        tally=single(Tally, gpu_weight=weights[0], cpu_weight=weights[1], memory_weight=weights[2]),
+        counts=single(Counts, gpu_weight=weights[0], cpu_weight=weights[1], memory_weight=weights[2]),
     )
 
 
@@ -67,7 +67,7 @@ def partly_used_node():
     return SimpleNamespace(
         nodes=table(Node, 1, bit=1, gpus=3, whole=1, shared_free=800, free_cpus=64 * GPU, last_device=3),
         devices=table(Device, 3, used=[700, 0, 500]),
-        popular=table(Popular, 3, gpus=[500, 1000, 2000], share=[0.5, 0.3, 0.2]),
+        typical_workers=table(TypicalWorker, 3, gpus=[500, 1000, 2000], share=[0.5, 0.3, 0.2]),
         members=np.ones((1, 1), np.int64),
         search=single(Search, gpus=500),
     )

@@ -14,7 +14,7 @@ from whywait_replay.problem.build import prepare
 from whywait_replay.scheduler import usage
 from whywait_replay.scheduler.ranking import job_keys
 from whywait_replay.scheduler.rules import rules_of
-from whywait_replay.scheduler.state import Party
+from whywait_replay.scheduler.state import Consumer
 
 # name: (parent, shares, usage). The manual's usages leave 0.3 of the cluster's to nobody.
 MANUAL_TREE = {
@@ -49,14 +49,14 @@ def rules(*settings):
     return rules_of(load_policy("fifo", settings), 0.0)
 
 
-def parties_of(tree):
+def consumers_of(tree):
     names, parents = list(tree), [parent for parent, _, _ in tree.values()]
 
     def depth(name):
         return 0 if name == "root" else 1 + depth(tree[name][0])
 
     return table(
-        Party,
+        Consumer,
         len(tree),
         parent=[NONE if parent is None else names.index(parent) for parent in parents],
         depth=[depth(name) for name in names],
@@ -67,9 +67,9 @@ def parties_of(tree):
 
 
 def fair_tree(tree):
-    parties = parties_of(tree)
-    usage.fair_tree_factors(parties, new_heap(len(tree)))
-    return {name: parties[p].standing for p, name in enumerate(tree) if parties[p].is_leaf}
+    consumers = consumers_of(tree)
+    usage.fair_tree_factors(consumers, new_heap(len(tree)))
+    return {name: consumers[p].score for p, name in enumerate(tree) if consumers[p].is_leaf}
 
 
 @pytest.mark.parametrize(("normalise", "expected"), [("true", [5000, 2500]), ("false", [100_000, 50_000])])
@@ -82,15 +82,15 @@ def test_partition_factors(normalise, expected):
 
 @pytest.mark.parametrize(("seconds", "kept", "within"), [(300, 0.99965631, 1e-8), (604_800, 0.500073, 1e-6)])
 def test_usage_decays_by_slurms_rounded_logarithm(seconds, kept, within):
-    party = single(Party, usage=1.0)
-    usage.settle(party, rules("order.half_life_s=604800").decay, seconds)
-    assert party.usage == approx(kept, abs=within)
+    consumer = single(Consumer, usage=1.0)
+    usage.settle(consumer, rules("order.half_life_s=604800").decay, seconds)
+    assert consumer.usage == approx(kept, abs=within)
 
 
 def test_usage_without_decay_is_billing_times_seconds():
-    party = single(Party, usage=5.0, rate=8.0)
-    usage.settle(party, rules("order.half_life_s=0").decay, 100)
-    assert party.usage == 805
+    consumer = single(Consumer, usage=5.0, rate=8.0)
+    usage.settle(consumer, rules("order.half_life_s=0").decay, 100)
+    assert consumer.usage == 805
 
 
 @pytest.mark.parametrize(
@@ -110,13 +110,13 @@ def test_billing(largest, cpus, gb, billed):
 
 
 def test_classic_fair_share():
-    parties = parties_of(MANUAL_TREE)
-    usage.classic_factors(parties)
-    accounts, users = parties[1:7], parties[7:]
+    consumers = consumers_of(MANUAL_TREE)
+    usage.classic_factors(consumers)
+    accounts, users = consumers[1:7], consumers[7:]
     assert accounts["effective"] == approx([0.45, 0.25, 0.3875, 0.3, 0.25, 0.145833], abs=1e-6)
     assert users["norm"] == approx([0.3, 0.05, 0.05, 0.25, 0.35])
     assert users["effective"] == approx([0.3875, 0.275, 0.15, 0.25, 0.145833], abs=1e-6)
-    assert users["standing"] == approx([0.408479, 0.022097, 0.125, 0.5, 0.749154], abs=1e-6)
+    assert users["score"] == approx([0.408479, 0.022097, 0.125, 0.5, 0.749154], abs=1e-6)
 
 
 def test_fair_tree():

@@ -7,8 +7,8 @@ import pytest
 from pytest import approx
 
 from whywait_replay.allocators import time_shares
-from whywait_replay.allocators.dealing import Deal
-from whywait_replay.allocators.gavel import deal_by_priority, priorities
+from whywait_replay.allocators.assignment import Assignment
+from whywait_replay.allocators.gavel import assign_by_priority, priorities
 from whywait_replay.allocators.knapsack import best_subset, cheapest_options
 from whywait_replay.allocators.pollux import costs_of, restart_factor
 from whywait_replay.allocators.themis import auction, rho
@@ -57,9 +57,11 @@ def test_gavel_figure_5():
     found = priorities(owed, np.array([[3.0, 1, 0], [1, 3, 0], [0, 0, 4]]))
     assert found == approx(np.array([[0.2, 0.4, 0], [0.2, 0.2, np.inf], [np.inf, 0, 0.2]]))
     given = {"job": np.arange(3), "gpus": np.ones(3), "zone": np.full(3, -1), "capacity": np.ones(3)}
-    deal = Deal(Round(**dict.fromkeys(Round.__annotations__) | given | {"within_limits": no_limits}))
-    deal_by_priority(deal, found, owed)
-    assert deal.zone.tolist() == [1, 2, 0]
+    assignment = Assignment(
+        Round(**dict.fromkeys(Round.__annotations__) | given | {"within_limits": no_limits})
+    )
+    assign_by_priority(assignment, found, owed)
+    assert assignment.zone.tolist() == [1, 2, 0]
 
 
 def test_water_filling_hands_on_what_small_jobs_cannot_use():

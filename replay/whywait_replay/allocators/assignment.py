@@ -15,7 +15,7 @@ def zone_speeds(round: Round, speeds: Speeds, zones: Zones) -> Floats:
     return rates * (round.usable & (gpus <= round.capacity))
 
 
-class Deal:
+class Assignment:
     """The zone that each job has been given so far, and the GPUs left. Jobs are places in the round."""
 
     def __init__(self, round: Round, gpus: Floats | None = None) -> None:
@@ -60,29 +60,29 @@ class Deal:
         self.zone[jobs] = zones
         self.free = self.free - np.bincount(zones, self.gpus[jobs], len(self.free))
 
-    def offer(self, jobs: Ints, liking: Floats) -> None:
+    def offer(self, jobs: Ints, preference: Floats) -> None:
         """Give each job in turn the zone that it runs in, else the one it likes best. It refuses one at 0."""
         jobs = jobs[self.zone[jobs] == NONE]
-        liking = liking[jobs]
-        if liking.shape[1] == 1:  # the usual case, and much cheaper
-            jobs = jobs[liking[:, 0] > 0]
+        preference = preference[jobs]
+        if preference.shape[1] == 1:  # the usual case, and much cheaper
+            jobs = jobs[preference[:, 0] > 0]
             self.give(jobs, np.zeros_like(jobs))
             return
-        runs_in = self.round.zone[jobs, None] == np.arange(liking.shape[1])
-        ranked = np.where(runs_in, -np.inf, -liking).argsort(1, kind="stable")
-        turn, rank = np.nonzero(np.take_along_axis(liking, ranked, 1))
+        runs_in = self.round.zone[jobs, None] == np.arange(preference.shape[1])
+        ranked = np.where(runs_in, -np.inf, -preference).argsort(1, kind="stable")
+        turn, rank = np.nonzero(np.take_along_axis(preference, ranked, 1))
         self.give(jobs[turn], ranked[turn, rank])
 
     def grants(self, again_at: int | None = None) -> Grants:
         return Grants(self.gpus * ~self.left_out, self.zone, again_at=again_at)
 
 
-def without_contention(round: Round, liking: Floats) -> Deal | None:
-    """A deal in which every job that can run has a zone that it likes, and none moves, if there is one."""
-    deal, seats = Deal(round), np.arange(len(round.job))
-    can_run = liking.any(1)
+def without_contention(round: Round, preference: Floats) -> Assignment | None:
+    """An assignment in which every job that can run has a zone that it accepts, and none moves."""
+    assignment, places = Assignment(round), np.arange(len(round.job))
+    can_run = preference.any(1)
     if round.gpus @ can_run > round.capacity.sum() + SLACK:
         return None
-    deal.keep((liking[seats, round.zone] > 0) | ~can_run)
-    deal.offer(seats, liking)
-    return None if (deal.left_out & can_run).any() else deal
+    assignment.keep((preference[places, round.zone] > 0) | ~can_run)
+    assignment.offer(places, preference)
+    return None if (assignment.left_out & can_run).any() else assignment

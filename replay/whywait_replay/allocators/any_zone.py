@@ -8,20 +8,20 @@ from whywait_replay.compiled.records import NONE, Flags, Floats, Ints
 from whywait_replay.plugins import Allocator, Grants, Round
 
 
-class Roaming:
+class AnyZoneFallback:
     """A job may go to any zone once its grant has found no nodes, or if it is larger than every zone."""
 
     def __init__(self, allocate: Allocator, jobs: int) -> None:
         self.allocate = allocate
         self.granted = np.zeros(jobs, bool)
-        self.roams = np.zeros(jobs, bool)
+        self.any_zone = np.zeros(jobs, bool)
 
     def __call__(self, round: Round) -> Grants:
         room = round.usable * round.capacity
         largest = room.max(1)
         wide = (round.gpus > largest) & (round.gpus <= room.sum(1))
-        roams = self.roams[round.job] | wide | (self.granted[round.job] & (round.held == 0))
-        stays = roams & ~wide & (round.held > 0)
+        any_zone = self.any_zone[round.job] | wide | (self.granted[round.job] & (round.held == 0))
+        pinned = any_zone & ~wide & (round.held > 0)
 
         def as_asked(jobs: Ints, gpus: Floats) -> Flags:
             return round.within_limits(jobs, np.where(wide[jobs], round.gpus[jobs], gpus))
@@ -35,16 +35,16 @@ class Roaming:
                 zone=np.where(wide & (round.held > 0), room.argmax(1), round.zone),
                 resizable=round.resizable & ~wide,
                 usable=np.where(
-                    stays[:, None], round.zone[:, None] == np.arange(room.shape[1]), round.usable
+                    pinned[:, None], round.zone[:, None] == np.arange(room.shape[1]), round.usable
                 ),
             )
         )
         gpus, zone = np.asarray(grants.gpus), np.asarray(grants.zone)
-        self.roams[round.job], self.granted[round.job] = roams, gpus > 0
-        may_fail = (gpus > 0) & (zone != round.zone) & ~roams & (round.usable.sum(1) > 1)
+        self.any_zone[round.job], self.granted[round.job] = any_zone, gpus > 0
+        may_fail = (gpus > 0) & (zone != round.zone) & ~any_zone & (round.usable.sum(1) > 1)
         return Grants(
             np.where(wide & (gpus > 0), round.gpus, gpus),
-            np.where(roams, NONE, zone),
+            np.where(any_zone, NONE, zone),
             grants.speed,
             grants.again or bool(may_fail.any()),
             grants.again_at,

@@ -9,21 +9,17 @@ from whywait_replay.scheduler.state import GROWN, PACKED, Job, Replay
 @compiled
 def spread_of(replay: Replay, job: Job) -> tuple[int, int]:
     """How many nodes hold its GPUs; and whether they lie in one leaf (0), in one spine (1) or wider (2)."""
-    cluster, nodes, reach, first, p = replay.cluster, 0, 0, NONE, job.pieces
+    cluster, nodes, reach, first, a = replay.cluster, 0, 0, NONE, job.allocs
     cluster.search.mark += 1
-    while p != NONE:
-        piece = cluster.pieces[p]
-        if piece.node != NONE and piece.gpus > 0 and cluster.nodes[piece.node].mark != cluster.search.mark:
-            node = cluster.nodes[piece.node]
-            first = piece.node if first == NONE else first
+    while a != NONE:
+        alloc = cluster.allocs[a]
+        if alloc.node != NONE and alloc.gpus > 0 and cluster.nodes[alloc.node].mark != cluster.search.mark:
+            node = cluster.nodes[alloc.node]
+            first = alloc.node if first == NONE else first
             node.mark, nodes = cluster.search.mark, nodes + 1
-            reach = max(
-                reach,
-                2
-                if node.spine != cluster.nodes[first].spine
-                else int(node.leaf != cluster.nodes[first].leaf),
-            )
-        p = piece.next
+            other = cluster.nodes[first]
+            reach = max(reach, 2 if node.spine != other.spine else int(node.leaf != other.leaf))
+        a = alloc.next
     return nodes, reach
 
 
@@ -34,14 +30,17 @@ def modelled_speed(replay: Replay, j: int) -> float:
     if nodes == 0:
         return 1.0
     shape = cluster.shapes[job.shape]
-    fewest = max(shape.workers * shape.apart, -(-shape.gpus // max(GPU, cluster.scopes[shape.scope].largest)))
+    largest = max(GPU, cluster.nodesets[shape.nodeset].largest)
+    fewest = max(shape.workers * shape.apart, -(-shape.gpus // largest))
     width = ONE_NODE if nodes == 1 else FEWEST_NODES if nodes <= fewest else MORE_NODES
-    rate, p = 0.0, job.pieces
-    while p != NONE:
-        piece = cluster.pieces[p]
-        if piece.node != NONE and piece.gpus > 0:
-            here = speeds.rates[row, piece.gpu_type, width]  # NONE is the last type
+    rate, a = 0.0, job.allocs
+    while a != NONE:
+        alloc = cluster.allocs[a]
+        if alloc.node != NONE and alloc.gpus > 0:
+            here = speeds.rates[row, alloc.gpu_type, width]  # NONE is the last type
             rate = min(rate, here) if rate else here
-        p = piece.next
-    resized = speeds.shared[row] if job.form == PACKED else speeds.doubled[row] if job.form == GROWN else 1.0
+        a = alloc.next
+    resized = (
+        speeds.shared[row] if job.sizing == PACKED else speeds.doubled[row] if job.sizing == GROWN else 1.0
+    )
     return rate * speeds.reach[row, reach] * resized

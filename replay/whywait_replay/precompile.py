@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import numba
 import numpy as np
 
+from whywait_replay.attribution.loop import run_events
 from whywait_replay.attribution.run import attribute
-from whywait_replay.attribution.sweep import sweep
-from whywait_replay.cluster.state import Piece
+from whywait_replay.cluster.state import Alloc
 from whywait_replay.compiled.jit import cache_folder, is_cached
 from whywait_replay.compiled.records import blank
 from whywait_replay.measures.tenancy import tenancy
@@ -22,9 +22,9 @@ from whywait_replay.workload import Jobs, Nodes, Service, Workload
 
 
 @contextmanager
-def compiling_alongside() -> Iterator[None]:
+def compiling_in_background() -> Iterator[None]:
     """If the other process fails, nothing is lost but time: this one then compiles the rest itself."""
-    if numba.config.DISABLE_JIT or (os.cpu_count() or 1) < 2 or not cache_folder() or is_cached(sweep):
+    if numba.config.DISABLE_JIT or (os.cpu_count() or 1) < 2 or not cache_folder() or is_cached(run_events):
         yield
         return
     command = [sys.executable, "-P", "-m", __name__]
@@ -40,10 +40,8 @@ def _read_empty_schedule() -> None:
     none = np.zeros(0, np.int64)
     nodes = Nodes(none, none, none, none, np.zeros(0), [], [], [])
     workload = Workload(Jobs(*[none] * len(Jobs._fields)), [], [], [], nodes, Service(none, none, none), [])
-    problem, schedule = (
-        prepare(workload, Policy(name="none")),
-        Schedule(blank(Event, 0), blank(Piece, 0), 0, 0),
-    )
+    problem = prepare(workload, Policy(name="none"))
+    schedule = Schedule(blank(Event, 0), blank(Alloc, 0), 0, 0)
     attribute(problem, schedule)
     tenancy(problem, schedule)
 

@@ -11,41 +11,36 @@ from whywait_replay.compiled.reference import by_reference
 
 
 @compiled
-def _scope_holding(cluster: Cluster, shape: Shape, node: int) -> int:
+def _nodeset_holding(cluster: Cluster, shape: Shape, node: int) -> int:
     for g in range(shape.first_group, shape.last_group):
-        if is_member(cluster, cluster.groups[g].scope, node):
-            return cluster.groups[g].scope
-    return shape.scope
+        if is_member(cluster, cluster.groups[g].nodeset, node):
+            return cluster.groups[g].nodeset
+    return shape.nodeset
 
 
 @compiled
 def _record_parts(cluster: Cluster, shape: Shape) -> None:
-    """Add up the placed pieces node by node, and count runs of like nodes."""
-    shape.first_part = cluster.tally.parts
+    """Add up the placed allocations node by node, and count runs of like nodes."""
+    shape.first_part = cluster.counts.parts
     cluster.search.mark += 1
-    for p in range(cluster.tally.pieces):
-        node = cluster.nodes[cluster.pieces[p].node]
+    for a in range(cluster.counts.allocs):
+        node = cluster.nodes[cluster.allocs[a].node]
         if node.mark == cluster.search.mark:
             continue
         node.mark = cluster.search.mark
-        if cluster.tally.parts == len(cluster.parts):
+        if cluster.counts.parts == len(cluster.parts):
             raise OutOfRoomError
-        part = cluster.parts[cluster.tally.parts]
-        part.nodes, part.scope = 1, _scope_holding(cluster, shape, cluster.pieces[p].node)
+        part = cluster.parts[cluster.counts.parts]
+        part.nodes, part.nodeset = 1, _nodeset_holding(cluster, shape, cluster.allocs[a].node)
         part.gpus = node.gpus * GPU - node.offered_gpus
         part.cpus, part.memory = node.cpus - node.free_cpus, node.memory - node.free_memory
-        last = cluster.parts[max(shape.first_part, cluster.tally.parts - 1)]
-        alike = (last.scope, last.gpus, last.cpus, last.memory) == (
-            part.scope,
-            part.gpus,
-            part.cpus,
-            part.memory,
-        )
-        if cluster.tally.parts > shape.first_part and alike:
+        last = cluster.parts[max(shape.first_part, cluster.counts.parts - 1)]
+        alike = (last.gpus, last.cpus, last.memory) == (part.gpus, part.cpus, part.memory)
+        if cluster.counts.parts > shape.first_part and last.nodeset == part.nodeset and alike:
             last.nodes += 1
         else:
-            cluster.tally.parts += 1
-    shape.last_part = cluster.tally.parts
+            cluster.counts.parts += 1
+    shape.last_part = cluster.counts.parts
 
 
 @compiled
@@ -64,7 +59,7 @@ def _could_run(cluster: Cluster, kind: Kind) -> bool:
 
 
 @entry_point
-def survey(state: Cluster, open_kinds: Ints) -> None:
+def check_feasibility(state: Cluster, open_kinds: Ints) -> None:
     """Walk back through the configurations until each kind has met the last one that can hold it."""
     cluster = by_reference(state)
     while next_change(cluster) < NEVER:

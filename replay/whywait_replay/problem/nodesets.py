@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whywait_replay.cluster.state import Scope
+from whywait_replay.cluster.state import NodeSet
 from whywait_replay.compiled.bits import WORD
 from whywait_replay.compiled.records import GPU, NONE, Flags, Ints, Table, table
 from whywait_replay.workload import Needs, Nodes
@@ -53,7 +53,7 @@ def domain_codes(racks: list[str | None]) -> list[Ints]:
     ]
 
 
-class Scopes:
+class NodeSets:
     """Numbers each distinct set of nodes that it is asked about."""
 
     def __init__(self, nodes: Nodes, sizes: Ints, merge_pools: bool) -> None:
@@ -91,18 +91,18 @@ class Scopes:
             self._by_needs[needs, has_gpus] = self.number(mask)
         return self._by_needs[needs, has_gpus]
 
-    def union(self, scopes: set[int]) -> int:
-        if len(scopes) == 1:
-            return next(iter(scopes))
-        return self.number(np.logical_or.reduce([self.masks[scope] for scope in scopes]))
+    def union(self, nodesets: set[int]) -> int:
+        if len(nodesets) == 1:
+            return next(iter(nodesets))
+        return self.number(np.logical_or.reduce([self.masks[nodeset] for nodeset in nodesets]))
 
     def overlaps(self) -> Ragged:
-        """For each scope so far, those that share a node with it."""
+        """For each node set so far, those that share a node with it."""
         masks = self.matrix().astype(np.float32)
         return ragged([np.flatnonzero(row) for row in masks @ masks.T])
 
     def add_cells(self) -> Ragged:
-        """For each scope so far, the disjoint scopes that it consists of."""
+        """For each node set so far, the disjoint node sets that it consists of."""
         masks = self.matrix()
         cell_of = codes([column.tobytes() for column in masks.T])
         cells = np.array(
@@ -111,7 +111,7 @@ class Scopes:
         return ragged([cells[np.unique(cell_of[mask])] for mask in masks])
 
     def add_domains(self, wanted: bool) -> Ints:
-        """Add a scope for each domain, level by level, and return where each level starts."""
+        """Add a node set for each domain, level by level, and return where each level starts."""
         first = [len(self.masks)]
         for domain_of in domain_codes(self.nodes.rack):
             for domain in range(domain_of.max(initial=-1) + 1 if wanted else 0):
@@ -122,18 +122,18 @@ class Scopes:
     def matrix(self) -> Flags:
         return np.array(self.masks, bool).reshape(len(self.masks), len(self.sizes))
 
-    def tables(self) -> tuple[Table[Scope], Ints, Ragged]:
-        """The scopes, their members as bits, and each node's scopes."""
+    def tables(self) -> tuple[Table[NodeSet], Ints, Ragged]:
+        """The node sets, their members as bits, and each node's node sets."""
         masks, words = self.matrix(), len(self.sizes) // WORD + 1
         members = np.zeros((len(masks), words), np.int64)
-        node, scope = np.nonzero(masks.T)
-        np.add.at(members, (scope, node // WORD), 1 << (node % WORD))
-        scopes = table(
-            Scope,
+        node, nodeset = np.nonzero(masks.T)
+        np.add.at(members, (nodeset, node // WORD), 1 << (node % WORD))
+        nodesets = table(
+            NodeSet,
             len(masks),
             first_word=(members != 0).argmax(axis=1),
             last_word=words - (members != 0)[:, ::-1].argmax(axis=1),
             largest=self.largest,
         )
         first = np.searchsorted(node, np.arange(len(self.sizes) + 1))
-        return scopes, members, Ragged(first, np.ascontiguousarray(scope))
+        return nodesets, members, Ragged(first, np.ascontiguousarray(nodeset))

@@ -6,27 +6,29 @@ import numpy as np
 
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Ints, Table, copied, table
 from whywait_replay.problem.build import Problem
-from whywait_replay.problem.scopes import Ragged, ragged
-from whywait_replay.scheduler.ranking import asked_gpus, job_keys, job_tiers, parties, weight_of
-from whywait_replay.scheduler.state import Job, Party, Queue, Share
+from whywait_replay.problem.nodesets import Ragged, ragged
+from whywait_replay.scheduler.ranking import asked_gpus, consumers, job_keys, job_tiers, weight_of
+from whywait_replay.scheduler.state import Consumer, Job, Queue, Share
 
 
-class Opening(NamedTuple):
+class InitialState(NamedTuple):
     """It serves as well for the same jobs with other run times."""
 
     jobs: Table[Job]
     queues: Table[Queue]
     shares: Table[Share]
-    parties: Table[Party]
+    consumers: Table[Consumer]
     siblings: Ragged
 
-    def copy_for(self, problem: Problem) -> "Opening":
+    def copy_for(self, problem: Problem) -> "InitialState":
         jobs = copied(self.jobs)
         for name, column in _by_run_time(problem).items():
             jobs[name] = column
         if problem.policy.order.by == "true_run_time":
             jobs["key"] = job_keys(problem)
-        return Opening(jobs, copied(self.queues), copied(self.shares), copied(self.parties), self.siblings)
+        return InitialState(
+            jobs, copied(self.queues), copied(self.shares), copied(self.consumers), self.siblings
+        )
 
 
 def _by_run_time(problem: Problem) -> dict[str, Ints]:
@@ -70,7 +72,7 @@ def _queues_used(problem: Problem) -> Ints:
     return first[number]
 
 
-def _queues(problem: Problem, owner_parties: Ints) -> Table[Queue]:
+def _queues(problem: Problem, owner_consumers: Ints) -> Table[Queue]:
     cluster = problem.cluster
     first_limits = cluster.account_limits[cluster.accounts["first"]].tolist()
     tenant_limits = np.array(
@@ -82,9 +84,9 @@ def _queues(problem: Problem, owner_parties: Ints) -> Table[Queue]:
         Queue,
         len(kinds),
         used=_queues_used(problem),
-        scope=kinds["scope"],
+        nodeset=kinds["nodeset"],
         least_gpus=np.where(has_choice, 0, cluster.shapes["gpus"][kinds["first_shape"]]),
-        party=owner_parties[kinds["owner"]],
+        consumer=owner_consumers[kinds["owner"]],
         tenant_limit=tenant_limits[kinds["account"]],
     )
 
@@ -113,8 +115,8 @@ def _siblings(problem: Problem) -> Ragged:
     return ragged(list(families.values()))
 
 
-def opening_of(problem: Problem) -> Opening:
-    tree, owner_parties = parties(problem)
-    return Opening(
-        _jobs(problem), _queues(problem, owner_parties), _shares(problem), tree, _siblings(problem)
+def initial_state(problem: Problem) -> InitialState:
+    tree, owner_consumers = consumers(problem)
+    return InitialState(
+        _jobs(problem), _queues(problem, owner_consumers), _shares(problem), tree, _siblings(problem)
     )

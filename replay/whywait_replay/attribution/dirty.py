@@ -1,0 +1,74 @@
+"""Keeping track of what an event could have changed, so that it costs that and not the length of the queue.
+
+A cause depends on whether the shape fits, on the limits, and on the line stood in.
+Trackers are listed by each of the three.
+"""
+
+from whywait_replay.attribution.state import Attribution
+from whywait_replay.cluster.nodes import reindex_machine
+from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.lists import Lists
+from whywait_replay.compiled.records import NONE
+
+
+@compiled
+def mark_region(state: Attribution, region: int) -> None:
+    """Its free GPUs, or the demand for them, have changed."""
+    if not state.regions[region].dirty:
+        state.regions[region].dirty = True
+        state.dirty_regions[state.progress.dirty_regions] = region
+        state.progress.dirty_regions += 1
+
+
+@compiled
+def mark_roots(state: Attribution, shard: int) -> None:
+    if not state.dirty[shard]:
+        state.dirty[shard] = 1
+        state.dirty_shards[state.progress.dirty_shards] = shard
+        state.progress.dirty_shards += 1
+
+
+@compiled
+def mark_stale(state: Attribution, t: int) -> None:
+    if not state.trackers[t].stale:
+        state.trackers[t].stale = True
+        state.stale[state.progress.stale] = t
+        state.progress.stale += 1
+
+
+@compiled
+def mark_list(state: Attribution, lists: Lists, number: int) -> None:
+    t = lists.first[number]
+    while t != NONE:
+        mark_stale(state, t)
+        t = lists.links[t].after
+
+
+@compiled
+def mark_limit(state: Attribution, limit: int) -> None:
+    group = state.limit_groups[limit]
+    if state.by_limit_group.first[group] != NONE and state.group_marked[group] != state.progress.now:
+        state.group_marked[group] = state.progress.now
+        mark_list(state, state.by_limit_group, group)
+
+
+@compiled
+def mark_node(state: Attribution, n: int, sign: int) -> None:
+    """While nobody waits for its region, the index of free GPUs is left to fall behind."""
+    entry = state.index_entries[n]
+    region = state.regions[entry.region]
+    region.allocations += sign > 0
+    if region.trackers:
+        reindex_machine(state.cluster, n)
+        mark_region(state, entry.region)
+    elif not entry.unindexed:
+        entry.unindexed, entry.next, region.unindexed = True, region.unindexed, n
+
+
+@compiled
+def catch_up(state: Attribution, r: int) -> None:
+    region = state.regions[r]
+    while region.unindexed != NONE:
+        entry = state.index_entries[region.unindexed]
+        reindex_machine(state.cluster, region.unindexed)
+        entry.unindexed, region.unindexed = False, entry.next
