@@ -52,29 +52,39 @@ def wait_until(holds):
     return found
 
 
+def free_port():
+    with socket.create_server((HOST, 0)) as free:
+        return free.getsockname()[1]
+
+
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
 
 
 @contextmanager
-def serving(executable, workspace, stop=signal.SIGTERM):
-    with socket.create_server((HOST, 0)) as free:
-        port = free.getsockname()[1]
+def started(executable, workspace, port):
     server = subprocess.Popen(
         [executable, "ui", "-w", workspace.root, "--port", str(port)], start_new_session=True
     )
     try:
         wait_until(lambda: server.poll() is not None or is_listening(port))
         assert server.poll() is None
-        yield f"http://{HOST}:{port}"
-        if stop == signal.SIGTERM:
-            server.terminate()
-            server.wait(180)
+        yield server
     finally:
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()
+
+
+@contextmanager
+def serving(executable, workspace, stop=signal.SIGTERM):
+    port = free_port()
+    with started(executable, workspace, port) as server:
+        yield f"http://{HOST}:{port}"
+        if stop == signal.SIGTERM:
+            server.terminate()
+            server.wait(180)
 
 
 @contextmanager

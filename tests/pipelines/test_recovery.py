@@ -6,9 +6,10 @@ import time
 from pathlib import Path
 
 import dagster as dg
+import psutil
 import pytest
 
-from tests.pipelines.daemon import launch_backfill, serving, stalled_command, wait_until
+from tests.pipelines.daemon import free_port, launch_backfill, serving, stalled_command, started, wait_until
 from tests.pipelines.unattended.test_inbox import FIRST
 from whywait._dagster.automation import watch_inbox
 from whywait._dagster.home import open_instance
@@ -175,6 +176,25 @@ def test_dead_runs_and_backfills_end_and_the_schedule_goes_on(whywait, workspace
         assert (command.returncode, status_of(instance, living)) == (0, Status.SUCCESS)
     assert workspace.dated_reports("lab")
     assert (workspace.dagster_home / "dagster.yaml").read_text() == OLD_SETTINGS
+
+
+@pytest.mark.slow
+def test_a_new_ui_ends_what_a_killed_one_left_but_spares_a_living_one(whywait, workspace, executable):
+    def living(processes):
+        return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+
+    port = free_port()
+    with started(executable, workspace, port) as first:
+        children = psutil.Process(first.pid).children()
+        services = [
+            each for each in children if each.cmdline()[2] in ("dagster_webserver", "dagster._daemon")
+        ]
+        assert "--port" in whywait.attempt("ui", "--port", port).stderr
+        assert len(living(services)) == 2
+        first.kill(), first.wait()
+        with started(executable, workspace, port) as second:
+            wait_until(lambda: second.poll() is not None or psutil.Process(second.pid).children())
+            assert second.poll() is None and not living(services)
 
 
 @pytest.mark.slow

@@ -28,6 +28,7 @@ START_PAGE = "/locations/whywait.definitions/asset-groups/analyse"
 def ui(port: int) -> None:
     """Start the Dagster UI, with the schedule and the inbox's sensor."""
     from whywait._dagster.home import open_instance
+    from whywait._dagster.internals import PID_VARIABLE, end_orphans
     from whywait._dagster.partitions import offer
     from whywait._unattended.settings import read_settings
     from whywait._workspace.catalog import follow_move
@@ -35,6 +36,7 @@ def ui(port: int) -> None:
 
     workspace = current_workspace()
     read_manifest(workspace)  # Refuses a newer format before anything is written.
+    end_orphans(workspace.dagster_home)
     _require_free(port)
     follow_move(workspace)
     try:
@@ -48,6 +50,7 @@ def ui(port: int) -> None:
     workspace.inbox.mkdir(exist_ok=True)
     os.environ |= {
         WORKSPACE_VARIABLE: str(workspace.root),
+        PID_VARIABLE: str(os.getpid()),
         "DAGSTER_HOME": str(workspace.dagster_home),
         "DAGSTER_DISABLE_TELEMETRY": "1",
         "PYTHONWARNINGS": "ignore",

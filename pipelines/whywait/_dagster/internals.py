@@ -1,8 +1,13 @@
 """All that whywait uses of Dagster beyond its public interface. pyproject.toml pins the minor version."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
+import psutil
+
+PID_VARIABLE = "WHYWAIT_UI_PID"  # Tells Dagster's processes which `whywait ui` started them.
+SERVICES = (["-m", "dagster_webserver"], ["-m", "dagster._daemon"])
 
 
 def is_local(context: dg.SensorEvaluationContext, run: dg.DagsterRun, home: Path) -> bool:
@@ -32,3 +37,19 @@ def last_activity(instance: dg.DagsterInstance, record: dg.RunRecord) -> float:
 
 def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> None:
     instance.report_run_failed(run, message)
+
+
+def end_orphans(home: Path) -> None:
+    """A killed UI leaves its web server on the port, and a daemon that fails every tick that it takes."""
+    orphans = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.cmdline()[1:3] in SERVICES:
+                variables, parent = process.environ(), str(process.ppid())
+                if (
+                    variables.get("DAGSTER_HOME") == str(home)
+                    and variables.get(PID_VARIABLE, parent) != parent
+                ):
+                    process.kill()
+                    orphans.append(process)
+    psutil.wait_procs(orphans, timeout=10)
