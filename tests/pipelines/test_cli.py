@@ -194,7 +194,7 @@ def test_policies_lists_limits_and_prints_a_file_to_start_from(whywait):
 @pytest.mark.parametrize("command", ["run", "ingest"])
 def test_every_reading_option_has_a_flag(command):
     flags = {parameter.name for parameter in main.commands[command].params}
-    assert {field.name for field in dataclasses.fields(ReadOptions)} <= flags
+    assert {field.name for field in dataclasses.fields(ReadOptions)} - flags == {"pseudonym_key"}
 
 
 def test_a_query_imports_nothing_heavy(ran):

@@ -78,7 +78,7 @@ def test_an_older_engines_run_is_queryable_and_stale_until_run_again(workspace, 
     assert query(workspace, shown) == [(False, 170)]
 
 
-def test_a_changed_trace_drops_its_runs_and_refuses_one_in_flight(workspace, lab):
+def test_a_changed_trace_shows_no_earlier_run_and_refuses_one_in_flight(workspace, lab):
     before = store(workspace, lab)
     reused(workspace)
     in_flight = compute_run(get_trace(workspace, before), load_policy("greedy"))

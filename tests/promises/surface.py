@@ -20,7 +20,8 @@ from whywait._policies import presets
 from whywait._readers import FORMATS, PUBLIC_TRACES, ReadOptions
 from whywait._unattended.settings import PERIODS, Settings
 from whywait._workspace.database import connect
-from whywait._workspace.reports import facts_of, report_files
+from whywait._workspace.pages import facts_of
+from whywait._workspace.reports import report_files
 from whywait_analytics.gallery import CHARTS
 from whywait_analytics.periods import Period
 from whywait_analytics.report.comparison import Comparison, Side

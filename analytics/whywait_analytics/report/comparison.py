@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from whywait_analytics import findings
 from whywait_analytics.periods import Period
 from whywait_analytics.queries import Row, Table
 from whywait_analytics.report.page import Page
@@ -42,6 +43,12 @@ class Side:
 @dataclass(frozen=True)
 class Comparison:
     sides: Sequence[Side]
+    request: Row = field(default_factory=dict)  # what was asked for; the page carries it, to be made again
+
+    @property
+    def covers(self) -> list[tuple[str, str]]:
+        """Each trace, with the data that it held."""
+        return list({side.trace: findings.extent(side.period.facts) for side in self.sides}.items())
 
     @property
     def title(self) -> str:

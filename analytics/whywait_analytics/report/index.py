@@ -9,16 +9,22 @@ from whywait_analytics import findings
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row
 from whywait_analytics.templating import templates
-from whywait_analytics.words import clip
 
 CARD = re.compile(r'<script type="application/json" id="card">(\{.*?\})</script>')
+OUTDATED = '<main>\n<p class="notice" id="outdated">'
+
+
+class Link(NamedTuple):
+    title: str
+    address: str
 
 
 class Entry(NamedTuple):
-    trace: str
+    title: str
     link: str
     card: Row | None
-    dated: Sequence[tuple[str, str]] = ()  # the dates and links of earlier reports
+    outdated: bool = False
+    dated: Sequence[Link] = ()
 
 
 def card_of(facts: Facts) -> Row:
@@ -28,7 +34,7 @@ def card_of(facts: Facts) -> Row:
         "extent": findings.extent(facts),
         "answer": findings.answer(facts),
         "objectives": findings.objectives_verdict(facts),
-        "advice": facts.advice and clip(facts.advice["text"], 400),
+        "advice": findings.advice(facts, 400),
     }
 
 
@@ -37,5 +43,15 @@ def card_in(page: str) -> Row | None:
     return json.loads(found[1]) if found else None
 
 
-def render_index(entries: Sequence[Entry], comparisons: Sequence[tuple[str, str]] = ()) -> str:
+def is_outdated(page: str) -> bool:
+    return OUTDATED in page
+
+
+def marked_outdated(page: str, command: str) -> str:
+    """The page under a notice, which says that `whywait COMMAND` writes it again."""
+    notice = templates().get_template("outdated.html").render(command=command)
+    return page.replace("<main>\n", f"<main>\n{notice}", 1)
+
+
+def render_index(entries: Sequence[Entry], comparisons: Sequence[Entry] = ()) -> str:
     return templates().get_template("index.html").render(entries=entries, comparisons=comparisons)

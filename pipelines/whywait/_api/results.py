@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -19,9 +19,13 @@ from whywait._errors import WhywaitError
 from whywait._model.study import SWEEP_ANSWERS, SWEEP_POINTS
 from whywait._model.trace import Trace
 from whywait._policies import DEFAULT_POLICIES, Policy
+from whywait._pseudonyms.policies import axes_for, policy_for
+from whywait._pseudonyms.traces import pseudonyms_in
 from whywait._studies.advice.goal import Goal
 from whywait._studies.grid import MOST_POINTS
 from whywait._studies.of_run import Runs
+from whywait._workspace.layout import replacing
+from whywait._workspace.recognising import is_page
 from whywait_analytics.explain import explain_job
 from whywait_analytics.facts import Facts
 from whywait_analytics.resources import read_toml
@@ -39,6 +43,7 @@ class Results:
     def __init__(self, con: duckdb.DuckDBPyConnection, trace: Trace, policies: list[Policy]) -> None:
         self._con, self._trace, self._facts = con, trace, Facts(con, trace.name)
         self._replayed = [policy for policy in policies if not policy.recorded]
+        self._names = pseudonyms_in(trace)
         self._last_sweep: str | None = None
 
     def table(self, view: str, policy: str | None = None) -> pl.DataFrame:
@@ -74,14 +79,16 @@ class Results:
         from whywait_analytics.gallery import chart
 
         with _as_ours():
+            (name,) = self._axes({name: []})
             spec = chart(self._facts, name, self._known(policy), self._last_sweep)
         kind = altair.LayerChart if "layer" in spec else altair.Chart
         return kind.from_dict(spec, validate=False)
 
     def explain(self, job_id: str | int, policy: str | None = None) -> str:
         """Why one job waited, in words."""
+        job = self._names.of_typed("job_id", str(job_id)) if self._names else str(job_id)
         with _as_ours():
-            return explain_job(self._con, self._trace.name, str(job_id), self._known(policy))
+            return explain_job(self._con, self._trace.name, job, self._known(policy))
 
     def sweep(
         self,
@@ -102,7 +109,7 @@ class Results:
 
         if not self._replayed:
             raise WhywaitError("History cannot be varied. Replay some policy, and sweep those results.")
-        axes = {axis: _as_texts(axis, values) for axis, values in (vary or {}).items()}
+        axes = self._axes({axis: _as_texts(axis, values) for axis, values in (vary or {}).items()})
         plan, workload = (
             Sweep(self._replayed, axes, target_wait_s, worth, price),
             encode(self._trace).workload,
@@ -132,7 +139,9 @@ class Results:
         from whywait._studies.advice.advising import advise
         from whywait._studies.advice.baseline import Baseline
 
-        given = None if baseline is None else Baseline(load_policy(baseline), "given")
+        given = (
+            None if baseline is None else Baseline(policy_for(self._names, load_policy(baseline)), "given")
+        )
         with raising_theirs():
             tables = dict(advise(self._trace, given, Goal(objective, tenant_limit, large_job_limit)))
         # The command names a policy file, which only a workspace would have.
@@ -142,13 +151,20 @@ class Results:
         return tables["recommendations"]
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
-        """Write the report: one HTML file that needs no network."""
+        """Write the report: one HTML file that needs no network. It replaces only a page of whywait's."""
         from whywait_analytics.report import report_of
 
-        Path(path).expanduser().write_text(report_of(self._facts), encoding="utf-8")
+        file = Path(path).expanduser().resolve()
+        if file.exists() and not (file.is_file() and (is_page(file) or not file.stat().st_size)):
+            raise WhywaitError(f"{file} was not written by whywait. Move it away, or name another file.")
+        with replacing(file, locked=False) as draft:
+            draft.write_bytes(report_of(self._facts).encode())
 
     def __repr__(self) -> str:
         return summary_of(self._facts)
+
+    def _axes(self, axes: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
+        return axes_for(self._names, axes, self._trace.nodes["pool"].drop_nulls().unique().to_list())
 
     def _stored(self, kind: str, name: str) -> None:
         list_study(self._con, self._trace, kind, name)
@@ -175,6 +191,7 @@ def replay(
     views `comparisons` and `counterfactuals`. The first call after installing compiles the kernel.
     """
     require_trace(trace)
+    policies = [policy_for(pseudonyms_in(trace), policy) for policy in distinct_policies(policies)]
     chosen, runs = distinct_policies(policies), Runs(lambda: trace, seed, ranges)
     with raising_theirs():
         studied = [runs.compute(policy) for policy in chosen]

@@ -12,15 +12,25 @@ from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
 from whywait._readers import PUBLIC_TRACES, ReadOptions, read_public, read_trace
 
+SHORTEST_KEY = 16
+
 
 def load_trace(source: str | os.PathLike[str], **options: Any) -> Trace:
     """Read a file, archive or folder in any known format; or `"demo"`; or a public trace, by name.
 
     `options` are the flags of `whywait ingest`, such as `name`, `nodes`, `quotas` and `timezone`;
-    `columns` maps our columns to yours. A public trace is downloaded once, into your cache folder.
+    `columns` maps our columns to yours. Pseudonyms are made with `pseudonym_key`, or else a fresh key.
+    A public trace is downloaded once, into your cache folder.
     """
     if unknown := options.keys() - vars(ReadOptions()):
         raise WhywaitError(f"There is no option {min(unknown)}. There are: {', '.join(vars(ReadOptions()))}.")
+    if "pseudonym_key" in options:
+        if not isinstance(key := options["pseudonym_key"], str | bytes) or len(key) < SHORTEST_KEY:
+            raise WhywaitError(
+                f"pseudonym_key should be a secret of at least {SHORTEST_KEY} characters or bytes, such as "
+                "secrets.token_hex() gives. Leave it out for a fresh one."
+            )
+        options |= {"pseudonyms": True, "pseudonym_key": key.strip() if isinstance(key, str) else key}
     paths: dict[str, Any] = {
         key: Path(options[key]).expanduser() for key in ("nodes", "quotas") if options.get(key)
     }

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 def explain(trace: str, job: str, policy: str | None) -> None:
     """Tell why one job waited, stretch by stretch."""
     from whywait._workspace.catalog import connect_quickly
+    from whywait._workspace.keys import pseudonyms_of
     from whywait._workspace.manifest import read_manifest
     from whywait_analytics.explain import explain_job
 
@@ -30,6 +31,8 @@ def explain(trace: str, job: str, policy: str | None) -> None:
         from whywait._workspace.replays import find_policy
 
         policy = find_policy(workspace, policy).name
+    if names := pseudonyms_of(workspace, part.trace(trace)):
+        job = names.of_typed("job_id", job)
     with connect_quickly(workspace, part) as con:
         try:
             click.echo(explain_job(con, trace, job, policy))
@@ -56,7 +59,9 @@ def traces() -> None:
         click.secho(name, bold=True)
         _fact("Jobs", f"{jobs:,} {stored.origin}, {excluded:,} excluded")
         _fact("Source", f"{stored.source.location} ({stored.format})")
-        _fact("Runs", ", ".join(run.policy + " (stale)" * (run.engine != engine) for run in runs) or "none")
+        listed = [run.policy + " (stale)" * (run.engine != engine) for run in runs]
+        listed += [f"{run.policy} (to be computed again)" for run in manifest.owed_of(name)]
+        _fact("Runs", ", ".join(listed) or "none")
         if runs and workspace.report(name).exists():
             _fact("Report", str(workspace.report(name)))
         for entry in manifest.about(name).entries():
@@ -90,6 +95,23 @@ def policies(name: str | None, settings: tuple[str, ...]) -> None:
     click.echo("`whywait policies NAME` prints one as a file to start from.")
 
 
+@click.command()
+@click.argument("trace")
+@click.argument("words", metavar="[NAME_OR_PSEUDONYM]...", nargs=-1)
+@workspace_option
+def pseudonyms(trace: str, words: tuple[str, ...]) -> None:
+    """Look up a pseudonym's name, or a name's pseudonym.
+
+    Without any, it lists users, tenants, pools and QOS. It needs the workspace's key, and to find a name it
+    reads the source again.
+    """
+    from whywait._workspace.lookup import look_up
+    from whywait_analytics.words import clip
+
+    for pair in look_up(current_workspace(), trace, words):
+        click.echo("\t".join(clip(part, 1000) for part in pair))
+
+
 def _describe(policy: "Policy") -> None:
     oracle = " (oracle: reads true run times)" if policy.oracle else ""
     click.echo(click.style(policy.name, bold=True) + oracle)
@@ -104,4 +126,4 @@ def _fact(label: str, text: str) -> None:
     click.echo(f"  {label:<12}{text}")
 
 
-COMMANDS = (explain, traces, policies)
+COMMANDS = (explain, traces, policies, pseudonyms)

@@ -83,11 +83,13 @@ def utilisation(trace: str, source: str | None, match: str, replace: bool) -> No
     from whywait._monitoring.telling import describe_use
     from whywait._workspace.catalog import publish_catalog
     from whywait._workspace.manifest import read_manifest
+    from whywait._workspace.pages import require_room
     from whywait._workspace.reports import write_report
 
     workspace = current_workspace()
     if source is None and (match or replace):
         raise click.UsageError("--match and --replace need a SOURCE.")
+    require_room(workspace, [trace])
     changed = (
         add_measurements(workspace, trace, source, match, replace) if source else rejoin(workspace, trace)
     )

@@ -2,17 +2,26 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from whywait._readers.options import ReadOptions, flag_of
 from whywait._workspace.layout import WORKSPACE_VARIABLE, Workspace
+from whywait._workspace.manifest import read_manifest
+from whywait._workspace.privacy import protect_exports
+
+if TYPE_CHECKING:
+    from whywait._workspace.sources import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def current_workspace() -> Workspace:
-    return Workspace.at(click.get_current_context().meta.get("workspace"))
+    workspace = Workspace.at(click.get_current_context().meta.get("workspace"))
+    read_manifest(workspace)  # Refuses a newer format before anything is changed.
+    protect_exports(workspace)
+    return workspace
 
 
 def _remember_workspace(context: click.Context, _: click.Parameter, folder: str | None) -> None:
@@ -55,10 +64,24 @@ set_option = click.option(
 
 _TABLE = click.Path(exists=True, path_type=Path)
 
-# All but --replace and the window's three are the fields of ReadOptions.
+_STORED = {flag_of(name)[2:]: name for name in vars(ReadOptions()) if name not in ("name", "pseudonym_key")}
+
+# All but --replace, --forget and the window's three are the fields of ReadOptions.
 _READ_OPTIONS = (
     click.option("--name", metavar="NAME", help="The trace's name. Default: the path's stem."),
-    click.option("--replace", "force", is_flag=True, help="Replace another source's trace of that name."),
+    click.option(
+        "--replace",
+        "force",
+        is_flag=True,
+        help="Replace the trace even with another source, or with fewer jobs.",
+    ),
+    click.option(
+        "--forget",
+        metavar="OPTION",
+        type=click.Choice(list(_STORED)),
+        multiple=True,
+        help="Drop an option that the source was read with, such as nodes. Repeatable.",
+    ),
     click.option("--format", metavar="F", help="The source's format. Default: recognised from the content."),
     click.option("--nodes", type=_TABLE, metavar="FILE", help="Nodes, in place of the source's."),
     click.option("--quotas", type=_TABLE, metavar="FILE", help="Quotas, in place of the source's."),
@@ -94,7 +117,7 @@ _READ_OPTIONS = (
         help="For SWF logs. Default: 1.",
     ),
     click.option(
-        "--pseudonyms", is_flag=True, help="Replace user and job names, so that a report can be shared."
+        "--pseudonyms", is_flag=True, help="Replace every name of the site, so that a report can be shared."
     ),
     click.option(
         "--from", "since", metavar="TIME", help="Keep the jobs submitted from then, as a new trace."
@@ -106,8 +129,12 @@ _READ_OPTIONS = (
 )
 
 
-def take_window(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name in ("since", "until", "warm") if (value := options.pop(name))}
+def request_from(options: dict[str, Any]) -> "Request":
+    from whywait._workspace.sources import Request
+
+    window = {name: value for name in ("since", "until", "warm") if (value := options.pop(name))}
+    forget, force = tuple(_STORED[flag] for flag in options.pop("forget")), options.pop("force")
+    return Request(ReadOptions(**options), window, forget, force)
 
 
 def read_options(command: Command) -> Command:

@@ -25,9 +25,8 @@ def report(traces: tuple[str, ...], export: Path | None) -> None:
 
     Without TRACE, for every trace that has runs. Nothing is replayed.
     """
-    from whywait._workspace.catalog import publish_catalog
     from whywait._workspace.manifest import read_manifest
-    from whywait._workspace.reports import write_report
+    from whywait._workspace.reports import write_reports
 
     workspace = current_workspace()
     manifest = read_manifest(workspace)
@@ -36,9 +35,14 @@ def report(traces: tuple[str, ...], export: Path | None) -> None:
         raise WhywaitError(f"{workspace.root} has no runs to report on. Make some with `whywait run`.")
     for name in names:
         manifest.with_runs(name)
-    publish_catalog(workspace)
+        if owed := [run.policy for run in manifest.owed_of(name)]:
+            remedy = manifest.trace(name).rebuild_command
+            click.echo(
+                f"Warning: {name} has changed, and lacks {', '.join(owed)}. Finish with: {remedy}", err=True
+            )
+    write_reports(workspace, names, export)
     for name in names:
-        click.echo(write_report(workspace, name, export)[0])
+        click.echo(workspace.report(name))
 
 
 @click.command()

@@ -61,6 +61,7 @@ def advise(
     read_manifest(workspace).trace(trace)
 
     from whywait._dagster.launch import materialize_advice
+    from whywait._workspace.pages import require_room
     from whywait._workspace.replays import find_policy
     from whywait._workspace.work import Work
 
@@ -68,6 +69,7 @@ def advise(
         from whywait._studies.advice.baseline import given_baseline
 
         given_baseline(find_policy(workspace, policy, trace=trace), policy)
+    require_room(workspace, [trace], workspace.dagster_home)
     work = Work(workspace)
     materialize_advice(work, trace, asdict(goal) | {"policy": policy, "dask": dask})
     click.echo(f"\n{work.summaries[trace]}\n\nReport: {workspace.report(trace)}")

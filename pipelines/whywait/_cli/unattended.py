@@ -3,6 +3,7 @@
 import click
 
 from whywait._cli.options import current_workspace, workspace_option
+from whywait._cli.reconciling import reconcile
 from whywait._errors import WhywaitError
 
 
@@ -17,7 +18,7 @@ def refresh(only_new: bool) -> None:
     """
     from whywait._unattended.inbox import wait_until_settled
     from whywait._unattended.settings import read_settings
-    from whywait._workspace.manifest import read_manifest
+    from whywait._workspace.pages import require_room
     from whywait._workspace.work import Work
 
     work = Work(current_workspace())
@@ -25,7 +26,7 @@ def refresh(only_new: bool) -> None:
         raise WhywaitError(
             f"{work.workspace.root} has no data folder and no whywait.toml. Give -w the workspace."
         )
-    read_manifest(work.workspace)  # Refuses a newer format before anything is written.
+    require_room(work.workspace, [], work.workspace.dagster_home)
     wait_until_settled(work.workspace, read_settings(work.workspace).inbox.settle_s)
 
     from whywait._dagster.launch import run_refresh
@@ -35,6 +36,7 @@ def refresh(only_new: bool) -> None:
     finally:
         for page in work.dated_reports:
             click.echo(page)
+        reconcile(work.workspace)
 
 
 COMMANDS = (refresh,)

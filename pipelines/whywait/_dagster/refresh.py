@@ -14,8 +14,9 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 from pydantic import Field
 
-from whywait._dagster import assets, figures, objectives
+from whywait._dagster import assets, figures, objectives, studies
 from whywait._dagster.messages import QUIET, forward_messages
+from whywait._dagster.outdated import currency, flag_outdated_advice
 from whywait._dagster.partitions import offer, to_key
 from whywait._errors import WhywaitError, with_remedy
 from whywait._policies import DEFAULT_POLICIES, Policy
@@ -23,7 +24,8 @@ from whywait._unattended.settings import Settings, chosen_policies, read_setting
 from whywait._unattended.turns import turn
 from whywait._workspace.catalog import publish_catalog
 from whywait._workspace.manifest import read_manifest
-from whywait._workspace.replays import RECORDED
+from whywait._workspace.pages import require_room
+from whywait._workspace.replays import RECORDED, stored_policy
 from whywait._workspace.sources import is_gone
 from whywait._workspace.work import Work
 
@@ -68,26 +70,29 @@ class _Refresh:
         from whywait._unattended.intake import take_in
 
         chosen = chosen_policies(self.workspace, self.settings)
+        require_room(self.workspace, [], *self._metrics_files())
         with turn(self.workspace) as began:
             intake = take_in(self.workspace, self.settings.inbox)
             self.problems += intake.problems
+            flag_outdated_advice(self.context.instance, self.workspace)
             self.work.readings |= dict.fromkeys(intake.added)  # They have just been read.
             news = [*intake.added, *(clusters(self.workspace) if began.follows_unfinished else ())]
             due = [] if only_new else self.settings.refresh.traces or [*read_manifest(self.workspace).traces]
             for name in dict.fromkeys([*news, *due]):
                 with self._noting(name), began.owing():
-                    self._refresh(name, chosen or began.policies(name), is_due=name in due)
+                    self._refresh(name, chosen, is_due=name in due)
             if not only_new and not due:
                 log.info("There is nothing to report on. Exports go in %s", self.workspace.inbox)
             with self._noting("The metrics"):
                 self._write_metrics()
         return self.problems
 
-    def _refresh(self, name: str, policies: Sequence[Policy], is_due: bool) -> None:
+    def _refresh(self, name: str, chosen: Sequence[Policy], is_due: bool) -> None:
         from whywait._unattended.dated import write_dated_report
 
+        self._plan(name, chosen)
         self._read(name)
-        self._replay(name, policies)
+        self._replay(name)
         with self._noting(f"{name}, measured use"):
             self._measure(name)
         with self._noting(f"{name}, advice"):
@@ -106,24 +111,40 @@ class _Refresh:
         for evaluation in objectives.evaluations(self.workspace, name):
             self._log_check(evaluation)
 
+    def _plan(self, name: str, chosen: Sequence[Policy]) -> None:
+        """The settings' policies, or else those that it has runs of, as they are defined today."""
+        policies, known = list(chosen), read_manifest(self.workspace).known_runs()
+        own = [run for run in known if run.trace == name and not chosen]
+        for run in own:
+            with self._noting(f"{name}, {run.policy}"):
+                try:
+                    policies.append(self.work.policy(name, run.policy))
+                except WhywaitError:
+                    policies.append(stored_policy(run))
+        usual = [
+            self.work.policy(name, each) for each in (RECORDED, *(() if chosen or own else DEFAULT_POLICIES))
+        ]
+        self.work.policies |= {(name, policy.name): policy for policy in (*usual, *policies)}
+
     def _read(self, name: str) -> None:
         source = self.work.source(name)
         offer(self.context.instance, self.workspace)
-        if source.kind == "public" and name in read_manifest(self.workspace).traces:
-            return  # A published archive does not change.
+        before = read_manifest(self.workspace).traces.get(name)
+        if source.kind == "public" and before and not before.has_unkeyed_pseudonyms:
+            self.work.readings[name] = None  # A published archive does not change.
         if is_gone(self.workspace, source):
             self.problems.append(
                 f"{name}: {source.location} is gone, so the report is of the trace as it was last read. "
                 "Put it back, or leave this trace out with `traces` under [refresh] in whywait.toml."
             )
         stored = self.work.ingest(name)
+        flag_outdated_advice(self.context.instance, self.workspace)
         found = figures.trace_figures(self.workspace, stored)
         self._check(assets.trace, figures.trace_checks(found))
         self._record(assets.trace, name, figures.trace_metadata(self.workspace, stored, found))
 
-    def _replay(self, name: str, policies: Sequence[Policy]) -> None:
-        usual = [self.work.policy(name, each) for each in (RECORDED, *(() if policies else DEFAULT_POLICIES))]
-        wanted = {policy.name: policy for policy in (*usual, *policies)}
+    def _replay(self, name: str) -> None:
+        wanted = self.work.planned(name)
         offer(self.context.instance, self.workspace, policies=wanted)
         done = [(event, row) for event, row in assets.replay(self.work, name, list(wanted.values())) if row]
         self._check(assets.runs, figures.run_checks([row for _, row in done]))
@@ -143,13 +164,19 @@ class _Refresh:
             from whywait._studies.advice.goal import Goal
             from whywait._workspace.studies import ensure_advice
 
-            ensure_advice(self.workspace, name, None, Goal())
+            tables, _ = ensure_advice(self.workspace, name, None, Goal())
+            self._record(studies.advice, name, studies.advice_metadata(self.workspace, name, tables))
+            self._log_check(currency(name))
+
+    def _metrics_files(self) -> list[Path]:
+        path = self.settings.refresh.metrics
+        return [self.workspace.root / Path(path).expanduser()] if path else []
 
     def _write_metrics(self) -> None:
-        if path := self.settings.refresh.metrics:
+        for path in self._metrics_files():
             from whywait._monitoring.metrics import write_metrics
 
-            write_metrics(self.workspace, self.workspace.root / Path(path).expanduser())
+            write_metrics(self.workspace, path)
 
     def _record(self, asset: dg.AssetsDefinition, name: str, metadata: dict[str, Any]) -> None:
         self.context.log_event(dg.AssetMaterialization(asset.key, partition=to_key(name), metadata=metadata))

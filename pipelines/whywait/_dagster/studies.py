@@ -1,16 +1,23 @@
 """Advice as an asset, and sweeps as a job. Both take their options from the Launchpad."""
 
+import warnings
+
 import dagster as dg
 from pydantic import Field
 
 from whywait._dagster import assets, figures
 from whywait._dagster.messages import forward_messages
+from whywait._dagster.outdated import ADVICE_KEY, IS_CURRENT
 from whywait._dagster.partitions import TRACES, offer, to_name
+from whywait._model.study import Tables
 from whywait._studies.advice.goal import OBJECTIVES, Goal
+from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import read_manifest
 from whywait._workspace.replays import find_policy, resolve_policies
 from whywait._workspace.reports import show_study
 from whywait._workspace.work import Work
+
+warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
 
 DASK = "A Dask scheduler to replay on, as tcp://HOST:PORT. Default: this machine's cores."
 
@@ -36,7 +43,20 @@ class SweepOptions(dg.Config):
     dask: str | None = Field(None, description=DASK)
 
 
-@dg.asset(deps=[assets.trace], partitions_def=TRACES, group_name="advise", kinds={"python", "parquet"})
+@dg.asset(
+    deps=[assets.trace],
+    partitions_def=TRACES,
+    group_name="advise",
+    kinds={"python", "parquet"},
+    check_specs=[
+        dg.AssetCheckSpec(
+            IS_CURRENT,
+            asset=ADVICE_KEY,
+            description="The trace has not changed since the advice was made.",
+            partitions_def=TRACES,
+        )
+    ],
+)
 def advice(
     context: assets.Context, config: AdviceOptions, work: dg.ResourceParam[Work]
 ) -> dg.MaterializeResult:
@@ -51,17 +71,26 @@ def advice(
             context.log_event(assets.ingest_event(work, name))
         tables, baseline = ensure_advice(workspace, name, config.policy, goal, config.dask)
         found = tables["advice"].row(0, named=True)
-        page = show_study(workspace, name, baseline or find_policy(workspace, found["baseline"]))
+        show_study(workspace, name, baseline or find_policy(workspace, found["baseline"]))
     offer(context.instance, workspace)
     work.summaries[name] = advice_text(tables)
     return dg.MaterializeResult(
-        metadata={
-            "verdict": found["verdict"],
-            "baseline": found["baseline"],
-            "advice": figures.verbatim(work.summaries[name]),
-            "report": dg.MetadataValue.url(page.as_uri()),
-        }
+        metadata=advice_metadata(workspace, name, tables),
+        check_results=[dg.AssetCheckResult(passed=True, severity=dg.AssetCheckSeverity.WARN)],
     )
+
+
+def advice_metadata(workspace: Workspace, name: str, tables: Tables) -> assets.Metadata:
+    from whywait._studies.telling import advice_text
+
+    found = tables["advice"].row(0, named=True)
+    return {
+        "verdict": found["verdict"],
+        "baseline": found["baseline"],
+        "jobs": found["earlier_jobs"] + found["later_jobs"],
+        "advice": figures.verbatim(advice_text(tables)),
+        "report": dg.MetadataValue.url(workspace.report(name).as_uri()),
+    }
 
 
 @dg.op

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from whywait._errors import WhywaitError
+from whywait._workspace.keys import pseudonyms_of
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import read_manifest
 
@@ -41,8 +42,13 @@ def objective_rows(workspace: Workspace, traces: Collection[str]) -> list[Row]:
         return [DEFAULT | {"trace": trace} for trace in traces]
     from whywait._monitoring.objectives import read_objectives, rows_of  # pydantic is slow to import
 
-    try:
-        return rows_of(read_objectives(path, path.name, read_manifest(workspace).traces), traces)
-    except WhywaitError as error:
-        broken = {"position": 0, "objective": path.name, "description": f"{path.name} should be readable"}
-        return [broken | {"trace": trace, "problem": str(error)} for trace in traces]
+    stored, rows = read_manifest(workspace).traces, []
+    for trace in traces:
+        names = pseudonyms_of(workspace, stored[trace])
+        try:
+            rows += rows_of(read_objectives(path, path.name, stored), trace, names)
+        except WhywaitError as error:
+            broken = {"position": 0, "objective": path.name, "description": f"{path.name} should be readable"}
+            problem = "`whywait check` gives the reason, which may hold names." if names else str(error)
+            rows.append(broken | {"trace": trace, "problem": problem})
+    return rows

@@ -11,6 +11,7 @@ from whywait._errors import WhywaitError
 from whywait._model import monitoring as model
 from whywait._model.tables import conform
 from whywait._monitoring.merging import merged, scan
+from whywait._monitoring.pseudonyms import hidden_notes
 from whywait._monitoring.sources import read_files
 from whywait._monitoring.sources.intake import Intake
 from whywait._monitoring.sources.server import Server
@@ -118,4 +119,5 @@ def _notes(intake: Intake, kept: StoredMeasurements | None) -> pl.DataFrame:
         parquet.read_table(intake.workspace, kept, "reading_notes", schema) if kept else conform(None, schema)
     )
     notes = pl.DataFrame({"subject": intake.source, "text": [intake.summary, *intake.notes()]}, schema)
-    return pl.concat([earlier.filter(pl.col("subject") != intake.source), notes])
+    notes = hidden_notes(intake.names, notes) if intake.names else notes
+    return pl.concat([earlier.filter(pl.col("subject") != notes["subject"][0]), notes])

@@ -1,6 +1,5 @@
 """The headline figures as Prometheus metrics, for the node exporter's textfile collector."""
 
-import secrets
 import tomllib
 from collections.abc import Iterator
 from importlib.resources import files
@@ -12,8 +11,9 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from whywait._errors import WhywaitError
 from whywait._monitoring.statements import statement
 from whywait._workspace.catalog import connect_quickly
-from whywait._workspace.layout import Workspace, flush_to_disk
+from whywait._workspace.layout import Workspace, replacing
 from whywait._workspace.manifest import read_manifest
+from whywait._workspace.ownership import record, require_ours
 
 PACKAGE = files("whywait._monitoring")
 
@@ -38,14 +38,15 @@ def write_metrics(workspace: Workspace, path: Path) -> None:
         raise WhywaitError(f"The textfile collector would not read {path}. Name a file that ends in .prom.")
     if not path.parent.is_dir():
         raise WhywaitError(f"There is no folder {path.parent}. Give the node exporter's textfile directory.")
-    text, draft = metrics_text(workspace), path.with_name(f".whywait-{secrets.token_hex(4)}.tmp")
-    try:
-        draft.write_bytes(text.encode())
-        draft.chmod(0o644)
-        flush_to_disk(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    content = metrics_text(workspace).encode()
+    require_ours(workspace, [path])
+    if path.absolute().is_relative_to(
+        workspace.root
+    ):  # Otherwise it takes no right to write in the workspace.
+        with workspace.locked():
+            record(workspace, {path: content}, read_manifest(workspace).traces)
+    with replacing(path, mode=0o644, locked=False) as draft:
+        draft.write_bytes(content)
 
 
 def alert_rules() -> str:

@@ -19,6 +19,7 @@ from pydantic import (
 
 from whywait._errors import WhywaitError
 from whywait._monitoring.listing import BAND, Row
+from whywait._pseudonyms.names import Pseudonyms, with_words_replaced
 from whywait._readers.file import configuration_text
 from whywait._readers.toml import parse_toml
 from whywait_analytics.words import DAY, HOUR, MINUTE, duration
@@ -82,6 +83,10 @@ class Objective(BaseModel):
         """Its measure, its default name, and the promise in words."""
         raise NotImplementedError
 
+    def renamed(self, names: Pseudonyms | None) -> Self:
+        """For a trace with these pseudonyms."""
+        return self
+
     def row(self) -> Row:
         measure, name, promise = self.terms()
         period = f" in the last {duration(self.last)}" if self.last else ""
@@ -97,6 +102,14 @@ class OfJobs(Objective):
     tenant: Name | None = None
     qos: Name | None = None
     priority: Annotated[int, Field(gt=-(2**63), lt=2**63)] | None = None
+
+    def renamed(self, names: Pseudonyms | None) -> Self:
+        if names is None:
+            return self
+        chosen = {"tenant": None if self.tenant == EACH_TENANT else self.tenant, "qos": self.qos}
+        hidden = {key: names.of_typed(key, name) for key, name in chosen.items() if name}
+        words = {str(chosen[key]): pseudonym for key, pseudonym in hidden.items()}
+        return self.model_copy(update=hidden | {"name": self.name and with_words_replaced(self.name, words)})
 
     @property
     def whose(self) -> str:
@@ -190,11 +203,10 @@ def read_objectives(path: Path, label: str, traces: Collection[str]) -> dict[str
     return objectives
 
 
-def rows_of(objectives: dict[str, Objective], traces: Collection[str]) -> list[Row]:
+def rows_of(objectives: dict[str, Objective], trace: str, names: Pseudonyms | None) -> list[Row]:
     return [
-        objective.row() | {"position": position, "trace": trace}
+        objective.renamed(names).row() | {"position": position, "trace": trace}
         for position, objective in enumerate(objectives.values())
-        for trace in traces
         if objective.trace in (None, trace)
     ]
 

@@ -35,6 +35,7 @@ def join_history(workspace: Workspace, manifest: Manifest, name: str) -> None:
     with _history(workspace, manifest, name) as con:
         con.execute(f"CREATE VIEW readings AS {parquet_rows(files)}")
         con.execute("SET VARIABLE last_s = ?", [trace.observed_until_s])
+        con.execute("SET VARIABLE has_pseudonyms = ?", [bool(trace.key_id)])
         con.execute("SET VARIABLE idle_below = ?", [IDLE_BELOW])
         con.execute(statement("stays"))
         for _, batch in batches:

@@ -16,8 +16,10 @@ from whywait._monitoring.objectives import (
     suggestion,
 )
 from whywait._monitoring.statements import statement
+from whywait._pseudonyms.names import PSEUDONYM
 from whywait._workspace.catalog import connect_quickly
 from whywait._workspace.database import objectives_view
+from whywait._workspace.keys import pseudonyms_of
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import read_manifest
 from whywait_analytics.facts import Facts
@@ -41,8 +43,11 @@ def judge(
     for trace in dict.fromkeys(chosen):
         with connect_quickly(workspace, manifest.with_runs(trace)) as con:
             if objectives:
-                _require_matches(con, objectives, trace)
-                con.execute(objectives_view(manifest, rows_of(objectives, [trace])))
+                names = pseudonyms_of(workspace, manifest.trace(trace))
+                _require_matches(
+                    con, {place: each.renamed(names) for place, each in objectives.items()}, trace
+                )
+                con.execute(objectives_view(manifest, rows_of(objectives, trace, names)))
             verdicts += query(
                 con, "report/objectives", trace=trace, policy=_schedule(con, trace, policy)
             ).rows
@@ -94,7 +99,8 @@ def _no_match(trace: str, key: str, wanted: object, values: Collection[object]) 
     has = (
         f"Its jobs have {listing([repr(value) for value in values], 8)}" if values else "Its jobs state none"
     )
+    hint = "" if PSEUDONYM.search(str(wanted)) else suggestion(wanted, values)
     return (
-        f"no job of the trace {trace!r} has the {key} {wanted!r}. {suggestion(wanted, values)}{has}. "
+        f"no job of the trace {trace!r} has the {key} {wanted!r}. {hint}{has}. "
         'Correct it, or keep the objective to another trace with trace = "NAME".'
     )

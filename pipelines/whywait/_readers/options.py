@@ -8,7 +8,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Messages name each field by its flag: `--date-order` for `date_order`, and `--map` for `columns`."""
+    """Messages name each field by its flag."""
 
     name: str | None = None  # default: the path's stem
     format: str | None = None  # default: recognised from the content
@@ -22,4 +22,11 @@ class ReadOptions:
     decimal: Literal["point", "comma"] | None = None  # for numbers such as 1,234
     sacct_columns: tuple[str, ...] = ()  # for a sacct file without a header
     gpus_per_processor: float | None = None  # for SWF logs; default 1
-    pseudonyms: bool = False  # replace user and job names
+    pseudonyms: bool = False  # in place of every name that the site chose
+    pseudonym_key: str | bytes | None = field(
+        default=None, repr=False
+    )  # default: a fresh one; it has no flag
+
+
+def flag_of(option: str) -> str:
+    return "--map" if option == "columns" else f"--{option.replace('_', '-')}"

@@ -7,7 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from whywait._workspace.layout import Workspace, replace_text
+from whywait._workspace.layout import Workspace
+from whywait._workspace.ownership import write_files
 from whywait._workspace.reports import report_files
 
 log = logging.getLogger("whywait")
@@ -29,8 +30,9 @@ def write_dated_report(workspace: Workspace, trace: str, today: date, only_if_ch
         stem = next(stem for stem in stems if not any(folder.glob(f"{stem}.*")))
         # The summary is last: until it is there, the next refresh writes this report again.
         texts[".json"] = json.dumps({"date": stem} | summary, indent=1, ensure_ascii=False) + "\n"
-        for ending, text in texts.items():
-            replace_text(folder / f"{stem}{ending}", text)
+        write_files(
+            workspace, {folder / f"{stem}{end}": text.encode() for end, text in texts.items()}, [trace]
+        )
         return folder / f"{stem}.html"
 
 

@@ -6,19 +6,21 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-
-import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
 from whywait._readers import read_trace
 from whywait._unattended.exports import FORMATS, Export, source_exports
+from whywait._workspace.ingesting import store_reading
 from whywait._workspace.layout import Workspace, replacing
+from whywait._workspace.losses import lost_jobs
 from whywait._workspace.manifest import Source, StoredTrace, read_manifest
-from whywait._workspace.parquet import read_table
-from whywait._workspace.sources import is_gone, restored_options
-from whywait._workspace.store import put_trace, require_free_name
+from whywait._workspace.privacy import KEPT_EXPORT, is_history, make_private_folder
+from whywait._workspace.reading import Reading, options_for
+from whywait._workspace.sources import is_gone
+from whywait._workspace.store import require_free_name
 
 log = logging.getLogger("whywait")
 
@@ -43,12 +45,15 @@ class History:
 
     def check(self) -> None:
         """Raise if the folder no longer reads as the trace. A new file is not to blame for that."""
+        self._require_own_folder()
         if not (stored := self.stored()):
             return
-        kept = self._kept()
-        if lost := self._lost_jobs(
-            stored, self._read(kept, self._source(stored.format), []) if kept else None
-        ):
+        kept, source, lost = self._kept(), self._source(stored.format), stored.tables["jobs"].rows
+        if kept:
+            trace = self._read(kept, source, [])
+            require_free_name(self.workspace, read_manifest(self.workspace), trace, source, force=False)
+            lost = lost_jobs(self.workspace, stored, trace, source)
+        if lost:
             raise WhywaitError(
                 f"{self._location} now lacks {lost:,} of the trace's jobs. Restore it from a backup, or "
                 f"accept the loss with `whywait ingest PATH --name {shlex.quote(self.name)} --replace`."
@@ -64,15 +69,16 @@ class History:
                     f"{export.label} is in the {export.format} format, and the history of {self.name!r} in "
                     f"the {source.options['format']} format. Give another cluster a subfolder of its own."
                 )
+        self._require_own_folder()
         files = self._kept()
         for delivery in deliveries:
             files = _joined(files, delivery)
         trace = self._read(files, source, exports)
-        if stored and self._lost_jobs(stored, trace):
+        if stored and lost_jobs(self.workspace, stored, trace, source):
             self.check()  # A later export may rightly regroup jobs, but a deleted one must not pass unseen.
         require_free_name(self.workspace, read_manifest(self.workspace), trace, source, force=False)
         self._keep(files)
-        put_trace(self.workspace, trace, source, grown=True)
+        store_reading(self.workspace, Reading(trace, source, force=True))
 
     def adopt(self, scratch: Path) -> None:
         """Start from a copy of the source of the trace that `whywait ingest` made under this name, if any."""
@@ -92,15 +98,18 @@ class History:
             )
         exports = source_exports(self.workspace.root / origin.location, scratch)
         files = {export.kept_as: export.content for export in exports if export.format == stored.format}
-        source = self._source(stored.format)
+        source = replace(self._source(stored.format), copied_from=origin.location)
         trace = self._read(files, source, exports)
-        if lost := self._lost_jobs(stored, trace):
+        require_free_name(self.workspace, read_manifest(self.workspace), trace, origin, force=False)
+        self._require_own_folder()
+        if lost := lost_jobs(self.workspace, stored, trace, source):
             raise WhywaitError(
                 f"{origin.location} now lacks {lost:,} jobs of the trace {self.name!r}, which would be lost. "
-                f"Put the earlier export back, accept the change with `{stored.rebuild_command}`, {remedy}."
+                f"Put the earlier export back, accept the loss with `{stored.rebuild_command} --replace`, "
+                f"{remedy}."
             )
         self._keep(files)
-        put_trace(self.workspace, trace, source, force=True, grown=True)
+        store_reading(self.workspace, Reading(trace, source, force=True))
         log.info("%s: copied %s to %s, to grow there", self.name, origin.location, self._location)
 
     @property
@@ -108,13 +117,17 @@ class History:
         return self.folder.relative_to(self.workspace.root).as_posix()
 
     def _source(self, format_name: str) -> Source:
-        stored = self.stored()
-        options = stored.source.options if stored else {}
-        return Source("path", self._location, options | {"name": self.name, "format": format_name})
+        earlier = stored.source if (stored := self.stored()) else Source("path", self._location)
+        options = earlier.options | {"name": self.name, "format": format_name}
+        return Source("path", self._location, options, copied_from=earlier.copied_from)
 
-    def _lost_jobs(self, stored: StoredTrace, trace: Trace | None) -> int:
-        before = read_table(self.workspace, stored, "jobs", pl.Schema({"job_id": pl.String}))
-        return (before.join(trace.jobs, on="job_id", how="anti") if trace else before).height
+    def _require_own_folder(self) -> None:
+        stored = self.stored()
+        if self._kept() and not is_history(self.folder) and not (stored and self.feeds(stored)):
+            raise WhywaitError(
+                f"{self._location} holds files that whywait did not put there. Move them away, or drop the "
+                "new files in a subfolder with another name."
+            )
 
     def _kept(self) -> Files:
         return {path.name: path for path in self.folder.glob("[!.]*")}
@@ -125,7 +138,7 @@ class History:
             for name, content in files.items():
                 Path(folder, name).symlink_to(content)
             try:
-                return read_trace(Path(folder), restored_options(self.workspace, source.options))
+                return read_trace(Path(folder), options_for(self.workspace, source))
             except WhywaitError as error:
                 message = str(error)
                 for export in new:
@@ -137,16 +150,22 @@ class History:
         before = self._kept()
         replaced = self.folder / ".replaced" / str(time.time_ns())
         with self.workspace.locked():
+            make_private_folder(self.workspace, self.folder)
             for name, path in before.items():
                 if files.get(name) != path:
-                    replaced.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(path, replaced)
-            for name, content in files.items():
-                if before.get(name) != content:
-                    with replacing(self.folder / name) as draft:
-                        shutil.copy2(content, draft)
+                    make_private_folder(self.workspace, replaced)
+                    _copy(path, replaced / name)
+            # Those by which the folder is known as a history go first.
+            for name in sorted(files, key=lambda name: not KEPT_EXPORT.fullmatch(name)):
+                if before.get(name) != files[name]:
+                    _copy(files[name], self.folder / name)
             for name in before.keys() - files.keys():
                 before[name].unlink()
+
+
+def _copy(export: Path, target: Path) -> None:
+    with replacing(target, mode=0o600) as draft:
+        shutil.copyfile(export, draft)
 
 
 def _joined(files: Files, delivery: Sequence[Export]) -> Files:

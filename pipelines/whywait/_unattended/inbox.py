@@ -12,13 +12,11 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from whywait._workspace.layout import Workspace
+from whywait._workspace.layout import Workspace, replacing
+from whywait._workspace.privacy import REASON, make_private, make_private_folder
 
 log = logging.getLogger("whywait")
 
-# A taken file lies here until it is in a history or set aside, so a kill loses nothing, and a new file
-# can be dropped under its name meanwhile.
-TAKEN = ".taken"
 LITTER = (".", "~$", "__MACOSX")
 IN_TRANSIT = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", ".temp", ".swp", "~")
 NOT_IN_LINES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz", ".parquet", ".pq", ".json", ".xlsx", ".xlsm")
@@ -69,19 +67,20 @@ def wait_until_settled(workspace: Workspace, settle_s: float) -> None:
 
 
 def take(workspace: Workspace, path: Path) -> None:
-    folder = workspace.inbox / TAKEN / str(time.time_ns())
+    folder = workspace.taken / str(time.time_ns())
     target = folder / path.relative_to(workspace.inbox)
-    target.parent.mkdir(parents=True)
+    make_private_folder(workspace, target.parent)
     try:
         path.rename(target)
     except OSError:
         shutil.rmtree(folder)
         raise
+    make_private(target)
 
 
 def taken(workspace: Workspace) -> list[Delivery]:
     """In the order in which they were taken."""
-    folders = sorted((workspace.inbox / TAKEN).glob("*"))
+    folders = sorted(workspace.taken.glob("*"))
     return [Delivery(path, path.relative_to(folder)) for folder in folders for path in _files(folder)]
 
 
@@ -91,14 +90,23 @@ def discard(delivery: Delivery) -> None:
 
 def set_aside(workspace: Workspace, delivery: Delivery, reason: str) -> Path:
     folder = workspace.rejected / delivery.dropped_as.parent
-    folder.mkdir(parents=True, exist_ok=True)
+    make_private_folder(workspace, folder)
     name = os.fsdecode(os.fsencode(delivery.path.name)[-200:])  # leaves room for the number and the ending
     names = (f"{number}-{name}" if number > 1 else name for number in count(1))
-    target = next(folder / each for each in names if not os.path.lexists(folder / each))
-    Path(f"{target}.reason.txt").write_text(f"{reason}\n", encoding="utf-8")
+    text = f"{reason}\n".encode()
+    target = next(folder / each for each in names if _is_free(folder / each, text))
+    with replacing(Path(f"{target}{REASON}"), mode=0o600) as draft:
+        draft.write_bytes(text)
     shutil.move(delivery.path, target)
     discard(delivery)
     return target
+
+
+def _is_free(target: Path, reason: bytes) -> bool:
+    """This very reason may be there already, from a refresh that was killed."""
+    beside = Path(f"{target}{REASON}")
+    is_own = not os.path.lexists(beside) or (beside.is_file() and beside.read_bytes() == reason)
+    return is_own and not os.path.lexists(target)
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -14,6 +14,7 @@ from whywait._unattended.history import History, clusters
 from whywait._unattended.inbox import Delivery, printable
 from whywait._unattended.settings import Inbox
 from whywait._workspace.layout import Workspace
+from whywait._workspace.privacy import protect_exports
 
 log = logging.getLogger("whywait")
 
@@ -30,11 +31,13 @@ class Intake:
 
 def take_in(workspace: Workspace, settings: Inbox) -> Intake:
     """Add every completely written file to its cluster's history, or set it aside. One caller at a time."""
+    protect_exports(workspace)
     with tempfile.TemporaryDirectory(prefix="whywait-") as scratch:
         sorter = _Sorter(workspace, settings, Path(scratch))
         sorter.take()
         sorter.sort()
-        return sorter.intake
+    protect_exports(workspace)
+    return sorter.intake
 
 
 class _Sorter:
@@ -69,7 +72,7 @@ class _Sorter:
         if rest:
             self._sort_nameless(rest, {delivery: named[delivery] for delivery in rest})
         for delivery in self.exports:
-            log.info("%s is held in data/inbox/%s until it can be added to a history", delivery, inbox.TAKEN)
+            log.info("%s is held in %s until it can be added to a history", delivery, self.workspace.taken)
 
     def _own_cluster(self, delivery: Delivery) -> str | None:
         names = {export.cluster for export in self.exports[delivery] if export.cluster}

@@ -1,9 +1,7 @@
 """Refreshes take turns, and one that was cut short is finished by the next."""
 
-import json
 import logging
 import time
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,11 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from whywait._errors import WhywaitError
-from whywait._policies import Policy
-from whywait._policies.settings import validated
-from whywait._workspace.layout import Workspace, replace_text
-from whywait._workspace.manifest import read_manifest
-from whywait._workspace.replays import find_policy
+from whywait._workspace.layout import Workspace
 
 log = logging.getLogger("whywait")
 
@@ -24,17 +18,12 @@ RETRY_AFTER_S = 120
 
 
 class Turn:
-    """Notes on disk which policies each trace has runs of, since a trace that grows drops its runs."""
+    """A note on disk says that a refresh has begun, until it has ended well."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, note = workspace, _note(workspace)
-        self.follows_unfinished = note.exists()
+        self.follows_unfinished = _note(workspace).exists()
         self.is_unfinished = False
-        self._policies: dict[str, dict[str, str]] = json.loads(note.read_bytes()) if note.exists() else {}
-        for run in read_manifest(workspace).runs.values():
-            self._policies.setdefault(run.trace, {})[run.policy] = run.settings
-        with workspace.locked():
-            replace_text(note, json.dumps(self._policies))
+        _note(workspace).write_bytes(b"")
 
     @contextmanager
     def owing(self) -> Iterator[None]:
@@ -44,16 +33,6 @@ class Turn:
         except Exception as error:
             self.is_unfinished |= not isinstance(error, WhywaitError)
             raise
-
-    def policies(self, trace: str) -> list[Policy]:
-        """As they are defined today, or else as they were run: --set leaves no definition behind."""
-        found = []
-        for name, settings in self._policies.get(trace, {}).items():
-            try:
-                found.append(find_policy(self._workspace, name, trace=trace))
-            except WhywaitError:
-                found.append(validated(name, tomllib.loads(settings), f"The stored run {name} of {trace}"))
-        return found
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,8 +21,9 @@ from whywait._workspace.database import (
     views_hash,
     writing,
 )
-from whywait._workspace.layout import Workspace, replace_text, replacing
+from whywait._workspace.layout import Workspace, replacing
 from whywait._workspace.manifest import Manifest, read_manifest
+from whywait._workspace.ownership import record, remove, written
 from whywait._workspace.relations import literal
 
 log = logging.getLogger("whywait")
@@ -77,9 +77,13 @@ def _replace_catalog(workspace: Workspace, manifest: Manifest) -> None:
         con.execute(f"ATTACH {literal(draft)} AS whywait; USE whywait")
         con.execute(filling(workspace, manifest))
         con.execute("CHECKPOINT; USE memory; DETACH whywait")
-        stamp = _stamp_text(workspace, inputs, draft.read_bytes())
-    _log_of_client(workspace).unlink(missing_ok=True)
-    replace_text(_stamp(workspace), stamp)
+        content = draft.read_bytes()
+        record(workspace, {workspace.catalog: content})
+    workspace.catalog_log.unlink(
+        missing_ok=True
+    )  # One of an earlier catalog would stop this one from opening.
+    with replacing(_stamp(workspace)) as draft:
+        draft.write_text(_stamp_text(workspace, inputs, content))
 
 
 def _current_content(workspace: Workspace, manifest: Manifest) -> bytes | None:
@@ -87,14 +91,9 @@ def _current_content(workspace: Workspace, manifest: Manifest) -> bytes | None:
     with suppress(OSError):
         content = workspace.catalog.read_bytes()
         stamp = _stamp_text(workspace, _inputs(workspace, manifest), content)
-        if _stamp(workspace).read_text() == stamp and not _log_of_client(workspace).exists():
+        if _stamp(workspace).read_text() == stamp and not workspace.catalog_log.exists():
             return content
     return None
-
-
-def _log_of_client(workspace: Workspace) -> Path:
-    """One that was left for an earlier catalog would stop the next from opening."""
-    return Path(f"{workspace.catalog}.wal")
 
 
 def _stamp(workspace: Workspace) -> Path:
@@ -110,10 +109,13 @@ def _stamp_text(workspace: Workspace, inputs: bytes, catalog: bytes) -> str:
     return f"{workspace.root.as_uri()} {hashlib.sha256(inputs + catalog).hexdigest()}"
 
 
-def _sweep(workspace: Workspace) -> None:
-    """Delete folders that were replaced, or abandoned by a killed command, long enough ago."""
+def retired_folders(workspace: Workspace, trace: str | None = None) -> list[Path]:
+    """Folders of Parquet files that were replaced, or abandoned by a killed command."""
     listed = {workspace.parquet / entry.folder for entry in read_manifest(workspace).entries()}
-    for kind in ("traces", "runs", "studies", "measurements"):
-        for folder in set(workspace.parquet.glob(f"{kind}/*.{'[0-9a-f]' * 8}")) - listed:
-            if time.time() - folder.stat().st_mtime > RETIRED_FILES_KEPT_S:
-                shutil.rmtree(folder, ignore_errors=True)
+    own = (path for path in written(workspace, trace) if path.parent.parent == workspace.parquet)
+    return [folder for folder in own if folder.is_dir() and folder not in listed]
+
+
+def _sweep(workspace: Workspace) -> None:
+    latest = time.time() - RETIRED_FILES_KEPT_S
+    remove(workspace, [folder for folder in retired_folders(workspace) if folder.stat().st_mtime < latest])

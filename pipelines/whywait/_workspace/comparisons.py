@@ -1,18 +1,31 @@
 """Writing a comparison of traces, or of periods of a trace."""
 
+import logging
 import shlex
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._studies.window import read_moment
-from whywait._workspace.layout import Workspace, file_name, replace_text
-from whywait._workspace.reports import comparisons_folder, facts_of, write_exports, write_index
+from whywait._workspace.layout import Workspace, file_name
+from whywait._workspace.manifest import read_manifest
+from whywait._workspace.ownership import require_ours, write_files
+from whywait._workspace.pages import (
+    comparisons_of,
+    export_files,
+    facts_of,
+    mark_page,
+    write_export,
+    write_index,
+)
 from whywait_analytics.facts import Facts
 from whywait_analytics.periods import Period
 from whywait_analytics.report.comparison import Comparison, Side
+from whywait_analytics.report.index import card_in
 from whywait_analytics.words import moment
+
+log = logging.getLogger("whywait")
 
 WHOLE = ".."
 
@@ -31,20 +44,43 @@ def write_comparison(
             "A comparison needs two sides. Name another trace, or give two periods: "
             "--period ..TIME --period TIME.."
         )
+    for trace in traces:
+        read_manifest(workspace).with_runs(trace)
+    words = ["-vs-".join(traces), *(periods if periods != [WHOLE] else []), *([policy] if policy else [])]
+    name = file_name("_".join(words))
+    path, folder = workspace.comparisons / f"{name}.html", export and export / name
+    with workspace.locked(), _comparison(workspace, traces, periods, policy) as comparison:
+        page = comparison.page()
+        exported = export_files(folder, page, comparison.markdown(), comparison.record()) if folder else {}
+        require_ours(workspace, [path, workspace.index, *exported], folder)
+        write_files(workspace, {path: page.html.encode()}, traces)
+        write_index(workspace)
+        if folder:
+            write_export(workspace, folder, exported, traces)
+        return path, comparison.answer
+
+
+def update_comparisons(workspace: Workspace, traces: Iterable[str]) -> None:
+    """Write again those that cover any of these traces, from the request that each carries. Hold the lock."""
+    for path in sorted({page for trace in traces for page in comparisons_of(workspace, trace)}):
+        if not (card := card_in(path.read_text("utf-8"))):  # The first release's pages carry none.
+            continue
+        try:
+            with _comparison(workspace, **card["request"]) as comparison:
+                write_files(workspace, {path: comparison.page().html.encode()}, card["request"]["traces"])
+        except WhywaitError as error:
+            log.info("%s is marked as outdated. %s", path, error)
+            mark_page(workspace, path)
+
+
+@contextmanager
+def _comparison(
+    workspace: Workspace, traces: Sequence[str], periods: Sequence[str], policy: str | None
+) -> Iterator[Comparison]:
     with ExitStack() as stack:
         everything = [stack.enter_context(facts_of(workspace, trace, policy)) for trace in traces]
-        comparison = Comparison(
-            [_side(facts, period, len(traces) > 1) for facts in everything for period in periods]
-        )
-        words = ["-vs-".join(traces), *(periods if periods != [WHOLE] else []), *([policy] if policy else [])]
-        name = file_name("_".join(words))
-        path, page = comparisons_folder(workspace) / f"{name}.html", comparison.page()
-        with workspace.locked():
-            replace_text(path, page.html)
-            write_index(workspace)
-        if export:
-            write_exports(export / name, page, comparison.markdown(), comparison.record())
-        return path, comparison.answer
+        sides = [_side(facts, period, len(traces) > 1) for facts in everything for period in periods]
+        yield Comparison(sides, {"traces": traces, "periods": periods, "policy": policy})
 
 
 def _side(facts: Facts, text: str, several_traces: bool) -> Side:

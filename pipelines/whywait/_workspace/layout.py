@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,12 +37,33 @@ class Workspace:
         return self.root / "data" / "inbox"
 
     @property
+    def taken(self) -> Path:
+        """A file lies here until it is in a history or set aside, so that a kill loses nothing."""
+        return self.inbox / ".taken"
+
+    @property
     def rejected(self) -> Path:
         return self.root / "data" / "rejected"
 
+    @property
+    def histories(self) -> Path:
+        return self.raw / "history"
+
     def history(self, trace: str) -> Path:
         """The exports that the inbox has accepted for a cluster."""
-        return self.raw / "history" / file_name(trace)
+        return self.histories / file_name(trace)
+
+    def withdrawn(self, trace: str) -> Path:
+        """Dated reports whose pseudonyms had no key."""
+        return self.raw / "withdrawn" / file_name(trace)
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "data" / ".whywait-files.json"
+
+    @property
+    def key(self) -> Path:
+        return self.root / "data" / "pseudonyms.key"
 
     @property
     def parquet(self) -> Path:
@@ -54,6 +76,11 @@ class Workspace:
     @property
     def catalog(self) -> Path:
         return self.root / "data" / "whywait.duckdb"
+
+    @property
+    def catalog_log(self) -> Path:
+        """DuckDB's, left by a client that wrote to the catalog."""
+        return Path(f"{self.catalog}.wal")
 
     @property
     def dagster_home(self) -> Path:
@@ -74,6 +101,10 @@ class Workspace:
     def report(self, trace: str) -> Path:
         return self.index.with_name(f"{file_name(trace)}.html")
 
+    @property
+    def comparisons(self) -> Path:
+        return self.index.with_name("comparisons")
+
     def dated_folder(self, trace: str) -> Path:
         return self.index.with_name("dated") / file_name(trace)
 
@@ -87,7 +118,12 @@ class Workspace:
         """Take turns with other writers. Readers never wait, and a killed holder lets go."""
         from filelock import FileLock
 
-        with FileLock(self.root / "data" / ".lock", is_singleton=True):
+        lock = self.root / "data" / ".lock"
+        if lock.is_file() and lock.stat().st_size:  # Locking would empty it.
+            raise WhywaitError(
+                f"{lock} was not written by whywait. Move it away, or choose another workspace with -w."
+            )
+        with FileLock(lock, is_singleton=True):
             yield
 
 
@@ -100,23 +136,37 @@ def file_name(name: str) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a path to write to, which takes the place of `path` only if the block succeeds. Hold the lock."""
+def replacing(path: Path, mode: int | None = None, locked: bool = True) -> Iterator[Path]:
+    """Give a path to write to, which takes the place of `path` only if the block succeeds.
+
+    Without a `mode`, it keeps that of the file that it replaces. `ownership` says whether it may.
+    If the lock is held, any other draft of the file was abandoned.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    for abandoned in path.parent.glob(".draft-*"):
-        abandoned.unlink()
-    draft = path.with_name(f".draft-{secrets.token_hex(4)}")
+    if locked:
+        remove_drafts(path)
+    draft = path.with_name(_draft_prefix(path) + secrets.token_hex(4))
+    if mode is None and path.exists():
+        mode = stat.S_IMODE(path.stat().st_mode)
     try:
+        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
         yield draft
         flush_to_disk(draft)
+        if mode is not None and mode != stat.S_IMODE(draft.stat().st_mode):  # Some disks refuse any chmod.
+            draft.chmod(mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def replace_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+def remove_drafts(path: Path) -> None:
+    """Those of this one file, which a killed command left."""
+    for abandoned in path.parent.glob(f"{_draft_prefix(path)}*"):
+        abandoned.unlink(missing_ok=True)
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".whywait-draft-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]}-"
 
 
 def flush_to_disk(path: Path) -> None:

@@ -14,11 +14,12 @@ from importlib.resources import files
 from typing import Any, TypeVar
 
 from whywait._errors import WhywaitError
-from whywait._workspace.layout import Workspace, replace_text
+from whywait._workspace.layout import Workspace, replacing
 
 FORMAT = 1
 ADVICE, SWEEP = "advice", "sweep"
 READINGS, USE = "readings", "use"
+DELETE, WITHDRAW = "delete", "withdraw"  # what becomes of dated reports
 
 Columns = dict[str, dict[str, str]]  # table -> column -> SQL type
 
@@ -39,6 +40,15 @@ class Source:
     location: str  # a public trace's name, or a path: relative to the workspace if inside it
     options: dict[str, Any] = field(default_factory=dict)  # the reading options that were given
     window: dict[str, Any] = field(default_factory=dict)  # since, until, warm, name; empty: the whole source
+    copied_from: str = ""  # for a history, the location of the source that it began with
+
+    @property
+    def cut(self) -> tuple[object, ...]:
+        return tuple(self.window.get(key) for key in ("since", "until", "warm"))
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.kind, self.location, self.cut
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,12 @@ class StoredTrace:
     source: Source
     folder: str  # under data/parquet; never rewritten, so it also identifies the content
     tables: dict[str, StoredFile]
+    key_id: str = ""  # of the key that its pseudonyms were made with
+
+    @property
+    def has_unkeyed_pseudonyms(self) -> bool:
+        """The first release made them without a key, so that a name could be guessed."""
+        return bool(self.source.options.get("pseudonyms")) and not self.key_id
 
     @property
     def has_history(self) -> bool:
@@ -83,6 +99,16 @@ class StoredRun:
     @property
     def rebuild_command(self) -> str:
         return shlex.join(["whywait", "run", self.trace, "-p", self.policy])
+
+
+@dataclass(frozen=True)
+class OwedRun:
+    """A run of an earlier version of its trace, which has yet to be computed again."""
+
+    trace: str
+    policy: str
+    settings: str
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -132,6 +158,10 @@ class Manifest:
     columns: Columns = field(default_factory=dict)
     studies: dict[tuple[str, str, str], StoredStudy] = field(default_factory=dict)  # by trace, kind and name
     measurements: dict[tuple[str, str], StoredMeasurements] = field(default_factory=dict)  # by trace and kind
+    owed: dict[tuple[str, str], OwedRun] = field(default_factory=dict)
+    # Traces that have just got pseudonyms, while other files still hold their names: DELETE or WITHDRAW.
+    purges: dict[str, str] = field(default_factory=dict)
+    dagster_holds_names: bool = False
 
     def trace(self, name: str) -> StoredTrace:
         if name not in self.traces:
@@ -143,6 +173,12 @@ class Manifest:
 
     def runs_of(self, trace: str) -> list[StoredRun]:
         return [run for run in self.runs.values() if run.trace == trace]
+
+    def owed_of(self, trace: str) -> list[OwedRun]:
+        return [run for run in self.owed.values() if run.trace == trace]
+
+    def known_runs(self) -> list[StoredRun | OwedRun]:
+        return [*self.runs.values(), *self.owed.values()]
 
     def entries(self) -> list[Entry]:
         return [
@@ -211,11 +247,15 @@ def read_manifest(workspace: Workspace) -> Manifest:
             saved["columns"],
             {(study.trace, study.kind, study.name): study for study in studies},
             {(part.trace, part.kind): part for part in measurements},
+            {(row["trace"], row["policy"]): _known(OwedRun, row) for row in saved.get("owed", [])},
+            saved.get("purges", {}),
+            saved.get("dagster_holds_names", False),
         )
     except (ValueError, KeyError, TypeError) as error:
         raise WhywaitError(
-            f"{workspace.manifest} is damaged ({error}). Restore it from a backup, or move "
-            f"{workspace.parquet} aside and run your sources again."
+            f"{workspace.manifest} is damaged, or was not written by whywait ({error}). Restore it from a "
+            f"backup, move {workspace.parquet} aside and run your sources again, or choose another workspace "
+            "with -w."
         ) from error
 
 
@@ -236,13 +276,19 @@ def editing(workspace: Workspace) -> Iterator[Manifest]:
             "runs": [asdict(run) for run in manifest.runs.values()],
             "studies": [asdict(study) for study in manifest.studies.values()],
             "measurements": [asdict(part) for part in manifest.measurements.values()],
+            "owed": [asdict(run) for run in manifest.owed.values()],
+            "purges": manifest.purges,
+            "dagster_holds_names": manifest.dagster_holds_names,
             "model": _model_hash(),
             "columns": manifest.current_columns(),
         }
-        replace_text(workspace.manifest, json.dumps(saved, indent=1))
+        with replacing(workspace.manifest) as draft:
+            draft.write_text(json.dumps(saved, indent=1))
 
 
-Record = TypeVar("Record", StoredTrace, StoredRun, StoredStudy, StoredMeasurements, StoredFile, Source)
+Record = TypeVar(
+    "Record", StoredTrace, StoredRun, StoredStudy, StoredMeasurements, StoredFile, OwedRun, Source
+)
 
 
 def _entry(kind: type[Record], row: dict[str, Any]) -> Record:

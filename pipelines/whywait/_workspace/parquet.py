@@ -23,6 +23,7 @@ from whywait._workspace.manifest import (
     StoredMeasurements,
     StoredTrace,
 )
+from whywait._workspace.ownership import make_folder
 
 SQL_TYPES = {Text: "VARCHAR", Whole: "BIGINT", Real: "DOUBLE", Flag: "BOOLEAN"}
 
@@ -102,7 +103,7 @@ def _write(
 ) -> tuple[str, dict[str, StoredFile]]:
     name = f"{kind}/{'.'.join(map(file_name, keys.values()))}.{secrets.token_hex(4)}"
     folder = workspace.parquet / name
-    folder.mkdir(parents=True)
+    make_folder(workspace, folder, keys["trace"])
     labels = [pl.lit(value, Text).alias(key) for key, value in keys.items()]
     written = {}
     try:

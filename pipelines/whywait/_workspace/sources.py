@@ -1,21 +1,20 @@
-"""What SOURCE means on the command line, and reading it. Nothing here writes a trace."""
+"""What SOURCE means on the command line: which source it is, and with which options it is read."""
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from whywait._errors import WhywaitError
-from whywait._model.trace import Trace
-from whywait._readers import PUBLIC_TRACES, read_public, read_trace
-from whywait._readers.options import ReadOptions
+from whywait._readers import PUBLIC_TRACES, trace_name
+from whywait._readers.options import ReadOptions, flag_of
 from whywait._readers.public.catalog import CATALOG
-from whywait._studies.window import cut_window, window_name
+from whywait._studies.window import window_name
 from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import Manifest, Source, read_manifest
-from whywait._workspace.store import require_free_name
+from whywait._workspace.manifest import Manifest, Source, StoredTrace, read_manifest
 
 log = logging.getLogger("whywait")
 
@@ -24,103 +23,100 @@ PATH_OPTIONS = ("nodes", "quotas")
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A trace that has been read and may be stored."""
+class Request:
+    """What a command says about its sources."""
 
-    trace: Trace
-    source: Source
-    force: bool = False  # it may replace another source's trace
-
-
-def read_sources(workspace: Workspace, sources: Sequence[Source], force: bool = False) -> dict[str, Reading]:
-    """Read each source and check its name, so that bad input stops a command before anything is written."""
-    manifest, readings = read_manifest(workspace), dict[str, Reading]()
-    for source in sources:
-        trace = read_source(workspace, source)
-        require_free_name(workspace, manifest, trace, source, force)
-        for other in readings.values():
-            if other.trace.name.casefold() == trace.name.casefold() and other.source != source:
-                raise WhywaitError(
-                    f"{other.source.location} and {source.location} would both be named {trace.name!r}. "
-                    "Give them one at a time, each with its own --name."
-                )
-        readings[trace.name] = Reading(trace, source, force)
-    return readings
+    options: ReadOptions = field(default_factory=ReadOptions)
+    window: Mapping[str, Any] = field(default_factory=dict)  # since, until, warm
+    forget: Collection[str] = ()  # stored options to drop
+    force: bool = False  # it may replace another source's trace, or lose jobs
 
 
-def is_used_as_stored(workspace: Workspace, manifest: Manifest, spec: str, options: ReadOptions) -> bool:
+def is_used_as_stored(workspace: Workspace, manifest: Manifest, spec: str, request: Request) -> bool:
     """Whether SOURCE is just an ingested trace's name, and not also the path that it was read from."""
-    if spec not in manifest.traces or options != ReadOptions():
+    stored = manifest.traces.get(spec)
+    if not stored or request != Request(force=request.force) or stored.has_unkeyed_pseudonyms:
         return False
-    source = manifest.traces[spec].source
     if not os.path.lexists(spec):
-        return source.kind != DEMO
-    if source.kind == "path" and source.location == _portable(workspace, Path(spec)):
+        return stored.source.kind != DEMO
+    if stored.source.kind == "path" and _is_same_file(
+        workspace, stored.source.location, Path(spec).absolute()
+    ):
         return False
     log.warning("Using the stored trace %r. For the file or folder of that name, write ./%s", spec, spec)
     return True
 
 
-def locate(workspace: Workspace, spec: str, options: ReadOptions | None = None) -> Source:
-    """SOURCE is an ingested trace, else a path, else the demo or a public trace."""
-    given, stored = _saved(workspace, options or ReadOptions()), read_manifest(workspace).traces
-    if spec in stored and stored[spec].source.window:
-        source = stored[spec].source
-        window = source.window | {"name": given.get("name", spec)}
-        return replace(source, options=source.options | given, window=window)
-    if spec in stored:
-        return replace(stored[spec].source, options=stored[spec].source.options | {"name": spec} | given)
-    if os.path.lexists(spec):
-        return Source("path", _portable(workspace, Path(spec)), given)
-    if spec == DEMO:
-        return Source(DEMO, DEMO, given)
-    if spec in PUBLIC_TRACES:
-        return Source("public", spec, given)
-    raise WhywaitError(
-        f"{spec!r} is not a file, a folder or a known trace. "
-        f"Give a path, or one of: {', '.join(trace_names(workspace))}."
-    )
+def locate(workspace: Workspace, spec: str | None, request: Request | None = None) -> Source:
+    """SOURCE is an ingested trace, else a path, else a public trace or the demo, which None always is.
+
+    However it is spelt, it keeps the options that it was read with, under those of the request.
+    """
+    request, manifest = request or Request(), read_manifest(workspace)
+    named, given = manifest.traces.get(spec or ""), _saved(workspace, request.options)
+    if named and named.source.window and request.window:
+        raise WhywaitError("That trace is a window already. Take the new window from the whole trace.")
+    place = named.source if named else _place(workspace, spec)
+    related = relatives(workspace, manifest, place)
+    name = given.pop("name", None)
+    model = named or _model(workspace, related, place, given, None if request.window else name)
+    source = _after(workspace, model, place, request.window, name, given, is_named=bool(named))
+    own = manifest.traces.get(name_of(workspace, source))
+    if own and own in related and _is_same_place(workspace, own.source, source):
+        options = source.options | _reading_options(own.source)
+        source = replace(
+            source, location=own.source.location, options=options, copied_from=own.source.copied_from
+        )
+    if _has_pseudonyms([own] if own in related else [own, *related]):
+        source = replace(source, options=source.options | {"pseudonyms": True})
+    if "pseudonyms" in request.forget and own and _has_pseudonyms([own]):
+        raise WhywaitError(
+            f"The trace {own.trace!r} has pseudonyms, and keeps them. For real names, add a new --name."
+        )
+    kept = {key: value for key, value in source.options.items() if key not in request.forget}
+    if not named and (flags := [flag_of(key) for key in kept if key not in {"name", *given}]):
+        log.info("%s keeps the options that it was read with: %s", source.location, ", ".join(flags))
+    return replace(source, options=kept | given)
 
 
-def demo_source(workspace: Workspace, options: ReadOptions) -> Source:
-    return Source(DEMO, DEMO, _saved(workspace, options))
+def name_of(workspace: Workspace, source: Source) -> str:
+    """Of the trace that it reads as."""
+    usual = trace_name(workspace.root / source.location) if source.kind == "path" else source.location
+    whole = source.options.get("name") or usual
+    if not source.window:
+        return whole
+    since, until, warm, name = map(source.window.get, ("since", "until", "warm", "name"))
+    return name or window_name(whole, since, until, bool(warm))
+
+
+def relatives(workspace: Workspace, manifest: Manifest, source: Source) -> list[StoredTrace]:
+    """The traces that are read from the same files, or were before a history took over. Windows come last."""
+
+    def is_related(other: Source) -> bool:
+        pairs = ((ours, theirs) for ours in _locations(source) for theirs in _locations(other))
+        if source.kind == other.kind == "path":
+            return any(_is_same_file(workspace, *pair) for pair in pairs)
+        return (source.kind, source.location) == (other.kind, other.location)
+
+    found = (stored for stored in manifest.traces.values() if is_related(stored.source))
+    return sorted(found, key=lambda stored: bool(stored.source.window))
 
 
 def trace_names(workspace: Workspace) -> list[str]:
     return list(dict.fromkeys([DEMO, *read_manifest(workspace).traces, *PUBLIC_TRACES]))
 
 
-def windowed(source: Source, window: Mapping[str, Any] | None, options: ReadOptions) -> Source:
-    """A window has a name of its own: --name, or else one derived from its source's."""
-    if not window:
-        return source
-    if source.window:
-        raise WhywaitError("That trace is a window already. Take the new window from the whole trace.")
-    return replace(source, window={**window, "name": options.name})
-
-
-def read_source(workspace: Workspace, source: Source) -> Trace:
-    trace = _read_whole(workspace, source)
-    if not source.window:
-        return trace
-    since, until, warm, name = map(source.window.get, ("since", "until", "warm", "name"))
-    part = cut_window(trace, since, until, bool(warm), source.options.get("timezone"))
-    return replace(part, name=name or window_name(trace.name, since, until, bool(warm)))
-
-
-def _read_whole(workspace: Workspace, source: Source) -> Trace:
-    options = restored_options(workspace, source.options)
-    if source.kind == DEMO:
-        return _demo(options)
-    if source.kind == "public":
-        return read_public(source.location, workspace.raw, options)
-    if is_gone(workspace, source):
+def restored_options(workspace: Workspace, saved: dict[str, Any]) -> ReadOptions:
+    if unknown := saved.keys() - {option.name for option in fields(ReadOptions)}:
         raise WhywaitError(
-            f"{workspace.root / source.location} is not there to be read. "
-            "Put it back, or ingest it from its new place with --name and --replace."
+            f"This trace was read with {', '.join(sorted(unknown))}. Upgrade whywait to read it again."
         )
-    log.info("Reading %s", source.location)
-    return read_trace(workspace.root / source.location, options)
+    options: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in saved.items()
+    }
+    return ReadOptions(
+        **options | {name: workspace.root / saved[name] for name in PATH_OPTIONS if name in saved}
+    )
 
 
 def is_gone(workspace: Workspace, source: Source) -> bool:
@@ -145,14 +141,85 @@ def source_files(workspace: Workspace, source: Source) -> list[Path]:
     return [file for file in (path, *path.rglob("*")) if file.is_file()]
 
 
-def _demo(options: ReadOptions) -> Trace:
-    from whywait._demo import demo_trace
+def _place(workspace: Workspace, spec: str | None) -> Source:
+    if spec is not None and os.path.lexists(spec):
+        return Source("path", _portable(workspace, Path(spec)))
+    if spec in (None, DEMO):
+        return Source(DEMO, DEMO)
+    if spec in PUBLIC_TRACES:
+        return Source("public", spec)
+    raise WhywaitError(
+        f"{spec!r} is not a file, a folder or a known trace. "
+        f"Give a path, or one of: {', '.join(trace_names(workspace))}."
+    )
 
-    if options != ReadOptions(name=options.name):
-        raise WhywaitError(
-            "The demo is generated, so only --name applies to it. Name a file or folder to read."
-        )
-    return replace(demo_trace(), name=options.name or DEMO)
+
+def _model(
+    workspace: Workspace, related: list[StoredTrace], place: Source, given: dict[str, Any], name: str | None
+) -> StoredTrace | None:
+    """The trace whose options a path takes: the one of that name, or else the one named after it, if any."""
+
+    def distance(stored: StoredTrace) -> tuple[bool, ...]:
+        usual = name_of(workspace, Source(stored.source.kind, stored.source.location))
+        is_elsewhere = not _is_same_place(workspace, stored.source, place)
+        return stored.trace != name, is_elsewhere, _is_other_cluster(stored, given), stored.trace != usual
+
+    wholes = [stored for stored in related if not stored.source.window]
+    return min(wholes or related, key=distance, default=None)
+
+
+def _after(
+    workspace: Workspace,
+    model: StoredTrace | None,
+    place: Source,
+    window: Mapping[str, Any],
+    name: str | None,
+    given: dict[str, Any],
+    is_named: bool,
+) -> Source:
+    """The source with the model's options, and with its name too if it stands for that very trace."""
+    if model and is_named and model.source.window:
+        return replace(model.source, window=model.source.window | {"name": name or model.trace})
+    options = _reading_options(model.source) if model else {}
+    is_that_trace = is_named or (
+        model is not None
+        and place.kind == "path"
+        and _is_same_place(workspace, model.source, place)
+        and not (model.source.window or _is_other_cluster(model, given))
+    )
+    if model and is_that_trace:
+        place, options = model.source, options | {"name": model.trace}
+    if window:
+        return replace(place, options=options, window={**window, "name": name})
+    return replace(place, options=options | ({"name": name} if name else {}))
+
+
+def _reading_options(source: Source) -> dict[str, Any]:
+    return {key: value for key, value in source.options.items() if key != "name"}
+
+
+def _has_pseudonyms(traces: Collection[StoredTrace | None]) -> bool:
+    return any(stored and stored.source.options.get("pseudonyms") for stored in traces)
+
+
+def _is_other_cluster(stored: StoredTrace, given: dict[str, Any]) -> bool:
+    clusters = {options.get("cluster", "").lower() for options in (stored.source.options, given)}
+    return len(clusters - {""}) > 1
+
+
+def _locations(source: Source) -> list[str]:
+    return [location for location in (source.location, source.copied_from) if location]
+
+
+def _is_same_place(workspace: Workspace, one: Source, other: Source) -> bool:
+    is_same = one.kind == "path" and _is_same_file(workspace, one.location, other.location)
+    return one.kind == other.kind and (is_same or one.location == other.location)
+
+
+def _is_same_file(workspace: Workspace, one: str | Path, other: str | Path) -> bool:
+    with suppress(OSError):
+        return (workspace.root / one).samefile(workspace.root / other)
+    return workspace.root / one == workspace.root / other
 
 
 def _portable(workspace: Workspace, path: Path) -> str:
@@ -165,16 +232,3 @@ def _saved(workspace: Workspace, options: ReadOptions) -> dict[str, Any]:
     unset = vars(ReadOptions())
     given = {name: value for name, value in vars(options).items() if value != unset[name]}
     return given | {name: _portable(workspace, given[name]) for name in PATH_OPTIONS if name in given}
-
-
-def restored_options(workspace: Workspace, saved: dict[str, Any]) -> ReadOptions:
-    if unknown := saved.keys() - {option.name for option in fields(ReadOptions)}:
-        raise WhywaitError(
-            f"This trace was read with {', '.join(sorted(unknown))}. Upgrade whywait to read it again."
-        )
-    options: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in saved.items()
-    }
-    return ReadOptions(
-        **options | {name: workspace.root / saved[name] for name in PATH_OPTIONS if name in saved}
-    )

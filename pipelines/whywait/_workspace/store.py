@@ -1,7 +1,7 @@
 """Putting traces and runs into the workspace, and getting them back."""
 
-import logging
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +12,47 @@ from whywait._model.run import Run
 from whywait._model.study import Tables
 from whywait._model.trace import TRACE_TABLES, Trace, Whole
 from whywait._monitoring.use import join_history
+from whywait._pseudonyms.traces import pseudonyms_in
 from whywait._workspace import parquet
 from whywait._workspace.damage import find_damage
+from whywait._workspace.keys import save_key, wrong_key
 from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import USE, Manifest, Source, StoredRun, StoredStudy, StoredTrace, editing
+from whywait._workspace.losses import lost_jobs
+from whywait._workspace.manifest import (
+    USE,
+    Manifest,
+    OwedRun,
+    Source,
+    StoredRun,
+    StoredStudy,
+    StoredTrace,
+    editing,
+)
 
-log = logging.getLogger("whywait")
+OnChange = Callable[[Manifest, StoredTrace], None]  # the manifest to be published, and the earlier version
 
 TRACE_FACTS = ("format", "origin", "credit", "calendar", "observed_until_s")
 RUN_FACTS = ("trace", "policy", "basis", "summary", "oracle", "settings", "kernel_seconds")
+
+
+def require_storable(
+    workspace: Workspace, manifest: Manifest, trace: Trace, source: Source, force: bool
+) -> None:
+    """Without `force`, refuse to put another source in a trace's place, or to lose any of its jobs."""
+    require_free_name(workspace, manifest, trace, source, force)
+    stored = manifest.traces.get(trace.name)
+    if (
+        stored
+        and not force
+        and source.kind == "path"
+        and (lost := lost_jobs(workspace, stored, trace, source))
+    ):
+        raise WhywaitError(
+            f"{source.location} now lacks {lost:,} of the {stored.tables['jobs'].rows:,} jobs of the trace "
+            f"{trace.name!r}, which is left as it was. Put the earlier export back beside the new one, keep "
+            "both by giving the new one another --name, or accept the loss with: "
+            f"{stored.rebuild_command} --replace"
+        )
 
 
 def require_free_name(
@@ -29,43 +61,43 @@ def require_free_name(
     """Refuse a name that another source holds, unless its jobs and cluster are the very same."""
     if not trace.name.strip() or not trace.name.isprintable():
         raise WhywaitError(f"{trace.name!r} cannot name a trace. Give it a printable name with --name.")
-    for name, stored in manifest.traces.items():
+    for name in manifest.traces:
         if name != trace.name and name.casefold() == trace.name.casefold():
             raise WhywaitError(
                 f"The workspace has a trace named {name!r}, and some disks cannot tell that from "
                 f"{trace.name!r}. Choose another name with --name."
             )
-        elsewhere = (stored.source.kind, stored.source.location) != (source.kind, source.location)
-        elsewhere |= any(
-            stored.source.window.get(k) != source.window.get(k) for k in ("since", "until", "warm")
+    if force or not (stored := manifest.traces.get(trace.name)):
+        return
+    if stored.key_id and stored.key_id != _key_id(trace):
+        raise wrong_key(workspace, stored)
+    if stored.source.identity != source.identity and not _holds(workspace, stored, trace):
+        raise WhywaitError(
+            f"The trace {trace.name!r} already comes from {stored.source.location}. Give {source.location} "
+            "another name with --name, or add --replace to put it in that trace's place."
         )
-        if name == trace.name and elsewhere and not force and not _holds(workspace, stored, trace):
-            raise WhywaitError(
-                f"The trace {name!r} already comes from {stored.source.location}. Give {source.location} "
-                "another name with --name, or add --replace to drop that trace and its runs."
-            )
 
 
 def put_trace(
-    workspace: Workspace, trace: Trace, source: Source, force: bool = False, grown: bool = False
+    workspace: Workspace, trace: Trace, source: Source, force: bool = False, on_change: OnChange | None = None
 ) -> StoredTrace:
-    """Store a trace. If it is as before, its runs stand; if not, they go in the same step.
-
-    Its measurements stay either way. `grown` says that a change is expected, and needs no warning.
-    """
+    """Store a trace. If it has changed, its runs become owed and its studies outdated, in the same step."""
     with editing(workspace) as manifest:
-        require_free_name(workspace, manifest, trace, source, force)
+        require_storable(workspace, manifest, trace, source, force)
+        if names := pseudonyms_in(trace):
+            save_key(workspace, names.key)
         before = manifest.traces.get(trace.name)
         if before and _holds(workspace, before, trace):
             stored = replace(before, source=source)
         else:
             folder, tables = parquet.write_trace(workspace, trace)
-            stored = StoredTrace(
-                trace.name, source=source, folder=folder, tables=tables, **_facts(trace, TRACE_FACTS)
-            )
-            if before and _fingerprint(before) != _fingerprint(stored):  # A repaired trace keeps its runs.
-                _retire(workspace, manifest, before, grown)
+            facts: dict[str, Any] = _facts(trace, TRACE_FACTS) | {"key_id": _key_id(trace)}
+            stored = StoredTrace(trace.name, source=source, folder=folder, tables=tables, **facts)
         manifest.traces[trace.name] = stored
+        if before and _fingerprint(before) != _fingerprint(stored):  # A repaired trace keeps its runs.
+            _retire(workspace, manifest, before)
+            if on_change:
+                on_change(manifest, before)
         if (trace.name, USE) not in manifest.measurements:
             join_history(workspace, manifest, trace.name)
     return stored
@@ -93,6 +125,7 @@ def put_run(
     with editing(workspace) as manifest:
         _require_unchanged(workspace, manifest, computed_from, folder)
         manifest.runs[run.trace, run.policy] = stored
+        manifest.owed.pop((run.trace, run.policy), None)
     return stored
 
 
@@ -101,40 +134,42 @@ def put_study(workspace: Workspace, study: StoredStudy, tables: Tables, computed
     folder, files = parquet.write_study(workspace, study.trace, study.kind, study.name, tables)
     with editing(workspace) as manifest:
         _require_unchanged(workspace, manifest, computed_from, folder)
-        stored = replace(study, folder=folder, tables=files, **extent(workspace, computed_from))
+        stored = replace(study, folder=folder, tables=files, **_extent(workspace, computed_from))
         manifest.studies[study.trace, study.kind, study.name] = stored
 
 
 def _require_unchanged(workspace: Workspace, manifest: Manifest, trace: StoredTrace, written: str) -> None:
     if manifest.trace(trace.trace).folder != trace.folder:
-        shutil.rmtree(workspace.parquet / written)
+        shutil.rmtree(workspace.parquet / written, ignore_errors=True)
         raise WhywaitError(
             f"Another command changed the trace {trace.trace!r} during this replay. Run this one again."
         )
 
 
-def extent(workspace: Workspace, stored: StoredTrace) -> dict[str, Any]:
-    """The data that a study of this trace is made on."""
-    if find_damage(workspace, stored):
-        return {"jobs": stored.tables["jobs"].rows}
-    submitted = parquet.read_table(workspace, stored, "jobs", pl.Schema({"submit_s": Whole}))["submit_s"]
+def _extent(workspace: Workspace, stored: StoredTrace | StoredRun) -> dict[str, Any]:
+    """The data that a study is made on."""
+    table = "jobs" if isinstance(stored, StoredTrace) else "outcomes"
+    submitted = parquet.read_table(workspace, stored, table, pl.Schema({"submit_s": Whole}))["submit_s"]
     return {"jobs": len(submitted), "first_submit_s": submitted.min(), "last_submit_s": submitted.max()}
 
 
-def _retire(workspace: Workspace, manifest: Manifest, before: StoredTrace, grown: bool) -> None:
-    part = manifest.about(before.trace)
-    policies = ", ".join(policy for _, policy in part.runs)
-    dropped = f"; its runs are dropped with it ({policies})" if policies else ""
-    if not grown:
-        log.warning(
-            "The stored trace %r differs from its source as read now, and is replaced%s.",
-            before.trace,
-            dropped,
-        )
-    manifest.drop(before)
-    for key, study in part.studies.items():
-        made_on = extent(workspace, before) if study.jobs is None else {}
-        manifest.studies[key] = replace(study, outdated=True, **made_on)
+def _retire(workspace: Workspace, manifest: Manifest, before: StoredTrace) -> None:
+    name = before.trace
+    # If the earlier version is damaged, its runs know its jobs. Failing those, it is being rebuilt as it was.
+    witnesses: list[StoredTrace | StoredRun] = [before, *manifest.runs_of(name), manifest.trace(name)]
+    for key, study in manifest.about(name).studies.items():
+        if study.jobs is None:
+            intact = next(each for each in witnesses if not find_damage(workspace, each))
+            study = replace(study, **_extent(workspace, intact))
+        manifest.studies[key] = replace(study, outdated=True)
+    for run in manifest.runs_of(name):
+        manifest.owed[name, run.policy] = OwedRun(name, run.policy, run.settings, run.seed)
+        manifest.drop(run)
+    manifest.measurements.pop((name, USE), None)
+
+
+def _key_id(trace: Trace) -> str:
+    return names.key_id if (names := pseudonyms_in(trace)) else ""
 
 
 def _holds(workspace: Workspace, stored: StoredTrace, trace: Trace) -> bool:

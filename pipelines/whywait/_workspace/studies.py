@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import polars as pl
 
@@ -12,17 +13,22 @@ from whywait._engine.encode import encode
 from whywait._engine.version import engine_hash
 from whywait._errors import WhywaitError
 from whywait._model.study import ADVICE_TABLES, SWEEP_TABLES, Tables
+from whywait._model.trace import Text
 from whywait._policies import Policy
+from whywait._pseudonyms.names import Pseudonyms
+from whywait._pseudonyms.policies import axes_for, policy_for, site_lines_for
 from whywait._studies.advice.advising import advise
 from whywait._studies.advice.goal import Goal
 from whywait._studies.runners import runner_for
 from whywait._studies.sizing import sweep_answers
 from whywait._studies.sweep import Row, Sweep, check_points, sweep_points, sweep_values
 from whywait._workspace.damage import find_damage
-from whywait._workspace.layout import Workspace, replace_text
+from whywait._workspace.keys import pseudonyms_of
+from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import ADVICE, SWEEP, StoredStudy, StoredTrace, read_manifest
+from whywait._workspace.pages import require_room
 from whywait._workspace.parquet import read_table
-from whywait._workspace.sites import chosen_baseline
+from whywait._workspace.sites import chosen_baseline, write_policy
 from whywait._workspace.store import get_trace, put_study
 
 log = logging.getLogger("whywait")
@@ -35,6 +41,7 @@ def ensure_advice(
 ) -> tuple[Tables, Policy | None]:
     """The advice, and its baseline unless that is a preset. Recommendations go into the policies folder."""
     stored = read_manifest(workspace).trace(trace)
+    require_room(workspace, [trace])
     with chosen_baseline(workspace, stored, policy) as baseline:
         conf = baseline and baseline.slurm_conf and baseline.slurm_conf.read_bytes()
         asked = (goal, conf, baseline and (baseline.source, baseline.spec, _settings([baseline.policy])))
@@ -43,21 +50,17 @@ def ensure_advice(
             log.info("%s: the advice is up to date", trace)
         else:
             tables = advise(get_trace(workspace, stored), baseline, goal, dask)
+            if names := pseudonyms_of(workspace, stored):
+                tables = {**tables, "recommendations": _without_names(names, tables["recommendations"])}
             put_study(workspace, study, tables, stored)
-    _write_policies(workspace, tables["recommendations"])
+    for name, settings in tables["recommendations"].select("policy", "settings").drop_nulls().iter_rows():
+        write_policy(workspace, name, settings, trace)
     return tables, baseline.policy if baseline else None
 
 
-def _write_policies(workspace: Workspace, recommendations: pl.DataFrame) -> None:
-    with workspace.locked():
-        for name, settings in recommendations.select("policy", "settings").drop_nulls().iter_rows():
-            file = workspace.policies / f"{name}.toml"
-            if not file.exists():
-                replace_text(file, settings)
-            elif file.read_bytes().splitlines() != settings.encode().splitlines():
-                log.warning(
-                    "%s has been edited, and is left so. Delete it to get the advised one back.", file
-                )
+def _without_names(names: Pseudonyms, recommendations: pl.DataFrame) -> pl.DataFrame:
+    lines = [text and site_lines_for(names, text) for text in recommendations["site_lines"]]
+    return recommendations.with_columns(site_lines=pl.Series(lines, dtype=Text))
 
 
 def ensure_sweep(
@@ -67,6 +70,13 @@ def ensure_sweep(
     stored = read_manifest(workspace).trace(trace)
     if name is not None and not (name.strip() and name.isprintable()):
         raise WhywaitError(f"{name!r} cannot name a sweep. Give it a printable name with --name.")
+    require_room(workspace, [trace])
+    if names := pseudonyms_of(workspace, stored):
+        pools = (
+            read_table(workspace, stored, "nodes", pl.Schema({"pool": Text}))["pool"].drop_nulls().unique()
+        )
+        renamed = [policy_for(names, policy) for policy in sweep.policies]
+        sweep = replace(sweep, policies=renamed, axes=axes_for(names, sweep.axes, pools.to_list()))
     # Those of the points, since an axis may name a user's function, whose code may change.
     policies = list({id(point.policy): point.policy for point in sweep.points}.values())
     asked = (_settings(policies), sweep.axes, sweep.target_wait_s, sweep.worth, sweep.price)

@@ -1,30 +1,33 @@
 """The assets' resource: a workspace, and whatever a command has already read for it."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from whywait._errors import WhywaitError
 from whywait._policies import DEFAULT_POLICIES, Policy, presets
-from whywait._readers.options import ReadOptions
+from whywait._pseudonyms.policies import policy_for
+from whywait._pseudonyms.traces import pseudonyms_in
+from whywait._workspace.hiding import purge_names
+from whywait._workspace.ingesting import followers, store_reading
+from whywait._workspace.keys import pseudonyms_of
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import Source, StoredTrace, read_manifest
-from whywait._workspace.replays import RECORDED, find_policy, resolve_policies
+from whywait._workspace.ownership import require_ours
+from whywait._workspace.pages import is_report_due, require_room
+from whywait._workspace.reading import Reading, read_source, read_sources
+from whywait._workspace.replays import RECORDED, find_policy, recompute_runs, resolve_policies
+from whywait._workspace.reports import write_report
 from whywait._workspace.sources import (
-    Reading,
-    demo_source,
+    Request,
     download,
     is_gone,
     is_used_as_stored,
     locate,
-    read_source,
-    read_sources,
+    name_of,
     trace_names,
-    windowed,
 )
-from whywait._workspace.store import put_trace
 
 log = logging.getLogger("whywait")
 
@@ -54,38 +57,72 @@ class Work:
         return source
 
     def ingest(self, trace: str) -> StoredTrace:
-        """Bring the stored trace up to date with its source, if that is still there."""
-        if reading := self.readings.get(trace):
-            self.readings[trace] = None  # Frees its memory for the replays.
-            return put_trace(self.workspace, reading.trace, reading.source, reading.force)
-        source = self.source(trace)
-        if trace in self.readings or is_gone(self.workspace, source):
-            return read_manifest(self.workspace).trace(trace)
-        return put_trace(self.workspace, read_source(self.workspace, source), source)
+        """Bring the stored trace up to date with its source, if that is still there, and its runs with it.
+
+        A caller that has named the trace in `readings` or `policies` runs those policies, and reports.
+        """
+        workspace, planned = self.workspace, self.planned(trace)
+        if planned or trace not in self.readings:
+            require_room(workspace, [trace])
+        reading = self._reading(trace)
+        others = store_reading(workspace, reading) if reading else []
+        del reading  # Frees its memory for the replays.
+        purge_names(workspace)
+        if planned or trace in self.readings:
+            self.policies |= {
+                (trace, each.name): each for each in recompute_runs(workspace, trace, but=planned)
+            }
+        else:
+            others.append(trace)
+        for other in others:
+            if recompute_runs(workspace, other) or is_report_due(workspace, other):
+                write_report(workspace, other)
+        return read_manifest(workspace).trace(trace)
+
+    def planned(self, trace: str) -> dict[str, Policy]:
+        return {name: policy for (owner, name), policy in self.policies.items() if owner == trace}
+
+    def _reading(self, trace: str) -> Reading | None:
+        if trace in self.readings:
+            reading, self.readings[trace] = self.readings[trace], None
+            return reading
+        source, stored = self.source(trace), read_manifest(self.workspace).traces.get(trace)
+        if stored and is_gone(self.workspace, source) and not stored.has_unkeyed_pseudonyms:
+            return None
+        return Reading(read_source(self.workspace, source), source)
 
     def policy(self, trace: str, name: str) -> Policy:
         return self.policies.get((trace, name)) or find_policy(self.workspace, name, trace=trace)
 
 
+def plan_ingest(workspace: Workspace, spec: str, request: Request) -> Work:
+    """Read the source, and refuse whatever would stop its runs and pages from following."""
+    source = locate(workspace, spec, request)
+    has_runs = any(run.trace == name_of(workspace, source) for run in read_manifest(workspace).known_runs())
+    if has_runs:
+        require_room(workspace, [name_of(workspace, source)], workspace.dagster_home)
+    else:
+        require_ours(workspace, [workspace.catalog])
+    return Work(workspace, {**_read(workspace, [source], request)})
+
+
 def plan_run(
     workspace: Workspace,
     sources: Sequence[str],
-    options: ReadOptions,
+    request: Request,
     policies: Sequence[str],
     settings: Sequence[str],
-    force: bool = False,
-    window: Mapping[str, Any] | None = None,
 ) -> Work:
     """Check the policies and read the sources, so that bad input stops a run before anything is written."""
     manifest, specs = read_manifest(workspace), policies or DEFAULT_POLICIES
     resolve_policies(workspace, specs, settings)  # A misspelt key should not have to wait for a large source.
-    stored = [
-        spec for spec in sources if not window and is_used_as_stored(workspace, manifest, spec, options)
-    ]
-    found = [locate(workspace, spec, options) for spec in sources if spec not in stored]
+    stored = [spec for spec in sources if is_used_as_stored(workspace, manifest, spec, request)]
+    given: Sequence[str | None] = sources or [None]
+    found = [locate(workspace, spec, request) for spec in given if spec not in stored]
+    require_room(workspace, [*stored, *(name_of(workspace, each) for each in found)], workspace.dagster_home)
     work = Work(workspace, dict.fromkeys(stored))
-    found = found if sources else [demo_source(workspace, options)]
-    work.readings |= read_sources(workspace, [windowed(each, window, options) for each in found], force)
+    work.readings |= _read(workspace, found, request)
+    as_given: list[Policy] = []
     for trace, reading in work.readings.items():
         has_history = (reading.trace if reading else manifest.trace(trace)).has_history
         chosen = resolve_policies(workspace, specs, settings, trace)
@@ -95,9 +132,19 @@ def plan_run(
             )
         if has_history:
             chosen.setdefault(RECORDED, find_policy(workspace, RECORDED))
-        work.policies |= {(trace, name): policy for name, policy in chosen.items()}
-    _warn_of_omissions(work.policies.values())
+        as_given += chosen.values()
+        names = pseudonyms_in(reading.trace) if reading else pseudonyms_of(workspace, manifest.trace(trace))
+        renamed = (policy_for(names, policy) for policy in chosen.values())
+        work.policies |= {(trace, policy.name): policy for policy in renamed}
+    _warn_of_omissions(as_given)
     return work
+
+
+def _read(workspace: Workspace, sources: Sequence[Source], request: Request) -> dict[str, Reading]:
+    readings = read_sources(workspace, sources, request.force)
+    if others := [other.trace for reading in readings.values() for other in followers(workspace, reading)]:
+        require_room(workspace, others)
+    return readings
 
 
 def _warn_of_omissions(policies: Iterable[Policy]) -> None:

@@ -16,11 +16,11 @@ from whywait._workspace.manifest import read_manifest
 WRITES = {
     "trace": ("ingest again", "open data/parquet/traces/*/jobs.parquet"),
     "run": ("run", "open data/parquet/runs/*/outcomes.parquet"),
-    "manifest": ("ingest", "open data/parquet/.draft-*"),
-    "catalog": ("ingest", "open data/.draft-*"),
-    "report": ("report", "open reports/.draft-*"),
+    "manifest": ("ingest", "open data/parquet/.whywait-draft-*"),
+    "catalog": ("ingest", "open data/.whywait-draft-*"),
+    "report": ("report", "open reports/.whywait-draft-*"),
     "dagster": ("run", "sqlite3.connect *"),
-    "history": ("refresh", "open data/raw/history/kept/.draft-*"),
+    "history": ("refresh", "open data/raw/history/kept/.whywait-draft-*"),
 }
 
 

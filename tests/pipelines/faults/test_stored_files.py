@@ -81,6 +81,7 @@ ARGUMENTS = {
     "advise": "lab",
     "sweep": "lab",
     "utilisation": "lab",
+    "pseudonyms": "lab",
 }
 
 

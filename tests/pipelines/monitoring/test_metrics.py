@@ -111,12 +111,12 @@ def test_each_metric_is_written_and_documented_and_the_rules_name_no_other(site,
 
 
 def test_the_file_is_replaced_whole_and_anyone_can_read_it(site, text, tmp_path):
-    (path := tmp_path / "whywait.prom").write_text("earlier")
+    (path := tmp_path / "whywait.prom").write_text("whywait_jobs 1\n")
     mask = os.umask(0o077)
     try:
         with path.open() as reader:
             site.shell("metrics", path)
-            assert reader.read() == "earlier"
+            assert reader.read() == "whywait_jobs 1\n"
     finally:
         os.umask(mask)
     assert (path.read_text(), path.stat().st_mode & 0o777, list(tmp_path.iterdir())) == (text, 0o644, [path])

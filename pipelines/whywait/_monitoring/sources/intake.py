@@ -10,6 +10,9 @@ from whywait._errors import WhywaitError
 from whywait._model.monitoring import READINGS
 from whywait._model.tables import conform
 from whywait._model.trace import TRACE_TABLES
+from whywait._monitoring.pseudonyms import STRANGERS, hidden_label
+from whywait._pseudonyms.names import caseless_node, short_host
+from whywait._workspace.keys import pseudonyms_of
 from whywait._workspace.layout import Workspace
 from whywait._workspace.manifest import StoredTrace
 from whywait._workspace.parquet import read_table
@@ -21,6 +24,7 @@ IMPOSSIBLE = "Values left out as impossible, such as NaN or DCGM's codes for a b
 class Intake:
     def __init__(self, workspace: Workspace, trace: StoredTrace) -> None:
         self.workspace, self.trace = workspace, trace
+        self.names = pseudonyms_of(workspace, trace)
         self.source = ""  # what to call it in messages and notes; never a secret
         self.if_empty = "Check that it is the right one."
         self.counts = Counter[str]()  # of what was left out or assumed
@@ -34,17 +38,20 @@ class Intake:
         schema = pl.Schema({column: TRACE_TABLES[name][column] for column in columns})
         return read_table(self.workspace, self.trace, name, schema)
 
+    def as_stored(self, column: str, name: str) -> str:
+        return self.names.of(column, name) if self.names else name
+
     @cached_property
     def gpus_by_node(self) -> dict[str, int]:
         return dict(self.table("nodes", "node", "gpus").group_by("node").max().sort("node").iter_rows())
 
     def node_of(self, host: str) -> str | None:
         """The node of that name. Case, a port, and a domain on one side only make no difference."""
-        if host in self.gpus_by_node:
-            return host
-        plain = re.sub(r":\d+$", "", host).lower()
+        if (exact := self.as_stored("node", host)) in self.gpus_by_node:
+            return exact
+        plain = self.as_stored("node", re.sub(r":\d+$", "", host).lower())
         found = self._spellings.get(plain) or {
-            node for node in self._spellings.get(_short(plain), ()) if _short(node) == node
+            node for node in self._spellings.get(short_host(plain), ()) if short_host(node) == node
         }
         return next(iter(found)) if len(found) == 1 else None
 
@@ -52,7 +59,7 @@ class Intake:
     def _spellings(self) -> dict[str, set[str]]:
         spellings: dict[str, set[str]] = {}
         for node in self.gpus_by_node:
-            for spelling in (node.lower(), _short(node.lower())):
+            for spelling in (caseless_node(node), short_host(caseless_node(node))):
                 spellings.setdefault(spelling, set()).add(node)
         return spellings
 
@@ -66,6 +73,9 @@ class Intake:
             pl.col("node").replace_strict(nodes, default=None, return_dtype=pl.String)
         )
         kept = conform(named.drop_nulls("node"), READINGS)
+        if self.names:
+            labels = {label: hidden_label(self.names, label) for label in kept["label"].drop_nulls().unique()}
+            kept = kept.with_columns(pl.col("label").replace(labels))
         if len(kept):
             self._rows += len(kept)
             self._times += kept.select(pl.min("from_s"), pl.max("until_s")).row(0)
@@ -101,7 +111,7 @@ class Intake:
     def notes(self) -> list[str]:
         notes = [*dict.fromkeys(self.remarks), *(f"{what}: {n:,}." for what, n in self.counts.items() if n)]
         if self._strangers:
-            notes.append(f"Hosts left out, as they match no node of the trace: {_some(self._strangers)}.")
+            notes.append(f"{STRANGERS}: {_some(self._strangers)}.")
         return notes
 
     def require_calendar(self) -> None:
@@ -110,10 +120,6 @@ class Intake:
                 f"The times of the trace {self.trace.trace!r} count from an arbitrary zero, and those of "
                 f"{self.source} are dates. Ingest the trace with timestamps or Unix time."
             )
-
-
-def _short(host: str) -> str:
-    return host if re.fullmatch(r"[\d.]+", host) else host.split(".")[0]
 
 
 def _some(names: set[str]) -> str:

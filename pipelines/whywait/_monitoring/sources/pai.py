@@ -45,7 +45,16 @@ def recognises(file: SourceFile) -> bool:
 def readings(file: SourceFile, source: Source, intake: Intake) -> Iterator[pl.DataFrame]:
     means = _means(SENSORS.read(file, ReadOptions()))
     asked = intake.table("groups", "job_id", "name", "gpus").filter(pl.col("gpus") > 0)
-    workers = _workers(_instances(source, intake)).join(asked, on=["job_id", "name"])
+    workers = _workers(_instances(source, intake))
+    keys = {
+        column: pl.col(column).replace(
+            {name: intake.as_stored(column, name) for name in workers[column].unique()}
+        )
+        for column in ("job_id", "name")
+    }
+    workers = workers.with_columns(stored_id=keys["job_id"], name=keys["name"]).join(
+        asked.rename({"job_id": "stored_id"}), on=["stored_id", "name"]
+    )
     found = workers.join(means, on=WORKER)
     intake.counts["Workers left out, as the trace has no GPU request or no lifetime for them"] += len(
         means

@@ -44,16 +44,23 @@ CREATE OR REPLACE TABLE held AS
 SELECT node, moment, job_id, stem, tenant, devices, sum(gpus) AS gpus FROM by_moment('stays') GROUP BY ALL;
 
 -- A label is a job's id, or a pod's name: the longest id of a job on that node, a dash, and more.
+-- With pseudonyms, it is the list of its own beginnings.
 CREATE OR REPLACE TABLE owners AS
-WITH beginnings AS (
-    SELECT node, label, unnest([array_to_string(words[:n], '-') FOR n IN range(1, len(words) + 1)]) AS stem
-    FROM (SELECT DISTINCT node, label, string_split(label, '-') AS words FROM batch WHERE label IS NOT NULL)
+WITH labels AS (
+    SELECT
+        node, label, string_split(label, '-') AS words,
+        CASE WHEN getvariable('has_pseudonyms') THEN string_split(label, chr(31))
+        ELSE [array_to_string(words[:n], '-') FOR n IN range(1, len(words) + 1)] END AS stems
+    FROM (SELECT DISTINCT node, label FROM batch WHERE label IS NOT NULL)
+),
+beginnings AS (
+    SELECT node, label, unnest(stems) AS stem, unnest(range(len(stems) - 1, -1, -1)) AS words_left FROM labels
 )
-SELECT node, label, max(stem) AS stem
+SELECT node, label, arg_min(stem, words_left) AS stem
 FROM (
     FROM beginnings SEMI JOIN stays USING (node, stem)
     UNION ALL
-    FROM beginnings WHERE stem = label AND label IN (SELECT job_id FROM jobs)
+    FROM beginnings WHERE words_left = 0 AND stem IN (SELECT job_id FROM jobs)
 )
 GROUP BY node, label;
 
