@@ -33,9 +33,11 @@ def ui(port: int) -> None:
     from whywait._unattended.settings import read_settings
     from whywait._workspace.catalog import follow_move
     from whywait._workspace.manifest import read_manifest
+    from whywait._workspace.ownership import require_ours
 
     workspace = current_workspace()
     read_manifest(workspace)  # Refuses a newer format before anything is written.
+    require_ours(workspace, [workspace.dagster_home])
     end_orphans(workspace.dagster_home)
     _require_free(port)
     follow_move(workspace)

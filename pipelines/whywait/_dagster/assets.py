@@ -8,6 +8,7 @@ import dagster as dg
 
 from whywait._dagster import figures, objectives
 from whywait._dagster.messages import forward_messages
+from whywait._dagster.outdated import flag_outdated_advice
 from whywait._dagster.partitions import RUNS, TRACES, policies_by_trace, run_key, to_key, to_name
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
@@ -82,6 +83,7 @@ def trace(context: Context, work: dg.ResourceParam[Work]) -> Results:
     """Jobs, nodes, quotas and recorded history in one model, with everything that had to be assumed."""
     with forward_messages(context.log):
         stored = work.ingest(to_name(context.partition_key))
+    flag_outdated_advice(context.instance, work.workspace)
     found = figures.trace_figures(work.workspace, stored)
     metadata = figures.trace_metadata(work.workspace, stored, found)
     yield from _checked(figures.trace_checks(found), dg.MaterializeResult(metadata=metadata))

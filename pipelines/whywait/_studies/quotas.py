@@ -28,10 +28,11 @@ def latest_quota(workload: Workload, policy: Policy, tenant: str) -> Quota | Non
 
 
 def leaf_quotas(workload: Workload, policy: Policy) -> dict[str, float]:
-    """The latest quota of each tenant that has jobs or is nobody's parent, in order of name."""
+    """The latest quota of each tenant that has jobs or is nobody's parent, as listed: names may be pseudonyms."""
     rows = [*policy.sharing.quotas, *workload.quotas]
-    leaves = {row.tenant for row in rows if row.tenant is not None} - {row.parent for row in rows}
-    tenants = sorted(leaves | {owner.tenant for owner in workload.owners})
+    parents = {row.parent for row in rows}
+    leaves = [row.tenant for row in rows if row.tenant is not None and row.tenant not in parents]
+    tenants = dict.fromkeys([*leaves, *(owner.tenant for owner in workload.owners)])
     latest = {tenant: latest_quota(workload, policy, tenant) for tenant in tenants}
     return {tenant: row.gpus for tenant, row in latest.items() if row and row.gpus is not None}
 

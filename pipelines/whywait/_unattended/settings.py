@@ -34,10 +34,14 @@ class Schedule(Table):
     @field_validator("period")
     @classmethod
     def _is_a_period(cls, period: str) -> str:
-        from dagster._utils.schedules import is_valid_cron_string
+        import dagster as dg
 
-        if period not in PERIODS and not is_valid_cron_string(period):
-            raise ValueError(f'it should be {", ".join(PERIODS)}, or cron text such as "30 7 * * 5"')
+        try:
+            dg.ScheduleDefinition(name="any", job_name="any", cron_schedule=PERIODS.get(period, period))
+        except dg.DagsterInvalidDefinitionError:
+            raise ValueError(
+                f'it should be {", ".join(PERIODS)}, or cron text such as "30 7 * * 5"'
+            ) from None
         return period
 
     @field_validator("timezone")

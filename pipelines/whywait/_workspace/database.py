@@ -104,14 +104,14 @@ def empty_catalog(columns: Columns) -> bytes:
     """
     from platformdirs import user_cache_path
 
-    kept = user_cache_path("whywait") / f"views-{views_hash(columns)}"
-    with suppress(OSError):
-        saved = kept.read_bytes()
+    name = f"views-{views_hash(columns)}"
+    with suppress(OSError, RuntimeError):  # A home that is read-only, or missing, only costs time.
+        saved = (user_cache_path("whywait") / name).read_bytes()
         if saved[:32] == hashlib.sha256(saved[32:]).digest():
             return saved[32:]
     content = _bind_views(columns)
-    with suppress(OSError):  # A read-only home only costs time.
-        kept.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError, RuntimeError):
+        kept = user_cache_path("whywait", ensure_exists=True) / name
         draft = kept.with_name(secrets.token_hex(8))
         draft.write_bytes(hashlib.sha256(content).digest() + content)
         draft.replace(kept)

@@ -57,7 +57,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     jobs += [pod_job(run, cluster, notes) for run in lone]
     jobs.sort(key=lambda job: job.source.created)
 
-    draft = _draft(jobs, options.pseudonyms)
+    draft = _draft(jobs)
     draft.observed_until_s = cluster.now
     first_submit = min((job.source.created for job in jobs if not job.excluded), default=0)
     nodes = node_rows(snapshots, pods, cluster.hardware, _rack_labels(snapshots), first_submit, notes)
@@ -135,9 +135,9 @@ def _dated_quotas(snapshots: Sequence[Snapshot], cluster: Cluster, notes: Counte
     return rows
 
 
-def _draft(jobs: Sequence[Job], pseudonyms: bool) -> Draft:
+def _draft(jobs: Sequence[Job]) -> Draft:
     rows, groups, attempts, placements, excluded = [], [], [], [], []
-    for job_id, job in zip(_job_ids(jobs, pseudonyms), jobs, strict=True):
+    for job_id, job in zip(_job_ids(jobs), jobs, strict=True):
         key = {"job_id": job_id}
         if job.excluded:
             excluded.append(key | {"reason": job.excluded})
@@ -158,11 +158,11 @@ def _draft(jobs: Sequence[Job], pseudonyms: bool) -> Draft:
     )
 
 
-def _job_ids(jobs: Sequence[Job], pseudonyms: bool) -> Iterable[str]:
-    """`namespace/name`, numbered from its second use. That would give names away, so pseudonyms use uids."""
+def _job_ids(jobs: Sequence[Job]) -> Iterable[str]:
+    """`namespace/name`, numbered from its second use."""
     uses: Counter[str] = Counter()
     for job in jobs:
-        name = (job.source.uid or "job") if pseudonyms else f"{job.source.namespace}/{job.source.name}"
+        name = f"{job.source.namespace}/{job.source.name}"
         uses[name] += 1
         yield name if uses[name] == 1 else f"{name}#{uses[name]}"
 
