@@ -28,7 +28,7 @@ def latest_quota(workload: Workload, policy: Policy, tenant: str) -> Quota | Non
 
 
 def leaf_quotas(workload: Workload, policy: Policy) -> dict[str, float]:
-    """The latest quota of each tenant that has jobs or is nobody's parent, as listed: names may be pseudonyms."""
+    """The latest quota of each tenant that has jobs or is nobody's parent, as they are listed."""
     rows = [*policy.sharing.quotas, *workload.quotas]
     parents = {row.parent for row in rows}
     leaves = [row.tenant for row in rows if row.tenant is not None and row.tenant not in parents]
