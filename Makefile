@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test test-slow lint bench picture
+.PHONY: demo install test test-slow lint docs reference bench picture
 
 demo: install
 	$(BIN)/whywait run
@@ -23,6 +23,12 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: install
+	$(BIN)/mkdocs build --strict
+
+reference: install
+	$(BIN)/python -m docs.reference -r
 
 bench: install
 	$(BIN)/python -m benchmarks

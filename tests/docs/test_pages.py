@@ -6,6 +6,7 @@ from urllib.parse import unquote
 import click
 import pytest
 
+from docs.reference import run_cog
 from tests.docs.pages import PAGES, ROOT, command_lines, prose
 from whywait._cli import main
 
@@ -17,7 +18,7 @@ def flags(command):
 def anchors(page):
     """As GitHub makes them."""
     headings = re.findall(r"(?m)^#+ (.*)$", prose(page))
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -26,7 +27,7 @@ def test_links_lead_somewhere(page):
         path, _, anchor = unquote(link).partition("#")
         target = ((ROOT / page).parent / path).resolve() if path else ROOT / page
         assert target.exists(), link
-        assert not anchor or anchor in anchors(target.relative_to(ROOT).as_posix()), link
+        assert not anchor or anchors(target.relative_to(ROOT).as_posix()).count(anchor) == 1, link
 
 
 def test_the_readme_links_every_page():
@@ -46,11 +47,10 @@ def test_commands_and_flags_in_sentences_exist(page):
         assert set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", rest)) <= known, name + rest
 
 
-@pytest.mark.parametrize("name", main.commands)
-def test_every_command_is_listed_with_its_flags(name):
-    page = PAGES["docs/commands.md"]
-    assert f"| `whywait {name}" in page
-    missing = [
-        each for each in flags(main.commands[name]) if not re.search(rf"({'|'.join(each)})(?![\w-])", page)
-    ]
-    assert missing == []
+def test_the_generated_parts_are_current():
+    assert run_cog("--check", "--diff") == 0, "run `make reference`"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page != "docs/architecture.md"])
+def test_users_are_sent_to_no_private_module(page):
+    assert re.findall(r"whywait[./]_\w+", PAGES[page]) == []

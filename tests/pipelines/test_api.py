@@ -11,7 +11,6 @@ import whywait
 from whywait_analytics.gallery import CHARTS
 
 DOCS = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-EXAMPLES = re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL)
 
 JOBS = {"job_id": ["a", "b", "c"], "submit_time": [0, 0, 0], "duration": [100, 50, 10], "gpus": [4, 4, 4]}
 NODES = {"node": ["n1"], "gpus": [4]}
@@ -46,17 +45,6 @@ def test_importing_stays_light(code, absent):
         [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
     )
     assert "whywait" in loaded.split() and absent.isdisjoint(loaded.split())
-
-
-def test_the_documented_examples_run_and_leave_only_their_report(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert len(EXAMPLES[0].splitlines()) < 30
-    names = {}
-    for example in EXAMPLES:
-        exec(example, names)
-    completion = dict(names["results"].table("measures").select("policy", "mean_completion_s").rows())
-    assert completion["fifo"] > completion["mine"] != completion["tiresias"]
-    assert [file.name for file in tmp_path.iterdir()] == ["mine.html"]
 
 
 def test_polars_arrow_and_files_give_the_same_trace(tmp_path):

@@ -1,4 +1,4 @@
-"""What has been public stays, and nothing becomes public unnoticed."""
+"""Nothing public breaks unnoticed, and nothing becomes public unnoticed."""
 
 import re
 import tomllib
@@ -20,12 +20,16 @@ def today(tmp_path_factory):
 
 def test_nothing_that_was_promised_has_gone_or_changed(today):
     gone = sorted(set(pinned()) - set(today))
-    assert not gone, "\n".join(["Users rely on these. Bring them back, and keep them in surface.txt:", *gone])
+    advice = (
+        "Programs that follow the docs rely on these, so bring them back. Only if users gain from the break, "
+        "give its upgrade step in CHANGELOG.md and take the lines out of surface.txt:"
+    )
+    assert not gone, "\n".join([advice, *gone])
 
 
 def test_everything_public_is_pinned(today):
     new = sorted(set(today) - set(pinned()))
-    advice = "These are new. Make them private, or promise them for good: python -m tests.promises.surface"
+    advice = "These are new. Make them private, or document and pin them: python -m tests.promises.surface"
     assert not new, "\n".join([advice, *new])
 
 

@@ -175,16 +175,16 @@ def test_a_failed_dump_is_not_passed_over(tmp_path):
 
 @pytest.mark.parametrize(("succeeds", "files"), [(True, 1), (False, 0)])
 def test_the_documented_export_keeps_only_whole_dumps(tmp_path, succeeds, files):
-    page = (Path(__file__).parents[4] / "docs" / "kubernetes.md").read_text()
-    commands = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]
+    page = (Path(__file__).parents[4] / "docs" / "how-to" / "explain-my-cluster.md").read_text()
+    commands = re.search(r"```sh\n(kinds=.*?)```", page, re.DOTALL)[1]
     (tmp_path / "dump").write_text(as_json(LATE))
     kubectl = tmp_path / "kubectl"
     kubectl.write_text(f'#!/bin/sh\n[ "$1" = get ] || exit 0\ncat dump\nexit {int(not succeeds)}\n')
     kubectl.chmod(0o755)
     path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(["sh", "-c", commands], cwd=tmp_path, env={"PATH": path}, check=succeeds)
-    assert len(list((tmp_path / "my-cluster").glob("2*"))) == files
+    assert len(list((tmp_path / "mycluster").glob("2*"))) == files
     if succeeds:
-        trace = read_trace(tmp_path / "my-cluster", ReadOptions())
+        trace = read_trace(tmp_path / "mycluster", ReadOptions())
         assert trace.jobs.height == 2
         assert "dated by the latest time inside" not in assumed(trace)
