@@ -15,15 +15,15 @@ from pathlib import Path
 import polars as pl
 
 from whywait._engine.encode import encode
-from whywait._policies import load_policy
-from whywait._readers import read_trace
 from whywait._studies.advice.advising import advise
 from whywait._studies.advice.baseline import given_baseline
 from whywait._studies.figures import mean
 from whywait._studies.ranges import Range
-from whywait._studies.replaying import draws_for, replay_draws
+from whywait._studies.replays import draws_for, replay_draws
 from whywait._studies.runners.cores import Cores
 from whywait._studies.sweep import Sweep, sweep_points
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 from whywait_replay.workload import Workload
 
 REPLAYS = 1000

@@ -6,7 +6,7 @@ from functools import cache
 from benchmarks.loads import real_folder
 from benchmarks.timing import Timing, time_kernel
 from whywait import Trace, load_trace
-from whywait._policies import presets
+from whywait._policies.presets import presets
 
 
 @cache

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import duckdb
 
-from whywait._workspace.parquet import sql_columns
+from whywait._model.columns import sql_columns
 from whywait_analytics.facts import Facts
 from whywait_analytics.report import report_of
 from whywait_analytics.summary import summary_of

@@ -17,8 +17,8 @@ from benchmarks.fit_speeds import steps_measured
 from whywait._engine import compute_run
 from whywait._model.run import Run
 from whywait._model.trace import Trace
-from whywait._policies import load_policy
-from whywait._readers import read_trace
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 TOLERANCE = 0.15
 WORKLOAD_LIMIT_S, ALLOCATOR_LIMIT_S, QUEUE_LIMIT_S = 10, 60, 5

@@ -14,8 +14,9 @@ import polars as pl
 from whywait._engine import compute_run
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
-from whywait._policies import Policy, load_policy
-from whywait._readers import read_trace
+from whywait._policies import Policy
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 WAIT = pl.col("start_s") - pl.col("eligible_s")
 

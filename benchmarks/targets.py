@@ -18,7 +18,7 @@ from tests.reference.scheduler import schedule
 from whywait import Trace, load_policy, load_trace, make_trace
 from whywait._engine import compute_run
 from whywait._engine.encode import encode
-from whywait._policies import presets
+from whywait._policies.presets import presets
 
 MILLION = 1_000_000
 

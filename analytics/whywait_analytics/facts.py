@@ -1,9 +1,11 @@
 """The figures about one trace that pages and summaries draw on, each queried once and only if asked for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from duckdb import DuckDBPyConnection
 
+from whywait_analytics.baseline import Candidate, Fit, choose_baseline
 from whywait_analytics.queries import Row, Table, query, written_out
 from whywait_analytics.timegrid import TimeGrid
 from whywait_analytics.words import clip
@@ -131,14 +133,14 @@ class Facts:
         """Replays beside history, the closest first."""
         return self.table("fidelity").rows if self.has_history and self.replays else []
 
-    @property
+    @cached_property
     def baseline(self) -> str | None:
-        """The replay that others are measured against.
-
-        Against history itself, a replay's own error would pass for a gain.
-        """
-        close = [row["policy"] for row in self.fidelity if row["is_close"]]
-        return min([*close, *self.compared], key=lambda name: self.runs[name]["oracle"], default=None)
+        fits = {row["policy"]: Fit(*map(row.__getitem__, Fit._fields)) for row in self.fidelity}
+        runs = (self.runs[name] for name in self.compared)
+        chosen = choose_baseline(
+            [Candidate(run["policy"], run["is_site"], run["oracle"], fits.get(run["policy"])) for run in runs]
+        )
+        return chosen.name if chosen else None
 
     @property
     def advice(self) -> Row | None:

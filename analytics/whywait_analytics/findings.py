@@ -153,7 +153,7 @@ def advice(facts: Facts, most: int = 1500) -> str | None:
 def _over_the_draws(facts: Facts, change: Change) -> str:
     if ranged := facts.range_of(change.best["policy"]):
         return (
-            f"Over the trace and {ranged['draws']} perturbed copies, it is "
+            f"Over the trace and {ranged['draws']} draws of it, it is "
             f"{span(ranged['change_low_s'], ranged['change_high_s'])}."
         )
     return "This rests on one replay of each, with no range around it."
@@ -181,12 +181,14 @@ def fidelity_verdict(facts: Facts) -> str | None:
         f"a mean wait of {duration(nearest['mean_wait_s'])} against the recorded "
         f"{duration(nearest['recorded_mean_wait_s'])}"
     )
+    if nearest["paired_jobs"] != facts.policies.rows[0]["compared_jobs"]:
+        figures += f" over the {count(nearest['paired_jobs'], 'job')} that both finished"
     if nearest["correlation"] is not None:
         figures += f", and a per-job correlation of {nearest['correlation']:.2f}"
     if nearest["is_close"]:
         return f"The replay under {facts.label(nearest['policy'])} is close to history, with {figures}."
     return (
-        "No replay is close to history: the nearest in mean, "
+        "No replay is close to history: the nearest, "
         f"{facts.label(nearest['policy'])}, has {figures}. "
         "Read the policies as compared with one another, not as a forecast for this cluster."
     )
@@ -297,7 +299,7 @@ def cautions(facts: Facts) -> Iterator[str]:
         )
     yield from comparison_cautions(facts)
     if stale := [name for name, other in facts.runs.items() if other["stale"]]:
-        yield f"An older version of whywait computed {listing(stale)}. `whywait run` computes them again."
+        yield f"An older version of whywait computed {listing(stale)}. `whywait refresh` computes them again."
 
 
 def comparison_cautions(facts: Facts) -> Iterator[str]:

@@ -4,13 +4,25 @@ import tomllib
 
 from duckdb import DuckDBPyConnection
 
-from whywait_analytics.resources import PACKAGE, read_text, sql_literal
+from whywait_analytics.resources import read_text, sql_literal
+
+# Each uses only those before it.
+SCRIPTS = (
+    "traces",
+    "schedules",
+    "summaries",
+    "history",
+    "checks",
+    "measures",
+    "studies",
+    "measured_use",
+    "objectives",
+)
 
 
 def view_sources() -> list[str]:
     """The scripts in their order, and last the comments."""
-    names = sorted(script.name for script in (PACKAGE / "sql" / "views").iterdir())
-    return [*(read_text(f"sql/views/{name}") for name in names), read_text("sql/comments.toml")]
+    return [*(read_text(f"sql/views/{name}.sql") for name in SCRIPTS), read_text("sql/comments.toml")]
 
 
 def create_views(con: DuckDBPyConnection) -> None:

@@ -9,8 +9,8 @@ from whywait._dagster.automation import scheduled_refresh, watch_inbox
 from whywait._dagster.dead_runs import end_dead_runs, work_resource
 from whywait._dagster.partitions import find_traces_and_policies
 from whywait._dagster.refresh import refresh
-from whywait._workspace.layout import Workspace
-from whywait._workspace.work import Work
+from whywait._services.work import Work
+from whywait._store.layout import Workspace
 
 logging.getLogger("whywait").setLevel(logging.INFO)  # Progress belongs in a run's log.
 

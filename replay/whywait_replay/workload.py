@@ -86,6 +86,7 @@ class Workload:
     nodes: Nodes
     service: Service
     quotas: list[Quota]
+    compared: Flags | None = None  # the jobs whose waits a study counts; None: all
 
 
 class Attempts(NamedTuple):

@@ -8,7 +8,9 @@ import pytest
 import whywait
 from tests.analytics.pages import render_report, report, text_of
 from tests.analytics.worlds import HOUR, RED_QUOTA, cluster, job, make_trace
-from whywait._policies import DEFAULT_POLICIES
+from whywait._model.study import SWEEP_TABLES
+from whywait._policies.presets import DEFAULT_POLICIES
+from whywait._studies.text import sweep_text
 from whywait_analytics.summary.record import record_of
 
 SMALL = [
@@ -120,3 +122,21 @@ def test_dropping_the_quotas_is_named_whatever_the_policy_is_called():
     mine = whywait.load_policy("fifo", {"sharing.mode": "none"}, name="mine")
     text = " ".join(str(whywait.replay(trace, ["fifo", mine])).split())
     assert "to mine (ignores quotas) cuts" in text and "It also drops the quotas" in text
+
+
+def test_a_sweep_has_the_jobs_and_the_means_of_the_table(real_traces):
+    trace = whywait.load_trace(real_traces / "kueue-site/snapshots")
+    results = whywait.replay(trace, ["recorded", "fifo", "borrow"], ranges=False)
+    columns = ("policy", "compared_jobs", pl.col("mean_wait_s").round(6))
+    table = results.table("by_policy").filter(basis="replayed")
+    assert table["compared_jobs"][0] < trace.jobs["duration_s"].count()
+    assert sorted(results.sweep().select(columns).rows()) == table.select(columns).rows()
+
+
+def test_a_point_of_a_sweep_that_fails_has_no_waits(rivals):
+    trace, churn = rivals
+    results = whywait.replay(trace, ["fifo", churn])
+    point = results.sweep({"load": [1, 2]}).row(-1, named=True)
+    assert (point["verdict"], point["mean_wait_s"], point["change_s"]) == ("strands_jobs", None, None)
+    assert "leaves jobs unfinished" in sweep_text({name: results.table(name) for name in SWEEP_TABLES})
+    assert "leaves 2 jobs unfinished" in render_report(results._con)

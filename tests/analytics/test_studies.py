@@ -4,8 +4,8 @@ import pytest
 import whywait
 from tests.analytics.pages import index_of, queries_in, render_report, report, short_summary, text_of
 from tests.analytics.worlds import HOUR, QUEUE, cluster, job, make_trace, one, world
-from whywait._api.catalog import store
 from whywait._model.study import COUNTERFACTUALS, DRAWN_OUTCOMES
+from whywait._store.memory import store
 
 
 def with_draws(fifo, greedy):

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from whywait._api.catalog import catalog
 from whywait._engine import compute_run
-from whywait._policies import load_policy
-from whywait._readers.table import trace_from_frames
+from whywait._store.memory import catalog
+from whywait._systems.policies import load_policy
+from whywait._systems.table import trace_from_frames
 
 
 def job(job_id, submit, duration, gpus, tenant="red", **more):

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from whywait._cli import main
-from whywait._workspace.layout import Workspace
+from whywait._store.layout import Workspace
 
 # On one node of 8 GPUs, b waits 90 s for a. Under fifo c waits 80 s behind b; under greedy it does not.
 JOBS = "job_id,tenant,submit_time,duration,gpus\na,red,0,100,6\nb,blue,10,50,4\nc,blue,20,30,2\n"

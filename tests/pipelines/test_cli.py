@@ -9,8 +9,8 @@ import tomllib
 import pytest
 
 from whywait._cli import main
-from whywait._policies import presets
-from whywait._readers import ReadOptions
+from whywait._files.options import ReadOptions
+from whywait._policies.presets import presets
 
 HISTORY = "job_id,submit_time,start_time,duration,gpus\na,0,0,100,6\nb,10,130,50,4\n"
 HEADER = "job_id,submit_time,duration,gpus\n"

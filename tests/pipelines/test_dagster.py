@@ -11,8 +11,8 @@ from whywait._dagster import assets
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import find_traces_and_policies, offer, run_key, to_key, to_name
 from whywait._errors import WhywaitError
-from whywait._workspace import replays
-from whywait._workspace.work import Work
+from whywait._services import run as replays
+from whywait._services.work import Work
 from whywait.definitions import defs
 
 
@@ -86,9 +86,9 @@ def test_a_skipped_partition_is_not_materialized_and_the_others_have_their_own_f
         tags={f"dagster/asset_partition_range_{edge}": key for edge, key in span.items()},
     )
     assert {
-        made.partition: [row.data["policy"] for row in made.metadata["root_causes"].records]
+        made.partition: made.metadata["policy"].value[:11]
         for made in result.asset_materializations_for_node("runs")
-    } == {"fifo|lab": ["fifo"], "greedy|lab": ["greedy"]}
+    } == {"fifo|lab": "First come,", "greedy|lab": "In order of"}
     observed = {seen.partition: seen.metadata for seen in result.asset_observations_for_node("runs")}
     assert "no recorded starts" in observed["recorded|lab"]["skipped"].text
 

@@ -13,12 +13,13 @@ from tests.pipelines.daemon import free_port, launch_backfill, serving, stalled_
 from tests.pipelines.unattended.test_inbox import FIRST
 from whywait._dagster.automation import watch_inbox
 from whywait._dagster.home import open_instance
-from whywait._workspace.work import Work
+from whywait._services.work import Work
 
 Status = dg.DagsterRunStatus
 ROOT = Path(__file__).parents[2]
 # As the first release wrote it, with a change of the user's.
 OLD_SETTINGS = """
+# Written once by whywait; your changes are kept.
 telemetry: {enabled: false}
 event_log_storage:
   module: dagster._core.storage.event_log

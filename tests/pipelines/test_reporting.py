@@ -10,7 +10,7 @@ import pytest
 
 from tests.analytics.pages import HOSTILE, queries_in, text_of
 from whywait._errors import WhywaitError
-from whywait._workspace.reports import report_files
+from whywait._services.report.traces import report_files
 
 HEADER = "job_id,tenant,submit_time,duration,gpus\n"
 # On one node of 8 GPUs. In the first week nobody waits; in the second, the last two jobs wait 1 h and 2 h.

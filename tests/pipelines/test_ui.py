@@ -13,7 +13,7 @@ from tests.pipelines.daemon import serving, wait_until
 from tests.pipelines.unattended.test_inbox import FIRST, SECOND
 from whywait._cli.ui import HOST, START_PAGE
 from whywait._dagster.home import open_instance
-from whywait._readers import PUBLIC_TRACES
+from whywait._systems.public.catalog import PUBLIC_TRACES
 
 
 @pytest.fixture(scope="module")

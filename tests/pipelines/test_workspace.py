@@ -12,14 +12,15 @@ from polars.testing import assert_frame_equal
 from whywait._engine import compute_run
 from whywait._errors import WhywaitError
 from whywait._model.trace import TRACE_TABLES
-from whywait._policies import load_policy
-from whywait._readers import read_trace
-from whywait._workspace import catalog, database, manifest, parquet, replays
-from whywait._workspace.catalog import publish_catalog
-from whywait._workspace.database import connect
-from whywait._workspace.layout import Workspace, file_name
-from whywait._workspace.manifest import Source, read_manifest
-from whywait._workspace.store import get_trace, put_run, put_trace
+from whywait._services import run as replays
+from whywait._store import catalog, database, manifest, parquet
+from whywait._store.catalog import publish_catalog
+from whywait._store.database import connect
+from whywait._store.entries import get_trace, put_run, put_trace
+from whywait._store.layout import Workspace, file_name
+from whywait._store.manifest import Source, read_manifest
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 
 def store(workspace, folder, name=None):

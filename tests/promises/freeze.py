@@ -19,8 +19,8 @@ from click.testing import CliRunner
 import whywait
 from tests.promises.frozen import FOLDER, figures_of, thaw
 from whywait._cli import main
-from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import FORMAT
+from whywait._store.layout import Workspace
+from whywait._store.manifest import FORMAT
 
 START, HOUR = 1_704_067_200, 3600  # 2024-01-01
 NODES = pl.DataFrame({"node": ["n1", "n2"], "gpus": 8, "gpu_type": "a100", "rack": ["r1", "r2"]})

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from whywait._workspace.database import connect
-from whywait._workspace.layout import Workspace
+from whywait._store.database import connect
+from whywait._store.layout import Workspace
 
 FOLDER = Path(__file__).resolve().parent
 

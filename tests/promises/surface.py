@@ -14,14 +14,16 @@ from pydantic import BaseModel
 import whywait
 from tests.promises.frozen import FOLDER, thaw
 from whywait._cli import main
-from whywait._monitoring.metrics import metrics_text
-from whywait._monitoring.objectives import KINDS, SHARED_KEYS
-from whywait._policies import presets
-from whywait._readers import FORMATS, PUBLIC_TRACES, ReadOptions
-from whywait._unattended.settings import PERIODS, Settings
-from whywait._workspace.database import connect
-from whywait._workspace.pages import facts_of
-from whywait._workspace.reports import report_files
+from whywait._files.options import ReadOptions
+from whywait._policies.presets import presets
+from whywait._services.monitoring.metrics import metrics_text
+from whywait._services.refresh.settings import PERIODS, Settings
+from whywait._services.report.pages import facts_of
+from whywait._services.report.traces import report_files
+from whywait._store.database import connect
+from whywait._store.objectives_file import KINDS, SHARED_KEYS
+from whywait._systems import SYSTEMS
+from whywait._systems.public.catalog import PUBLIC_TRACES
 from whywait_analytics.gallery import CHARTS
 from whywait_analytics.periods import Period
 from whywait_analytics.report.comparison import Comparison, Side
@@ -48,7 +50,7 @@ def surface(scratch):
                 *views(workspace),
                 *keys("policy", whywait.Policy, without="name"),
                 *(f"preset {policy.name}" for policy in presets()),
-                *(f"format {name}" for name in FORMATS),
+                *(f"format {name}" for name in SYSTEMS),
                 *(f"public trace {name}" for name in PUBLIC_TRACES),
                 *keys("settings", Settings),
                 *(f"settings schedule.period = {period}" for period in PERIODS),

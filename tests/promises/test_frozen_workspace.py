@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from tests.promises.frozen import FOLDER, figures_of, thaw
-from whywait._workspace.manifest import FORMAT
+from whywait._store.manifest import FORMAT
 
 PINNED = json.loads((FOLDER / "format-1.json").read_text())
 

@@ -8,7 +8,7 @@ import pytest
 import whywait
 from tests.promises.frozen import FOLDER
 from tests.promises.surface import pinned, surface
-from whywait._monitoring.metrics import PACKAGE
+from whywait._services.monitoring.metrics import PACKAGE
 
 DOCS = {page.name: page.read_text("utf-8") for page in (FOLDER.parents[1] / "docs").glob("*.md")}
 

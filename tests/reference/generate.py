@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 
 from whywait._model import trace as model
-from whywait._readers.draft import Draft
-from whywait._readers.finishing import finish
+from whywait._systems.common.draft import Draft
+from whywait._systems.common.finishing import finish
 from whywait_replay.policy import parts
 
 TENANTS, POOLS, TYPES = ("a", "b", "c"), ("p", "q", "p|q"), ("A", "B")

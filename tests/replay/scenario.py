@@ -5,7 +5,7 @@ from polars import col
 from tests.reference.audit import audit
 from tests.reference.generate import Case
 from whywait._engine import compute_run
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 
 
 def job(name, gpus, at=0, run=100, limit=None, **columns):

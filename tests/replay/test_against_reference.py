@@ -12,7 +12,7 @@ from tests.reference.generate import EVERYTHING, cases, seeded
 from tests.reference.scheduler import schedule
 from whywait._engine import compute_run
 from whywait._model.run import CAUSES
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 
 FATE = ("status", "start_s", "end_s", "preemptions", "run_s", "overhead_s")
 SECONDS = ("wait_s", "overtaken_s", *(f"{root}{cause}_s" for root in ("", "root_") for cause in CAUSES))

@@ -11,8 +11,10 @@ from polars import col
 from tests.reference.audit import audit, findings
 from tests.reference.generate import Case, cases, policy_settings, seeded
 from whywait._engine import compute_run
-from whywait._policies import load_policy, presets
-from whywait._readers import ReadOptions, read_trace
+from whywait._files.options import ReadOptions
+from whywait._policies.presets import presets
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 PRESETS = [policy.name for policy in presets()]
 NODE = {"gpus": 4, "cpus": 16, "memory_gb": 64, "pool": "p", "gpu_type": "A", "gpu_memory_gb": 40}

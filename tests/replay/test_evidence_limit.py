@@ -2,8 +2,8 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 from whywait._engine import compute_run
-from whywait._policies import load_policy
-from whywait._readers.table import trace_from_frames
+from whywait._systems.policies import load_policy
+from whywait._systems.table import trace_from_frames
 from whywait_replay.attribution import run as attribution
 
 

@@ -7,8 +7,9 @@ import pytest
 from polars import col
 
 from whywait._engine import compute_run
-from whywait._policies import load_policy
-from whywait._readers import ReadOptions, read_trace
+from whywait._files.options import ReadOptions
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,9 @@ from polars.testing import assert_frame_equal
 from tests.reference.audit import audit
 from tests.reference.generate import EVERYTHING, cases, seeded
 from whywait._engine import compute_run
-from whywait._policies import load_policy
-from whywait._readers import ReadOptions, read_trace
+from whywait._files.options import ReadOptions
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 REQUEST = ("job_id", "tenant", "user", "qos", "pool", "gpus", "cpus", "memory_gb", "nodes", "exclusive")
 # The table format has no groups of workers and no limit on the number of jobs. History borrows up to a

@@ -1,10 +1,9 @@
 """A page, which keeps a list of its sections and figures as its templates declare them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
-from pathlib import PurePosixPath
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -36,8 +35,8 @@ class Figure(NamedTuple):
 
 
 class Page:
-    def __init__(self, template: str, subtitle: str, sections: str = "", **context: object) -> None:
-        """`sections` is a folder of templates, which are shown in the order of their names."""
+    def __init__(self, template: str, subtitle: str, sections: Sequence[str] = (), **context: object) -> None:
+        """`sections` are templates in the folder of that name, in their order on the page."""
         self.subtitle = subtitle  # of a chart that is saved apart from the page
         self.sections: list[Section] = []
         self.figures: list[Figure] = []
@@ -46,10 +45,9 @@ class Page:
         context |= {"page": self, "parts": parts, "charts": charts}
         # Checking every part of every chart against Vega-Lite's schema is slow. The tests do it.
         with alt.utils.schemapi.debug_mode(False):
-            for path in environment.list_templates():
-                if (file := PurePosixPath(path)).parent.name == sections != "":
-                    section = partial(self._add_section, file.stem.partition("_")[2])
-                    environment.get_template(path).render(context, section=section)
+            for name in sections:
+                section = partial(self._add_section, name)
+                environment.get_template(f"sections/{name}.html").render(context, section=section)
             self.html = environment.get_template(template).render(context, vega=_vega)
 
     @property

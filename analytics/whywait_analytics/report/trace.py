@@ -10,6 +10,24 @@ from whywait_analytics.report.page import Page
 from whywait_analytics.summary.changes import Changes
 from whywait_analytics.words import clip
 
+SECTIONS = (
+    "changes",
+    "objectives",
+    "advice",
+    "causes",
+    "who",
+    "longest",
+    "quotas",
+    "idle",
+    "measured_use",
+    "policies",
+    "counterfactuals",
+    "sweeps",
+    "measures",
+    "checks",
+    "philly",
+    "trust",
+)
 STRETCHES_TOLD = 2  # of each of the longest waits; each takes several queries
 
 
@@ -18,7 +36,7 @@ def report_page(facts: Facts, changes: Changes | None = None) -> Page:
     return Page(
         "report.html",
         subtitle=clip(facts.trace["trace"]) + origin,
-        sections="sections",
+        sections=SECTIONS,
         facts=facts,
         changes=changes,
         schedule=facts.policy and facts.schedule,

@@ -7,9 +7,10 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from whywait._errors import WhywaitError
-from whywait._policies import Policy, loading
+from whywait._policies import Policy
 from whywait._policies.functions import ROLES, Function, remember
 from whywait._policies.settings import layered, nested, validated
+from whywait._systems import policies
 
 if TYPE_CHECKING:
     from whywait_replay.plugins import Grants, JobView, NodeView, Round
@@ -32,9 +33,11 @@ def load_policy(
     with the values that their global variables have now; the lowest result wins. `allocator` is plain
     Python, called in rounds: a function, or a class whose instances can be called.
     """
-    policy = base if isinstance(base, Policy) else loading.load_policy(os.fspath(base))
+    policy = base if isinstance(base, Policy) else policies.load_policy(os.fspath(base))
     if not isinstance(settings, Mapping | None):
         raise WhywaitError('Give settings as a dict, such as {"blocking.mode": "skip"}.')
+    if not settings and all(function is None for function in (priority, placement, allocator)):
+        return policy.model_copy(update={"name": name}) if name else policy  # A site's stays the site's.
     changed, changes = policy.model_dump(), []
     for key, value in (settings or {}).items():
         changed = layered(changed, nested(key, value))
@@ -49,7 +52,7 @@ def load_policy(
         changed["summary"] = f"`{policy.name}` with {', '.join(changes)}."
     derived = validated(name or "+".join([policy.name, *changes]), changed, "The policy")
     if priority or placement:
-        from whywait._engine.plugging import plugins_of
+        from whywait._engine.user_functions import plugins_of
 
         plugins_of(derived)
     return derived

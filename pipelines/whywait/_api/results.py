@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -11,21 +11,20 @@ from typing import TYPE_CHECKING
 import duckdb
 import polars as pl
 
-from whywait._api.catalog import catalog, list_study, store
 from whywait._api.policies import PolicyLike, load_policy
-from whywait._engine.encode import encode
-from whywait._engine.plugging import FunctionError
+from whywait._engine.user_functions import FunctionError
 from whywait._errors import WhywaitError
-from whywait._model.study import SWEEP_ANSWERS, SWEEP_POINTS
 from whywait._model.trace import Trace
-from whywait._policies import DEFAULT_POLICIES, Policy
+from whywait._policies import Policy
+from whywait._policies.presets import DEFAULT_POLICIES
 from whywait._pseudonyms.policies import axes_for, policy_for
 from whywait._pseudonyms.traces import pseudonyms_in
+from whywait._store.layout import replacing
+from whywait._store.memory import catalog, list_study, store
+from whywait._store.recognition import is_page
 from whywait._studies.advice.goal import Goal
 from whywait._studies.grid import MOST_POINTS
-from whywait._studies.of_run import Runs
-from whywait._workspace.layout import replacing
-from whywait._workspace.recognising import is_page
+from whywait._studies.runs import Runs
 from whywait_analytics.explain import explain_job
 from whywait_analytics.facts import Facts
 from whywait_analytics.resources import read_toml
@@ -79,7 +78,7 @@ class Results:
         from whywait_analytics.gallery import chart
 
         with _as_ours():
-            (name,) = self._axes({name: []})
+            (name,) = axes_for(self._names, {name: []}, self._trace.nodes["pool"].drop_nulls().to_list())
             spec = chart(self._facts, name, self._known(policy), self._last_sweep)
         kind = altair.LayerChart if "layer" in spec else altair.Chart
         return kind.from_dict(spec, validate=False)
@@ -104,25 +103,19 @@ class Results:
         `target_wait_s` asks how many GPUs each policy needs for that mean wait, and `worth` how many each is
         worth over the first. `price` is that of a GPU-hour. The answers go to the view `sweep_answers`.
         """
-        from whywait._studies.sizing import sweep_answers
-        from whywait._studies.sweep import Sweep, check_points, sweep_points, sweep_values
+        from whywait._services.sweep import sweep_of
+        from whywait._studies.sweep import Sweep
 
         if not self._replayed:
             raise WhywaitError("History cannot be varied. Replay some policy, and sweep those results.")
-        axes = self._axes({axis: _as_texts(axis, values) for axis, values in (vary or {}).items()})
-        plan, workload = (
-            Sweep(self._replayed, axes, target_wait_s, worth, price),
-            encode(self._trace).workload,
-        )
-        check_points(workload, plan)
+        axes = {axis: _as_texts(axis, values) for axis, values in (vary or {}).items()}
         with raising_theirs():
-            points = pl.DataFrame(list(sweep_points(workload, plan)), SWEEP_POINTS)
-            answers = pl.DataFrame(list(sweep_answers(workload, plan)), SWEEP_ANSWERS)
-        tables = {"sweep_points": points, "sweep_values": sweep_values(plan), "sweep_answers": answers}
+            sweep = Sweep(self._replayed, axes, target_wait_s, worth, price)
+            tables = sweep_of(self._trace, sweep, self._facts.has_history)
         store(self._con, tables, trace=self._trace.name, sweep=name)
         self._last_sweep = name
         self._stored("sweep", name)
-        return points
+        return tables["sweep_points"]
 
     def advise(
         self,
@@ -134,18 +127,13 @@ class Results:
     ) -> pl.DataFrame:
         """Search for changes to a baseline, and return the `recommendations`; the verdict is in `advice`.
 
-        The baseline is by default the preset closest to history, or else `fifo`.
+        The baseline is by default the site's own configuration, else the preset closest to history.
         """
-        from whywait._studies.advice.advising import advise
-        from whywait._studies.advice.baseline import Baseline
+        from whywait._services.advise import advise_on
 
-        given = (
-            None if baseline is None else Baseline(policy_for(self._names, load_policy(baseline)), "given")
-        )
+        given = None if baseline is None else load_policy(baseline)
         with raising_theirs():
-            tables = dict(advise(self._trace, given, Goal(objective, tenant_limit, large_job_limit)))
-        # The command names a policy file, which only a workspace would have.
-        tables["recommendations"] = tables["recommendations"].with_columns(command=pl.lit(None, pl.String))
+            tables = advise_on(self._trace, given, Goal(objective, tenant_limit, large_job_limit))
         store(self._con, tables, trace=self._trace.name)
         self._stored("advice", "advice")
         return tables["recommendations"]
@@ -162,9 +150,6 @@ class Results:
 
     def __repr__(self) -> str:
         return summary_of(self._facts)
-
-    def _axes(self, axes: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
-        return axes_for(self._names, axes, self._trace.nodes["pool"].drop_nulls().unique().to_list())
 
     def _stored(self, kind: str, name: str) -> None:
         list_study(self._con, self._trace, kind, name)

@@ -9,8 +9,11 @@ import polars as pl
 from platformdirs import user_cache_path
 
 from whywait._errors import WhywaitError
+from whywait._files.options import ReadOptions
 from whywait._model.trace import Trace
-from whywait._readers import PUBLIC_TRACES, ReadOptions, read_public, read_trace
+from whywait._systems.public.catalog import PUBLIC_TRACES
+from whywait._systems.public.fetch import read_public
+from whywait._systems.reading import read_trace
 
 SHORTEST_KEY = 16
 
@@ -46,7 +49,7 @@ def load_trace(source: str | os.PathLike[str], **options: Any) -> Trace:
         )
     if options.keys() - {"name"}:
         raise WhywaitError("The demo is generated, so only `name` applies to it.")
-    from whywait._demo import demo_trace
+    from whywait._systems.demo import demo_trace
 
     return replace(demo_trace(), name=given.name or "demo")
 
@@ -58,7 +61,7 @@ def make_trace(
 
     `jobs` needs `submit_time`, `duration` and `gpus`; `nodes` needs `node` and `gpus`.
     """
-    from whywait._readers.table import trace_from_frames
+    from whywait._systems.table import trace_from_frames
 
     others = {"nodes": nodes, "quotas": quotas, "allocations": allocations}
     frames = {role: _frame(role, table) for role, table in others.items() if table is not None}

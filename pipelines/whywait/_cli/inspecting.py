@@ -20,15 +20,15 @@ if TYPE_CHECKING:
 @workspace_option
 def explain(trace: str, job: str, policy: str | None) -> None:
     """Tell why one job waited, stretch by stretch."""
-    from whywait._workspace.catalog import connect_quickly
-    from whywait._workspace.keys import pseudonyms_of
-    from whywait._workspace.manifest import read_manifest
+    from whywait._store.catalog import connect_quickly
+    from whywait._store.keys import pseudonyms_of
+    from whywait._store.manifest import read_manifest
     from whywait_analytics.explain import explain_job
 
     workspace = current_workspace()
     part = read_manifest(workspace).with_runs(trace)
     if policy and (trace, policy) not in part.runs and policy.endswith(".toml"):
-        from whywait._workspace.replays import find_policy
+        from whywait._services.policies import find_policy
 
         policy = find_policy(workspace, policy).name
     if names := pseudonyms_of(workspace, part.trace(trace)):
@@ -44,11 +44,11 @@ def explain(trace: str, job: str, policy: str | None) -> None:
 @workspace_option
 def traces() -> None:
     """List the workspace's traces, and the public ones."""
-    from whywait._engine.version import engine_hash
-    from whywait._workspace.catalog import follow_move
-    from whywait._workspace.damage import find_damage
-    from whywait._workspace.manifest import read_manifest
-    from whywait._workspace.sources import trace_names
+    from whywait._services.sources import trace_names
+    from whywait._store.catalog import follow_move
+    from whywait._store.damage import find_damage
+    from whywait._store.manifest import read_manifest
+    from whywait._version import engine_hash
 
     workspace, engine = current_workspace(), engine_hash()
     manifest = read_manifest(workspace)
@@ -81,8 +81,8 @@ def policies(name: str | None, settings: tuple[str, ...]) -> None:
 
     The TOML has every setting resolved: save it in the workspace's policies folder, and edit it.
     """
-    from whywait._policies import presets
-    from whywait._workspace.replays import find_policy, own_policies
+    from whywait._policies.presets import presets
+    from whywait._services.policies import find_policy, own_policies
 
     workspace = current_workspace()
     if name:
@@ -105,7 +105,7 @@ def pseudonyms(trace: str, words: tuple[str, ...]) -> None:
     Without any, it lists users, tenants, pools and QOS. It needs the workspace's key, and to find a name it
     reads the source again.
     """
-    from whywait._workspace.lookup import look_up
+    from whywait._services.lookup import look_up
     from whywait_analytics.words import clip
 
     for pair in look_up(current_workspace(), trace, words):

@@ -31,7 +31,7 @@ def check(traces: tuple[str, ...], policy: str | None, path: Path | None) -> Non
     Exits with 0 if all are met, 3 if any is missed, 4 if none is missed but some have no data,
     and 1 or 2 for bad input.
     """
-    from whywait._monitoring.verdicts import judge, period, sentence
+    from whywait._services.monitoring.verdicts import judge, period, sentence
 
     rows = judge(current_workspace(), traces, policy, path)
     if not rows:
@@ -54,7 +54,7 @@ def metrics(path: Path | None, rules: bool) -> None:
     FILE is a *.prom in the node exporter's textfile folder, and is replaced in one step.
     Without it, the metrics are printed.
     """
-    from whywait._monitoring.metrics import alert_rules, metrics_text, write_metrics
+    from whywait._services.monitoring.metrics import alert_rules, metrics_text, write_metrics
 
     if rules and path:
         raise click.UsageError("--rules prints the rules. Redirect them to a file with >.")
@@ -79,12 +79,12 @@ def utilisation(trace: str, source: str | None, match: str, replace: bool) -> No
     range query, Philly's cluster_gpu_util or PAI's pai_sensor_table; or a folder or archive with them.
     A bearer token is read from $WHYWAIT_PROMETHEUS_TOKEN. Without SOURCE, what is stored is shown.
     """
-    from whywait._monitoring.measuring import add_measurements, rejoin
-    from whywait._monitoring.telling import describe_use
-    from whywait._workspace.catalog import publish_catalog
-    from whywait._workspace.manifest import read_manifest
-    from whywait._workspace.pages import require_room
-    from whywait._workspace.reports import write_report
+    from whywait._services.monitoring.measuring import add_measurements, rejoin
+    from whywait._services.monitoring.text import describe_use
+    from whywait._services.report.pages import require_room
+    from whywait._services.report.traces import write_report
+    from whywait._store.catalog import publish_catalog
+    from whywait._store.manifest import read_manifest
 
     workspace = current_workspace()
     if source is None and (match or replace):

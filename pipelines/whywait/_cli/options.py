@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from whywait._readers.options import ReadOptions, flag_of
-from whywait._workspace.layout import WORKSPACE_VARIABLE, Workspace
-from whywait._workspace.manifest import read_manifest
-from whywait._workspace.privacy import protect_exports
+from whywait._files.options import ReadOptions, flag_of
+from whywait._store.layout import WORKSPACE_VARIABLE, Workspace
+from whywait._store.manifest import read_manifest
+from whywait._store.privacy import protect_exports
 
 if TYPE_CHECKING:
-    from whywait._workspace.sources import Request
+    from whywait._services.sources import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -94,7 +94,9 @@ _READ_OPTIONS = (
         help="Read a column under the source's name for it. Repeatable.",
     ),
     click.option("--cluster", metavar="NAME", help="Which cluster, where the source holds several."),
-    click.option("--timezone", metavar="ZONE", help="For times without an offset, such as Europe/Paris."),
+    click.option(
+        "--timezone", metavar="ZONE", help="For times without an offset, such as Europe/Paris. Default: UTC."
+    ),
     click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2024."),
     click.option(
         "--repeated-hour",
@@ -117,7 +119,7 @@ _READ_OPTIONS = (
         help="For SWF logs. Default: 1.",
     ),
     click.option(
-        "--pseudonyms", is_flag=True, help="Replace every name of the site, so that a report can be shared."
+        "--pseudonyms", is_flag=True, help="Replace the names in the source, so that a report can be shared."
     ),
     click.option(
         "--from", "since", metavar="TIME", help="Keep the jobs submitted from then, as a new trace."
@@ -130,7 +132,7 @@ _READ_OPTIONS = (
 
 
 def request_from(options: dict[str, Any]) -> "Request":
-    from whywait._workspace.sources import Request
+    from whywait._services.sources import Request
 
     window = {name: value for name in ("since", "until", "warm") if (value := options.pop(name))}
     forget, force = tuple(_STORED[flag] for flag in options.pop("forget")), options.pop("force")

@@ -1,7 +1,7 @@
 """Bringing Dagster's records in line with traces that a command has changed."""
 
-from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import ADVICE, read_manifest
+from whywait._store.layout import Workspace
+from whywait._store.manifest import ADVICE, read_manifest
 
 
 def reconcile(workspace: Workspace) -> None:
@@ -13,7 +13,7 @@ def reconcile(workspace: Workspace) -> None:
     from whywait._dagster.erasing import erase_history
     from whywait._dagster.home import open_instance
     from whywait._dagster.outdated import flag_outdated_advice
-    from whywait._workspace.ownership import is_ours
+    from whywait._store.ownership import is_ours
 
     if is_ours(workspace, workspace.dagster_home):
         with open_instance(workspace) as instance:

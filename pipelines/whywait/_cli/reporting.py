@@ -25,8 +25,8 @@ def report(traces: tuple[str, ...], export: Path | None) -> None:
 
     Without TRACE, for every trace that has runs. Nothing is replayed.
     """
-    from whywait._workspace.manifest import read_manifest
-    from whywait._workspace.reports import write_reports
+    from whywait._services.report.traces import write_reports
+    from whywait._store.manifest import read_manifest
 
     workspace = current_workspace()
     manifest = read_manifest(workspace)
@@ -70,7 +70,7 @@ def compare(
 
     It reads the stored runs. Nothing is ingested or replayed.
     """
-    from whywait._workspace.comparisons import write_comparison
+    from whywait._services.report.comparisons import write_comparison
     from whywait_analytics.words import wrap
 
     path, answer = write_comparison(current_workspace(), traces, periods, policy, export)

@@ -10,7 +10,7 @@ from whywait._errors import WhywaitError
 
 if TYPE_CHECKING:
     from whywait._model.trace import Trace
-    from whywait._workspace.work import Work
+    from whywait._services.work import Work
 
 
 @click.command()
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     "policies",
     metavar="POLICY",
     multiple=True,
-    help="A preset or a TOML file; see `whywait policies`. Repeatable.",
+    help="A preset, a TOML file or a site's configuration; see `whywait policies`. Repeatable.",
 )
 @set_option
 @read_options
@@ -37,8 +37,8 @@ def run(
     SOURCE is an ingested trace, a public trace's name, or a file, archive or folder.
     Without one, the demo runs.
     """
-    from whywait._workspace.ingesting import hides_names
-    from whywait._workspace.work import plan_run
+    from whywait._services.ingest.storing import hides_names
+    from whywait._services.work import plan_run
 
     if options["name"] and len(sources) > 1:
         raise WhywaitError("--name names one trace. Give one SOURCE at a time.")
@@ -63,9 +63,9 @@ def ingest(source: str, **options: Any) -> None:
     SOURCE is a file, archive or folder, a public trace's name, or an ingested trace to read again.
     If the trace has changed, the runs that it had are computed again.
     """
-    from whywait._workspace.catalog import publish_catalog
-    from whywait._workspace.pages import is_report_due
-    from whywait._workspace.work import plan_ingest
+    from whywait._services.report.pages import is_report_due
+    from whywait._services.work import plan_ingest
+    from whywait._store.catalog import publish_catalog
 
     work = plan_ingest(current_workspace(), source, request_from(options))
     ((name, (assumptions, counts)),) = [

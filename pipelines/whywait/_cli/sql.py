@@ -28,8 +28,8 @@ def sql(query: str, as_csv: bool) -> None:
     """
     import duckdb
 
-    from whywait._workspace.catalog import connect_quickly, follow_move
-    from whywait._workspace.manifest import read_manifest
+    from whywait._store.catalog import connect_quickly, follow_move
+    from whywait._store.manifest import read_manifest
 
     workspace = current_workspace()
     manifest = read_manifest(workspace)

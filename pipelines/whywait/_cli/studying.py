@@ -55,21 +55,16 @@ def advise(
 
     Changes are chosen on the earlier 70% of an ingested trace, and scored on the rest.
     """
-    from whywait._workspace.manifest import read_manifest
+    from whywait._store.manifest import read_manifest
 
     workspace, goal = current_workspace(), Goal(objective, tenant_limit, large_job_limit)
     read_manifest(workspace).trace(trace)
 
     from whywait._dagster.launch import materialize_advice
-    from whywait._workspace.pages import require_room
-    from whywait._workspace.replays import find_policy
-    from whywait._workspace.work import Work
+    from whywait._services.advise import check_advice
+    from whywait._services.work import Work
 
-    if policy is not None:
-        from whywait._studies.advice.baseline import given_baseline
-
-        given_baseline(find_policy(workspace, policy, trace=trace), policy)
-    require_room(workspace, [trace], workspace.dagster_home)
+    check_advice(workspace, trace, policy)  # A refusal leaves no run in Dagster's history.
     work = Work(workspace)
     materialize_advice(work, trace, asdict(goal) | {"policy": policy, "dask": dask})
     click.echo(f"\n{work.summaries[trace]}\n\nReport: {workspace.report(trace)}")
@@ -125,22 +120,22 @@ def sweep(
 
     If it is interrupted, the same command carries on.
     """
-    from whywait._workspace.manifest import read_manifest
+    from whywait._store.manifest import read_manifest
 
     workspace = current_workspace()
     read_manifest(workspace).trace(trace)
 
+    from whywait._services.policies import resolve_policies
+    from whywait._services.report.traces import show_study
+    from whywait._services.sweep import ensure_sweep
     from whywait._studies.grid import parse_axes
     from whywait._studies.sweep import Sweep
-    from whywait._studies.telling import sweep_text
-    from whywait._workspace.replays import resolve_policies
-    from whywait._workspace.reports import show_study
-    from whywait._workspace.studies import ensure_sweep
+    from whywait._studies.text import sweep_text
 
     chosen = list(resolve_policies(workspace, policies or ["fifo"], settings, trace).values())
     asked = Sweep(chosen, parse_axes(axes), target_wait, worth, price)
     name, tables = ensure_sweep(workspace, trace, asked, name, dask)
-    click.echo(f"{sweep_text(tables)}\n\nAll of these are replayed, and stored in `sweep_points` as {name}.")
+    click.echo(f"{sweep_text(tables)}\n\nThese are stored in `sweep_points` as {name}.")
     click.echo(f"Report: {show_study(workspace, trace, chosen[0])}")
 
 

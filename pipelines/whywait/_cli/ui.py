@@ -9,7 +9,7 @@ import click
 
 from whywait._cli.options import current_workspace, workspace_option
 from whywait._errors import WhywaitError
-from whywait._workspace.layout import WORKSPACE_VARIABLE
+from whywait._store.layout import WORKSPACE_VARIABLE
 
 HOST = "127.0.0.1"
 START_PAGE = "/locations/whywait.definitions/asset-groups/analyse"
@@ -30,10 +30,10 @@ def ui(port: int) -> None:
     from whywait._dagster.home import open_instance
     from whywait._dagster.internals import PID_VARIABLE, end_orphans
     from whywait._dagster.partitions import offer
-    from whywait._unattended.settings import read_settings
-    from whywait._workspace.catalog import follow_move
-    from whywait._workspace.manifest import read_manifest
-    from whywait._workspace.ownership import require_ours
+    from whywait._services.refresh.settings import read_settings
+    from whywait._store.catalog import follow_move
+    from whywait._store.manifest import read_manifest
+    from whywait._store.ownership import require_ours
 
     workspace = current_workspace()
     read_manifest(workspace)  # Refuses a newer format before anything is written.

@@ -16,10 +16,10 @@ def refresh(only_new: bool) -> None:
     For cron: it needs no daemon, and prints each new report's path. The settings are in whywait.toml.
     A bad file or a failing trace does not stop the others, and makes the exit status 1.
     """
-    from whywait._unattended.inbox import wait_until_settled
-    from whywait._unattended.settings import read_settings
-    from whywait._workspace.pages import require_room
-    from whywait._workspace.work import Work
+    from whywait._services.refresh.inbox import wait_until_settled
+    from whywait._services.refresh.settings import read_settings
+    from whywait._services.report.pages import require_room
+    from whywait._services.work import Work
 
     work = Work(current_workspace())
     if not (work.workspace.inbox.parent.is_dir() or work.workspace.settings.exists()):

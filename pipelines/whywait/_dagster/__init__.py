@@ -1,1 +1,1 @@
-"""Dagster's view of the workspace. The work itself is done by `whywait._workspace`."""
+"""Dagster's view of the workspace. The work itself is done by `whywait._services`."""

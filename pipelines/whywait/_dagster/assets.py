@@ -1,7 +1,8 @@
 """The assets: source -> trace -> runs -> catalog -> report. Docstrings are their descriptions in the UI."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -11,14 +12,12 @@ from whywait._dagster.messages import forward_messages
 from whywait._dagster.outdated import flag_outdated_advice
 from whywait._dagster.partitions import RUNS, TRACES, policies_by_trace, run_key, to_key, to_name
 from whywait._errors import WhywaitError
-from whywait._policies import Policy
-from whywait._workspace.catalog import publish_catalog
-from whywait._workspace.damage import find_damage
-from whywait._workspace.manifest import Manifest, read_manifest
-from whywait._workspace.replays import RECORDED, ensure_runs
-from whywait._workspace.reports import write_report
-from whywait._workspace.sources import DEMO, source_files
-from whywait._workspace.work import Work
+from whywait._policies.presets import RECORDED
+from whywait._services.sources import DEMO, source_files
+from whywait._services.work import Work
+from whywait._store.catalog import publish_catalog
+from whywait._store.damage import find_damage
+from whywait._store.manifest import read_manifest
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
@@ -111,23 +110,24 @@ def runs(context: Context, work: dg.ResourceParam[Work]) -> Results:
     """
     wanted = policies_by_trace(context.partition_keys)
     found: list[figures.Figures] = []
-    done = []
     with forward_messages(context.log):
         for name, policies in wanted.items():
             if name not in read_manifest(work.workspace).traces:
                 context.log_event(ingest_event(work, name))
-            for event, row in replay(work, name, [work.policy(name, policy) for policy in policies]):
-                yield event
-                if row:
-                    found.append(row)
-                    metadata = {**event.metadata, "root_causes": figures.cause_table([row])}
-                    key = run_key(name, row["policy"])
-                    done.append(dg.AssetMaterialization(runs.key, partition=key, metadata=metadata))
-    yield from _checked(figures.run_checks(found), *done)
+            rows = figures.run_figures(work.workspace, name, work.run(name, policies))
+            done = {row["policy"]: figures.run_metadata(row) for row in rows}
+            if not read_manifest(work.workspace).trace(name).has_history:
+                skipped = (each for each in policies if work.policy(name, each).recorded)
+                done |= {each: {"skipped": "This trace has no recorded starts."} for each in skipped}
+            for policy, metadata in done.items():
+                yield dg.AssetObservation(runs.key, partition=run_key(name, policy), metadata=metadata)
+            found += rows
+    yield from _checked(figures.run_checks(found), *map(run_event, found))
     with forward_messages(context.log):
         for name in wanted:
             if _backfill_has_skipped(context, name) and read_manifest(work.workspace).runs_of(name):
-                yield from _report_events(work, name)
+                work.report(name)
+                yield from report_events(work, name)
 
 
 def _backfill_has_skipped(context: Context, name: str) -> bool:
@@ -144,10 +144,16 @@ def _backfill_has_skipped(context: Context, name: str) -> bool:
     )
 
 
-def _report_events(work: Work, name: str) -> Results:
-    key, shown = to_key(name), publish_catalog(work.workspace)
-    yield dg.AssetMaterialization(catalog.key, partition=key, metadata=catalog_metadata(work, shown))
-    yield dg.AssetMaterialization(report.key, partition=key, metadata=report_metadata(work, name))
+def run_event(row: figures.Figures) -> dg.AssetMaterialization:
+    key = run_key(row["run"].trace, row["policy"])
+    return dg.AssetMaterialization(runs.key, partition=key, metadata=figures.run_metadata(row))
+
+
+def report_events(work: Work, name: str, dated: Path | None = None) -> Results:
+    """For a report that was written outside its asset."""
+    key, more = to_key(name), {"dated_report": dg.MetadataValue.path(dated)} if dated else {}
+    yield dg.AssetMaterialization(catalog.key, partition=key, metadata=catalog_metadata(work))
+    yield dg.AssetMaterialization(report.key, partition=key, metadata=report_metadata(work, name) | more)
     yield from objectives.evaluations(work.workspace, name)
 
 
@@ -168,16 +174,15 @@ def catalog(work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
     intact = dg.AssetCheckResult(
         passed=not damage, severity=dg.AssetCheckSeverity.WARN, description=" ".join(damage)
     )
-    return dg.MaterializeResult(
-        metadata=catalog_metadata(work, publish_catalog(work.workspace)), check_results=[intact]
-    )
+    return dg.MaterializeResult(metadata=catalog_metadata(work), check_results=[intact])
 
 
 @dg.asset(deps=[catalog], partitions_def=TRACES, group_name="analyse", kinds={"html"})
 def report(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
     """One self-contained page per trace: why its jobs waited, and how the policies compare."""
     with forward_messages(context.log):
-        return dg.MaterializeResult(metadata=report_metadata(work, to_name(context.partition_key)))
+        work.report(to_name(context.partition_key))
+    return dg.MaterializeResult(metadata=report_metadata(work, to_name(context.partition_key)))
 
 
 def ingest_event(work: Work, name: str) -> dg.AssetMaterialization:
@@ -186,23 +191,8 @@ def ingest_event(work: Work, name: str) -> dg.AssetMaterialization:
     return dg.AssetMaterialization(trace.key, partition=to_key(name), metadata=metadata)
 
 
-def replay(
-    work: Work, name: str, policies: Sequence[Policy]
-) -> Iterator[tuple[dg.AssetObservation, figures.Figures | None]]:
-    """Run the policies, and give each partition's figures as an observation."""
-    has_history = read_manifest(work.workspace).trace(name).has_history
-    possible = [policy for policy in policies if has_history or not policy.recorded]
-    for policy in policies:
-        if policy not in possible:
-            skipped = {"skipped": "This trace has no recorded starts."}
-            yield dg.AssetObservation(runs.key, partition=run_key(name, policy.name), metadata=skipped), None
-    reused = {run.policy: (run, was) for run, was in ensure_runs(work.workspace, name, possible)}
-    for row in figures.run_figures(work.workspace, name, [run for run, _ in reused.values()]):
-        metadata = figures.run_metadata(row) | {"reused": reused[row["policy"]][1]}
-        yield dg.AssetObservation(runs.key, partition=run_key(name, row["policy"]), metadata=metadata), row
-
-
-def catalog_metadata(work: Work, shown: Manifest) -> Metadata:
+def catalog_metadata(work: Work) -> Metadata:
+    shown = publish_catalog(work.workspace)
     return {
         "path": dg.MetadataValue.path(work.workspace.catalog),
         "traces": len(shown.traces),
@@ -211,7 +201,7 @@ def catalog_metadata(work: Work, shown: Manifest) -> Metadata:
 
 
 def report_metadata(work: Work, name: str) -> Metadata:
-    path, work.summaries[name] = write_report(work.workspace, name)
+    path = work.workspace.report(name)
     return {
         "report": dg.MetadataValue.url(path.as_uri()),
         "path": dg.MetadataValue.path(path),

@@ -9,10 +9,10 @@ import dagster as dg
 
 from whywait._dagster.refresh import refresh, refresh_config
 from whywait._errors import WhywaitError
-from whywait._unattended import inbox, turns
-from whywait._unattended.settings import Schedule, chosen_policies, read_settings
-from whywait._workspace.layout import Workspace
-from whywait._workspace.work import Work
+from whywait._services.refresh import inbox, lock
+from whywait._services.refresh.settings import Schedule, chosen_policies, read_settings
+from whywait._services.work import Work
+from whywait._store.layout import Workspace
 from whywait_analytics.words import duration
 
 NEWS_TAG = "whywait/news"  # What a run of the sensor was started for.
@@ -62,12 +62,12 @@ def watch_inbox(
         if _attempts(latest, fault):  # One failed run shows the fault, and only an edit can mend it.
             return dg.SkipReason(f"The inbox waits, because of a fault in {error}")
         return _request(fault)
-    if turns.is_busy(workspace):
+    if lock.is_busy(workspace):
         return dg.SkipReason("A refresh is running.")
     if latest and not latest[0].dagster_run.is_finished:
         return dg.SkipReason(f"Waiting for run {latest[0].dagster_run.run_id[:8]} to start or end.")
     settled = inbox.settled(workspace, settings.inbox.settle_s)
-    if not settled and not turns.abandoned_at(workspace):
+    if not settled and not lock.abandoned_at(workspace):
         return dg.SkipReason(_idle_status(workspace, settings.inbox.settle_s))
     news = _digest(settled)
     if attempts := _attempts(latest, news):

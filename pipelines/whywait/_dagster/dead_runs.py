@@ -12,8 +12,8 @@ import psutil
 from filelock import FileLock, Timeout
 
 from whywait._dagster import internals
-from whywait._workspace.layout import Workspace
-from whywait._workspace.work import Work
+from whywait._services.work import Work
+from whywait._store.layout import Workspace
 
 Status = dg.DagsterRunStatus
 ACTIVE = [Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]

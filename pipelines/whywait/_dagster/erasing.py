@@ -8,9 +8,9 @@ import dagster as dg
 from whywait._dagster import assets, studies
 from whywait._dagster.partitions import POLICIES, to_key
 from whywait._dagster.refresh import refresh
-from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import editing
-from whywait._workspace.replays import policy_names
+from whywait._services.policies import policy_names
+from whywait._store.layout import Workspace
+from whywait._store.manifest import editing
 
 Status = dg.DagsterRunStatus
 BEGUN = [Status.STARTED, Status.CANCELING, Status.CANCELED, Status.FAILURE, Status.SUCCESS]

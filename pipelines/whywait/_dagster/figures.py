@@ -1,6 +1,6 @@
 """What the UI shows about a trace and its runs: metadata, and the results of checks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -9,9 +9,9 @@ from duckdb import DuckDBPyConnection
 
 from whywait._errors import WhywaitError
 from whywait._model.run import CAUSES
-from whywait._workspace.database import connect
-from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import Manifest, StoredRun, StoredTrace, read_manifest
+from whywait._store.database import connect
+from whywait._store.layout import Workspace
+from whywait._store.manifest import Manifest, StoredRun, StoredTrace, read_manifest
 
 Figures = dict[str, Any]
 
@@ -50,12 +50,14 @@ def trace_checks(figures: Figures) -> list[dg.AssetCheckResult]:
     ]
 
 
-def run_figures(workspace: Workspace, trace: str, runs: list[StoredRun]) -> list[Figures]:
+def run_figures(workspace: Workspace, trace: str, runs: Sequence[tuple[StoredRun, bool]]) -> list[Figures]:
+    """Each run comes with whether it was reused."""
     stored = read_manifest(workspace).trace(trace)
-    part = Manifest({trace: stored}, {(trace, run.policy): run for run in runs})
+    part = Manifest({trace: stored}, {(trace, run.policy): run for run, _ in runs})
     with connect(workspace, part) as con:
         rows = {row["policy"]: row for row in _query(con, "runs.sql")}
-    return [rows[run.policy] | {"run": run, "trace_jobs": stored.tables["jobs"].rows} for run in runs]
+    jobs = stored.tables["jobs"].rows
+    return [rows[run.policy] | {"run": run, "reused": reused, "trace_jobs": jobs} for run, reused in runs]
 
 
 def run_metadata(figures: Figures) -> dict[str, Any]:
@@ -69,21 +71,8 @@ def run_metadata(figures: Figures) -> dict[str, Any]:
         "wait_job_hours": round(figures["wait_job_h"] or 0.0, 1),
         **{f"{cause}_percent": round(100.0 * (shares.get(cause) or 0), 1) for cause in CAUSES},
         "kernel_seconds": run.kernel_seconds,
+        "reused": figures["reused"],
     }
-
-
-def cause_table(runs: list[Figures]) -> dg.MetadataValue:
-    shown = ["basis", "reads_true_run_times", "wait_job_hours", *(f"{cause}_percent" for cause in CAUSES)]
-    return dg.MetadataValue.table(
-        [
-            dg.TableRecord(
-                {"trace": figures["run"].trace, "policy": figures["policy"]}
-                | {column: run_metadata(figures)[column] for column in shown}
-            )
-            for figures in runs
-        ],
-        schema=dg.TableSchema([dg.TableColumn(column) for column in ("trace", "policy", *shown)]),
-    )
 
 
 def run_checks(runs: list[Figures]) -> list[dg.AssetCheckResult]:

@@ -13,7 +13,7 @@ import sqlalchemy
 import yaml
 
 from whywait._errors import WhywaitError
-from whywait._workspace.layout import Workspace
+from whywait._store.layout import Workspace
 
 SETTINGS = "dagster.yaml"
 

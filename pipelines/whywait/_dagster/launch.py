@@ -14,7 +14,7 @@ from whywait._dagster.home import open_instance
 from whywait._dagster.messages import QUIET
 from whywait._dagster.partitions import offer, run_key, to_key, to_name
 from whywait._dagster.refresh import refresh, refresh_config
-from whywait._workspace.work import Work
+from whywait._services.work import Work
 
 
 def materialize(work: Work) -> None:

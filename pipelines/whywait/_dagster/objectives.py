@@ -9,9 +9,9 @@ import dagster as dg
 
 from whywait._dagster.partitions import TRACES, to_key, to_name
 from whywait._errors import WhywaitError
-from whywait._monitoring.verdicts import VERDICTS, judge, sentence
-from whywait._workspace.layout import Workspace
-from whywait._workspace.work import Work
+from whywait._services.monitoring.verdicts import VERDICTS, judge, sentence
+from whywait._services.work import Work
+from whywait._store.layout import Workspace
 
 warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
 

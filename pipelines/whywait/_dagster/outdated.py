@@ -3,8 +3,8 @@
 import dagster as dg
 
 from whywait._dagster.partitions import to_key
-from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import ADVICE, StoredStudy, read_manifest
+from whywait._store.layout import Workspace
+from whywait._store.manifest import ADVICE, StoredStudy, read_manifest
 
 ADVICE_KEY, IS_CURRENT = dg.AssetKey("advice"), "is_current"
 

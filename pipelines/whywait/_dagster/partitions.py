@@ -6,10 +6,10 @@ from urllib.parse import unquote
 
 import dagster as dg
 
-from whywait._workspace.layout import Workspace
-from whywait._workspace.replays import policy_names
-from whywait._workspace.sources import trace_names
-from whywait._workspace.work import Work
+from whywait._services.policies import policy_names
+from whywait._services.sources import trace_names
+from whywait._services.work import Work
+from whywait._store.layout import Workspace
 
 TRACES = dg.DynamicPartitionsDefinition(name="trace")
 POLICIES = dg.DynamicPartitionsDefinition(name="policy")

@@ -10,12 +10,12 @@ from whywait._dagster.messages import forward_messages
 from whywait._dagster.outdated import ADVICE_KEY, IS_CURRENT
 from whywait._dagster.partitions import TRACES, offer, to_name
 from whywait._model.study import Tables
+from whywait._services.policies import resolve_policies
+from whywait._services.report.traces import show_study
+from whywait._services.work import Work
+from whywait._store.layout import Workspace
+from whywait._store.manifest import read_manifest
 from whywait._studies.advice.goal import OBJECTIVES, Goal
-from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import read_manifest
-from whywait._workspace.replays import find_policy, resolve_policies
-from whywait._workspace.reports import show_study
-from whywait._workspace.work import Work
 
 warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
 
@@ -61,17 +61,16 @@ def advice(
     context: assets.Context, config: AdviceOptions, work: dg.ResourceParam[Work]
 ) -> dg.MaterializeResult:
     """What to change, what it gains and who pays. It writes policy files, and joins the trace's report."""
-    from whywait._studies.telling import advice_text  # numba takes half a second to import
-    from whywait._workspace.studies import ensure_advice
+    from whywait._services.advise import ensure_advice, show_advice
+    from whywait._studies.text import advice_text  # numba takes half a second to import
 
     name, workspace = to_name(context.partition_key), work.workspace
     with forward_messages(context.log):
         goal = Goal(config.objective, config.tenant_limit, config.large_job_limit)
         if name not in read_manifest(workspace).traces:
             context.log_event(assets.ingest_event(work, name))
-        tables, baseline = ensure_advice(workspace, name, config.policy, goal, config.dask)
-        found = tables["advice"].row(0, named=True)
-        show_study(workspace, name, baseline or find_policy(workspace, found["baseline"]))
+        tables = ensure_advice(workspace, name, config.policy, goal, config.dask)
+        show_advice(workspace, name, config.policy, tables)
     offer(context.instance, workspace)
     work.summaries[name] = advice_text(tables)
     return dg.MaterializeResult(
@@ -81,7 +80,7 @@ def advice(
 
 
 def advice_metadata(workspace: Workspace, name: str, tables: Tables) -> assets.Metadata:
-    from whywait._studies.telling import advice_text
+    from whywait._studies.text import advice_text
 
     found = tables["advice"].row(0, named=True)
     return {
@@ -96,10 +95,10 @@ def advice_metadata(workspace: Workspace, name: str, tables: Tables) -> assets.M
 @dg.op
 def sweep_trace(context: dg.OpExecutionContext, config: SweepOptions, work: dg.ResourceParam[Work]) -> None:
     """Replays a trace at each point of a grid, and stores a summary of each."""
+    from whywait._services.sweep import ensure_sweep
     from whywait._studies.grid import parse_axes
     from whywait._studies.sweep import Sweep
-    from whywait._studies.telling import sweep_text
-    from whywait._workspace.studies import ensure_sweep
+    from whywait._studies.text import sweep_text
 
     workspace = work.workspace
     with forward_messages(context.log):

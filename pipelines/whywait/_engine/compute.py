@@ -13,10 +13,11 @@ from whywait._engine.encode import Encoded, encode
 from whywait._engine.history import all_attempts, encode_history, recorded_fates
 from whywait._engine.notes import Note, evidence_notes, history_notes, replay_notes
 from whywait._engine.outcomes import holdings, outcomes, replayed_fates
-from whywait._engine.plugging import blaming_functions, plugins_of
+from whywait._engine.user_functions import blaming_functions, plugins_of
 from whywait._errors import WhywaitError
 from whywait._model.run import NOTES, Run
 from whywait._model.trace import Trace
+from whywait._systems.site import for_history
 from whywait_replay.attribution.run import Causes, attribute
 from whywait_replay.history.run import reconstruct
 from whywait_replay.policy.parts import Policy
@@ -85,8 +86,7 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
             f"Trace {trace.name!r} has no recorded starts, so it has no `recorded` schedule. "
             "Add a start_time column to its jobs, or choose a policy to replay."
         )
-    if trace.format == "kubernetes":  # there, a queue that states no ceiling may borrow without one
-        policy = policy.model_copy(update={"sharing": policy.sharing.model_copy(update={"burst": None})})
+    policy = for_history(policy, trace.format)
     encoded, rows = encode(trace), all_attempts(trace)
     (workload, attempts, placements), fates = (
         encode_history(trace, encoded, rows),

@@ -7,7 +7,7 @@ import polars as pl
 
 from whywait._engine.encode import Encoded, demand_of, ints, numbered, requests, units
 from whywait._model.trace import Trace
-from whywait_replay.compiled.records import NEVER
+from whywait_replay.compiled.records import NEVER, Flags
 from whywait_replay.workload import Attempts, Placements, Workload
 
 
@@ -118,3 +118,7 @@ def recorded_fates(trace: Trace, attempts: pl.DataFrame) -> pl.DataFrame:
         work_s=pl.col("run_s").fill_null(0),
         lost_gpu_s=0.0,
     )
+
+
+def finished_in_history(trace: Trace) -> Flags:
+    return (recorded_fates(trace, all_attempts(trace))["status"] == "finished").to_numpy()

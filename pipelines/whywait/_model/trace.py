@@ -12,6 +12,7 @@ import polars as pl
 Text, Whole, Real, Flag = pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()
 
 DEFAULT_TENANT = "default"
+COHORT = "cohort:"  # begins the name of a parent whose quota is the sum of its members'
 
 # In source order, which breaks ties between jobs. Resources are totals for the job.
 JOBS = pl.Schema(
@@ -114,6 +115,17 @@ QUOTAS = pl.Schema(
 EXCLUDED = pl.Schema({"job_id": Text, "reason": Text})
 ASSUMPTIONS = pl.Schema({"subject": Text, "text": Text})
 
+# One row, if the source holds its scheduler's configuration.
+SITE = pl.Schema(
+    {
+        "system": Text,
+        "preset": Text,  # that the policy starts from
+        "settings": Text,  # the configuration as a policy, in TOML
+        "configuration": Text,  # its part that bears on scheduling, in the scheduler's own syntax
+        "problem": Text,  # why it cannot be a policy; the other columns are then null
+    }
+)
+
 TRACE_TABLES = {
     "jobs": JOBS,
     "groups": GROUPS,
@@ -123,6 +135,7 @@ TRACE_TABLES = {
     "quotas": QUOTAS,
     "excluded": EXCLUDED,
     "assumptions": ASSUMPTIONS,
+    "site": SITE,
 }
 
 
@@ -144,6 +157,7 @@ class Trace:
     quotas: pl.DataFrame = field(repr=False)
     excluded: pl.DataFrame = field(repr=False)
     assumptions: pl.DataFrame = field(repr=False)
+    site: pl.DataFrame = field(repr=False, default_factory=SITE.to_frame, kw_only=True)
 
     @property
     def has_history(self) -> bool:

@@ -8,14 +8,16 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from whywait._errors import WhywaitError
+from whywait._files.limits import DEEPEST_NESTING
+from whywait._files.toml import parse_toml
+from whywait._files.trees import check_tree
 from whywait._policies.functions import with_functions
-from whywait._readers.limits import DEEPEST_NESTING
-from whywait._readers.toml import parse_toml
-from whywait._readers.trees import check_tree
 from whywait_replay.policy.base import Part
 from whywait_replay.policy.parts import Policy, Quota
 
 Settings = dict[str, Any]
+
+WORDS = {"summary", "models", "leaves_out"}  # These describe a policy, and change nothing.
 
 
 def layered(base: Mapping[str, Any], top: Mapping[str, Any]) -> Settings:
@@ -86,3 +88,10 @@ def validated(name: str, settings: Settings, place: str) -> Policy:
     parents = ((row.tenant, row.parent) for row in policy.sharing.quotas if row.tenant and row.parent)
     check_tree(parents, f"{place}: sharing.quotas")
     return with_functions(policy, place)
+
+
+def changed(policy: Policy, **parts: dict[str, object]) -> Policy:
+    """For settings that are valid by construction."""
+    return policy.model_copy(
+        update={part: getattr(policy, part).model_copy(update=values) for part, values in parts.items()}
+    )

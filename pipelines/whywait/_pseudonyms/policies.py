@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from whywait._policies import Policy, load_policy, presets
+from whywait._policies import Policy
+from whywait._policies.presets import RECORDED, preset, presets
 from whywait._policies.settings import parse_setting
 from whywait._pseudonyms.names import Pseudonyms, with_words_replaced
 
@@ -64,18 +65,9 @@ def axes_for(
     return renamed
 
 
-def site_lines_for(names: Pseudonyms, lines: str) -> str:
-    """Advice rewrites a partition's whole line, which lists its nodes and accounts."""
-    return re.sub(
-        r"(?im)^(PartitionName)=(\S+) .*\b(LLN=NO)\b.*$",
-        lambda found: f"{found[1]}={names.of('pool', found[2])} {found[3]}  # Keep its other keys.",
-        lines,
-    )
-
-
 def _without_the_sites(points: Sequence[str]) -> list[str]:
     """They quote any part of a configuration, with names that the trace may not know."""
-    usual = {point for preset in (*presets(), load_policy("recorded")) for point in preset.leaves_out}
+    usual = {point for preset in (*presets(), preset(RECORDED)) for point in preset.leaves_out}
     kept = [point for point in points if point in usual or point.startswith(_UNNAMED)]
     return kept if len(kept) == len(points) else [f"{_UNNAMED}: {len(points) - len(kept):,}", *kept]
 

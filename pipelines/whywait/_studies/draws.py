@@ -8,7 +8,9 @@ from whywait._studies.figures import job_gpus
 from whywait_replay.compiled.records import NONE, Floats
 from whywait_replay.workload import Workload
 
-NUDGE = 0.1  # of a job's run time
+# Users submit when their last job ends, so a real trace fits its own run times. Larger changes break that
+# fit: a tenth with no cap raised the mean wait on Helios Venus by a third.
+NUDGE, MOST_NUDGE_S = 0.1, 60
 MOST_DRAWS, FEWEST_DRAWS = 8, 4  # besides draw 0, which is the trace itself
 JOBS_IN_DRAWS = 1_000_000
 
@@ -18,7 +20,7 @@ def drawn(workload: Workload, draw: int) -> Workload:
     if not draw:
         return workload
     jobs, gpus = workload.jobs, job_gpus(workload)
-    most = NUDGE * np.where(jobs.duration == NONE, 0, jobs.duration)
+    most = np.minimum(MOST_NUDGE_S, NUDGE * np.where(jobs.duration == NONE, 0, jobs.duration))
     # A job stays on its side of its time limit. Clipping only those that grow would lower the load.
     most = np.where(jobs.time_limit == NONE, most, np.minimum(most, np.abs(jobs.time_limit - jobs.duration)))
     change = most * np.random.default_rng(draw).choice([-1, 1], len(most))

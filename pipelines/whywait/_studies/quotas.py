@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from whywait._model.trace import COHORT
 from whywait._policies import Policy
-from whywait._readers.kubernetes.quotas import COHORT
-from whywait._studies.replaying import changed
+from whywait._policies.settings import changed
 from whywait_replay.compiled.records import NEVER
 from whywait_replay.policy.parts import Quota
 from whywait_replay.workload import Workload

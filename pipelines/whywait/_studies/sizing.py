@@ -7,14 +7,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from whywait._policies import Policy
+from whywait._studies.axes import varied
 from whywait._studies.draws import draws_for
 from whywait._studies.figures import mean
 from whywait._studies.hardware import gpus_in_service
-from whywait._studies.replaying import Draws, replay_draw
+from whywait._studies.replays import Draws, replay_draw
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
 from whywait._studies.sweep import Row, Sweep
-from whywait._studies.varying import varied
 from whywait_analytics.words import duration, number
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.workload import Workload
@@ -66,7 +66,9 @@ class Sizer:
     def _mean_wait(self, policy: int, factor: float, draw: int) -> float:
         today = self._today(draw)
         waits = today if (policy, factor) == (0, 1) else replay_draw(self._problem(policy, factor), draw)
-        return mean(waits.wait[today.finished]) if waits.finished[today.finished].all() else math.inf
+        return (
+            mean(waits.wait[self._today.compared(draw)]) if waits.finished[today.finished].all() else math.inf
+        )
 
     def _prepare(self, policy: int, factor: float) -> Problem:
         return prepare(*varied(self.workload, self.policies[policy], {"size": factor}))

@@ -13,16 +13,16 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._model.study import SWEEP_VALUES
 from whywait._policies import Policy
+from whywait._studies.axes import amounts_in, configured, varied
 from whywait._studies.draws import draws_for
 from whywait._studies.effects import Parts
 from whywait._studies.figures import mean, percentiles
 from whywait._studies.grid import described, number_in, require_few_enough
 from whywait._studies.hardware import gpus_in_service
 from whywait._studies.ranges import Range
-from whywait._studies.replaying import Draws, Waits, replay_draw, require_replayable, require_unstuck
+from whywait._studies.replays import Draws, Waits, replay_draw, require_replayable, require_unstuck
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
-from whywait._studies.varying import amounts_in, configured, varied
 from whywait_analytics.losers import losers_listed
 from whywait_replay.compiled.records import Floats
 from whywait_replay.problem.build import prepare
@@ -33,6 +33,7 @@ Row = dict[str, Any]
 
 HOURS_PER_YEAR = 8760
 TASKS_PER_THREAD = 4
+OF_WAITS = ("worst_tenant", "losers")
 
 
 class Point(NamedTuple):
@@ -149,7 +150,7 @@ def _replay(reference: Draws, task: Task) -> list[Drawn]:
 
 def _compared(reference: Draws, workload: Workload, draw: int, after: Waits) -> Drawn:
     before, parts = reference(draw), reference.parts
-    both = before.finished & after.finished
+    both = reference.compared(draw) & after.finished
     waits = after.wait[both]
     details: Row = {}
     if not draw:
@@ -160,10 +161,11 @@ def _compared(reference: Draws, workload: Workload, draw: int, after: Waits) -> 
             "worst_tenant": parts.tenants[by_tenant.argmax()],
             "worst_tenant_wait_s": float(by_tenant.max()),
             "lost_gpu_h": float(after.lost_gpu_s.sum()) / 3600,
+            "failed": after.stuck > 0 or not len(waits),
             "before": (parts.counts(both), parts.means(before.wait, both)),
         }
     change = after.wait - before.wait
-    stranded = int(before.finished.sum()) - len(waits)
+    stranded = int((before.finished & ~after.finished).sum())
     return Drawn(mean(waits), mean(change[both]), parts.means(change, both), stranded, details)
 
 
@@ -174,7 +176,8 @@ def _row(sweep: Sweep, number: int, draws: list[Drawn], gpus_today: float, parts
     effects = parts.effects(counts, before, [draw.by_part for draw in draws])
     # A draw that strands jobs leaves out those that wait longest, so it cannot vouch for a gain.
     is_flattered = change.as_change == "better" and any(draw.stranded for draw in draws)
-    return {
+    failed = details.pop("failed")
+    row = {
         "point": number,
         "policy": policy.name,
         "oracle": policy.oracle,
@@ -188,3 +191,5 @@ def _row(sweep: Sweep, number: int, draws: list[Drawn], gpus_today: float, parts
         "added_cost_per_year": sweep.cost(round(details["gpus"] - gpus_today, 1)),
         "losers": losers_listed(effects.values()) or None,
     }
+    # What a failed replay finished are the jobs that came before it stuck, and their waits say nothing.
+    return row | {name: None for name in row if name.endswith("_s") or name in OF_WAITS} if failed else row

@@ -10,8 +10,8 @@ import pytest
 
 from tests.pipelines.faults.stage import COMMANDS
 from tests.pipelines.faults.victim import FullDisk
-from whywait._workspace.database import empty_catalog
-from whywait._workspace.manifest import read_manifest
+from whywait._store.database import empty_catalog
+from whywait._store.manifest import read_manifest
 
 WRITES = {
     "trace": ("ingest again", "open data/parquet/traces/*/jobs.parquet"),

@@ -11,7 +11,7 @@ import pytest
 from tests.promises.freeze import readings
 from tests.promises.frozen import figures_of, thaw
 from whywait._cli import main
-from whywait._workspace.manifest import FORMAT
+from whywait._store.manifest import FORMAT
 
 SWEEP = "-p fifo -p greedy --vary size=1,2 --target-wait 600 --worth --price 2"
 

@@ -19,7 +19,7 @@ from whywait._cli import main
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["pytest", "whywait._cli", "whywait._dagster.launch", "whywait._studies.of_run"]
+    ["pytest", "whywait._cli", "whywait._dagster.launch", "whywait._studies.runs"]
 )
 CHANGES = ("os.mkdir", "os.rename", "os.remove", "shutil.rmtree", "sqlite3.connect")
 

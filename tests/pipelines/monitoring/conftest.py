@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from whywait._workspace.catalog import connect_quickly
-from whywait._workspace.manifest import read_manifest
+from whywait._store.catalog import connect_quickly
+from whywait._store.manifest import read_manifest
 
 START = 1_704_067_200  # 2024-01-01
 

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from whywait._monitoring.metrics import PACKAGE
+from whywait._services.monitoring.metrics import PACKAGE
 
 HOSTILE = '<b>"a\\b"}\n{c=1'
 TRACE = "=lab \"x\" \\ 'y'"

@@ -7,9 +7,9 @@ import dagster as dg
 import pytest
 
 from whywait._dagster.objectives import checks, evaluations
-from whywait._monitoring.objectives import read_objectives
-from whywait._monitoring.verdicts import judge
-from whywait._workspace.work import Work
+from whywait._services.monitoring.verdicts import judge
+from whywait._services.work import Work
+from whywait._store.objectives_file import read_objectives
 
 # Two nodes of 4 GPUs for 10 h. Jobs 1 and 2 leave a GPU free on each for 4 h, while 3 waits 3 h for two on
 # one. 4 waits 1 h. When the export is made, 5 has waited 2 h and 6 not at all.

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from whywait._monitoring import merging
-from whywait._workspace.manifest import USE, read_manifest
+from whywait._services.monitoring import merging
+from whywait._store.manifest import USE, read_manifest
 
 IDLE, BUSY = [0] * 10, [80] * 10
 PAIR = [("a", "red", 0, 10, {"n1": 2}), ("b", "blue", 0, 10, {"n1": 1})]

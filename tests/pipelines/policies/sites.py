@@ -8,8 +8,8 @@ import yaml
 
 from whywait._engine import compute_run
 from whywait._errors import WhywaitError
-from whywait._policies import load_policy
-from whywait._readers import read_trace
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 GPU = "nvidia.com/gpu"
 

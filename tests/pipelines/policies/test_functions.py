@@ -8,10 +8,11 @@ import pytest
 import whywait
 from whywait import Grants, WhywaitError, load_policy
 from whywait._engine import compute_run
-from whywait._workspace.layout import Workspace
-from whywait._workspace.manifest import Source
-from whywait._workspace.replays import ensure_runs, find_policy
-from whywait._workspace.store import put_trace
+from whywait._services.policies import find_policy
+from whywait._services.run import ensure_runs
+from whywait._store.entries import put_trace
+from whywait._store.layout import Workspace
+from whywait._store.manifest import Source
 
 ROUNDS = {"blocking.round_s": 10}
 SIGN = 1
@@ -176,7 +177,7 @@ def test_a_job_that_ages_past_a_blocked_one_starts_within_a_period():
     assert compute_run(trace, policy).outcomes["start_s"].to_list() == [0, 9000, 1200]
 
 
-@pytest.mark.parametrize("text", ["", "# mine\n", 'summary = "Mine"\n[order]\n'])
+@pytest.mark.parametrize("text", ["", "# mine\n", 'name = "x"', 'summary = "Mine"\n[order]\n'])
 def test_a_policy_file_without_settings_is_refused(tmp_path, text):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(WhywaitError, match="holds no settings"):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.pipelines.policies.sites import flood, held, manifest, nodes
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 
 
 def queue(name, quota=2, weight=1, limit=-1, cpu_limit=-1, **spec):

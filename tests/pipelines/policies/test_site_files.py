@@ -11,7 +11,7 @@ from tests.pipelines.policies.test_kai_queues import queue as kai_queue
 from tests.pipelines.policies.test_kueue_manifests import queue
 from tests.pipelines.policies.test_volcano_manifests import conf
 from whywait._errors import WhywaitError
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 
 
 def test_a_folder_is_read_as_one_file_would_be(site):
@@ -54,7 +54,7 @@ def test_kueue_admits_and_volcano_places(site):
         ("apiVersion: v1\n\tkind: Pod", "line 2"),
         ("", "holds no settings"),
         ("# ClusterName=c\n", "holds no settings"),
-        ("Dear scheduler, be fair.", "no slurm.conf or Kubernetes manifest, and not valid TOML"),
+        ("Dear scheduler, be fair.", "that whywait knows, and not valid TOML"),
     ],
 )
 def test_a_file_that_configures_no_one_scheduler(site, content, words):
@@ -63,12 +63,12 @@ def test_a_file_that_configures_no_one_scheduler(site, content, words):
 
 def test_a_folder_that_configures_nothing(site):
     site.write("job_id,gpus", "jobs.csv")
-    with pytest.raises(WhywaitError, match=r"holds no slurm\.conf"):
+    with pytest.raises(WhywaitError, match="holds no scheduler's configuration"):
         load_policy(str(site.folder))
 
 
 def test_loading_a_preset_imports_no_parser():
-    code = "import sys, whywait._policies as p; p.presets(); print({'polars', 'yaml'} & set(sys.modules))"
+    code = "import sys, whywait._policies.presets as p; p.presets(); print({'yaml'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

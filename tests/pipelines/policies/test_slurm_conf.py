@@ -2,8 +2,8 @@ import pytest
 
 from benchmarks.slurm_fidelity import fidelity
 from tests.pipelines.policies.sites import job, nodes, starts
-from whywait._policies import load_policy
-from whywait._readers import read_trace
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 BARE = "ClusterName=c\n"
 TIERS = """

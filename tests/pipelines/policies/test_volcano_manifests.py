@@ -1,7 +1,7 @@
 import pytest
 
 from tests.pipelines.policies.sites import GPU, config_map, flood, held, job, manifest, nodes, starts
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 
 
 def queue(name, **spec):

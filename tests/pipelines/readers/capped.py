@@ -11,8 +11,8 @@ MEMORY_BYTES, SECONDS_EACH = 2 * 2**30, 20
 
 def outcome(folder):
     from whywait._errors import WhywaitError
-    from whywait._policies import load_policy
-    from whywait._readers import read_trace
+    from whywait._systems.policies import load_policy
+    from whywait._systems.reading import read_trace
 
     try:
         if folder.name.startswith("policy"):

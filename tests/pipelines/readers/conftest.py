@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 
 from whywait._errors import WhywaitError
+from whywait._files.options import ReadOptions
 from whywait._model.trace import TRACE_TABLES
-from whywait._readers import ReadOptions, read_trace
+from whywait._systems.reading import read_trace
 
 
 def assert_invariants(trace):

@@ -8,8 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from whywait._errors import WhywaitError
-from whywait._readers import FORMATS, read_public
-from whywait._readers.public.catalog import CATALOG, Download
+from whywait._systems import SYSTEMS
+from whywait._systems.public.catalog import CATALOG, Download
+from whywait._systems.public.fetch import read_public
 
 TOTALS = {
     "source_jobs": 1,
@@ -112,5 +113,5 @@ def test_unofficial_checksums_and_totals_only_warn(server, tmp_path, warned, fil
 
 def test_the_catalog_names_known_formats_and_totals():
     for public in CATALOG.values():
-        assert public.format in FORMATS
+        assert public.format in SYSTEMS
         assert public.totals.keys() <= {*TOTALS, "nodes", "gpus"}

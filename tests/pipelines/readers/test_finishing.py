@@ -2,8 +2,8 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whywait._readers.draft import Draft
-from whywait._readers.finishing import finish
+from whywait._systems.common.draft import Draft
+from whywait._systems.common.finishing import finish
 
 MOMENT = st.none() | st.integers(0, 12)
 

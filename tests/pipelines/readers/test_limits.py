@@ -20,8 +20,8 @@ from tests.pipelines.readers.kubernetes import dumps
 from tests.pipelines.readers.packing import as_tar, as_zip
 from tests.pipelines.readers.slurm.exports import job, pending, sacct
 from whywait._errors import WhywaitError
-from whywait._readers import limits
-from whywait._readers.archives import Allowance
+from whywait._files import limits
+from whywait._files.archives import Allowance
 
 HEADER = "job_id,submit_time,duration,gpus"
 JOBS, SACCT = f"{HEADER}\na,0,10,1\n", sacct(job("1"))

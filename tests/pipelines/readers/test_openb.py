@@ -1,7 +1,7 @@
 import pytest
 
-from whywait._readers.public.catalog import CATALOG
-from whywait._readers.public.totals import check_totals
+from whywait._systems.public.catalog import CATALOG
+from whywait._systems.public.totals import check_totals
 
 PODS = """
     name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase,creation_time,deletion_time,scheduled_time

@@ -10,7 +10,7 @@ import tempfile
 import pytest
 
 from tests.pipelines.readers.packing import as_tar, as_zip
-from whywait._readers.source import Source
+from whywait._files.source import Source
 
 _RANDOM = random.Random(0)
 JOBS = (
@@ -81,7 +81,7 @@ def test_files_that_were_not_read_are_listed(files):
 
 
 def test_importing_the_readers_does_not_load_polars():
-    code = "import sys, whywait._readers; sys.exit('polars' in sys.modules)"
+    code = "import sys, whywait._systems; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

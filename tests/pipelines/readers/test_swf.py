@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from whywait._readers import read_trace
+from whywait._systems.reading import read_trace
 
 
 def line(job, submit=0, wait=5, run=100, allocated=4, requested=4, limit=60, status=1):

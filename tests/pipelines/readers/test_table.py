@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from whywait._errors import WhywaitError
-from whywait._readers.table import trace_from_frames
+from whywait._systems.table import trace_from_frames
 
 HEADER = "job_id,submit_time,duration,gpus\n"
 JOBS = HEADER + "a,0,10,1\nb,5,20,8\n"

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from whywait._readers.table import trace_from_frames
+from whywait._systems.table import trace_from_frames
 
 RUN_S = 3600
 

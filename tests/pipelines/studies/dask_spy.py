@@ -7,9 +7,9 @@ from pathlib import Path
 
 from distributed.comm import tcp
 
-from whywait._studies import replaying
+from whywait._studies import replays
 
-real_from_frames, real_replayed = tcp.from_frames, replaying.replayed
+real_from_frames, real_replayed = tcp.from_frames, replays.replayed
 
 
 def tally(name):
@@ -38,5 +38,5 @@ def hide_the_clients_files(event, arguments):
 
 
 def dask_setup(worker):
-    tcp.from_frames, replaying.replayed = from_frames, replayed
+    tcp.from_frames, replays.replayed = from_frames, replayed
     sys.addaudithook(hide_the_clients_files)

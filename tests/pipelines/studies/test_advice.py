@@ -5,12 +5,11 @@ import pytest
 
 from tests.pipelines.studies.clusters import cluster, small_quota
 from whywait._engine import compute_run
-from whywait._policies import load_policy
-from whywait._readers import read_trace
-from whywait._readers.table import trace_from_frames
 from whywait._studies.advice.advising import advise
-from whywait._studies.advice.baseline import given_baseline
 from whywait._studies.advice.goal import Goal
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
+from whywait._systems.table import trace_from_frames
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))]
 
@@ -37,7 +36,7 @@ def test_too_small_a_quota_is_named(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_spread_placement_is_named(seed):
     trace = cluster({1: 0.9, 8: 0.1}, 0.45, nodes=16, seed=seed)
-    best = first(advise(trace, given_baseline(load_policy("spread"))))
+    best = first(advise(trace, load_policy("spread")))
     assert (best["changes"], best["confirmed"]) == ("packing", True)
 
 

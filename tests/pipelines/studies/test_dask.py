@@ -11,8 +11,8 @@ import pytest
 from tests.pipelines.studies.clusters import small_quota, write
 from tests.pipelines.studies.dask_cluster import WITHOUT_WHYWAIT, Cluster, eventually
 from whywait._dagster.studies import sweep
+from whywait._services.work import Work
 from whywait._studies.runners import cluster as cluster_module
-from whywait._workspace.work import Work
 
 TABLES = small_quota(jobs=300)
 NEEDLE = TABLES["jobs"]["duration"].head(8).to_numpy().tobytes()
@@ -190,7 +190,7 @@ def test_a_function_that_cannot_travel_is_named(whywait, made, cluster, mine, mo
     ("preload", "message"),
     [
         (WITHOUT_WHYWAIT, "has no whywait"),
-        ("import whywait._engine.version as v; v.engine_hash = lambda: 'older'", "has engine older"),
+        ("import whywait._version as v; v.engine_hash = lambda: 'older'", "has engine older"),
     ],
     ids=["none", "older"],
 )
@@ -209,9 +209,7 @@ def test_a_cluster_that_falls_apart(whywait, made, tmp_path_factory, hidden, mon
     command = (*GRID, "--dask", frail.address)
     try:
         frail.client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
-        frail.start(
-            "dying", "import os, whywait._studies.replaying as r; r.replayed = lambda *_: os._exit(1)"
-        )
+        frail.start("dying", "import os, whywait._studies.replays as r; r.replayed = lambda *_: os._exit(1)")
         assert "keep dying" in whywait.refused(*command)
 
         monkeypatch.setattr(cluster_module, "_patience_s", lambda: 0.5)

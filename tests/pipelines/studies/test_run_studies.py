@@ -2,15 +2,15 @@ import polars as pl
 import pytest
 
 from tests.pipelines.studies.clusters import cluster, small_quota
-from whywait._policies import load_policy
-from whywait._readers import read_trace
-from whywait._readers.table import trace_from_frames
-from whywait._studies import of_run
+from whywait._studies import runs
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
+from whywait._systems.table import trace_from_frames
 
 
 def studied(trace, name="fifo"):
     policy = load_policy(name)
-    return of_run.Runs(lambda: trace).compute(policy)
+    return runs.Runs(lambda: trace).compute(policy)
 
 
 def test_counterfactuals_of_venus(real_traces):
@@ -45,7 +45,7 @@ def test_policies_meet_the_same_draws():
 
 
 def test_a_costly_run_says_what_it_skipped(monkeypatch):
-    monkeypatch.setattr(of_run, "BUDGET", 1000)
+    monkeypatch.setattr(runs, "BUDGET", 1000)
     run, tables = studied(cluster({8: 1.0}, 0.9, jobs=400))
     assert tables == {}
     assert {"ranges", "counterfactuals"} <= set(run.notes["subject"])

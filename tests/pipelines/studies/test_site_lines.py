@@ -5,13 +5,13 @@ import yaml
 
 from tests.pipelines.studies.clusters import cluster
 from whywait._engine.encode import encode
-from whywait._policies import load_policy
 from whywait._studies.advice.advising import menu
-from whywait._studies.advice.baseline import given_baseline
+from whywait._studies.advice.baseline import Baseline
 from whywait._studies.advice.goal import Goal
 from whywait._studies.advice.judging import Judge
-from whywait._studies.advice.slurm import IN_CONF, IN_SHELL
-from whywait._studies.replaying import replay_draws
+from whywait._studies.replays import replay_draws
+from whywait._systems.policies import load_policy
+from whywait._systems.slurm.changes import IN_CONF, IN_SHELL
 
 CONF = """ClusterName=lab
 SchedulerType=sched/builtin
@@ -24,7 +24,7 @@ PartitionName=gpu Nodes=n[0-7] MaxTime=60 LLN=YES
 
 
 def changes_for(path, quotas=None):
-    baseline = given_baseline(load_policy(str(path)), str(path))
+    baseline = Baseline(load_policy(str(path)), "given")
     workload = encode(cluster({1: 0.6, 2: 0.4}, 0.4, quotas=quotas, jobs=300)).workload
     judge = Judge(workload, replay_draws(workload, baseline.policy, 0), Goal())
     return baseline.policy, {change.name: change for change in reversed(menu(judge, baseline))}

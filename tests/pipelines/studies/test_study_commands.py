@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from tests.pipelines.studies.clusters import small_quota, write
-from whywait._studies.window import read_moment
-from whywait._workspace import studies
+from whywait._model.window import read_moment
+from whywait._services import sweep as studies
 
 # On one node: a runs from 0 to 100, b waits for it, and c comes later.
 HISTORY = """job_id,submit_time,start_time,duration,gpus
@@ -77,7 +77,7 @@ def test_an_interrupted_sweep_carries_on(whywait, made, monkeypatch):
 
 def test_the_sweep_job_stores_its_points(whywait, made):
     from whywait._dagster.studies import sweep
-    from whywait._workspace.work import Work
+    from whywait._services.work import Work
 
     config = {"ops": {"sweep_trace": {"config": {"trace": "made", "vary": ["load=2"]}}}}
     assert sweep.execute_in_process(config, resources={"work": Work(whywait.workspace)}).success

@@ -7,12 +7,12 @@ from tests.pipelines.studies.clusters import cluster, frames, small_quota
 from whywait._engine import compute_run
 from whywait._engine.encode import encode
 from whywait._errors import WhywaitError
-from whywait._policies import load_policy
-from whywait._readers.table import trace_from_frames
 from whywait._studies.grid import parse_axes
 from whywait._studies.runners.cores import Cores
 from whywait._studies.sizing import sweep_answers
 from whywait._studies.sweep import Sweep, sweep_points
+from whywait._systems.policies import load_policy
+from whywait._systems.table import trace_from_frames
 
 FIFO = load_policy("fifo")
 

@@ -13,11 +13,11 @@ import pytest
 
 from tests.pipelines.readers.kubernetes import dumps
 from tests.pipelines.readers.slurm.exports import SINFO, T0, job, pending, sacct
-from whywait._unattended import history, inbox
-from whywait._unattended.intake import take_in
-from whywait._unattended.settings import Inbox
-from whywait._workspace.manifest import read_manifest
-from whywait._workspace.store import get_trace
+from whywait._services.refresh import history, inbox
+from whywait._services.refresh.intake import take_in
+from whywait._services.refresh.settings import Inbox
+from whywait._store.entries import get_trace
+from whywait._store.manifest import read_manifest
 
 FIRST = sacct(job(1), job(2, State="RUNNING", End="Unknown"), pending(3))
 SECOND = sacct(

@@ -7,11 +7,10 @@ import dagster as dg
 import pytest
 
 from tests.pipelines.unattended.test_inbox import FIRST, SECOND
-from whywait._dagster import assets
 from whywait._dagster.automation import watch_inbox
-from whywait._unattended import turns
-from whywait._unattended.dated import write_dated_report
-from whywait._workspace.work import Work
+from whywait._services.refresh import lock
+from whywait._services.report.dated import write_dated_report
+from whywait._services.work import Work
 
 AT_ONCE = "[inbox]\nsettle_s = 0\n"
 FIFO = AT_ONCE + '[refresh]\npolicies = ["fifo"]\n'
@@ -72,7 +71,7 @@ def test_a_killed_refresh_is_finished_with_the_same_policies(
     policies = whywait.rows("SELECT policy FROM runs ORDER BY 1")
     settings(AT_ONCE), drop("lab/next.txt", SECOND)
     with monkeypatch.context() as patch:
-        patch.setattr(assets, "ensure_runs", killed)
+        patch.setattr("whywait._services.work.ensure_runs", killed)
         assert whywait.attempt("refresh").exit_code != 0
     assert whywait.rows("FROM runs") == []
     whywait("refresh", "--only-new")
@@ -98,7 +97,7 @@ def test_the_sensor_starts_one_run_for_each_piece_of_news(workspace, drop, setti
     assert tick() == "run"  # which fails with the message
     assert "whywait.toml: refresh.policies" in tick()
     settings(AT_ONCE)
-    with pytest.raises(KeyboardInterrupt), turns.turn(workspace):
+    with pytest.raises(KeyboardInterrupt), lock.turn(workspace):
         assert tick() == "A refresh is running."
         raise KeyboardInterrupt
     assert (tick(), tick() == "run") == ("run", False)

@@ -1,8 +1,8 @@
 """The inbox takes workbooks, and keeps each sheet as a CSV file."""
 
 from tests.pipelines.readers.workbooks import workbook
-from whywait._unattended.intake import take_in
-from whywait._unattended.settings import Inbox
+from whywait._services.refresh.intake import take_in
+from whywait._services.refresh.settings import Inbox
 
 HEADER = ["job_id", "submit_time", "duration", "gpus"]
 

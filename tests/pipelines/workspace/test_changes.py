@@ -10,9 +10,9 @@ from tests.promises.frozen import thaw
 from whywait._dagster import assets
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import offer
-from whywait._policies import load_policy
-from whywait._workspace import replays
-from whywait._workspace.work import Work
+from whywait._services import run as replays
+from whywait._services.work import Work
+from whywait._systems.policies import load_policy
 
 RUNS = """
     SELECT policy, seed, settings, count(*) FROM runs JOIN outcomes USING (trace, policy)

@@ -12,7 +12,7 @@ import pytest
 import whywait as api
 from tests.pipelines.readers.kubernetes import dumps
 from tests.promises.frozen import figures_of, thaw
-from whywait._workspace import hiding
+from whywait._services.ingest import hiding
 
 T0 = 1_700_000_000
 NAMES = re.compile(rb"(?i)jsmith|marley|alicia|merger")

@@ -11,7 +11,7 @@ import pytest
 import whywait as api
 from tests.pipelines.faults.victim import FullDisk, Kill, Victim
 from tests.promises.frozen import thaw
-from whywait._workspace import catalog
+from whywait._store import catalog
 
 MINE = b"my own work\n"
 PERIODS = ("--period", "..15", "--period", "15..")

@@ -7,7 +7,7 @@ from tests.pipelines.readers.slurm.exports import job, pending, sacct
 from whywait._dagster import assets
 from whywait._dagster.partitions import offer
 from whywait._errors import WhywaitError
-from whywait._workspace.work import Work
+from whywait._services.work import Work
 
 HEADER = "job_id,user,submit_time,duration,gpus\n"
 TOKYO = ("--timezone", "Asia/Tokyo")

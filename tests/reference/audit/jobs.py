@@ -37,7 +37,7 @@ def work(trace, run, policy):
     if policy.blocking.kill_at_limit:
         least = pl.min_horizontal(least, "time_limit_s")
     done = col("run_s").is_between(least, most)
-    if policy.speed.mode == "model" or policy.allocation.elastic:
+    if policy.models_speed or policy.allocation.elastic:
         done = col("work_s").is_between(
             least - 1, most + 1
         )  # on the kernel's word: speeds are not in the tables

@@ -4,7 +4,7 @@ import pytest
 
 from tests.replay.scenario import Scenario, job, many, nodes
 from whywait._errors import WhywaitError
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 from whywait_replay.cluster.devices import mig_run
 from whywait_replay.policy.mig import MIG_PROFILES, mig_starts
 

@@ -7,7 +7,7 @@ from pytest import approx
 
 from tests.replay.scenario import Scenario, job, nodes
 from whywait._engine.encode import encode
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 from whywait_replay.compiled.heap import new_heap
 from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, single, table
 from whywait_replay.problem.build import prepare

@@ -6,8 +6,9 @@ from polars import col, max_horizontal
 from tests.reference.audit import audit
 from tests.replay.scenario import Scenario, job, many, nodes, punctual, quota
 from whywait._engine import compute_run
-from whywait._policies import load_policy
-from whywait._readers import ReadOptions, read_trace
+from whywait._files.options import ReadOptions
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 DAY = 86_400
 

@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 
 from tests.replay.scenario import Scenario, job, many, nodes, quota
-from whywait._policies import load_policy, presets
+from whywait._policies.presets import presets
+from whywait._systems.policies import load_policy
 
 CAPPING = [policy.name for policy in presets() if policy.sharing.mode not in ("borrow", "shares")]
 

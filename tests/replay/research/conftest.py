@@ -3,7 +3,7 @@ import pytest
 from tests.reference.audit import audit
 from tests.reference.generate import Case
 from whywait._engine import compute_run
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 
 
 @pytest.fixture

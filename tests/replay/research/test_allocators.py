@@ -7,8 +7,8 @@ from benchmarks import research
 from tests.reference.audit import audit
 from tests.reference.generate import EVERYTHING, cases, seeded
 from whywait._engine import compute_run
-from whywait._policies import load_policy
-from whywait._readers import read_trace
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 PRESETS = ("themis", "gavel", "pollux")
 LINEAR = "speed.models.mine={sample_s=1, gpu_batch=[1,64], gpu_types={slow={sample=4}}}"

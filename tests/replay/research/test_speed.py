@@ -8,7 +8,7 @@ from pytest import approx
 from benchmarks import fit_speeds
 from whywait._engine.encode import encode
 from whywait._errors import WhywaitError
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 from whywait_replay.policy.research import GpuType, Model
 from whywait_replay.speed import speeds_for
 from whywait_replay.speed.catalog import multiples, shipped

@@ -1,6 +1,6 @@
 -- The first row is the schedule that the report is about.
 SELECT
-    policy, basis, summary, oracle, stale, speed_model, failed, ignores_quotas, merges_pools,
+    policy, basis, summary, oracle, stale, speed_model, failed, ignores_quotas, merges_pools, is_site,
     policy IN (SELECT policy FROM notes WHERE trace = $trace AND subject = 'speed') AS models_speed
 FROM runs
 WHERE trace = $trace

@@ -16,7 +16,7 @@ FROM (
             FROM sweep_values
             GROUP BY ALL
         ) USING (trace, sweep, point)
-        WHERE trace = $trace AND sweep = $sweep
+        WHERE trace = $trace AND sweep = $sweep AND mean_wait_s IS NOT NULL
         QUALIFY (row_number() OVER (PARTITION BY series ORDER BY point) - 1) % (1 + count(*) OVER (PARTITION BY series) // 60) = 0
     )
 )

@@ -1,6 +1,7 @@
 """From a trace to the tables of its advice."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -9,13 +10,15 @@ import polars as pl
 from whywait._engine.encode import encode
 from whywait._model.study import ADVICE_TABLES, Tables
 from whywait._model.trace import Trace
+from whywait._model.window import only_jobs
+from whywait._policies import Policy
+from whywait._policies.changes import Change, Menu
 from whywait._studies.advice import cautions
-from whywait._studies.advice.baseline import Baseline, closest_baseline, described, fidelity
-from whywait._studies.advice.changes import Change
+from whywait._studies.advice.baseline import Baseline, default_baseline, described, fidelity, require_runnable
 from whywait._studies.advice.general import general_changes
 from whywait._studies.advice.goal import Goal
 from whywait._studies.advice.judging import Judge
-from whywait._studies.advice.kueue import kueue_changes
+from whywait._studies.advice.quota_moves import quota_moves
 from whywait._studies.advice.scoring import (
     recommendation,
     reproduction,
@@ -23,13 +26,12 @@ from whywait._studies.advice.scoring import (
     score,
 )
 from whywait._studies.advice.search import HARMS, Trial, search
-from whywait._studies.advice.slurm import slurm_changes
 from whywait._studies.advice.verdict import FEWEST_JOBS, TOO_FEW, verdict_of
 from whywait._studies.draws import draws_for
-from whywait._studies.replaying import replay_draws, require_unstuck
+from whywait._studies.replays import replay_draws, require_unstuck
 from whywait._studies.runners import Runner, runner_for
 from whywait._studies.sweep import Row
-from whywait._studies.window import only_jobs
+from whywait._systems.site import menu_for
 from whywait_replay.compiled.records import Flags
 from whywait_replay.workload import Workload
 
@@ -39,15 +41,21 @@ EARLIER_SHARE = 0.7
 
 
 def advise(
-    trace: Trace, baseline: Baseline | None = None, goal: Goal | None = None, dask: str | None = None
+    trace: Trace,
+    given: Policy | None = None,
+    goal: Goal | None = None,
+    dask: str | None = None,
+    spec_of: Callable[[Policy], str] | None = None,
 ) -> Tables:
-    """The ADVICE_TABLES. Without a baseline, it is the preset closest to history, or else `fifo`."""
+    """The ADVICE_TABLES. With `spec_of`, which says what `-p` takes for the baseline, they have commands."""
+    if given:
+        require_runnable(given)
     split = _split(trace)
-    with runner_for(
-        dask, [split.seen, split.whole, split.later], [baseline.policy] if baseline else []
-    ) as runner:
-        baseline = baseline or closest_baseline(split.seen_trace, split.seen, runner)
-        rows = _advice(trace, split, baseline, goal or Goal(), runner)
+    with runner_for(dask, [split.seen, split.whole, split.later], [given] if given else []) as runner:
+        baseline = (
+            Baseline(given, "given") if given else default_baseline(split.seen_trace, split.seen, runner)
+        )
+        rows = _advice(trace, split, baseline, goal or Goal(), runner, spec_of and spec_of(baseline.policy))
     return {table: pl.DataFrame(rows[table], schema) for table, schema in ADVICE_TABLES.items()}
 
 
@@ -72,7 +80,7 @@ def _split(trace: Trace) -> Split:
 
 
 def _advice(
-    trace: Trace, split: Split, baseline: Baseline, goal: Goal, runner: Runner
+    trace: Trace, split: Split, baseline: Baseline, goal: Goal, runner: Runner, spec: str | None
 ) -> dict[str, list[Row]]:
     def judge_of(part: Workload, judged: Flags | None = None) -> Judge:
         draws = replay_draws(part, baseline.policy, draws_for(split.seen), runner)
@@ -95,7 +103,7 @@ def _advice(
         variants = [(split.whole, baseline.policy), *(trial.on(split.whole) for trial in chosen)]
         before, *after = runner.map(root_seconds, variants)
         for rank, (found, roots) in enumerate(zip(scores, after, strict=True), 1):
-            how = reproduction(found.trial, trace.name, baseline) | {"rank": rank}
+            how = reproduction(found.trial, trace.name, spec) | {"rank": rank}
             rows["recommendations"].append(recommendation(found, whole, before - roots) | how)
             rows["effects"] += [row | {"rank": rank} for row in found.whole.effects]
     faithful = fidelity(trace, whole.baseline[0])
@@ -122,10 +130,9 @@ def _advice(
 
 
 def menu(judge: Judge, baseline: Baseline) -> list[Change]:
-    given = judge.workload, baseline.policy, judge.baseline[0]
-    if baseline.slurm_conf:
-        return list(slurm_changes(*given, baseline.slurm_conf))
-    return list((kueue_changes if baseline.is_kueue else general_changes)(*given))
+    workload, policy = judge.workload, baseline.policy
+    changes, quota_lines = menu_for(workload, policy) or Menu(list(general_changes(workload, policy)))
+    return [*changes, *quota_moves(workload, policy, judge.baseline[0], quota_lines)]
 
 
 def _trial_row(trial: Trial) -> Row:

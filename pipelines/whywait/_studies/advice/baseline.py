@@ -1,9 +1,7 @@
 """The policy that advice starts from, and how well it stands for history."""
 
-import math
-from dataclasses import dataclass
+import logging
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +9,20 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
-from whywait._policies import Policy, load_policy
-from whywait._readers.slurm.conf import is_conf
+from whywait._policies import Policy
+from whywait._policies.presets import preset
 from whywait._studies.figures import mean
-from whywait._studies.replaying import Waits, replay_draw, require_replayable
+from whywait._studies.replays import Waits, replay_draw, require_replayable
 from whywait._studies.runners import Runner
+from whywait._systems import system_of
+from whywait._systems.site import site_policy
+from whywait_analytics.baseline import Candidate, Fit, choose_baseline
 from whywait_replay.problem.build import prepare
 from whywait_replay.workload import Workload
 
-CANDIDATES = ("fifo", "greedy", "easy", "borrow", "spread")
-BY_FORMAT = {"slurm": ("slurm",), "kubernetes": ("kueue", "kubernetes"), "philly": ("philly",)}
+log = logging.getLogger("whywait")
+
+PRESETS = ("fifo", "greedy", "easy", "borrow", "spread")
 WHY = {
     "given": "as you chose",
     "site": "the site's own configuration",
@@ -29,38 +31,18 @@ WHY = {
 }
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(NamedTuple):
     policy: Policy
     source: str  # a key of WHY
-    slurm_conf: Path | None = None
-    spec: str | None = None  # what `-p` takes for it, if not its name
-
-    @property
-    def is_kueue(self) -> bool:
-        return self.policy.name == "kueue" or self.policy.summary.startswith("Kueue, as configured")
 
 
-def given_baseline(policy: Policy, spec: str | None = None, source: str = "given") -> Baseline:
+def require_runnable(policy: Policy) -> None:
     require_replayable(policy)
     if policy.oracle:
         raise WhywaitError(f"{policy.name} reads true run times, so no cluster can run it. Name another.")
-    files = [Path(spec), Path(spec, "slurm.conf")] if spec else []
-    confs = [file for file in files if file.is_file() and is_conf(file.read_text("utf-8-sig"))]
-    is_slurm = confs and policy.summary.startswith("Slurm, as configured")
-    return Baseline(policy, source, confs[0] if is_slurm else None, spec)
 
 
-class Fidelity(NamedTuple):
-    """As in the view `fidelity`."""
-
-    mean_ratio: float | None
-    correlation: float | None
-    is_close: bool
-    distance: float
-
-
-def fidelity(trace: Trace, replayed: Waits) -> Fidelity | None:
+def fidelity(trace: Trace, replayed: Waits) -> Fit | None:
     waited = trace.attempts.group_by("job_id").agg(wait=(pl.col("start_s") - pl.col("eligible_s")).sum())
     jobs = trace.jobs.join(waited, "job_id", "left", maintain_order="left")
     both = replayed.finished & (jobs["start_s"].is_not_null() & jobs["end_s"].is_not_null()).to_numpy()
@@ -70,25 +52,35 @@ def fidelity(trace: Trace, replayed: Waits) -> Fidelity | None:
     ratio = mean(ours) / mean(theirs) if theirs.any() else None
     correlation = float(np.corrcoef(ours, theirs)[0, 1]) if np.ptp(ours) and np.ptp(theirs) else None
     is_close = bool((ours == theirs).all()) or (abs((ratio or 0) - 1) <= 0.25 and (correlation or 0) >= 0.7)
-    distance = abs(math.log((1 + mean(ours)) / (1 + mean(theirs)))) + 1 - (correlation or 0)
-    return Fidelity(ratio, correlation, is_close, distance)
+    return Fit(mean(ours), mean(theirs), correlation, is_close)
 
 
-def closest_baseline(trace: Trace, workload: Workload, runner: Runner) -> Baseline:
-    if not trace.has_history:
-        return Baseline(load_policy("fifo"), "default")
-    policies = [load_policy(name) for name in (*BY_FORMAT.get(trace.format, ()), *CANDIDATES)]
-    replays = runner.map(partial(_waits, workload), policies)
-    fits = (None if waits.stuck else fidelity(trace, waits) for waits in replays)
-    distances = [fit.distance if fit else math.inf for fit in fits]
-    return Baseline(policies[distances.index(min(distances))], "closest")
+def default_baseline(trace: Trace, workload: Workload, runner: Runner) -> Baseline:
+    for problem in trace.site["problem"].drop_nulls():
+        log.warning("The site's own configuration is not the baseline. %s", problem)
+    site = site_policy(trace.site)
+    names = (*system_of(trace.format).presets, *PRESETS) if trace.has_history else PRESETS[:1]
+    policies = {policy.name: policy for policy in (*filter(None, [site]), *map(preset, names))}
+    replays = zip(policies.values(), runner.map(partial(_waits, workload), policies.values()), strict=True)
+    chosen = choose_baseline(
+        [
+            Candidate(policy.name, policy is site, fit=fidelity(trace, waits))
+            for policy, waits in replays
+            if not waits.stuck
+        ]
+    ) or Candidate(PRESETS[0])
+    if site and not chosen.is_site:
+        log.warning("The site's own configuration is not the baseline, since its replay leaves jobs stuck.")
+    return Baseline(
+        policies[chosen.name], "site" if chosen.is_site else "closest" if chosen.fit else "default"
+    )
 
 
 def _waits(workload: Workload, policy: Policy) -> Waits:
     return replay_draw(prepare(workload, policy))
 
 
-def described(baseline: Baseline, found: Fidelity | None) -> str:
+def described(baseline: Baseline, found: Fit | None) -> str:
     text = f"The baseline is {baseline.policy.name}, {WHY[baseline.source]}. "
     if found is None:
         return text + "There is no history to check it against."

@@ -1,18 +1,16 @@
-"""Changes to a cluster whose scheduler is not known to be Slurm or Kueue."""
+"""Changes to a cluster whose scheduler offers no changes of its own."""
 
 from collections.abc import Iterator
 
 from whywait._policies import Policy
-from whywait._studies.advice.changes import Change, evicting, has_priorities, merging, setting
-from whywait._studies.advice.quota_moves import quota_moves
+from whywait._policies.changes import Change, evicting, has_priorities, merging, setting
 from whywait._studies.figures import mean
-from whywait._studies.replaying import Waits
 from whywait_analytics.words import duration
 from whywait_replay.compiled.records import NONE
 from whywait_replay.workload import Workload
 
 
-def general_changes(workload: Workload, policy: Policy, waits: Waits) -> Iterator[Change]:
+def general_changes(workload: Workload, policy: Policy) -> Iterator[Change]:
     yield from _of_the_queue(workload, policy)
     if policy.placement.rule not in ("consolidate", "best_fit"):
         title = "pack jobs onto the fullest nodes that fit them"
@@ -26,7 +24,6 @@ def general_changes(workload: Workload, policy: Policy, waits: Waits) -> Iterato
             yield Change("lending", "sharing", "fair_share", title, setting(sharing={"mode": "borrow"}))
         title = "preempt borrowers when the owner needs its quota"
         yield Change("reclaim", "reclaim", "capacity", title, evicting("reclaim"), _lends)
-    yield from quota_moves(workload, policy, waits)
     if has_priorities(workload):
         title = "let jobs of higher priority go first and preempt"
         yield Change(

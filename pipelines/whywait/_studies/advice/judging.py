@@ -9,7 +9,7 @@ from whywait._studies.advice.goal import Goal
 from whywait._studies.effects import SIZES, Parts
 from whywait._studies.figures import job_gpus, mean, means_by
 from whywait._studies.ranges import Range
-from whywait._studies.replaying import Waits
+from whywait._studies.replays import Waits
 from whywait_analytics.queries import Row
 from whywait_replay.compiled.records import NONE, Flags, Floats
 from whywait_replay.workload import Workload

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from whywait._policies import Policy
-from whywait._studies.advice.changes import Change, Lines
+from whywait._policies.changes import Change, Lines
 from whywait._studies.figures import gpus_asked, job_tenants
 from whywait._studies.hardware import gpus_in_service
 from whywait._studies.quotas import leaf_quotas, with_quota
-from whywait._studies.replaying import Waits
+from whywait._studies.replays import Waits
 from whywait_analytics.words import number
 from whywait_replay.workload import Workload
 
@@ -22,7 +22,7 @@ def quota_moves(
     workload: Workload,
     policy: Policy,
     waits: Waits,
-    lines: Callable[[dict[str, float]], Lines] = lambda _: {},
+    lines: Callable[[dict[str, float]], Lines],
 ) -> Iterator[Change]:
     """The GPUs come from those in nobody's quota, then from whoever has most to spare."""
     quota = leaf_quotas(workload, policy)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whywait._studies.advice.baseline import Baseline
 from whywait._studies.advice.judging import Comparison, Judge
 from whywait._studies.advice.search import Trial
+from whywait._studies.axes import Variant
 from whywait._studies.hardware import gpus_in_service
-from whywait._studies.replaying import Waits, replay_draws, replayed
+from whywait._studies.replays import Waits, replay_draws, replayed
 from whywait._studies.runners import Runner
 from whywait._studies.sweep import Row
-from whywait._studies.varying import Variant
 from whywait_analytics.losers import name_of
 from whywait_replay.attribution.run import attribute
 from whywait_replay.attribution.state import CAUSES, ROOT
@@ -82,17 +81,15 @@ def recommendation(found: Score, whole: Judge, root_falls: Ints) -> Row:
     }
 
 
-def reproduction(trial: Trial, trace: str, baseline: Baseline) -> Row:
+def reproduction(trial: Trial, trace: str, spec: str | None) -> Row:
     """A file's name holds a hash of its content, so that later advice never overwrites it."""
-    spec = baseline.spec or baseline.policy.name
     if trial.size != 1:
-        return {
-            "command": shlex.join(["whywait", "sweep", trace, "-p", spec, "--vary", f"size={trial.size:g}"])
-        }
-    words = {"summary": f"`{baseline.policy.name}`, changed as advised. {trial.title}", "models": ()}
+        sweep = ["whywait", "sweep", trace, "-p", spec or "", "--vary", f"size={trial.size:g}"]
+        return {"command": spec and shlex.join(sweep)}
+    words = {"summary": f"`{trial.policy.name}`, changed as advised. {trial.title}", "models": ()}
     settings = trial.policy.model_copy(update=words).to_toml()
     name = f"advice-{trial.name}-{hashlib.sha256(settings.encode()).hexdigest()[:4]}"
-    command = shlex.join(["whywait", "run", trace, "-p", spec, "-p", name])
+    command = spec and shlex.join(["whywait", "run", trace, "-p", spec, "-p", name])
     return {"policy": name, "settings": settings, "command": command}
 
 

@@ -8,15 +8,15 @@ from itertools import combinations
 
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
+from whywait._policies.changes import Change
 from whywait._policies.settings import validated
-from whywait._studies.advice.changes import Change
 from whywait._studies.advice.goal import Goal
 from whywait._studies.advice.judging import Comparison, Judge
+from whywait._studies.axes import Variant, varied
 from whywait._studies.figures import gpus_asked
 from whywait._studies.hardware import gpus_in_service
-from whywait._studies.replaying import Draws, replay_draw, replay_draws
+from whywait._studies.replays import Draws, replay_draw, replay_draws
 from whywait._studies.runners import Runner
-from whywait._studies.varying import Variant, varied
 from whywait_analytics.words import number, percent
 from whywait_replay.problem.build import prepare
 from whywait_replay.workload import Workload

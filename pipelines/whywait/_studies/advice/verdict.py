@@ -25,8 +25,8 @@ def verdict_of(
     best = max(harmful, key=lambda trial: trial.merit, default=None)
     harm = best.comparison.worst_harm if best else None
     at_a_cost = "" if best is None or harm is None else (
-        f" Beyond the limits, {best.name} would cut the earlier jobs' by {percent(best.comparison.share)}, "
-        f"at the cost of {name_of(harm)} above all."
+        f" Beyond the limits, {best.name} would cut the earlier jobs' {what} by "
+        f"{percent(best.comparison.share)}, at the cost of {name_of(harm)} above all."
     )  # fmt: skip
     if confirmed := next((found for found in scores if found.caveat is None), None):
         before, gain = confirmed.whole.baseline_s, confirmed.whole.gain.value

@@ -19,7 +19,7 @@ def engine() -> str:
     try:
         import numpy
 
-        from whywait._engine.version import engine_hash
+        from whywait._version import engine_hash
     except ImportError as error:
         return f"no {(error.name or 'whywait').partition('.')[0]}"
     return f"engine {engine_hash()} with numpy {numpy.__version__}"

@@ -14,7 +14,7 @@ from tests.pipelines.readers.kubernetes import dumps
 from tests.pipelines.readers.packing import as_tar, as_zip
 from tests.pipelines.readers.slurm.exports import SINFO, T0, job, pending, sacct
 from tests.pipelines.readers.workbooks import workbook
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 
 JOBS = """\
 job_id,submit_time,eligible_time,start_time,end_time,duration,time_limit,gpus,cpus,memory_gb,nodes,tenant,\

@@ -15,10 +15,11 @@ import whywait
 from tests.pipelines.readers.fuzzing.mutations import TEXTS, mutated
 from tests.pipelines.readers.fuzzing.seeds import POLICIES, TRACES
 from whywait._errors import WhywaitError
-from whywait._policies import load_policy
+from whywait._files.options import ReadOptions
 from whywait._policies.settings import all_keys
-from whywait._readers import ReadOptions, read_trace
-from whywait._readers.slurm.hostlist import count_hosts, expand_hosts
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
+from whywait._systems.slurm.hostlist import count_hosts, expand_hosts
 
 LENGTHS = [pytest.param(1, id="short"), pytest.param(30, id="long", marks=pytest.mark.slow)]
 OPTIONS = [ReadOptions()] * 4 + [ReadOptions(timezone="Europe/Berlin"), ReadOptions(pseudonyms=True)]

@@ -4,7 +4,8 @@ import itertools
 import json
 from datetime import UTC, datetime
 
-from whywait._readers import ReadOptions, read_trace
+from whywait._files.options import ReadOptions
+from whywait._systems.reading import read_trace
 
 T0 = 1_772_323_200  # 2026-03-01T00:00:00Z
 GPU = "nvidia.com/gpu"

@@ -5,7 +5,7 @@ import pytest
 from tests.pipelines.readers.kubernetes.dumps import PRODUCT, VERSIONS, Kueue, condition, node, pod, read
 from whywait._engine import compute_run
 from whywait._model.run import CAUSES
-from whywait._policies import load_policy
+from whywait._systems.policies import load_policy
 
 
 @pytest.fixture(params=VERSIONS)

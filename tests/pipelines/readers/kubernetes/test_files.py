@@ -11,9 +11,10 @@ import yaml
 
 from tests.pipelines.readers.kubernetes.dumps import SECRET, Kueue, assumed, listing, node, pod, read, rows
 from whywait._errors import WhywaitError
+from whywait._files.limits import DEEPEST_NESTING
+from whywait._files.options import ReadOptions
 from whywait._model.trace import TRACE_TABLES
-from whywait._readers import ReadOptions, read_trace
-from whywait._readers.limits import DEEPEST_NESTING
+from whywait._systems.reading import read_trace
 
 KUEUE = Kueue()
 CLUSTER = [node("n1"), KUEUE.flavor("default"), *KUEUE.queue("a", 8)]

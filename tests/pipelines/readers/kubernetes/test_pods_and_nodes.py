@@ -12,8 +12,8 @@ from tests.pipelines.readers.kubernetes.dumps import (
     read,
     rows,
 )
-from whywait._readers.kubernetes.objects import PodSpec
-from whywait._readers.kubernetes.resources import pod_request
+from whywait._systems.kubernetes.api.objects import PodSpec
+from whywait._systems.kubernetes.api.resources import pod_request
 
 SERVICE = ("node", "gpus", "from_s", "until_s")
 JOB = pod("job", on="n0", finished=50)

@@ -13,8 +13,8 @@ from tests.pipelines.readers.kubernetes.dumps import (
     rows,
 )
 from whywait._errors import WhywaitError
-from whywait._readers.kubernetes.manifests import Parser
-from whywait._readers.kubernetes.quotas import quota_rows
+from whywait._systems.kubernetes.api.parsing import Parser
+from whywait._systems.kubernetes.api.quotas import quota_rows
 
 LIMITS = ("tenant", "parent", "gpus", "ceiling", "lendable")
 

@@ -3,7 +3,8 @@
 import pytest
 
 from whywait._errors import WhywaitError
-from whywait._readers import ReadOptions, read_trace
+from whywait._files.options import ReadOptions
+from whywait._systems.reading import read_trace
 
 T0 = 1_767_225_600  # 2026-01-01T00:00:00Z
 TIMES = ("Submit", "Eligible", "Start", "End")

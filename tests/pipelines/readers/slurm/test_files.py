@@ -5,7 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tests.pipelines.readers.slurm.exports import SINFO, assumed, job, pending, read, refusal, rows, sacct
-from whywait._readers.slurm import table
+from whywait._systems.slurm.trace import table
 
 WIDE = "billing=8,cpu=8,gres/gpu=4,mem=62.50G,node=2"
 JOBS = [

@@ -3,8 +3,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from whywait._engine import compute_run
-from whywait._policies import load_policy
-from whywait._readers import read_trace
+from whywait._systems.policies import load_policy
+from whywait._systems.reading import read_trace
 
 
 @pytest.fixture(scope="module")

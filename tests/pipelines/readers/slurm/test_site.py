@@ -2,8 +2,8 @@ import pytest
 
 from tests.pipelines.readers.slurm.exports import SINFO, T0, assumed, job, read, refusal, rows, sacct
 from whywait._errors import WhywaitError
-from whywait._readers.slurm.conf import parse_conf, read_conf, time_setting_s
-from whywait._readers.slurm.hostlist import expand_hosts
+from whywait._systems.slurm.conf import beside, parse_conf, time_setting_s
+from whywait._systems.slurm.hostlist import expand_hosts
 
 JOB = sacct(job("1"))
 NODE_COLUMNS = ("node", "gpus", "pool", "gpu_type", "cpus", "memory_gb")
@@ -57,7 +57,8 @@ def test_includes_are_found_beside_the_file(tmp_path):
     trace = read(tmp_path, JOB, named={"main.conf": main, "a-nodes.conf": "NodeName=g[1-2] Gres=gpu:2\n"})
     assert rows(trace.nodes, "node", "gpus", "pool") == [("g1", 2, "gpu"), ("g2", 2, "gpu")]
     assert "missing: gone.conf" in assumed(trace)
-    assert read_conf(tmp_path / "main.conf").members == {"gpu": ["g1", "g2"]}
+    main = tmp_path / "main.conf"
+    assert parse_conf(main.read_text(), "main", beside(main)).members == {"gpu": ["g1", "g2"]}
 
 
 def test_a_file_that_includes_itself_is_refused(tmp_path):

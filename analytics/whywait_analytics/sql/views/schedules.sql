@@ -1,0 +1,66 @@
+-- What happened in each schedule, recorded or replayed.
+
+-- Shared steps, which are not a public interface.
+CREATE SCHEMA IF NOT EXISTS internal;
+
+-- A replay that ends with jobs stuck has failed. It is compared with nothing, and takes no job from the others.
+CREATE OR REPLACE VIEW internal.failed_runs AS
+SELECT DISTINCT trace, policy
+FROM stored.outcomes
+WHERE status IN ('pending', 'deadlocked', 'livelocked')
+    AND (trace, policy) IN (SELECT (trace, policy) FROM stored.runs WHERE basis = 'replayed');
+
+-- Every comparison of a trace's runs leaves these jobs out, and no others.
+CREATE OR REPLACE VIEW internal.left_out_jobs AS
+SELECT DISTINCT trace, job_id
+FROM stored.outcomes ANTI JOIN internal.failed_runs USING (trace, policy)
+WHERE status <> 'finished';
+
+CREATE OR REPLACE VIEW runs AS
+SELECT
+    trace, policy, basis, summary, oracle, settings, seed, kernel_seconds, stale,
+    -- Two runs share a model if their [speed] tables agree, and the seeds with which jobs drew their models.
+    CASE WHEN basis = 'replayed' AND regexp_matches(settings, '(?m)^\[speed\]\nmode = "model"')
+        THEN 'model ' || left(md5(seed || regexp_extract_all(settings, '(?m)^\[speed[\].].*(?:\n[^\[\n].*)*')::TEXT), 6)
+        ELSE 'recorded'
+    END AS speed_model,
+    (trace, policy) IN (SELECT (trace, policy) FROM internal.failed_runs) AS failed,
+    regexp_matches(settings, '(?m)^\[sharing\]\nmode = "none"')
+        AND trace IN (SELECT trace FROM stored.quotas) AS ignores_quotas,
+    regexp_matches(settings, '(?m)^\[sharing\]\nmode = .*\npools = "merge"')
+        AND trace IN (SELECT trace FROM stored.nodes GROUP BY trace HAVING count(DISTINCT coalesce(pool, '')) > 1)
+        AS merges_pools,
+    -- The words that describe a policy come before its first table.
+    (trace, substr(settings, strpos(settings, '[order]'))) IN (
+        SELECT (trace, substr(settings, strpos(settings, '[order]'))) FROM stored.site WHERE settings IS NOT NULL
+    ) AND basis = 'replayed' AS is_site
+FROM stored.runs;
+
+CREATE OR REPLACE MACRO internal.size_class(gpus) AS
+CASE
+    WHEN gpus = 0 THEN 'no GPU'
+    WHEN gpus < 1 THEN 'part of a GPU'
+    WHEN gpus = 1 THEN '1 GPU'
+    WHEN gpus <= 4 THEN '2-4 GPUs'
+    WHEN gpus <= 8 THEN '5-8 GPUs'
+    WHEN gpus <= 32 THEN '9-32 GPUs'
+    ELSE 'over 32 GPUs'
+END;
+
+CREATE OR REPLACE VIEW outcomes AS
+SELECT trace, policy, * EXCLUDE (trace, policy), internal.size_class(gpus) AS job_size FROM stored.outcomes;
+
+CREATE OR REPLACE VIEW allocations AS SELECT trace, policy, * EXCLUDE (trace, policy) FROM stored.allocations;
+CREATE OR REPLACE VIEW timeline AS SELECT trace, policy, * EXCLUDE (trace, policy) FROM stored.timeline;
+CREATE OR REPLACE VIEW notes AS SELECT trace, policy, subject, text FROM stored.notes;
+
+CREATE OR REPLACE VIEW wait_stretches AS
+SELECT
+    w.trace, w.policy, w.job_id,
+    greatest(w.from_s, s.from_s) AS from_s,
+    least(w.until_s, s.until_s) AS until_s,
+    s.cause, s.detail, s.root_cause
+FROM stored.waits AS w
+JOIN stored.stretches AS s
+    ON s.trace = w.trace AND s.policy = w.policy AND s.kind = w.kind
+    AND s.from_s < w.until_s AND w.from_s < s.until_s;

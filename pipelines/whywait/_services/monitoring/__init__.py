@@ -1,0 +1,7 @@
+"""Objectives, metrics, and measured GPU use.
+
+- `verdicts` reads from the views whether the objectives are met.
+- `metrics` writes the headline figures for Prometheus, and `alerts.yml` has rules for them.
+- `measuring` takes readings from the `sources`, `merging` adds them to those stored, and `use` joins them
+  to history. `text` puts the result in words.
+"""

@@ -1,0 +1,110 @@
+"""whywait.toml: what a refresh does, and when."""
+
+import os
+from typing import Annotated
+from zoneinfo import available_timezones
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+
+from whywait._errors import WhywaitError
+from whywait._files.file import configuration_text
+from whywait._files.toml import parse_toml
+from whywait._policies import Policy
+from whywait._services.policies import resolve_policies
+from whywait._store.layout import Workspace
+
+PERIODS = {"daily": "0 6 * * *", "weekly": "0 6 * * 1", "monthly": "0 6 1 * *"}
+
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Schedule(Table):
+    period: str = "weekly"
+    timezone: str = "UTC"
+
+    @property
+    def cron(self) -> str:
+        return PERIODS.get(self.period, self.period)
+
+    @field_validator("period")
+    @classmethod
+    def _is_a_period(cls, period: str) -> str:
+        import dagster as dg
+
+        try:
+            dg.ScheduleDefinition(name="any", job_name="any", cron_schedule=PERIODS.get(period, period))
+        except dg.DagsterInvalidDefinitionError:
+            raise ValueError(
+                f'it should be {", ".join(PERIODS)}, or cron text such as "30 7 * * 5"'
+            ) from None
+        return period
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, zone: str) -> str:
+        if zone not in available_timezones():
+            raise ValueError('it should name a zone, such as "Europe/Paris"')
+        return zone
+
+
+class Refresh(Table):
+    traces: list[Text] = []  # none: every stored trace
+    policies: list[Text] = []  # none: those that each trace has runs of
+    advise: bool = False
+    metrics: Text | None = None
+
+
+class Inbox(Table):
+    cluster: Text | None = None
+    settle_s: float = Field(default=30, ge=0, le=86_400)
+
+
+class Prometheus(Table):
+    url: Text
+    match: str = ""
+
+
+class Settings(Table):
+    schedule: Schedule = Schedule()
+    refresh: Refresh = Refresh()
+    inbox: Inbox = Inbox()
+    prometheus: dict[str, Prometheus] = {}  # by trace
+
+
+def read_settings(workspace: Workspace) -> Settings:
+    path = workspace.settings
+    if not os.path.lexists(path):
+        return Settings()
+    try:
+        return Settings.model_validate(parse_toml(configuration_text(path)))
+    except ValidationError as error:
+        raise WhywaitError(f"{path}: {_complaint(error.errors()[0])}") from None
+    except ValueError as error:
+        raise WhywaitError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+
+
+def chosen_policies(workspace: Workspace, settings: Settings) -> list[Policy]:
+    """A path counts from the workspace, wherever cron starts the command."""
+    root = workspace.root
+    specs = [str(root / spec) if (root / spec).is_file() else spec for spec in settings.refresh.policies]
+    try:
+        return list(resolve_policies(workspace, specs, ()).values())
+    except WhywaitError as error:
+        raise WhywaitError(f"{workspace.settings}: refresh.policies: {error}") from None
+
+
+def _complaint(error: ErrorDetails) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] in ("extra_forbidden", "model_type"):
+        tables = Settings().model_dump(exclude={"prometheus"}) | {"prometheus.TRACE": Prometheus.model_fields}
+        known = "; ".join(f"[{name}] has {', '.join(keys)}" for name, keys in tables.items())
+        return f"there is no key {key}. {known}."
+    if error["type"] == "missing":
+        return f"{key} is missing. Add it."
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{key} is {error['input']!r}, but {problem}."

@@ -1,0 +1,1 @@
+"""The pages: of `traces`, of `comparisons`, `dated` copies, and what all `pages` share."""

@@ -1,0 +1,111 @@
+"""Replays that keep only each job's wait, on the trace itself and on its seeded draws."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+
+from whywait._engine.user_functions import blaming_functions, plugins_of
+from whywait._errors import WhywaitError
+from whywait._policies import Policy
+from whywait._studies.draws import drawn
+from whywait._studies.effects import Parts
+from whywait._studies.runners import Runner
+from whywait._studies.runners.cores import Cores
+from whywait_analytics.words import count
+from whywait_replay.compiled.records import Flags, Floats
+from whywait_replay.problem.build import Problem, prepare
+from whywait_replay.schedule import FINISHED, STUCK
+from whywait_replay.scheduler.initial import InitialState
+from whywait_replay.scheduler.run import Replayed, replay
+from whywait_replay.workload import Workload
+
+
+class Waits(NamedTuple):
+    """Arrays have a value for each job."""
+
+    finished: Flags
+    wait: Floats
+    delay: Floats  # the wait, and the time lost to preemption
+    completion: Floats
+    preemptions: Floats
+    lost_gpu_s: Floats
+    stuck: int  # how many jobs it left deadlocked, livelocked or waiting for ever
+
+
+def require_replayable(policy: Policy) -> None:
+    if policy.recorded:
+        raise WhywaitError("History cannot be varied. In place of `recorded`, name a policy to replay.")
+
+
+def waits_of(workload: Workload, result: Replayed) -> Waits:
+    outcomes = result.outcomes
+    completion = (outcomes["end"] - workload.jobs.eligible).astype(float)
+    delay = completion - outcomes["run"]
+    return Waits(
+        outcomes["status"] == FINISHED,
+        delay - outcomes["overhead"],
+        delay,
+        completion,
+        outcomes["preemptions"].astype(float),
+        outcomes["lost_gpu_seconds"].copy(),
+        int(np.isin(outcomes["status"], STUCK).sum()),
+    )
+
+
+def require_unstuck(policy: Policy, waits: Waits) -> None:
+    """Others are measured on the jobs that this replay finishes, so it must not choose them by failing."""
+    if waits.stuck:
+        raise WhywaitError(
+            f"{policy.name} fails on this trace: its replay ends with {count(waits.stuck, 'job')} stuck, so "
+            "nothing can be measured against it. Name another policy first, with -p."
+        )
+
+
+def replayed(problem: Problem, seed: int = 0, shared: InitialState | None = None) -> Replayed:
+    with blaming_functions(problem.policy):
+        return replay(problem, seed, plugins_of(problem.policy), shared)
+
+
+def replay_draw(problem: Problem, draw: int = 0, seed: int = 0, shared: InitialState | None = None) -> Waits:
+    workload = drawn(problem.workload, draw)
+    return waits_of(workload, replayed(replace(problem, workload=workload), seed, shared))
+
+
+class Draws:
+    """A policy's waits on each draw. They are replayed when first asked for, once in each process."""
+
+    def __init__(self, workload: Workload, policy: Policy) -> None:
+        self.workload, self.policy = workload, policy
+        self._waits: dict[int, Waits] = {}
+        self._locks: defaultdict[int, Lock] = defaultdict(Lock)
+
+    def __reduce__(self) -> tuple[type, tuple[Workload, Policy]]:
+        return Draws, (self.workload, self.policy)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return prepare(self.workload, self.policy)
+
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(self.workload)
+
+    def compared(self, draw: int) -> Flags:
+        """The jobs that others are measured on."""
+        finished, compared = self(draw).finished, self.workload.compared
+        return finished if compared is None else finished & compared
+
+    def __call__(self, draw: int) -> Waits:
+        with self._locks[draw]:
+            if draw not in self._waits:
+                self._waits[draw] = replay_draw(self.problem, draw)
+            return self._waits[draw]
+
+
+def replay_draws(workload: Workload, policy: Policy, draws: int, runner: Runner | None = None) -> list[Waits]:
+    """Draw 0, and that many more."""
+    return list((runner or Cores(workload)).map(Draws(workload, policy), range(draws + 1)))

@@ -1,0 +1,158 @@
+"""What is computed with each replayed run: its counterfactuals, and its jobs' waits on each draw."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from whywait._engine.compute import recorded_run, replayed_run
+from whywait._engine.encode import Encoded, encode
+from whywait._model.run import NOTES, Run
+from whywait._model.study import COUNTERFACTUALS, DRAWN_OUTCOMES, Tables
+from whywait._model.tables import conform
+from whywait._model.trace import Trace
+from whywait._policies import Policy
+from whywait._policies.settings import changed
+from whywait._studies.draws import FEWEST_DRAWS, MOST_DRAWS
+from whywait._studies.figures import mean
+from whywait._studies.replays import Waits, replay_draw
+from whywait._studies.runners.cores import Cores
+from whywait_replay.problem.build import Problem, prepare
+from whywait_replay.schedule import STATUSES, STUCK
+from whywait_replay.workload import Workload
+
+# For each of the two studies, in jobs replayed under `fifo`. A count, not a time, so that output repeats.
+BUDGET = 2_500_000
+
+
+class Lifts(NamedTuple):
+    locality: bool = False
+    quotas: bool = False
+    pools: bool = False
+
+
+LIFTS = {
+    "nothing": Lifts(),
+    "locality": Lifts(locality=True),
+    "quotas": Lifts(quotas=True),
+    "pools": Lifts(pools=True),
+    "quotas_and_pools": Lifts(quotas=True, pools=True),
+    "all": Lifts(True, True, True),
+}
+
+
+def lifted(policy: Policy, lifts: Lifts) -> Policy:
+    if lifts.locality:
+        policy = changed(policy, placement={"locality": "any", "topology": "ignored", "relax_after_s": None})
+    if lifts.quotas:
+        policy = changed(policy, sharing={"mode": "none", "gpu_hours": None})
+    return changed(policy, sharing={"pools": "merge"}) if lifts.pools else policy
+
+
+def counterfactuals(workload: Workload, policy: Policy, own: Waits, seed: int = 0) -> pl.DataFrame:
+    has_pools = any(group.needs.pools for demand in workload.demands for group in demand.groups)
+    has_pools = has_pools or any(workload.nodes.pools)
+    variants = {
+        name: lifted(policy, lifts._replace(pools=lifts.pools and has_pools)) for name, lifts in LIFTS.items()
+    }
+    others = {each.to_toml(): each for each in variants.values() if each != policy}
+    replays = Cores(workload).map(lambda each: replay_draw(prepare(workload, each), 0, seed), others.values())
+    found = {policy.to_toml(): own} | dict(zip(others, replays, strict=True))
+    if any(waits.stuck for waits in found.values()):  # The credits need all six.
+        return pl.DataFrame(schema=COUNTERFACTUALS)
+    compared = np.logical_and.reduce([waits.finished for waits in found.values()])
+    wait = {name: mean(found[each.to_toml()].wait[compared]) for name, each in variants.items()}
+    of_locality = (wait["nothing"] - wait["locality"] + wait["quotas_and_pools"] - wait["all"]) / 2
+    credits = {
+        "locality": of_locality,
+        "quotas_and_pools": wait["nothing"] - wait["all"] - of_locality,
+        "all": wait["all"],
+    }
+    rows = [(name, int(compared.sum()), wait[name], credits.get(name)) for name in LIFTS]
+    return pl.DataFrame(rows, COUNTERFACTUALS, orient="row")
+
+
+def drawn_outcomes(problem: Problem, outcomes: pl.DataFrame, draws: int, seed: int = 0) -> pl.DataFrame:
+    """Job by job, since which jobs are compared depends on the runs that this one will stand beside."""
+
+    def of_draw(draw: int) -> pl.DataFrame:
+        waits, ended = replay_draw(problem, draw, seed), pl.col("finished")
+        columns = {name: getattr(waits, name) for name in ("finished", "wait", "completion")}
+        return (
+            outcomes.select("job_id", "status", held_s=pl.col("eligible_s") - pl.col("submit_s"))
+            .hstack(pl.DataFrame(columns))
+            .filter(status="finished")
+            .select(
+                "job_id",
+                draw=draw,
+                failed=waits.stuck > 0,
+                wait_s=pl.when(ended).then("wait"),
+                completion_s=pl.when(ended).then(pl.col("completion") + pl.col("held_s")),
+            )
+        )
+
+    return conform(pl.concat(Cores(problem.workload).map(of_draw, range(1, draws + 1))), DRAWN_OUTCOMES)
+
+
+def replays_in_budget(policy: Policy, run: Run) -> int:
+    """From a rough cost of one replay: planning grows with the queue, and an allocator runs in Python."""
+    outcomes = run.outcomes
+    span = outcomes.select(pl.col("end_s").max() - pl.col("eligible_s").min()).item() or 1
+    queue = float(outcomes["wait_s"].sum()) / span
+    per_job = 1.0 if policy.order.by in ("arrival", "size", "true_run_time") else 3.0
+    if policy.ages:
+        per_job += queue
+    if policy.plans:
+        per_job += 3 + (min(queue, policy.blocking.depth) if policy.blocking.mode == "conservative" else 0)
+    cost = per_job * len(outcomes) + 10 * float(outcomes["preemptions"].sum())
+    cost += len(run.stretches) / 4  # many kinds of job waiting at once make each event dearer
+    if policy.allocates:
+        cost += 1_000 * span / policy.blocking.round_s
+    return int(BUDGET // max(1, cost))
+
+
+def study_run(workload: Workload, policy: Policy, run: Run, seed: int = 0) -> tuple[Run, Tables]:
+    """The run, with a note of whatever was too costly, and its RUN_STUDY_TABLES."""
+    if run.outcomes["status"].is_in([STATUSES[status] for status in STUCK]).any():
+        return run, {}  # It has failed, and is compared with nothing.
+    affordable, tables, notes = replays_in_budget(policy, run), {}, []
+    draws = min(MOST_DRAWS, affordable)
+    if affordable >= FEWEST_DRAWS:
+        problem = prepare(workload, policy)
+        own = replay_draw(problem, 0, seed)
+        tables["counterfactuals"] = counterfactuals(problem.workload, policy, own, seed)
+        if tables["counterfactuals"].is_empty():
+            notes = [
+                (
+                    "counterfactuals",
+                    "There are none, since lifting a constraint left jobs stuck.",
+                )
+            ]
+        tables["drawn_outcomes"] = drawn_outcomes(problem, run.outcomes, draws, seed)
+    else:
+        reason = "since they would take many more replays of a costly run. `whywait sweep` computes"
+        notes = [
+            ("ranges", f"Ranges were skipped, {reason} them."),
+            ("counterfactuals", f"Counterfactuals were skipped, {reason} any lift, with a range."),
+        ]
+    return replace(run, notes=pl.concat([run.notes, pl.DataFrame(notes, NOTES, orient="row")])), tables
+
+
+class Runs:
+    """Computes one trace's runs. Between them it keeps only what replays need of the trace."""
+
+    def __init__(self, read: Callable[[], Trace], seed: int = 0, studies: bool = True) -> None:
+        self.read, self.seed, self.studies = read, seed, studies
+
+    @cached_property
+    def encoded(self) -> Encoded:
+        return encode(self.read())
+
+    def compute(self, policy: Policy) -> tuple[Run, Tables]:
+        if policy.recorded:
+            return recorded_run(self.read(), policy), {}
+        run = replayed_run(self.encoded, policy, self.seed)
+        return study_run(self.encoded.workload, policy, run, self.seed) if self.studies else (run, {})

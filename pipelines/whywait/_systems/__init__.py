@@ -1,0 +1,33 @@
+"""All that whywait knows of each scheduler and trace format. Nothing outside a system's folder names it.
+
+Importing this package stays cheap, for the command line: a system loads when it is first asked for.
+"""
+
+from collections.abc import Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from whywait._systems.common.system import System
+
+# Each module has a `SYSTEM`. They are asked in this order, the choosiest first: `table` takes any table.
+SYSTEMS = {
+    "philly": "public.philly",
+    "helios": "public.helios",
+    "pai": "public.pai",
+    "acme": "public.acme",
+    "openb": "public.openb",
+    "swf": "swf",
+    "slurm": "slurm",
+    "kubernetes": "kubernetes",
+    "table": "table",
+}
+
+
+def system_of(name: str) -> "System":
+    """Of a trace's `format`. The demo is a table that is made in memory."""
+    return import_module(f"{__name__}.{SYSTEMS.get(name, 'table')}").SYSTEM
+
+
+def systems() -> Iterator[tuple[str, "System"]]:
+    return ((name, system_of(name)) for name in SYSTEMS)

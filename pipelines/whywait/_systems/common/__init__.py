@@ -1,0 +1,1 @@
+"""Shared by all systems: the protocol, a draft and its finishing, and a configuration's translation."""

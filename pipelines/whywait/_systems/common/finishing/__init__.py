@@ -1,0 +1,89 @@
+"""From any reader's draft to a trace that keeps every promise of the stored model."""
+
+import polars as pl
+
+from whywait._errors import WhywaitError
+from whywait._model.tables import conform
+from whywait._model.trace import ASSUMPTIONS, DEFAULT_TENANT, EXCLUDED, GROUPS, JOBS, SITE, Trace
+from whywait._systems.common.draft import Draft
+from whywait._systems.common.finishing.history import finish_history
+from whywait._systems.common.finishing.nodes import finish_nodes
+from whywait._systems.common.finishing.quotas import finish_quotas
+from whywait._systems.common.finishing.sizes import check_cluster, check_history, exclude_oversized
+
+SMALLEST_FRACTION = 0.001
+
+
+def finish(draft: Draft, name: str, format_name: str, where: str) -> Trace:
+    """Fill in defaults, repair or exclude what is impossible, and say so. `where` is for messages."""
+    ends_are_stated = "end_s" in draft.jobs.columns
+    draft.jobs = conform(draft.jobs, pl.Schema({**JOBS, "node_count": pl.Int64()}))
+    draft.excluded = conform(draft.excluded, EXCLUDED)
+    groups = conform(draft.groups, GROUPS)
+    _exclude_impossible(draft)
+    exclude_oversized(draft, groups)
+    if draft.jobs.is_empty():
+        reasons = "; ".join(draft.excluded["reason"].unique(maintain_order=True))
+        raise WhywaitError(
+            f"{where} holds no job that can be used{f' ({reasons})' if reasons else ''}. "
+            "Export a period in which jobs ran."
+        )
+    _fill_defaults(draft)
+    if not groups.is_empty():
+        groups = groups.join(draft.jobs, on="job_id", how="semi", maintain_order="left")
+    draft.groups = groups
+    attempts, placements, observed_until_s = finish_history(draft, ends_are_stated)
+    check_history(draft.jobs, attempts, observed_until_s, where)
+    nodes = finish_nodes(draft, attempts, placements, observed_until_s)
+    check_cluster(nodes, draft.jobs, where)
+    quotas = finish_quotas(draft, where)
+    return Trace(
+        name=name,
+        format=format_name,
+        origin=draft.origin,
+        credit=draft.credit,
+        calendar=draft.calendar,
+        observed_until_s=observed_until_s,
+        jobs=draft.jobs.drop("node_count"),
+        groups=draft.groups,
+        site=pl.DataFrame([draft.site] if draft.site else [], SITE),
+        attempts=attempts,
+        placements=placements,
+        nodes=nodes,
+        quotas=quotas,
+        excluded=draft.excluded,
+        assumptions=pl.DataFrame(draft.assumptions, schema=ASSUMPTIONS, orient="row"),
+    )
+
+
+def _exclude_impossible(draft: Draft) -> None:
+    column = pl.col
+    draft.exclude(column("job_id").is_null(), "it has no id")
+    draft.exclude(column("submit_s").is_null(), "it has no submission time")
+    draft.exclude(column("gpus").is_null(), "its size is unknown")
+    for resource in ("gpus", "cpus", "memory_gb"):
+        draft.exclude(column(resource) < 0, "it asks for a negative amount")
+    draft.exclude(column("duration_s") < 0, "its run time is negative")
+    draft.exclude(column("end_s") < column("start_s"), "it ends before it starts")
+    draft.exclude(column("start_s") < column("submit_s"), "it starts before its submission")
+    draft.exclude_repeated_ids()
+
+
+def _fill_defaults(draft: Draft) -> None:
+    gpus = pl.col("gpus")
+    uneven = (gpus > 1) & (gpus % 1 != 0)
+    if draft.groups is not None and not draft.groups.is_empty():
+        uneven &= ~pl.col("job_id").is_in(draft.groups["job_id"].cast(pl.String).implode())
+    tiny = (gpus > 0) & (gpus < SMALLEST_FRACTION)
+    draft.assume_for(draft.count(uneven), "gpus", "Requests above one GPU that were rounded up to whole GPUs")
+    draft.assume_for(draft.count(tiny), "gpus", "Requests that were raised to a thousandth of a GPU")
+    early = pl.col("eligible_s") < pl.col("submit_s")
+    draft.assume_for(
+        draft.count(early), "eligibility", "Jobs marked eligible before submission, counted from submission"
+    )
+    draft.jobs = draft.jobs.with_columns(
+        pl.col("tenant").fill_null(DEFAULT_TENANT),
+        pl.col("exclusive").fill_null(False),
+        gpus=pl.when(uneven).then(gpus.ceil()).when(tiny).then(SMALLEST_FRACTION).otherwise(gpus),
+        eligible_s=pl.max_horizontal("eligible_s", "submit_s"),
+    )

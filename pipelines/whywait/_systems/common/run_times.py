@@ -1,0 +1,66 @@
+"""Run times for jobs that a source shows starting, but not ending. Leaving them out would lower the load."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from whywait._systems.common.draft import Draft
+
+DURATION, ESTIMATE = pl.col("duration_s"), pl.col("duration_estimate")
+IS_OVER = ~pl.col("state").str.to_uppercase().is_in(["RUNNING", "PENDING", "SUSPENDED"])  # in Slurm's words
+
+# From the most alike to the least: the words for it, and the columns that must agree.
+ALIKE: dict[str, tuple[str, ...]] = {
+    "with the same user, state and GPUs": ("user", "state", "gpus"),
+    "with the same user and state": ("user", "state"),
+    "with the same state": ("state",),
+    "with the same user and GPUs": ("user", "gpus"),
+}
+
+
+def estimate_run_times(
+    draft: Draft,
+    endless: pl.Expr,
+    began: pl.Expr,
+    last_seen: pl.Expr | None = None,
+    alike: Mapping[str, Sequence[str]] = ALIKE,
+) -> None:
+    """Give each job that is `endless` the mean run time of the jobs most like it.
+
+    A few long jobs hold most of the GPU time, so a median would restore only a small part of the load.
+    """
+    endless = endless.fill_null(False)
+    if not draft.count(endless):
+        return
+    known = pl.when(~endless & (DURATION >= 0)).then(DURATION)
+    means = {
+        words: pl.when(pl.all_horizontal(pl.col(keys).is_not_null())).then(known.mean().over(keys))
+        for words, keys in alike.items()
+    } | {"of the trace": known.mean()}
+    basis = pl.coalesce(
+        pl.when(mean.is_not_null()).then(pl.lit(f"the mean of the ended jobs {words}"))
+        for words, mean in means.items()
+    )
+    last_seen = began if last_seen is None else pl.max_horizontal(began, last_seen)
+    # An estimate must not lengthen the trace.
+    last_moment = pl.max_horizontal("submit_s", "end_s", last_seen).max()
+    end = (began + pl.coalesce(means.values()).round().cast(pl.Int64)).clip(last_seen, last_moment)
+    draft.jobs = draft.jobs.with_columns(
+        end_s=pl.when(endless).then(end).otherwise("end_s"),
+        duration_s=pl.when(endless).then(end - began).otherwise(DURATION),
+        duration_estimate=pl.when(endless).then(basis),
+        endless=endless,
+    )
+    draft.exclude(
+        pl.col("endless") & ESTIMATE.is_null(),
+        "its end is not recorded, and no job has one to estimate it by",
+    )
+    if estimated := draft.count(ESTIMATE.is_not_null()):
+        gpu_s = pl.col("gpus") * DURATION.clip(0)
+        share = draft.jobs.select(gpu_s.filter(ESTIMATE.is_not_null()).sum() / gpu_s.sum().clip(1)).item()
+        draft.assume(
+            "run times",
+            f"Jobs that started but have no recorded end: {estimated:,}, with {share:.0%} of the GPU time. "
+            "Their run times are estimated as the mean of the ended jobs most like them, in history as in "
+            "replays. The column duration_estimate of the view `jobs` marks them.",
+        )

@@ -1,0 +1,51 @@
+"""What a scheduler or a trace format offers. Only `recognises` and `read` are required."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import polars as pl
+
+from whywait._files.file import SourceFile
+from whywait._files.options import ReadOptions
+from whywait._files.source import Source
+from whywait._policies import Policy
+from whywait._policies.changes import Menu
+from whywait._pseudonyms.names import Pseudonyms
+from whywait._systems.common.draft import Draft
+from whywait._systems.common.translation import Translation
+from whywait_replay.workload import Workload
+
+
+class ExportKind(NamedTuple):
+    """A file's part in a history that grows."""
+
+    role: str  # a word that begins the name it is kept under
+    # It holds jobs; or adds something else; or replaces the last of its role; or the last of its name.
+    effect: Literal["jobs", "adds", "replaces", "configures"]
+    cluster: str | None = None  # that it names
+    kept_name: str | None = None  # if it configures
+    dated_by_path: bool = False  # the same bytes at another path are of another time
+
+
+def _nothing(*_: object) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class System:
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source, ReadOptions], Draft]
+    # Given a file and its text, or a folder: the configuration in it, if it is this system's.
+    policy: Callable[[Path, str | None], Translation | None] = _nothing
+    # The changes worth trying, if the policy is this system's.
+    changes: Callable[[Workload, Policy], Menu | None] = _nothing
+    # A stored configuration's text, with pseudonyms.
+    hide_names: Callable[[str, Pseudonyms], str | None] = _nothing
+    # For the inbox. Without it, the system's traces cannot grow.
+    export_kind: Callable[[SourceFile], ExportKind | None] | None = None
+    # Of the jobs that a later export lacks, those that are lost; given them, and all jobs before and after.
+    lost_jobs: Callable[[pl.DataFrame, pl.DataFrame, pl.DataFrame], pl.DataFrame] | None = None
+    presets: tuple[str, ...] = ()  # that may stand for it where no configuration is at hand
+    history: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # settings that judge its history

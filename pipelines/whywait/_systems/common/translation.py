@@ -1,0 +1,93 @@
+"""What a site's configuration comes to: settings for a preset, and an account of what was left out."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import Field
+
+from whywait._errors import WhywaitError
+from whywait._model.trace import SITE
+from whywait._policies import Policy
+from whywait._policies.presets import preset_settings
+from whywait._policies.settings import Settings, layered, nested, validated
+
+Value = TypeVar("Value", bound=Hashable)
+
+MOST_NAMED = 6
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(dict.fromkeys(names))
+    more = f" and {len(every) - MOST_NAMED:,} more" if len(every) > MOST_NAMED else ""
+    return ", ".join(every[:MOST_NAMED]) + more
+
+
+class SitePolicy(Policy):
+    """A site's configuration as a policy. One that is derived from it is a plain policy again."""
+
+    system: str = Field(exclude=True)
+    preset: str = Field(exclude=True)
+    configuration: str = Field(exclude=True, repr=False)
+
+    @classmethod
+    def of(cls, policy: Policy, system: str, preset: str, configuration: str) -> "SitePolicy":
+        return cls(**dict(policy) | {"system": system, "preset": preset, "configuration": configuration})
+
+    def __eq__(self, other: object) -> bool:
+        """It equals the policy file that it prints as."""
+        return isinstance(other, Policy) and (self.name, self.to_toml()) == (other.name, other.to_toml())
+
+    def row(self) -> dict[str, Any]:
+        return {name: self.to_toml() if name == "settings" else getattr(self, name, None) for name in SITE}
+
+
+@dataclass
+class Translation:
+    system: str  # in the table of systems
+    base: str  # a preset
+    title: str
+    configuration: str = ""  # what was read of it, without anything that could be a secret
+    settings: Settings = field(default_factory=dict)
+    models: list[str] = field(default_factory=list)
+    _omitted: dict[str, list[str]] = field(default_factory=dict)  # with the queues or partitions concerned
+
+    def set(self, part: str, **values: object) -> None:
+        self.settings = layered(self.settings, nested(part, values))
+
+    def omit(self, setting: str, *owners: str) -> None:
+        self._omitted.setdefault(setting, []).extend(owners)
+
+    def commonest(
+        self, setting: str, values: Mapping[str, Value], default: Value, voters: Iterable[str] = ()
+    ) -> Value:
+        """A policy has one value where a site has one for each queue or partition. Ties go to the default."""
+        counts = Counter([values[owner] for owner in voters] or values.values())
+        chosen = max(counts, key=lambda value: (counts[value], value == default), default=default)
+        for owner, value in values.items():
+            if value != chosen:
+                self.omit(f"{setting}={value}, replayed as {chosen} like the rest", owner)
+        return chosen
+
+    def policy(self, name: str, source: str, place: str) -> SitePolicy:
+        preset = preset_settings(self.base)
+        omitted = [f"{text} ({listed(owners)})" if owners else text for text, owners in self._omitted.items()]
+        inherited: list[str] = self.settings.get("leaves_out") or preset["leaves_out"]
+        words = {
+            "summary": f"{self.title}, as configured in {source}.",
+            "models": self.models,
+            "leaves_out": [*omitted, *inherited],
+        }
+        policy = validated(name, layered(preset, self.settings) | words, place)
+        return SitePolicy.of(policy, self.system, self.base, self.configuration)
+
+
+def site_row(translate: Callable[[], Translation | None]) -> dict[str, str] | None:
+    """The row of a trace's `site`. A bad configuration must not stop the jobs from being read."""
+    try:
+        site = translate()
+        policy = site and site.policy("site", "the trace's source", "The site's configuration")
+    except WhywaitError as error:
+        return {"problem": str(error)}
+    return policy.row() if policy else None

@@ -1,0 +1,61 @@
+"""Manifests of Kueue, Volcano or KAI as a policy."""
+
+import re
+from pathlib import Path
+
+from whywait._errors import WhywaitError
+from whywait._files.file import SourceFile
+from whywait._files.source import Source
+from whywait._systems.common.translation import Translation
+from whywait._systems.kubernetes.api.documents import load_documents
+from whywait._systems.kubernetes.policy import kai, kueue, volcano
+from whywait._systems.kubernetes.policy.manifests import Manifests
+
+_MANIFEST = re.compile(r"""(?m)(^[ \t-]*|[{,]\s*)["']?apiVersion["']?\s*:|^["']?(actions|tiers)["']?\s*:""")
+
+
+def translate_path(path: Path, text: str | None) -> Translation | None:
+    """All of a folder's manifests go together."""
+    texts, others = {str(path): text or ""}, {}
+    if text is None:
+        with Source(path) as source:
+            texts = {file.label: file.text() for file in source if _could_be_manifest(file)}
+            others = {file.label: file.name for file in source}
+    found = [label for label in texts if _MANIFEST.search(texts[label])]
+    if not found:
+        return None
+    documents = ((label, each) for label in found for each in load_documents(texts[label], label))
+    if not (site := translate(Manifests(documents), str(path))):
+        raise WhywaitError(
+            f"{path} holds no queues or configuration of Kueue, Volcano or KAI. "
+            "Export them with `kubectl get clusterqueues -o yaml` or `kubectl get queues -o yaml`."
+        )
+    for label in sorted(texts.keys() - found):
+        site.omit(f"The file {others[label]}, which is no manifest")
+    return site
+
+
+def _could_be_manifest(file: SourceFile) -> bool:
+    """By its name too, so that one in another encoding is reported. A README may quote manifests."""
+    name = file.name.lower()
+    if not file.head.strip() or name.endswith(".md"):
+        return False
+    return name.endswith((".yaml", ".yml", ".json", ".conf")) or _MANIFEST.search(file.head) is not None
+
+
+def translate(manifests: Manifests, source: str) -> Translation | None:
+    if not (systems := manifests.systems):
+        return None
+    if systems == ["Kueue", "Volcano"]:
+        site = kueue.translate(manifests, Translation("kubernetes", "kueue-volcano", "Kueue over Volcano"))
+        volcano.place_for_kueue(manifests, site)
+    elif len(systems) == 1:
+        module = {"Kueue": kueue, "Volcano": volcano, "KAI": kai}[systems[0]]
+        site = module.translate(manifests, Translation("kubernetes", systems[0].lower(), systems[0]))
+    else:
+        raise WhywaitError(
+            f"{source} configures {' and '.join(systems)}. Give one scheduler's files at a time."
+        )
+    manifests.omit_the_rest(site)
+    site.configuration = manifests.text()
+    return site

@@ -1,0 +1,116 @@
+"""Nodes as intervals of service."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from whywait._systems.kubernetes.api.hardware import Hardware
+from whywait._systems.kubernetes.api.objects import Node
+from whywait._systems.kubernetes.api.resources import amounts, uncounted_gpus
+from whywait._systems.kubernetes.trace.notes import Note
+from whywait._systems.kubernetes.trace.pods import PodRun
+from whywait._systems.kubernetes.trace.snapshots import Snapshot, states
+
+Row = dict[str, Any]
+Look = tuple[int, Node | None]  # a snapshot's time, and the node in it
+
+
+def node_rows(
+    snapshots: Sequence[Snapshot],
+    pods: Sequence[PodRun],
+    hardware: Hardware,
+    levels: Sequence[str],
+    first_submit: int,
+    notes: Counter[Note],
+) -> list[Row]:
+    """One row for each stretch in which a node took work and kept its size. `levels` are rack labels."""
+    pods_on = defaultdict(list)
+    for run in pods:
+        pods_on[run.pod.spec.node_name].append(run)
+    rows = []
+    for name, looks in sorted(_looks(snapshots).items()):
+        node = next(found for _, found in reversed(looks) if found)
+        notes[Note.SHARED_GPUS] += node.labels.get("nvidia.com/gpu.replicas", "1") not in ("0", "1")
+        notes[Note.MIG_NODES] += bool(uncounted_gpus(node.allocatable))
+        memory = node.labels.get("nvidia.com/gpu.memory", "")
+        fixed = {
+            "node": name,
+            "gpu_type": hardware.node_types.get(name),
+            "gpu_memory_gb": int(memory) / 1024 if re.fullmatch(r"[0-9]{1,9}", memory) else None,
+            "pool": "|".join(hardware.pools[name]) or None,
+            "rack": "/".join(node.labels[key] for key in levels if key in node.labels) or None,
+        }
+        daemons = _daemon_requests(pods_on[name])
+        bindings = [run.scheduled for run in pods_on[name] if run.scheduled and not run.is_daemon]
+        for row in _intervals(looks, bindings, notes):
+            # A node that was there before the first job reaches back, as in any dated source.
+            if row["from_s"] is not None and row["from_s"] <= first_submit:
+                row["from_s"] = None
+            rows.append(
+                fixed | row | {c: max(0, row[c] - daemons[c]) for c in ("cpus", "memory_gb") if c in row}
+            )
+    return rows
+
+
+def _looks(snapshots: Sequence[Snapshot]) -> dict[str, list[Look]]:
+    """Each node in every listing from its first, with a null for the first that lacks it."""
+    looks: dict[str, list[Look]] = defaultdict(list)
+    present: set[str] = set()
+    for time, nodes in states(snapshots, Node):
+        by_name = {node.name: node for node in nodes}
+        for name in present | by_name.keys():
+            looks[name].append((time, by_name.get(name)))
+        present = set(by_name)
+    return looks
+
+
+def _intervals(looks: Sequence[Look], bindings: Sequence[int], notes: Counter[Note]) -> Iterator[Row]:
+    """A node's first size reaches back to its creation, even if it is out of service when first seen."""
+    first = looks[0][1]
+    assert first is not None
+    size: dict[str, float] | None = amounts(first.allocatable)
+    since, previous, before = first.created, first.created or 0, first
+    for time, node in looks:
+        now = amounts(node.allocatable) if node and _in_service(node) else None
+        if now != size:
+            window = [each for each in bindings if previous <= each <= time]
+            change = _stated_time(before, node, previous, time)
+            if change is None:
+                # Credit the node only with the service that a snapshot or a Pod vouches for.
+                change = min([time, *window]) if now else max([previous, *(each + 1 for each in window)])
+                notes[Note.NODE_CHANGED] += 1
+            if size is not None:
+                yield size | {"from_s": since, "until_s": max(change, since or 0)}
+            size, since = now, change
+        previous, before = time, node or before
+    if size is not None:
+        yield size | {"from_s": since, "until_s": None}
+
+
+def _in_service(node: Node) -> bool:
+    ready = node.condition("Ready")
+    return not node.cordoned and (ready is None or ready.status == "True")
+
+
+def _stated_time(before: Node, node: Node | None, after: int, until: int) -> int | None:
+    """When the node itself says that it came or went, if that lies between two snapshots."""
+    if node is None:
+        return None
+    ready = node.condition("Ready")
+    if _in_service(node):
+        times = [None if before.cordoned and before.uid == node.uid else node.since("Ready")]
+    else:
+        times = [taint.time_added for taint in node.taints if taint.key == "node.kubernetes.io/unschedulable"]
+        times.append(ready.last_transition_time if ready and ready.status != "True" else None)
+    return min((time for time in times if time is not None and after <= time <= until), default=None)
+
+
+def _daemon_requests(pods: Sequence[PodRun]) -> Counter[str]:
+    """What the node's own Pods take: the latest of each DaemonSet, and each static Pod."""
+    latest = {
+        run.pod.owners[0].uid if run.pod.owners[0].kind == "DaemonSet" else run.pod.name: run
+        for run in pods
+        if run.is_daemon and not run.gpus and run.finished is None
+    }
+    return sum((Counter(amounts(run.request)) for run in latest.values()), Counter())

@@ -1,0 +1,141 @@
+"""Dumps put in order of time, and each object's life across them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby
+from pathlib import PurePosixPath
+from typing import Generic, TypeVar
+
+from whywait._systems.kubernetes.api.objects import Object
+from whywait._systems.kubernetes.api.parsing import Document
+
+T = TypeVar("T", bound=Object)
+
+# Only with a Z, since a local time would shift every date by hours.
+_STAMP = re.compile(r"(20\d\d)-?(\d\d)-?(\d\d)T(\d\d)[:_-]?(\d\d)[:_-]?(\d\d)?Z")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    time: int
+    stamped: bool  # its time is from a file's name, not just the latest one inside
+    objects: list[Object]
+    listed: frozenset[str]  # the kinds of which it holds a whole listing
+
+
+@dataclass(frozen=True)
+class Sighting(Generic[T]):
+    """One version of an object, and the last snapshot time at which it was so."""
+
+    state: T
+    until: int
+
+
+@dataclass
+class Life(Generic[T]):
+    sightings: list[Sighting[T]]
+    gone: bool = False  # a later snapshot would have held it, and did not
+
+    @property
+    def last(self) -> T:
+        return self.sightings[-1].state
+
+    @property
+    def last_seen(self) -> int:
+        return self.sightings[-1].until
+
+
+def snapshots_of(documents: Sequence[tuple[str, Document]]) -> list[Snapshot]:
+    """Group the documents of each labelled file into snapshots, oldest first."""
+    stamped: dict[int, list[Document]] = defaultdict(list)
+    others = []
+    for label, document in documents:
+        if (stamp := _stamp(label)) is None:
+            others.append((label, document))
+        else:
+            stamped[stamp].append(document)
+    found = [_snapshot(group, None) for group in _without_repeats(others)]
+    for stamp, group in stamped.items():
+        found += [_snapshot(part, stamp) for part in _without_repeats([("", each) for each in group])]
+    return sorted(found, key=lambda each: (each.time, max(map(_revision, each.objects), default=0)))
+
+
+def _stamp(label: str) -> int | None:
+    for fields in reversed(_STAMP.findall(label)):
+        year, month, day, hour, minute, second = (int(field or 0) for field in fields)
+        try:
+            return int(datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp())
+        except ValueError:
+            continue
+    return None
+
+
+def _without_repeats(documents: list[tuple[str, Document]]) -> list[list[Document]]:
+    """The coarsest grouping in which no object appears twice: all together, by folder, by file, or none."""
+    groupings: list[Callable[[str], Hashable]] = [lambda _: 0, lambda label: PurePosixPath(label).parent, str]
+    for key in groupings:
+        groups: dict[Hashable, list[Document]] = defaultdict(list)
+        for label, document in documents:
+            groups[key(label)].append(document)
+        if not any(map(_repeats, groups.values())):
+            return list(groups.values())
+    return [[document] for _, document in documents]
+
+
+def _repeats(documents: list[Document]) -> bool:
+    seen: set[Hashable] = set()
+    for document in documents:
+        keys = {each.key for each in document.objects}
+        if not seen.isdisjoint(keys):
+            return True
+        seen |= keys
+    return False
+
+
+def _snapshot(documents: list[Document], stamp: int | None) -> Snapshot:
+    objects = [each for document in documents for each in document.objects]
+    listed = frozenset(each.kind for document in documents if document.is_list for each in document.objects)
+    # A dump takes a while, so it may hold events later than its stamp.
+    latest = max((each.latest_time for each in objects), default=0)
+    return Snapshot(max(latest, stamp or 0), stamp is not None, objects, listed)
+
+
+def _revision(found: Object) -> int:
+    return int(found.version) if re.fullmatch(r"[0-9]{1,20}", found.version) else 0
+
+
+def lives(snapshots: Sequence[Snapshot], model: type[T]) -> list[Life[T]]:
+    """The versions of each object of one type, with the objects in order of creation."""
+    versions: dict[Hashable, dict[int, Sighting[T]]] = defaultdict(dict)
+    last_in: dict[Hashable, int] = {}
+    for index, snapshot in enumerate(snapshots):
+        for each in snapshot.objects:
+            if isinstance(each, model):
+                versions[each.key][id(each)] = Sighting(each, snapshot.time)
+                last_in[each.key] = index
+    last_listing = {kind: index for index, snapshot in enumerate(snapshots) for kind in snapshot.listed}
+    found = []
+    for key, seen in versions.items():
+        index = last_in[key]
+        # A kind with no objects left leaves no trace in a dump, so the kinds dumped with it speak for it.
+        gone = any(last_listing[kind] > index for kind in snapshots[index].listed)
+        found.append(Life(sorted(seen.values(), key=lambda each: _revision(each.state)), gone))
+    return sorted(
+        found, key=lambda life: (life.last.created or 0, _revision(life.sightings[0].state), life.last.key)
+    )
+
+
+def states(snapshots: Sequence[Snapshot], model: type[T]) -> Iterator[tuple[int, list[T]]]:
+    """Every object of one type that exists, at each time when a snapshot tells of that type."""
+    current: dict[tuple[str, str], T] = {}
+    for time, group in groupby(snapshots, key=lambda each: each.time):
+        told = False
+        for snapshot in group:
+            found = {(each.kind, each.name): each for each in snapshot.objects if isinstance(each, model)}
+            current = {key: each for key, each in current.items() if key[0] not in snapshot.listed} | found
+            told = told or bool(found)
+        if told:
+            yield time, list(current.values())

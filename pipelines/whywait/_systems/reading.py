@@ -1,0 +1,57 @@
+"""Choosing a source's reader, and applying the options that hold for every format."""
+
+import secrets
+from pathlib import Path
+
+from whywait._errors import WhywaitError
+from whywait._files.options import ReadOptions
+from whywait._files.source import Source, trace_name
+from whywait._model.trace import Trace
+from whywait._systems import SYSTEMS, system_of, systems
+from whywait._systems.common.finishing import finish
+from whywait._systems.site import pseudonymous
+from whywait._systems.table import has_our_columns, replace_cluster
+
+NAMES_TO_LIST = 8
+
+
+def read_trace(path: Path, options: ReadOptions | None = None) -> Trace:
+    """Read a file, an archive or a folder in any known format."""
+    options = options or ReadOptions()
+    with Source(path) as source:
+        return read_source(source, options.name or trace_name(path), options)
+
+
+def read_source(source: Source, name: str, options: ReadOptions) -> Trace:
+    format_name = _format_of(source, options)
+    draft = system_of(format_name).read(source, options)
+    if unread := [file.name for file in source if not file.used]:
+        more = f" and {len(unread) - NAMES_TO_LIST} more" if len(unread) > NAMES_TO_LIST else ""
+        draft.assume("files", f"These files were not read: {', '.join(unread[:NAMES_TO_LIST])}{more}.")
+    replace_cluster(draft, options)
+    trace = finish(draft, name, format_name, str(source.path))
+    if not options.pseudonyms:
+        return trace
+    key = options.pseudonym_key or secrets.token_bytes(32)
+    files = [file.name for file in (*source, options.nodes, options.quotas) if file]
+    return pseudonymous(trace, key.encode() if isinstance(key, str) else key, files)
+
+
+def _format_of(source: Source, options: ReadOptions) -> str:
+    if options.format in SYSTEMS:
+        return options.format
+    if options.format:
+        raise WhywaitError(f"--format {options.format} is unknown. Choose one of: {', '.join(SYSTEMS)}.")
+    if any("." not in ours for ours in options.columns) or has_our_columns(source):
+        return "table"
+    for name, system in systems():
+        if system.recognises(source):
+            return name
+    for file in source:
+        file.check()
+    raise WhywaitError(
+        f"{source.path} is in no format that whywait knows ({', '.join(SYSTEMS)}). For your own data, "
+        "give a CSV, Excel "
+        "or Parquet file with the columns job_id, submit_time, duration and gpus, "
+        "or a folder that has it as jobs.csv."
+    )

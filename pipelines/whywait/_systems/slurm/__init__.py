@@ -1,0 +1,12 @@
+"""Slurm: its exports as a `trace`, its slurm.conf as a `policy`, and the `changes` that a site can make."""
+
+from whywait._systems.common.system import System
+from whywait._systems.slurm.changes import menu
+from whywait._systems.slurm.exports import export_kind, lost_jobs
+from whywait._systems.slurm.policy import translate_path
+from whywait._systems.slurm.policy.stored import hide_names
+from whywait._systems.slurm.trace.reader import read, recognises
+
+SYSTEM = System(
+    recognises, read, translate_path, menu, hide_names, export_kind, lost_jobs, presets=("slurm",)
+)

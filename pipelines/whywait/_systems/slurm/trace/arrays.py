@@ -1,0 +1,60 @@
+"""Array tasks that have not started share one row, such as `123_[5-9,12%2]`. Each becomes a job."""
+
+import re
+
+import polars as pl
+
+from whywait._errors import WhywaitError
+from whywait._files.limits import MOST_TASKS
+from whywait._systems.slurm.trace.notes import Notes
+
+_RANGE = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
+_RUNS = {"row": pl.UInt32, "parent": pl.String, "cap": pl.Int64} | dict.fromkeys(
+    ("first", "stop", "step"), pl.Int64
+)
+
+
+def expand_arrays(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+    records = records.with_columns(capped=False)
+    is_shared = records["id"].str.contains("_[", literal=True)
+    if not is_shared.any():
+        return records
+    shared = records.filter(is_shared)
+    runs, total = [], 0
+    for row, job_id in enumerate(shared["id"]):
+        parent, cap, ranges = _parse(job_id, notes)
+        runs += [(row, parent, cap, tasks.start, tasks.stop, tasks.step) for tasks in ranges]
+        total += sum(map(len, ranges))
+        if total > MOST_TASKS:
+            raise WhywaitError(
+                f"With job {job_id[:60]}, the export has more than {MOST_TASKS:,} array tasks that never "
+                "started. Correct that row, or export a shorter period."
+            )
+    tasks = (
+        pl.DataFrame(runs, schema=_RUNS, orient="row")
+        .select("row", "parent", "cap", task=pl.int_ranges("first", "stop", "step"))
+        .explode("task")
+        .with_columns(capped=(pl.int_range(pl.len()).over("row") >= pl.col("cap")).fill_null(False))
+    )
+    expanded = shared[tasks["row"]].with_columns(
+        id=tasks.select(pl.format("{}_{}", "parent", "task")).to_series(),
+        eligible=pl.when(~tasks["capped"]).then("eligible"),
+        capped=tasks["capped"],
+    )
+    return pl.concat([records.filter(~is_shared), expanded])
+
+
+def _parse(job_id: str, notes: Notes) -> tuple[str, int | None, list[range]]:
+    parent, _, inside = job_id.partition("_[")
+    listed, _, cap = inside.removesuffix("]").partition("%")
+    parts = listed.split(",")
+    if "..." in listed or not inside.endswith("]"):
+        parts[-1] = ""  # the last number may have lost digits
+    matches = [_RANGE.fullmatch(part) for part in parts]
+    ranges = [range(int(m[1]), int(m[2] or m[1]) + 1, int(m[3] or 1)) for m in matches if m]
+    if not all(matches) or not all(ranges):
+        reason = (
+            "its list of tasks is cut short, so only those shown are jobs (export with SLURM_BITSTR_LEN=0)"
+        )
+        notes.exclude([job_id], reason)
+    return parent, int(cap) if re.fullmatch(r"\d{1,9}", cap) else None, [tasks for tasks in ranges if tasks]

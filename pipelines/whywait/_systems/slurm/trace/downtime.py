@@ -1,0 +1,84 @@
+"""When nodes were out of service, from `sacctmgr show event`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from math import inf
+
+import polars as pl
+
+from whywait._files.file import SourceFile
+from whywait._files.options import ReadOptions
+from whywait._files.times import Clock
+from whywait._systems.slurm.hostlist import HostLists
+from whywait._systems.slurm.trace.job_times import NO_TIME
+from whywait._systems.slurm.trace.layout import Layout, find_header
+from whywait._systems.slurm.trace.notes import Notes
+from whywait._systems.slurm.trace.table import Table, failure
+
+# A node that is only powered down wakes for a job, so it is in service.
+OUT_OF_SERVICE = re.compile(r"(?<![A-Z_])DOWN|DRAIN|DRNG|FAIL|MAINT|BOOT|INVAL|FUT")
+
+Outage = tuple[str, int, int | None]  # node, from, until
+
+_SPELLINGS = {"start": "timestart", "end": "timeend"}
+
+
+def is_events(file: SourceFile) -> bool:
+    return _layout(file) is not None
+
+
+def read_outages(file: SourceFile, cluster: str | None, options: ReadOptions) -> Iterator[Outage]:
+    layout = _layout(file)
+    assert layout is not None
+    wanted = {"cluster", "nodename", "state", *_SPELLINGS, *_SPELLINGS.values()}
+    rows = Table(file, layout, wanted, free={"reason"}).whole().rename(_SPELLINGS, strict=False)
+    clock = Clock(options)
+    rows = rows.with_columns(
+        clock.seconds(rows[name].replace(NO_TIME, None), failure(file, rows, name))
+        for name in _SPELLINGS.values()
+    )
+    events = [
+        row
+        for row in rows.drop_nulls(["nodename", "timestart"]).iter_rows(named=True)
+        if cluster is None or row.get("cluster") in (None, cluster)
+        if OUT_OF_SERVICE.search((row.get("state") or "DOWN").upper())
+    ]
+    lists = [(row["nodename"], f"{file.label}, line {row['line']}") for row in events]
+    for row, nodes in zip(events, HostLists().expand(lists), strict=True):
+        yield from ((node, row["timestart"], row["timeend"]) for node in nodes)
+
+
+def in_service(nodes: pl.DataFrame, outages: Iterable[Outage], notes: Notes) -> pl.DataFrame:
+    """A row for each node and stretch between its outages."""
+    ends: dict[str, dict[int, float]] = defaultdict(dict)
+    for node, start, end in outages:
+        # An earlier export shows as open what a later one shows as ended.
+        ends[node][start] = min(ends[node].get(start, inf), inf if end is None else end)
+    stretches = [(node, *stretch) for node in nodes["node"] for stretch in _between(ends.pop(node, {}))]
+    notes.count(len(ends), "downtime", "Nodes whose downtime is left out, as no node list has them")
+    schema = {"node": pl.String, "from_s": pl.Int64, "until_s": pl.Int64}
+    return nodes.join(
+        pl.DataFrame(stretches, schema=schema, orient="row"), on="node", maintain_order="left_right"
+    )
+
+
+def _between(ends: dict[int, float]) -> Iterator[tuple[int | None, int | None]]:
+    back = -inf
+    for start, end in sorted(ends.items()):
+        if end <= start:
+            continue
+        if start > back:
+            yield None if back == -inf else int(back), start
+        back = max(back, end)
+    if back != inf:
+        yield None if back == -inf else int(back), None
+
+
+def _layout(file: SourceFile) -> Layout | None:
+    return find_header(
+        file.head,
+        lambda names: (
+            "nodename" in names and any({*pair} <= names for pair in (_SPELLINGS, _SPELLINGS.values()))
+        ),
+    )

@@ -1,0 +1,60 @@
+"""Telling Slurm's files apart by their content."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+from whywait._files.file import SourceFile
+from whywait._files.options import ReadOptions
+from whywait._files.source import Source
+from whywait._systems.slurm.conf import is_conf
+from whywait._systems.slurm.trace import downtime, inventory, quotas, sacct, sacct_json
+from whywait._systems.slurm.trace.layout import find_header, split_line
+
+Files = dict[str, list[SourceFile]]
+
+_CLUSTER_KEY = re.compile(r'(?im)"cluster"\s*:\s*"([\w.-]+)"|^[ \t]*ClusterName[ \t]*=[ \t]*([\w.-]+)')
+
+# The first that fits names a file's kind.
+_KINDS: dict[str, Callable[[SourceFile], bool]] = {
+    "json": sacct_json.recognises,
+    "sacct": sacct.recognises,
+    "scontrol": inventory.is_scontrol,
+    "conf": lambda file: is_conf(file.head),
+    "sinfo": inventory.is_sinfo,
+    "associations": quotas.is_associations,
+    "qos": quotas.is_qos,
+    "events": downtime.is_events,
+}
+
+
+def kind_of(file: SourceFile) -> str:
+    return next((kind for kind, fits in _KINDS.items() if fits(file)), "other")
+
+
+def clusters_named(file: SourceFile) -> set[str]:
+    """In the file's first lines."""
+    if kind_of(file) in ("json", "conf"):
+        return {"".join(name).lower() for name in _CLUSTER_KEY.findall(file.head)}
+    layout = find_header(file.head, lambda names: "cluster" in names)
+    if layout is None:
+        return set()
+    rows = (
+        split_line(line, layout.separator)
+        for line in file.head.rpartition("\n")[0].splitlines()[layout.skip :]
+    )
+    whole = (row for row in rows if len(row) == len(layout.columns))
+    return {row[layout.columns.index("cluster")].strip('" ') for row in whole} - {"", "Cluster"}
+
+
+def sort_files(source: Source, options: ReadOptions) -> Files:
+    files: Files = defaultdict(list)
+    for file in source:
+        files[kind_of(file)].append(file)
+    for file in files["other"]:
+        # An empty file may be a table with nothing to list, but one in UTF-16 would be missed unseen.
+        if file.head.strip():
+            file.check()
+    if options.sacct_columns and not files["sacct"] and len(files["other"]) == 1:
+        files["sacct"] = files["other"]
+    return files

@@ -1,0 +1,121 @@
+"""The order of work: sacct's rows -> records -> runs -> jobs, on the site that the other files describe."""
+
+import re
+
+import polars as pl
+
+from whywait._errors import WhywaitError
+from whywait._files.options import ReadOptions
+from whywait._files.source import Source
+from whywait._systems.common.cuts import note_cuts
+from whywait._systems.common.draft import Draft
+from whywait._systems.slurm.conf import SlurmConf, time_setting_s
+from whywait._systems.slurm.trace import sacct, sacct_json
+from whywait._systems.slurm.trace.arrays import expand_arrays
+from whywait._systems.slurm.trace.heterogeneous import join_components
+from whywait._systems.slurm.trace.history import jobs_and_attempts
+from whywait._systems.slurm.trace.job_times import PARTITION_LIMIT
+from whywait._systems.slurm.trace.kinds import Files, kind_of, sort_files
+from whywait._systems.slurm.trace.notes import Notes
+from whywait._systems.slurm.trace.placements import spread_over_nodes, to_placements
+from whywait._systems.slurm.trace.records import read_records
+from whywait._systems.slurm.trace.repeats import end_vanished, merge_repeats
+from whywait._systems.slurm.trace.runs import number_runs
+from whywait._systems.slurm.trace.shares import count_shares_as_gpus
+from whywait._systems.slurm.trace.site import Site
+from whywait._systems.slurm.trace.unlisted import with_unlisted_nodes
+
+NO_GPU_ADVICE = (
+    "No job in this export has a GPU. Slurm records GPUs only if slurm.conf has "
+    "AccountingStorageTRES=gres/gpu, and only for jobs submitted after that is set. "
+    "The export also needs the columns ReqTRES and AllocTRES."
+)
+
+
+def recognises(source: Source) -> bool:
+    """Also for a source that has only Slurm's other files, so that `read` can say what is missing."""
+    kinds = {kind_of(file) for file in source}
+    return bool(kinds & {"sacct", "json"}) or "other" not in kinds
+
+
+def read(source: Source, options: ReadOptions) -> Draft:
+    files, notes = sort_files(source, options), Notes()
+    for file in files["other"]:
+        if not file.head.strip() or not re.search(r"[\r\n]", file.head):
+            text = "is empty, or stops in its first line. If its export failed, run that again."
+            notes.warn("files", f"{file.name} {text}")
+    site = Site(source, files, options, notes)
+    records = _read_sacct(files, source, options, notes)
+    records, cluster = _one_cluster(records, source, site.conf, options, notes)
+    until_s = records.select(pl.col("seen").max()).item()
+    records = merge_repeats(expand_arrays(_with_partition_limits(records, site.conf), notes), notes)
+    records = end_vanished(number_runs(count_shares_as_gpus(records, site.nodes, notes), notes), notes)
+
+    held = spread_over_nodes(records, {node.name: node.gpus for node in site.nodes}, notes)
+    nodes = site.listed_nodes()
+    if options.nodes is None:
+        nodes = with_unlisted_nodes(nodes, held, until_s, notes)
+    records, groups = join_components(records, notes)
+    jobs, attempts = jobs_and_attempts(records, until_s, notes)
+    if not (jobs["gpus"] > 0).any():
+        notes.add("gpus", NO_GPU_ADVICE)
+
+    draft = Draft(jobs, groups, attempts, to_placements(held), observed_until_s=until_s)
+    draft.site = site.configuration
+    draft.nodes = site.in_service(nodes, cluster)
+    site.add_limits(draft, cluster)
+    notes.write_to(draft)
+    note_cuts(draft, (file for kind in files if kind != "other" for file in files[kind]))
+    return draft
+
+
+def _read_sacct(files: Files, source: Source, options: ReadOptions, notes: Notes) -> pl.DataFrame:
+    exports = [
+        *((sacct.batches(file, options, notes), f"{file.label}, line") for file in files["sacct"]),
+        *((sacct_json.batches(file), f"{file.label}, job") for file in files["json"]),
+    ]
+    batches = [
+        batch.with_columns(export=number)
+        for number, (rows, place) in enumerate(exports)
+        for batch in read_records(rows, place, options, notes)
+    ]
+    if not exports:
+        raise WhywaitError(
+            f"{source.path} holds no output of sacct. Export the jobs with `sacct -a -X -D -P -S DATE -o "
+            "JobID,User,Account,Partition,State,Submit,Eligible,Start,End,ReqTRES,AllocTRES,NodeList`."
+        )
+    if not any(batch.height for batch in batches):
+        raise WhywaitError(
+            f"{source.path} holds no jobs. Run sacct with -a, for all users, and with -S and -E around a "
+            "period in which jobs ran."
+        )
+    records = pl.concat(batches)
+    revoked = records["state"].eq_missing("REVOKED")
+    notes.exclude(records.filter(revoked)["id"], "it is a federation's copy of a job that ran elsewhere")
+    return records.filter(~revoked) if revoked.any() else records
+
+
+def _one_cluster(
+    records: pl.DataFrame, source: Source, conf: SlurmConf, options: ReadOptions, notes: Notes
+) -> tuple[pl.DataFrame, str | None]:
+    names = sorted(records["cluster"].drop_nulls().unique())
+    own = conf.settings.get("clustername", "").lower()
+    chosen = options.cluster or (names[0] if len(names) == 1 else own) or None
+    if names and chosen not in names:
+        raise WhywaitError(
+            f"{source.path} holds jobs of these clusters: {', '.join(names[:20])}. Choose one with --cluster."
+        )
+    if len(names) > 1:
+        is_other = (records["cluster"] != chosen).fill_null(False)
+        others = records.filter(is_other).select(pl.format("{}:{}", "cluster", "id")).to_series()
+        notes.exclude(others, f"it belongs to another cluster than {chosen}")
+        records = records.filter(~is_other)
+    return records.drop("cluster"), chosen
+
+
+def _with_partition_limits(records: pl.DataFrame, conf: SlurmConf) -> pl.DataFrame:
+    longest = {name: time_setting_s(given.get("maxtime", "")) for name, given in conf.partitions.items()}
+    theirs = pl.col("partition").cast(pl.String).replace_strict(longest, default=None, return_dtype=pl.Int64)
+    return records.with_columns(
+        limit=pl.when(pl.col("limit") == PARTITION_LIMIT).then(theirs).otherwise("limit")
+    )
