@@ -153,7 +153,7 @@ def advice(facts: Facts, most: int = 1500) -> str | None:
 def _over_the_draws(facts: Facts, change: Change) -> str:
     if ranged := facts.range_of(change.best["policy"]):
         return (
-            f"Over the trace and {ranged['draws']} draws of it, it is "
+            f"Over the trace and {ranged['draws']} draws, it is "
             f"{span(ranged['change_low_s'], ranged['change_high_s'])}."
         )
     return "This rests on one replay of each, with no range around it."

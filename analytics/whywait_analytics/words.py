@@ -103,6 +103,14 @@ def wrap(text: str, first: str = "", rest: str = "") -> str:
     return lines.replace("\0", " ")
 
 
+def table_text(rows: list[list[str]], names: int = 1) -> str:
+    """Indented columns: the first `names` set to the left, and the figures to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = ["<"] * names + [">"] * len(widths)
+    lines = ("   ".join(map("{:{}{}}".format, row, sides, widths)) for row in rows)
+    return "\n".join(f"  {line.rstrip()}" for line in lines)
+
+
 def listing(items: list[str], most: int = 4) -> str:
     """`a, b and c`, or `a, b, c, d and 5 more`."""
     if len(items) > most + 1:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from whywait_analytics import findings
 from whywait_analytics.facts import Facts
-from whywait_analytics.words import CAUSES, clip, count, duration, number, percent, wrap
+from whywait_analytics.words import CAUSES, clip, count, duration, number, percent, table_text, wrap
 
 VERDICTS = {"better": "shorter", "worse": "longer", "unclear": "no clear difference"}
 
@@ -14,7 +14,7 @@ def summary_of(facts: Facts) -> str:
     blocks = [wrap(f"{clip(facts.trace['trace'])}: {findings.answer(facts)}")]
     if facts.policy is not None:
         if facts.main_cause:
-            blocks.append(_aligned(list(_causes(facts))))
+            blocks.append(table_text(list(_causes(facts))))
         notes = [*findings.remarks(facts), *findings.cautions(facts)]
         blocks.append("\n".join(wrap(note, "- ", "  ") for note in notes))
         blocks += _comparison(facts)
@@ -46,13 +46,4 @@ def _comparison(facts: Facts) -> list[str]:
             line.append(VERDICTS[ranged["verdict"]] if ranged else "")
     scope = f"On the {count(rows[0]['compared_jobs'], 'job')} that finished under every policy"
     scope += " that did not fail" * rows[-1]["failed"]
-    return [f"{scope} ({rows[0]['left_out_jobs']:,} left out):\n{_aligned(table)}"]
-
-
-def _aligned(rows: list[list[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        f"  {name:{first}}"
-        + "".join(f"   {cell:>{width}}" for cell, width in zip(cells, widths, strict=True)).rstrip()
-        for name, *cells in rows
-    )
+    return [f"{scope} ({rows[0]['left_out_jobs']:,} left out):\n{table_text(table)}"]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from whywait._engine.compute import recorded_run, replayed_run
@@ -18,7 +17,7 @@ from whywait._policies import Policy
 from whywait._policies.settings import changed
 from whywait._studies.draws import FEWEST_DRAWS, MOST_DRAWS
 from whywait._studies.figures import mean
-from whywait._studies.replays import Waits, replay_draw
+from whywait._studies.replays import replay_draw
 from whywait._studies.runners.cores import Cores
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.schedule import STATUSES, STUCK
@@ -52,19 +51,23 @@ def lifted(policy: Policy, lifts: Lifts) -> Policy:
     return changed(policy, sharing={"pools": "merge"}) if lifts.pools else policy
 
 
-def counterfactuals(workload: Workload, policy: Policy, own: Waits, seed: int = 0) -> pl.DataFrame:
+def counterfactuals(workload: Workload, policy: Policy, run: Run, seed: int = 0) -> pl.DataFrame:
     has_pools = any(group.needs.pools for demand in workload.demands for group in demand.groups)
     has_pools = has_pools or any(workload.nodes.pools)
     variants = {
         name: lifted(policy, lifts._replace(pools=lifts.pools and has_pools)) for name, lifts in LIFTS.items()
     }
     others = {each.to_toml(): each for each in variants.values() if each != policy}
-    replays = Cores(workload).map(lambda each: replay_draw(prepare(workload, each), 0, seed), others.values())
-    found = {policy.to_toml(): own} | dict(zip(others, replays, strict=True))
-    if any(waits.stuck for waits in found.values()):  # The credits need all six.
+    replays = list(
+        Cores(workload).map(lambda each: replay_draw(prepare(workload, each), 0, seed), others.values())
+    )
+    if any(waits.stuck for waits in replays):  # The credits need all six.
         return pl.DataFrame(schema=COUNTERFACTUALS)
-    compared = np.logical_and.reduce([waits.finished for waits in found.values()])
-    wait = {name: mean(found[each.to_toml()].wait[compared]) for name, each in variants.items()}
+    compared = (run.outcomes["status"] == "finished").to_numpy()
+    found = {policy.to_toml(): run.outcomes["wait_s"].to_numpy()}
+    for settings, waits in zip(others, replays, strict=True):
+        compared, found[settings] = compared & waits.finished, waits.wait
+    wait = {name: mean(found[each.to_toml()][compared]) for name, each in variants.items()}
     of_locality = (wait["nothing"] - wait["locality"] + wait["quotas_and_pools"] - wait["all"]) / 2
     credits = {
         "locality": of_locality,
@@ -121,9 +124,7 @@ def study_run(workload: Workload, policy: Policy, run: Run, seed: int = 0) -> tu
     affordable, tables, notes = replays_in_budget(policy, run), {}, []
     draws = min(MOST_DRAWS, affordable)
     if affordable >= FEWEST_DRAWS:
-        problem = prepare(workload, policy)
-        own = replay_draw(problem, 0, seed)
-        tables["counterfactuals"] = counterfactuals(problem.workload, policy, own, seed)
+        tables["counterfactuals"] = counterfactuals(workload, policy, run, seed)
         if tables["counterfactuals"].is_empty():
             notes = [
                 (
@@ -131,7 +132,7 @@ def study_run(workload: Workload, policy: Policy, run: Run, seed: int = 0) -> tu
                     "There are none, since lifting a constraint left jobs stuck.",
                 )
             ]
-        tables["drawn_outcomes"] = drawn_outcomes(problem, run.outcomes, draws, seed)
+        tables["drawn_outcomes"] = drawn_outcomes(prepare(workload, policy), run.outcomes, draws, seed)
     else:
         reason = "since they would take many more replays of a costly run. `whywait sweep` computes"
         notes = [

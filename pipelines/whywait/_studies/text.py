@@ -1,6 +1,6 @@
 """Advice and sweeps as text for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -8,10 +8,9 @@ from whywait._model.study import Tables
 from whywait._studies.advice.goal import OBJECTIVES
 from whywait._studies.sweep import Row
 from whywait_analytics.losers import losers_listed
-from whywait_analytics.words import clip, count, duration, listing, number, percent, wrap
+from whywait_analytics.words import CAUSES, clip, count, duration, listing, number, percent, table_text, wrap
 
 MOST_ROWS = 50
-CAUSES = {"fair_share": "fair-share (quota)"} | {c: c for c in ("capacity", "fragmentation", "ordering")}
 VERDICTS = {"unclear": "no clear difference", "strands_jobs": "leaves jobs unfinished"}
 
 
@@ -52,7 +51,9 @@ def _gain(row: Row, prefix: str) -> str:
 
 def _recommendation(row: Row, effects: list[Row]) -> Iterator[str]:
     yield _wrapped(row["title"], f"{row['rank']}. ", "   ")
-    falls = sorted(((row[f"{cause}_gain_s"], name) for cause, name in CAUSES.items()), reverse=True)
+    falls = sorted(
+        ((row.get(f"{key}_gain_s", 0), cause["label"]) for key, cause in CAUSES.items()), reverse=True
+    )
     share = row["backlog_share"]
     facts = {
         "Not confirmed": row["caveat"],
@@ -97,11 +98,6 @@ def sweep_text(tables: Tables) -> str:
     ]
     more = [f"and {len(points) - MOST_ROWS:,} more points"] * (len(points) > MOST_ROWS)
     scope = f"Replayed waits of the {count(points['compared_jobs'][0], 'job')} that every row is measured on:"
-    table = "\n".join([scope, *_aligned([row if has_price else row[:-1] for row in rows]), *more])
+    table = "\n".join([scope, table_text([row if has_price else row[:-1] for row in rows], 2), *more])
     who_pays = ["\n".join(["Who pays for these gains:", *paying])] if paying else []
     return "\n\n".join([table, *who_pays, *map(_wrapped, tables["sweep_answers"]["text"])])
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
