@@ -111,10 +111,11 @@ def _sentence(row: Row, first: Policy, policy: Policy, gpus_today: float) -> str
     if row["gpus"] is None:
         return f"For {goal} {sized} would need over {REACH} times today's {number(gpus_today)} GPUs."
     high = "out of reach" if row["gpus_high"] is None else number(row["gpus_high"])
+    spread = "" if row["gpus_low"] == row["gpus_high"] else f" ({number(row['gpus_low'])} to {high})"
     added, cost = row["added_gpus"], row["added_cost_per_year"]
     money = "" if cost is None else f", which cost {number(abs(cost))} a year"
     text = (
-        f"For {goal} {sized} needs {number(row['gpus'])} GPUs ({number(row['gpus_low'])} to {high}): "
+        f"For {goal} {sized} needs {number(row['gpus'])} GPUs{spread}: "
         f"{number(abs(added))} {'more' if added >= 0 else 'fewer'} than today{money}."
     )
     if row["question"] == "needs":
