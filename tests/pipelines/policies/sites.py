@@ -8,8 +8,12 @@ import yaml
 
 from whywait._engine import compute_run
 from whywait._errors import WhywaitError
+from whywait._policies.settings import WORDS
+from whywait._pseudonyms.names import Pseudonyms
+from whywait._systems.common.translation import SitePolicy
 from whywait._systems.policies import load_policy
 from whywait._systems.reading import read_trace
+from whywait._systems.site import hidden_site
 
 GPU = "nvidia.com/gpu"
 
@@ -51,6 +55,13 @@ def held(run, time):
     )
 
 
+def behaviour(policy):
+    """Quotas are listed by name, which pseudonyms change."""
+    settings = policy.model_dump(exclude=WORDS)
+    settings["sharing"]["quotas"] = sorted(settings["sharing"]["quotas"], key=str)
+    return settings
+
+
 class Site:
     def __init__(self, folder):
         self.folder = folder
@@ -63,10 +74,14 @@ class Site:
         return path
 
     def policy(self, content, name="site.yaml"):
-        """Also checks that the resolved file reads back as the same policy."""
+        """Also checks that the resolved file, and the text that a trace would store, read back alike."""
         policy = load_policy(str(self.write(content, name)))
         resolved = self.write(policy.to_toml(), f"resolved/{policy.name}.toml")
         assert load_policy(str(resolved)) == policy
+        if isinstance(policy, SitePolicy):
+            for stored in (policy, hidden_site(policy, Pseudonyms(lambda: b"key"))):
+                read_back = load_policy(str(self.write(stored.configuration, "resolved/stored")))
+                assert behaviour(read_back) == behaviour(stored)
         return policy
 
     def left_out(self, content, name="site.yaml"):

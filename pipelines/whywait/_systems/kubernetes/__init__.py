@@ -6,7 +6,7 @@ from whywait._files.file import SourceFile
 from whywait._systems.common.system import ExportKind, System
 from whywait._systems.kubernetes.changes import menu
 from whywait._systems.kubernetes.policy import translate_path
-from whywait._systems.kubernetes.policy.hiding import hide_names
+from whywait._systems.kubernetes.policy.stored import hide_names
 from whywait._systems.kubernetes.trace.reader import read, recognises
 
 _JOBS = re.compile(r"""\bkind["']?\s*:\s*["']?(Pod|Workload)(List)?\b""")

@@ -21,7 +21,7 @@ WEIGHTS = ("age", "fairshare", "jobsize", "partition", "qos")
 def menu(workload: Workload, policy: Policy) -> Menu | None:
     if not isinstance(policy, SitePolicy) or policy.system != "slurm":
         return None
-    text, changes = policy.configuration or "SchedulerType=sched/backfill", []
+    text, changes = policy.configuration, []
     today = _read_back(text, [])
     for name, family, cause, title, lines in _edits(parse_conf(text, "slurm.conf"), policy):
         if difference := _difference(today, _read_back(text, lines)):

@@ -38,9 +38,13 @@ class SlurmConf:
     missing_includes: list[str] = field(default_factory=list)
 
     def line(self, pairs: dict[str, str]) -> str:
-        values = (f'"{value}"' if " " in value or not value else value for value in pairs.values())
+        values = (value if re.fullmatch(r"\S+", value) else f'"{value}"' for value in pairs.values())
         keys = (self.spellings.get(key, key) for key in pairs)
         return " ".join(map("{}={}".format, keys, values)).replace("#", "\\#")
+
+    def gpu_partitions(self) -> list[str]:
+        with_gpus = {name for name, node in self.nodes.items() if "gpu" in node.get("gres", "").lower()}
+        return [name for name, nodes in self.members.items() if with_gpus.intersection(nodes)]
 
     def parameters(self, key: str) -> dict[str, str]:
         """A setting such as `bf_interval=30,defer`, taken apart; a bare word has an empty value."""

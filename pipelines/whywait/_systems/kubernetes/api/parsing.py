@@ -1,6 +1,7 @@
 """From kubectl's documents to typed objects."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -28,20 +29,26 @@ class Parser:
     """Parses files, sharing each version of an object among the files that repeat it."""
 
     skipped: Counter[str] = field(default_factory=Counter)  # by kind
-    others: dict[str, tuple[str, Any]] = field(default_factory=dict)  # no jobs or nodes; each with its file
+    # The latest version of each object that could configure a scheduler, untyped, after its file's label.
+    settings: dict[str, tuple[str, Any]] = field(default_factory=dict)
     _known: dict[bytes, Object] = field(default_factory=dict)
 
     def parse(self, text: str, file: str) -> Iterator[Document]:
         for document in load_documents(text, file):
             items, is_list = items_of(document, file)
-            found = (self._object(item, f"{file}, item {n}") for n, item in enumerate(items, 1))
+            found = (self._object(item, file, n) for n, item in enumerate(items, 1))
             yield Document([each for each in found if each], is_list)
 
-    def _object(self, item: dict[str, Any], place: str) -> Object | None:
+    def _object(self, item: dict[str, Any], file: str, number: int) -> Object | None:
+        place = f"{file}, item {number}"
         group, kind = kind_of(item, place, _SPELLINGS)
         model = KINDS.get((group, kind))
         if model not in (Workload, Pod, Node) and kind not in ("Event", "Job"):
-            self.others.setdefault(repr(item), (place.rpartition(", item")[0], item))
+            key = repr((group, kind, _metadata(item, "namespace"), _metadata(item, "name")))
+            versions = ((file, item), self.settings.get(key, (file, item)))
+            self.settings[key] = max(
+                versions, key=lambda each: revision(_metadata(each[1], "resourceVersion"))
+            )
         if model is None:
             self.skipped[kind] += 1
             return None
@@ -52,14 +59,22 @@ class Parser:
         return self._known[identity]
 
 
+def revision(resource_version: object) -> int:
+    """It rises with each change in a cluster. A file that was typed has none."""
+    return int(str(resource_version)) if re.fullmatch(r"[0-9]{1,20}", str(resource_version)) else 0
+
+
+def _metadata(item: dict[str, Any], key: str) -> object:
+    return metadata.get(key) if isinstance(metadata := item.get("metadata"), dict) else None
+
+
 def typed(model: type[Model], item: dict[str, Any], place: str) -> Model:
     try:
         return model.model_validate(item)
     except ValidationError as error:
-        first, metadata = error.errors(include_input=False)[0], item.get("metadata")
+        first, named = error.errors(include_input=False)[0], _metadata(item, "name")
         path = ".".join(map(str, first["loc"]))
         problem = first["msg"].removeprefix("Value error, ")
-        named = metadata.get("name") if isinstance(metadata, dict) else None
         name = f" {named}" if isinstance(named, str) else ""
         raise WhywaitError(
             f"{place} ({item['kind']}{name}), {path}: {problem}. Correct the field, or export the file again."

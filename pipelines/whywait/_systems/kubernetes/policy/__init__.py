@@ -1,7 +1,9 @@
 """Manifests of Kueue, Volcano or KAI as a policy."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from whywait._errors import WhywaitError
 from whywait._files.file import SourceFile
@@ -25,7 +27,7 @@ def translate_path(path: Path, text: str | None) -> Translation | None:
     if not found:
         return None
     documents = ((label, each) for label in found for each in load_documents(texts[label], label))
-    if not (site := translate(Manifests(documents), str(path))):
+    if not (site := _translate(Manifests(documents), str(path))):
         raise WhywaitError(
             f"{path} holds no queues or configuration of Kueue, Volcano or KAI. "
             "Export them with `kubectl get clusterqueues -o yaml` or `kubectl get queues -o yaml`."
@@ -33,6 +35,15 @@ def translate_path(path: Path, text: str | None) -> Translation | None:
     for label in sorted(texts.keys() - found):
         site.omit(f"The file {others[label]}, which is no manifest")
     return site
+
+
+def translate_dumps(source: Source, settings: Iterable[tuple[str, Any]]) -> Translation | None:
+    """`settings` are objects from the dumps. Volcano's configuration is none, and may lie beside them."""
+    bare = [
+        file for file in source if not file.used and _could_be_manifest(file) and _MANIFEST.search(file.head)
+    ]
+    documents = [(file.label, each) for file in bare for each in load_documents(file.text(), file.label)]
+    return _translate(Manifests([*settings, *documents]), str(source.path))
 
 
 def _could_be_manifest(file: SourceFile) -> bool:
@@ -43,7 +54,7 @@ def _could_be_manifest(file: SourceFile) -> bool:
     return name.endswith((".yaml", ".yml", ".json", ".conf")) or _MANIFEST.search(file.head) is not None
 
 
-def translate(manifests: Manifests, source: str) -> Translation | None:
+def _translate(manifests: Manifests, source: str) -> Translation | None:
     if not (systems := manifests.systems):
         return None
     if systems == ["Kueue", "Volcano"]:

@@ -1,4 +1,4 @@
-"""Taking typed values out of a manifest, so that whatever remains can be reported."""
+"""Taking typed values out of a manifest, so that those can be stored, and whatever remains reported."""
 
 import json
 import re
@@ -15,6 +15,7 @@ Path = tuple[Any, ...]
 _UNITS_S = {"h": 3600, "ms": 0.001, "m": 60, "s": 1}
 _DURATION_PART = rf"([0-9]{{1,9}}(?:\.[0-9]+)?)({'|'.join(_UNITS_S)})"
 _LONGEST_VALUE = 60
+_FREE_FORM = {"arguments", "args"}  # Text under these keys may be a password, or an address with one.
 
 
 def _seconds(text: object) -> int:
@@ -33,14 +34,19 @@ class Fields:
     values: dict[Any, Any]
     place: str  # for messages
     path: Path = ()
-    taken: set[Path] = field(default_factory=set)  # shared by all parts of one manifest
+    # What is accounted for, and whether the policy depends on it. All parts of one manifest share this.
+    taken: dict[Path, bool] = field(default_factory=dict)
 
     def take(self, key: str, kind: Any, default: Any = None) -> Any:
-        self.ignore(key)
+        self.keep(key)
         return self._checked(key, kind, default)
 
+    def keep(self, *keys: str) -> None:
+        """For values that are read by other means."""
+        self.taken.update({(*self.path, key): True for key in keys})
+
     def ignore(self, *keys: str) -> None:
-        self.taken.update((*self.path, key) for key in keys)
+        self.taken.update({(*self.path, key): False for key in keys})
 
     def ignore_if(self, key: str, *neutral: object) -> None:
         if self.values.get(key) in neutral:
@@ -52,6 +58,21 @@ class Fields:
     def parts(self, key: str) -> list["Fields"]:
         items = enumerate(self._checked(key, list[dict], []))
         return [Fields(item, self.place, (*self.path, key, n), self.taken) for n, item in items]
+
+    def kept(self) -> dict[Any, Any]:
+        """Only the values that the policy depends on."""
+        needed = {
+            path[:end] for path, is_kept in self.taken.items() if is_kept for end in range(len(path) + 1)
+        }
+
+        def pruned(value: Any, path: Path) -> Any:
+            if self.taken.get(path) or value is None:
+                return value
+            if isinstance(value, list):
+                return [pruned(item, (*path, n)) for n, item in enumerate(value) if (*path, n) in needed]
+            return {key: pruned(item, (*path, key)) for key, item in value.items() if (*path, key) in needed}
+
+        return pruned(self.values, self.path)
 
     def rest(self) -> Iterator[str]:
         """Each value that was not taken, as `path=value`."""
@@ -66,6 +87,8 @@ class Fields:
         elif isinstance(value, list) and all(isinstance(inner, dict) for inner in value):
             for n, inner in enumerate(value):
                 yield from self._rest(inner, (*path, n), (*words, str(inner.get("name", n))))
+        elif _FREE_FORM.intersection(words) and not isinstance(value, int | float):
+            yield ".".join(words)
         else:
             text = value if isinstance(value, str) else json.dumps(value, default=str, skipkeys=True)
             yield f"{'.'.join(words)}={' '.join(text.split())[:_LONGEST_VALUE]}"

@@ -79,24 +79,26 @@ def _flavor_types(manifests: Manifests) -> dict[str, str]:
         labels = flavor.spec.part("nodeLabels")
         if found := stated_type({key: str(value) for key, value in labels.values.items()}):
             types[flavor.name] = found
-            labels.ignore(*(key for key, value in labels.values.items() if str(value) == found))
+            labels.keep(*(key for key, value in labels.values.items() if str(value) == found))
     return types if len(set(types.values())) > 1 else {}
 
 
 def _take_quota_fields(spec: Fields) -> None:
     """Mark what `quota_rows` models. CPUs and memory are caps, and are never kept from borrowers."""
-    spec.ignore("cohort", "cohortName", "parent", "parentName")
-    spec.part("fairSharing").ignore("weight")
+    spec.keep("cohort", "cohortName", "parent", "parentName")
+    spec.part("fairSharing").keep("weight")
     for group in spec.parts("resourceGroups"):
         group.ignore("coveredResources")
         for flavor in group.parts("flavors"):
-            flavor.ignore("name")
+            flavor.keep("name")
             for resource in flavor.parts("resources"):
                 name = resource.take("name", str)
                 if is_gpu(name):
-                    resource.ignore("lendingLimit")
-                if is_gpu(name) or name in ("cpu", "memory"):
-                    resource.ignore("nominalQuota", "borrowingLimit")
+                    resource.keep("nominalQuota", "borrowingLimit", "lendingLimit")
+                elif name in ("cpu", "memory"):
+                    resource.keep("nominalQuota", "borrowingLimit")
+                else:
+                    resource.ignore("name")
 
 
 def _set_preemption(queues: list[Manifest], site: Translation) -> None:

@@ -80,9 +80,9 @@ class Manifests:
         return sorted(found, key=lambda each: each.name)
 
     def text(self) -> str:
-        """Those that were read, without their annotations and status."""
+        """Those that were read, with only their names and what the policy needs. The rest may be secret."""
         read = sorted((each for each in self._found.values() if each.is_read), key=lambda each: each.label)
-        return yaml.safe_dump_all(_content(each) | _identity(each) for each in read)
+        return yaml.safe_dump_all(each.fields.kept() | _identity(each) for each in read)
 
     def omit_the_rest(self, site: Translation) -> None:
         for each in sorted(self._found.values(), key=lambda each: each.label):
@@ -110,9 +110,11 @@ def _content(manifest: Manifest) -> dict[str, Any]:
 
 
 def _identity(manifest: Manifest) -> dict[str, Any]:
-    metadata = manifest.fields.values.get("metadata") or {}
-    kept = {key: metadata[key] for key in ("name", "namespace") if key in metadata}
-    return {"metadata": kept} if kept else {}
+    values = manifest.fields.values
+    names = manifest.fields.part("metadata").values
+    metadata = {key: names[key] for key in ("name", "namespace") if key in names}
+    identity = {"apiVersion": values.get("apiVersion"), "kind": values.get("kind"), "metadata": metadata}
+    return {key: value for key, value in identity.items() if value}
 
 
 def _manifests(documents: Iterable[Any], file: str, embedded: bool = False) -> Iterator[Manifest]:

@@ -23,6 +23,8 @@ _SHIPPED = {
 _PLAIN_ACTIONS = {"enqueue", "allocate", "backfill"}
 _PLAIN_PLUGINS = {"conformance", "drf", "predicates"}
 _PLACING_PLUGINS = {"gang", "binpack", "nodeorder"}
+ACTIONS = {"preempt", "reclaim", *_PLAIN_ACTIONS}
+PLUGINS = {"priority", "proportion", "capacity", "sla", *_PLACING_PLUGINS, *_PLAIN_PLUGINS}
 
 
 def translate(manifests: Manifests, site: Translation) -> Translation:
@@ -35,8 +37,7 @@ def translate(manifests: Manifests, site: Translation) -> Translation:
     if "sla" in plugins and (wait_s := plugins["sla"].part("arguments").take("sla-waiting-time", Duration)):
         site.set("blocking", reserve_after_s=wait_s)
         site.models.append(f"Nodes are drained for a job that has waited {wait_s:,} s")
-    modelled = {"priority", "proportion", "capacity", "sla", *_PLACING_PLUGINS}
-    _omit_unknown(actions - {"preempt", "reclaim"}, plugins.keys() - modelled, site)
+    _omit(actions - ACTIONS, plugins.keys() - PLUGINS, site)
     return site
 
 
@@ -44,7 +45,7 @@ def place_for_kueue(manifests: Manifests, site: Translation) -> None:
     """Under Kueue, only Volcano's choice of nodes is modelled."""
     actions, plugins = _read_conf(manifests, site)
     _set_placement(plugins, site)
-    _omit_unknown(actions, plugins.keys() - _PLACING_PLUGINS, site)
+    _omit(actions - _PLAIN_ACTIONS, plugins.keys() - _PLACING_PLUGINS - _PLAIN_PLUGINS, site)
 
 
 def _read_conf(manifests: Manifests, site: Translation) -> tuple[set[str], Plugins]:
@@ -66,10 +67,10 @@ def _read_conf(manifests: Manifests, site: Translation) -> tuple[set[str], Plugi
     return actions, plugins
 
 
-def _omit_unknown(actions: set[str], plugins: set[str], site: Translation) -> None:
-    for name in sorted(actions - _PLAIN_ACTIONS):
+def _omit(actions: set[str], plugins: set[str], site: Translation) -> None:
+    for name in sorted(actions):
         site.omit(f"The action {name}")
-    for name in sorted(plugins - _PLAIN_PLUGINS):
+    for name in sorted(plugins):
         site.omit(f"The plugin {name}")
 
 

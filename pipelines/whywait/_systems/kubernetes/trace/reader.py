@@ -28,8 +28,7 @@ from whywait._systems.kubernetes.api.objects import (
 from whywait._systems.kubernetes.api.parsing import Document, Parser
 from whywait._systems.kubernetes.api.quotas import gpu_flavors, quota_rows
 from whywait._systems.kubernetes.api.resources import amounts
-from whywait._systems.kubernetes.policy import translate
-from whywait._systems.kubernetes.policy.manifests import Manifests
+from whywait._systems.kubernetes.policy import translate_dumps
 from whywait._systems.kubernetes.trace.jobs import Cluster, Job, pod_job, workload_job
 from whywait._systems.kubernetes.trace.nodes import node_rows
 from whywait._systems.kubernetes.trace.notes import Note
@@ -70,7 +69,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
 
     draft = _draft(jobs)
     draft.observed_until_s = cluster.now
-    draft.site = site_row(lambda: translate(Manifests(parser.others.values()), str(source.path)))
+    draft.site = site_row(lambda: translate_dumps(source, parser.settings.values()))
     first_submit = min((job.source.created for job in jobs if not job.excluded), default=0)
     nodes = node_rows(snapshots, pods, cluster.hardware, _rack_labels(snapshots), first_submit, notes)
     draft.nodes = _frame(nodes, NODES) if nodes else None

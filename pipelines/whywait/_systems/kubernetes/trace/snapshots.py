@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Generic, TypeVar
 
 from whywait._systems.kubernetes.api.objects import Object
-from whywait._systems.kubernetes.api.parsing import Document
+from whywait._systems.kubernetes.api.parsing import Document, revision
 
 T = TypeVar("T", bound=Object)
 
@@ -60,7 +60,9 @@ def snapshots_of(documents: Sequence[tuple[str, Document]]) -> list[Snapshot]:
     found = [_snapshot(group, None) for group in _without_repeats(others)]
     for stamp, group in stamped.items():
         found += [_snapshot(part, stamp) for part in _without_repeats([("", each) for each in group])]
-    return sorted(found, key=lambda each: (each.time, max(map(_revision, each.objects), default=0)))
+    return sorted(
+        found, key=lambda each: (each.time, max((revision(o.version) for o in each.objects), default=0))
+    )
 
 
 def _stamp(label: str) -> int | None:
@@ -103,10 +105,6 @@ def _snapshot(documents: list[Document], stamp: int | None) -> Snapshot:
     return Snapshot(max(latest, stamp or 0), stamp is not None, objects, listed)
 
 
-def _revision(found: Object) -> int:
-    return int(found.version) if re.fullmatch(r"[0-9]{1,20}", found.version) else 0
-
-
 def lives(snapshots: Sequence[Snapshot], model: type[T]) -> list[Life[T]]:
     """The versions of each object of one type, with the objects in order of creation."""
     versions: dict[Hashable, dict[int, Sighting[T]]] = defaultdict(dict)
@@ -122,9 +120,10 @@ def lives(snapshots: Sequence[Snapshot], model: type[T]) -> list[Life[T]]:
         index = last_in[key]
         # A kind with no objects left leaves no trace in a dump, so the kinds dumped with it speak for it.
         gone = any(last_listing[kind] > index for kind in snapshots[index].listed)
-        found.append(Life(sorted(seen.values(), key=lambda each: _revision(each.state)), gone))
+        found.append(Life(sorted(seen.values(), key=lambda each: revision(each.state.version)), gone))
     return sorted(
-        found, key=lambda life: (life.last.created or 0, _revision(life.sightings[0].state), life.last.key)
+        found,
+        key=lambda life: (life.last.created or 0, revision(life.sightings[0].state.version), life.last.key),
     )
 
 

@@ -138,10 +138,8 @@ class Conf(Keys):
             name: Keys(values, parsed.spellings, f"{path}, partition {name}")
             for name, values in parsed.partitions.items()
         }
-        with_gpus = {name for name, node in parsed.nodes.items() if "gpu" in node.get("gres", "").lower()}
         # Where partitions disagree on what a policy has only one of, those with GPUs decide.
-        self.deciding = [name for name, nodes in parsed.members.items() if with_gpus.intersection(nodes)]
-        self.deciding = self.deciding or list(self.partitions)
+        self.deciding = parsed.gpu_partitions() or list(self.partitions)
 
     def omit_the_rest(self, site: Translation, *owners: str) -> None:
         super().omit_the_rest(site)

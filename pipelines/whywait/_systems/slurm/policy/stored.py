@@ -7,30 +7,45 @@ from whywait._systems.slurm.conf import SlurmConf, parse_conf
 from whywait._systems.slurm.policy.keys import is_in
 
 HIDDEN = "# Names are pseudonyms, and keys that could hold others are left out."
-_NAMES_NOBODY = re.compile(
-    r"(priority|preempt|scheduler|select|exclusive)\w*|accountingstorageenforce|tresbillingweights"
-    r"|default|gracetime|jobrequeue|killwait|lln|overtimelimit|oversubscribe|shared|weight"
+_OF_NODES = ("nodename", "gres", "weight", "feature", "features")  # others hold addresses and free text
+# The keys that the policy reads. Their values are numbers and Slurm's own words, except in lists of TRES.
+_READ = re.compile(
+    r"priority(|type|flags|tier|jobfactor|decayhalflife|calcperiod|maxage|favorsmall)"
+    r"|priorityweight(age|fairshare|jobsize|partition|qos|tres)|tresbillingweights|accountingstorageenforce"
+    r"|preempt(type|mode|exempttime)|scheduler(type|parameters)|selecttype(parameters)?|topologyplugin"
+    r"|defaulttime|maxtime|gracetime|lln|oversubscribe|shared"
 )
+_NAMED_TRES = re.compile(r"(?i)(?<![^,])(?!\s*(?:cpu|mem|gres/gpu)=)[^,=]+")
 
 
 def stored_text(conf: SlurmConf) -> str:
     kept = (key for key in conf.settings if is_in(key, "scheduling") or key == "accountingstorageenforce")
-    node_lines = {given["nodename"]: given for given in conf.nodes.values()}
-    lines = [*({key: conf.settings[key]} for key in kept), *node_lines.values(), *conf.node_sets.values()]
-    return "".join(f"{conf.line(pairs)}\n" for pairs in (*lines, *conf.partitions.values()))
+    lines = [{key: conf.settings[key]} for key in kept]
+    if "schedulertype" not in conf.settings:  # By this key the text is known as a slurm.conf.
+        lines.append({"SchedulerType": "sched/backfill"})
+    for given in {given["nodename"]: given for given in conf.nodes.values()}.values():
+        lines.append({key: value for key, value in given.items() if key in _OF_NODES})
+    lines += [*conf.node_sets.values(), *conf.partitions.values()]
+    return "".join(f"{conf.line(pairs)}\n" for pairs in lines)
 
 
 def hide_names(text: str, names: Pseudonyms) -> str:
     conf = parse_conf(text, "slurm.conf")
 
     def nameless(pairs: dict[str, str]) -> dict[str, str]:
-        return {key: value for key, value in pairs.items() if _NAMES_NOBODY.fullmatch(key)}
+        return {
+            key: _NAMED_TRES.sub(lambda tres: names.of("gpu_type", tres[0]), value)
+            if "tres" in key
+            else value
+            for key, value in pairs.items()
+            if _READ.fullmatch(key)
+        }
 
     lines = [{key: value} for key, value in nameless(conf.settings).items()]
-    for node, given in conf.nodes.items():
-        gres = {"gres": "gpu"} if "gpu" in given.get("gres", "").lower() else {}
-        lines.append({"nodename": names.of("node", node)} | gres | nameless(given))
+    # The policy asks only whether a partition has GPUs, so one node stands for all that do.
+    lines.append({"NodeName": "gpus", "Gres": "gpu"})
+    with_gpus = conf.gpu_partitions()
     for name, given in conf.partitions.items():
-        nodes = ",".join(names.of("node", node) for node in conf.members[name])
-        lines.append({"partitionname": names.of("pool", name), "nodes": nodes} | nameless(given))
+        nodes = {"Nodes": "gpus"} if name in with_gpus else {}
+        lines.append({"partitionname": names.of_typed("pool", name)} | nodes | nameless(given))
     return "\n".join([HIDDEN, *map(conf.line, lines), ""])
