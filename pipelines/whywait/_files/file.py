@@ -13,6 +13,7 @@ from whywait._files import archives, limits
 from whywait._files.archives import Allowance, Opener, reading
 
 HEAD_BYTES = 64 * 1024
+IF_CUT_OFF = "Export or copy it again. If it is whole, end it with a line break."
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also the wrapping of a workbook that has a password
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 
@@ -31,6 +32,7 @@ class SourceFile:
         self.used = False
         self.sheet = ""  # its title, if it is a workbook's
         self.last_row_left_out = False  # as it may be cut off
+        self.is_whole = False  # its reader has found so, whatever its last line
         self._was_packed = not isinstance(content, Path) or content.parent == scratch
         self._content, self._scratch, self._allowance = content, scratch, allowance
         with reading(self.label), self.opener() as stream:
@@ -116,16 +118,17 @@ class SourceFile:
         for _ in self.blocks():
             pass
 
-    def last_line(self) -> str:
-        """What follows the last line break."""
-        with self.open() as stream:
-            stream.seek(max(0, stream.seek(0, io.SEEK_END) - HEAD_BYTES))
-            return re.split(rb"[\r\n]", stream.read())[-1].decode(errors="replace").strip(" \x1a")
-
     def ends_mid_line(self) -> bool:
         """Parquet and JSON show by themselves where they end."""
-        is_closed = self.first_bytes.startswith(b"PAR1") or bool(_JSON.match(self.head))
-        return not is_closed and bool(self.last_line())
+        if self.is_whole or self.first_bytes.startswith(b"PAR1") or _JSON.match(self.head):
+            return False
+        with self.open() as stream:
+            stream.seek(max(0, stream.seek(0, io.SEEK_END) - HEAD_BYTES))
+            return bool(re.split(rb"[\r\n]", stream.read())[-1].strip(b" \x1a"))
+
+    def require_whole(self) -> None:
+        if self.ends_mid_line():
+            raise WhywaitError(f"{self.label} stops in the middle of a line, so it is cut off. {IF_CUT_OFF}")
 
     def text(self) -> str:
         if self.path().stat().st_size > limits.MOST_WHOLE_BYTES:

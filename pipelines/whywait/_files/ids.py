@@ -26,16 +26,14 @@ def decimals_matter(ids: pl.Series) -> bool:
     return not decimal.str.contains(_WHOLE).all() or without_decimals(ids).n_unique() < ids.n_unique()
 
 
-def kinds_with_decimals(*frames: pl.DataFrame | None) -> set[str]:
+def kinds_with_decimals(*frames: pl.DataFrame) -> set[str]:
     """The columns whose ids have kept their decimals."""
-    found = {
-        name
-        for frame in frames
-        for kind in KINDS[1:]
-        for name in kind
-        if frame is not None and name in frame and len(with_decimals(frame[name].cast(pl.String)))
-    }
-    return {name for kind in KINDS if found.intersection(kind) for name in kind}
+
+    def has_any(kind: tuple[str, ...]) -> bool:
+        columns = (frame[name] for frame in frames for name in kind if name in frame)
+        return any(len(with_decimals(column.cast(pl.String))) for column in columns)
+
+    return {name for kind in filter(has_any, KINDS[1:]) for name in kind}
 
 
 def repeats(values: pl.Series) -> pl.Series:

@@ -11,6 +11,7 @@ from whywait._files.options import ReadOptions
 Fail = Callable[[int, str], WhywaitError]
 
 _BLANKS = ["", "-", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "NaT", "null", "NULL", "None", "\\N"]
+_GROUP = r"(\d)[\s'\u2019](\d{3})"  # matches cannot overlap, so it takes two passes
 _SHAPES = {
     "point": r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][+-]?\d+)?$",
     "comma": r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?$",
@@ -65,10 +66,9 @@ def parse_numbers(
     numbers = values.cast(pl.Float64, strict=False)
     plain = point_is_usual and options.decimal != "comma" and numbers.null_count() == values.null_count()
     if values.dtype == pl.String and not plain:
-        bare = values.str.replace_all(r"(\d)[\s'\u2019](\d{3})", "$1$2").str.replace_all(
-            r"(\d)[\s'\u2019](\d{3})", "$1$2"
+        bare = (
+            values.str.replace_all(_GROUP, "$1$2").str.replace_all(_GROUP, "$1$2").str.replace("\u2212", "-")
         )
-        bare = bare.str.replace("\u2212", "-")
         mark = options.decimal or _decimal_mark(bare, fail)
         digits = bare.str.replace_all("," if mark == "point" else ".", "", literal=True).str.replace(",", ".")
         numbers = digits.cast(pl.Float64, strict=False).set(

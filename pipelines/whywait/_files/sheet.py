@@ -1,6 +1,6 @@
 """A table from a CSV file, a Parquet file or a frame, whose errors name the line and the column."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import polars as pl
 import pyarrow as pa
@@ -28,61 +28,59 @@ class Sheet:
     """Columns are asked for by our names. One that is absent reads as all null."""
 
     def __init__(
-        self, label: str, columns: Sequence[tuple[str, pa.ChunkedArray]], options: ReadOptions
+        self,
+        table: pa.Table,
+        label: str,
+        options: ReadOptions,
+        origin: tuple[SourceFile, Layout] | None = None,
     ) -> None:
-        self.label, self.options = label, options
-        self.names = [name for name, _ in columns if name]
-        self.height = len(columns[0][1]) if columns else 0
+        self.label, self.options, self.height = label, options, table.num_rows
+        self.names = list(filter(None, table.column_names))
         self.decimal_ids: Collection[str] = ()  # columns whose decimals matter in another table
-        self._columns = columns
-        self._theirs: dict[str, str] = {}
-        self._origin: tuple[SourceFile, Layout] | None = None
-
-    @classmethod
-    def from_table(cls, table: pa.Table, label: str, options: ReadOptions) -> "Sheet":
-        return cls(label, list(zip(table.column_names, table.columns, strict=True)), options)
+        self.mapped: dict[str, str] = {}  # the file's names for our columns, from --map
+        self._columns = list(zip(table.column_names, table.columns, strict=True))
+        self._origin = origin
+        # Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
+        self._point_is_usual = origin is None or origin[1].separator != ";"
 
     @classmethod
     def from_frame(cls, frame: pl.DataFrame, label: str, options: ReadOptions) -> "Sheet":
         frame = frame.with_columns(pl.col(pl.Int128, pl.UInt128).cast(pl.String))  # Arrow has no such type
-        return cls(label, [(column.name, column.to_arrow()) for column in frame], options)
+        return cls(frame.to_arrow(), label, options)
 
     @classmethod
     def read(cls, file: SourceFile, known: Collection[str], options: ReadOptions) -> "Sheet":
         """Read a file whose header has some of the `known` names."""
-        if not is_parquet(file):
-            return cls.read_text(file, find_layout(file, known), options)
-        return cls.from_table(parquet.read_table(file), file.label, options)
+        if is_parquet(file):
+            return cls(parquet.read_table(file), file.label, options)
+        return cls.read_text(file, find_layout(file, known), options)
 
     @classmethod
     def read_text(
         cls, file: SourceFile, layout: Layout, options: ReadOptions, unused: Collection[str] = ()
     ) -> "Sheet":
-        sheet = cls.from_table(read_rows(file, layout, unused), file.label, options)
-        sheet._origin = (file, layout)
-        return sheet
+        return cls(read_rows(file, layout, unused), file.label, options, (file, layout))
 
     def release(self, *names: str) -> None:
         """Free columns that have been read and checked, so that not all text is held beside its values."""
         # --map may give one column two of our names.
-        mapped = {theirs for name in self._theirs for theirs, _ in self._find(name)}
-        done = {theirs for name in names for theirs, _ in self._find(name)} - mapped
+        done = self._headers(names) - self._headers(self.mapped)
         self._columns = [(name, pa.nulls(0) if name in done else column) for name, column in self._columns]
         pa.default_memory_pool().release_unused()
 
-    def map(self, ours: str, theirs: str) -> None:
-        self._theirs[ours] = theirs
-
     def _find(self, name: str) -> list[tuple[str, pa.ChunkedArray]]:
-        theirs = self._theirs.get(name, name)
+        theirs = self.mapped.get(name, name)
         exact = [column for column in self._columns if column[0] == theirs]
         return exact or [column for column in self._columns if column_key(column[0]) == column_key(theirs)]
+
+    def _headers(self, names: Collection[str]) -> set[str]:
+        return {theirs for name in names for theirs, _ in self._find(name)}
 
     def __contains__(self, name: str) -> bool:
         return bool(self._find(name))
 
     def unread(self, known: Collection[str]) -> list[str]:
-        read = {theirs for name in known for theirs, _ in self._find(name)}
+        read = self._headers(known)
         return [name for name in self.names if name not in read]
 
     def require(self, *names: str, remedy: str = "Use the file as it was published.") -> None:
@@ -183,11 +181,6 @@ class Sheet:
         words = self.text(name).str.to_lowercase()
         self.refuse(name, ~words.is_in(list(meanings)), f"is none of {', '.join(meanings)}. Correct it.")
         return words.replace_strict(meanings, default=None, return_dtype=pl.Boolean)
-
-    @property
-    def _point_is_usual(self) -> bool:
-        # Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
-        return self._origin is None or self._origin[1].separator != ";"
 
     def refuse(self, name: str, bad: pl.Series, problem: str) -> None:
         if bad.any():

@@ -3,7 +3,7 @@
 import io
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -12,6 +12,8 @@ from whywait._errors import WhywaitError
 from whywait._files import archives, limits, workbook
 from whywait._files.archives import Allowance, Opener, reading
 from whywait._files.file import HEAD_BYTES, SourceFile
+
+Matches = Callable[[SourceFile], bool]
 
 # Going back in a compressed tar means decompressing it again, so small members are kept in passing.
 KEEP_IN_PASSING_BYTES = 64 * 1024 * 1024
@@ -48,17 +50,32 @@ class Source:
     def __iter__(self) -> Iterator[SourceFile]:
         return iter(self.files)
 
-    def find(
-        self, name: str, matches: Callable[[SourceFile], bool], beside: SourceFile | None = None
-    ) -> SourceFile | None:
+    def find(self, name: str, matches: Matches, beside: SourceFile | None = None) -> SourceFile | None:
         """The file of that name, even if it is unusable, or else the first whose content matches."""
         files = [file for file in self.files if beside is None or file.folder == beside.folder]
         return next((file for file in files if file.name == name), None) or next(filter(matches, files), None)
 
-    def require(self, name: str, matches: Callable[[SourceFile], bool]) -> SourceFile:
+    def require(self, name: str, matches: Matches) -> SourceFile:
         if file := self.find(name, matches):
             return file
         raise WhywaitError(f"{self.path} has no {name}. Give a folder or an archive that holds it.")
+
+    def job_log(
+        self, name: str, matches: Matches, cluster_of: Callable[[SourceFile], str], wanted: str | None
+    ) -> SourceFile:
+        """As `require`. Where there is a file for each of several clusters, that of the `wanted` one."""
+        logs = list(filter(matches, self.files)) or [self.require(name, matches)]
+        chosen = [
+            log for log in logs if len(logs) == 1 or not wanted or cluster_of(log).lower() == wanted.lower()
+        ]
+        if len(chosen) == 1:
+            return chosen[0]
+        names = sorted(set(map(cluster_of, logs)))
+        remedy = f"Choose with --cluster: {', '.join(names)}."
+        raise WhywaitError(
+            f"{logs[0].label} is one of {len(logs)} job logs in this source. "
+            + (remedy if len(names) == len(logs) else "Give a path that holds one.")
+        )
 
     def _expand(self, path: Path) -> list[SourceFile]:
         label = path.as_posix()
@@ -111,22 +128,6 @@ class Source:
         return inner.name not in ("", "..") and not any(map(_is_litter, inner.parts))
 
 
-def choose_cluster(clusters: Sequence[tuple[str, SourceFile]], wanted: str | None) -> SourceFile:
-    """One file, where a source has one for each of several clusters."""
-    chosen = [
-        file for name, file in clusters if len(clusters) == 1 or name.lower() == (wanted or name).lower()
-    ]
-    if len(chosen) == 1:
-        return chosen[0]
-    names = sorted({name for name, _ in clusters})
-    remedy = (
-        f"Choose with --cluster: {', '.join(names)}."
-        if len(names) == len(clusters)
-        else "Give a path that holds one."
-    )
-    raise WhywaitError(f"{clusters[0][1].label} is one of {len(clusters)} job logs in this source. {remedy}")
-
-
 def _walk(path: Path, depth: int = 0) -> list[Path]:
     if not path.exists():
         raise WhywaitError(f"{path} does not exist. Check the path.")
@@ -153,4 +154,4 @@ def trace_name(path: Path) -> str:
     whole = Path(path.resolve().name if path.name in ("", "..") else path.name)
     if path.is_dir():
         return whole.name
-    return Path(whole.stem).stem if whole.suffix.lower() in (".gz", ".bz2", ".xz") else whole.stem
+    return Path(_COMPRESSED_ENDING.sub("", whole.name) or whole.name).stem

@@ -1,7 +1,6 @@
 """Timestamps and durations as people write them, to whole seconds."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Literal
@@ -44,7 +43,7 @@ class Clock:
                 f"--timezone {self.zone} is unknown. Give an IANA name, such as Europe/Berlin."
             )
         self.calendar: bool | None = None  # whether the times so far were Unix time
-        self.used_zone = False  # whether any of them lacked an offset
+        self.assumed_zone = False  # whether any of them lacked an offset, and no zone was given
         self._options = options
         self._date_order = options.date_order
 
@@ -79,12 +78,7 @@ class Clock:
 
     def _counted(self, values: pl.Series, fail: Fail, point_is_usual: bool) -> pl.Series:
         numbers = parse_numbers(values, self._options, fail, point_is_usual)
-        refuse(
-            values,
-            numbers.abs() >= LATEST_S,
-            fail,
-            "is too large for seconds. Convert the column to seconds.",
-        )
+        seconds = _whole_seconds(values, numbers, fail)
         if self.calendar is None and numbers.is_between(*SPREADSHEET_DAYS).all() and (numbers % 1 != 0).any():
             problem = (
                 "looks like a spreadsheet's count of days. Format the column as dates, "
@@ -93,7 +87,7 @@ class Clock:
             refuse(values, numbers % 1 != 0, fail, problem)
         if self.calendar is not False:
             self._agree(bool((numbers >= EARLIEST_UNIX_S).all()), values, fail)
-        return numbers.round(mode="half_away_from_zero").cast(pl.Int64)
+        return seconds
 
     def _agree(self, calendar: bool, values: pl.Series, fail: Fail) -> None:
         if self.calendar not in (None, calendar):
@@ -112,8 +106,8 @@ class Clock:
             return wall, None
         parts = values.str.extract_groups(_STAMP).struct.unnest()
         days = parts["day"]
-        read_day = self._day_reader(days, fail)
-        known = {text: read_day(text) for text in days.drop_nulls().unique()}
+        self._date_order = self._date_order or _date_order(days, fail)
+        known = {text: _read_day(text, self._date_order == "mdy") for text in days.drop_nulls().unique()}
         hour, minute, second, zone_h, zone_m = (
             pl.col(name).cast(pl.Int64).fill_null(0) for name in ("h", "m", "s", "zh", "zm")
         )
@@ -132,41 +126,23 @@ class Clock:
         refuse(values, parsed["wall"].is_null() & values.is_not_null(), fail, problem)
         return parsed["wall"], parsed["offset"]
 
-    def _day_reader(self, days: pl.Series, fail: Fail) -> Callable[[str], date | None]:
-        """Settle the order of day and month from the whole column, never value by value."""
-        matches = [
-            m for text in days.drop_nulls().unique(maintain_order=True) if (m := _YEAR_LAST.fullmatch(text))
-        ]
-        if self._date_order is None and matches:
-            if any(int(m[1]) > 12 for m in matches):
-                self._date_order = "dmy"
-            elif any(int(m[3]) > 12 for m in matches):
-                self._date_order = "mdy"
-            elif unclear := [m[0] for m in matches if m[2] != "." and int(m[1]) != int(m[3])]:
-                problem = (
-                    "could have the day or the month first. "
-                    "Say which with --date-order dmy or --date-order mdy."
-                )
-                refuse(days, days == unclear[0], fail, problem)
-        return lambda text: _read_day(text, month_first=self._date_order == "mdy")
-
     def _place(
         self, values: pl.Series, wall: pl.Series, offset: pl.Series | None, fail: Fail
     ) -> tuple[pl.Series, pl.Series]:
         self._agree(True, values, fail)
-        self.used_zone |= offset is None or offset.null_count() > values.null_count()
-        first = self._unix(wall, offset, "earliest").alias(values.name)
-        second = first if self.zone == "UTC" else self._unix(wall, offset, "latest").alias(values.name)
+        if not self._options.timezone:
+            self.assumed_zone |= offset is None or offset.null_count() > values.null_count()
+
+        def unix(side: Literal["earliest", "latest"]) -> pl.Series:
+            placed = wall.dt.replace_time_zone(self.zone, ambiguous=side, non_existent="null").dt.epoch("s")
+            return placed if offset is None else (wall.dt.epoch("s") - offset).fill_null(placed)
+
+        first = unix("earliest").alias(values.name)
+        second = first if self.zone == "UTC" else unix("latest").alias(values.name)
         problem = f"never happened in {self.zone}, as daylight saving skipped that hour. Check --timezone."
         refuse(values, first.is_null() & values.is_not_null(), fail, problem)
         sides = {"first": (first, first), "second": (second, second), None: (first, second)}
         return sides[self._options.repeated_hour]
-
-    def _unix(
-        self, wall: pl.Series, offset: pl.Series | None, side: Literal["earliest", "latest"]
-    ) -> pl.Series:
-        placed = wall.dt.replace_time_zone(self.zone, ambiguous=side, non_existent="null").dt.epoch("s")
-        return placed if offset is None else (wall.dt.epoch("s") - offset).fill_null(placed)
 
 
 def _iso_times(values: pl.Series) -> pl.Series | None:
@@ -180,6 +156,19 @@ def _iso_times(values: pl.Series) -> pl.Series | None:
     return if_all_parse(
         values, lambda text: text.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False)
     )
+
+
+def _date_order(days: pl.Series, fail: Fail) -> Literal["dmy", "mdy"] | None:
+    """Settle the order of day and month from the whole column, never value by value."""
+    matches = list(filter(None, map(_YEAR_LAST.fullmatch, days.drop_nulls().unique(maintain_order=True))))
+    if any(int(m[1]) > 12 for m in matches):
+        return "dmy"
+    if any(int(m[3]) > 12 for m in matches):
+        return "mdy"
+    unclear = [m[0] for m in matches if m[2] != "." and int(m[1]) != int(m[3])]
+    problem = "could have the day or the month first. Say which with --date-order dmy or --date-order mdy."
+    refuse(days, days.is_in(unclear), fail, problem)
+    return None
 
 
 def _read_day(text: str, month_first: bool) -> date | None:
@@ -200,17 +189,17 @@ def parse_durations(
     values = tidied(values)
     if values.dtype == pl.Duration:
         values = values.dt.total_seconds()
-    if values.dtype == pl.String and values.str.contains(":", literal=True).any():
-        parts = values.str.extract_groups(_SPAN).struct.unnest().cast(pl.Float64)
-        spans = parts["d"].fill_null(0) * 86400 + parts["h"] * 3600 + parts["m"] * 60 + parts["s"]
-        problem = "is not a duration. Write seconds, or hours, minutes and seconds like 01:30:00."
-        refuse(values, spans.is_null() & values.str.contains(":", literal=True), fail, problem)
-        numbers = parse_numbers(
-            values.set(spans.is_not_null(), None), options, fail, point_is_usual
-        ).fill_null(spans)
-    else:
-        numbers = parse_numbers(values, options, fail, point_is_usual)
-    refuse(
-        values, numbers.abs() >= LATEST_S, fail, "is too large for seconds. Convert the column to seconds."
-    )
+    if values.dtype != pl.String or not (has_colon := values.str.contains(":", literal=True)).any():
+        return _whole_seconds(values, parse_numbers(values, options, fail, point_is_usual), fail)
+    parts = values.str.extract_groups(_SPAN).struct.unnest().cast(pl.Float64)
+    spans = parts["d"].fill_null(0) * 86400 + parts["h"] * 3600 + parts["m"] * 60 + parts["s"]
+    problem = "is not a duration. Write seconds, or hours, minutes and seconds like 01:30:00."
+    refuse(values, spans.is_null() & has_colon, fail, problem)
+    numbers = parse_numbers(values.set(spans.is_not_null(), None), options, fail, point_is_usual)
+    return _whole_seconds(values, numbers.fill_null(spans), fail)
+
+
+def _whole_seconds(values: pl.Series, numbers: pl.Series, fail: Fail) -> pl.Series:
+    problem = "is too large for seconds. Convert the column to seconds."
+    refuse(values, numbers.abs() >= LATEST_S, fail, problem)
     return numbers.round(mode="half_away_from_zero").cast(pl.Int64)

@@ -14,7 +14,9 @@ from whywait._pseudonyms.names import COLUMNS, Pseudonyms, with_words_replaced
 NOTE = "Users, tenants, jobs, pools, QOS, nodes and files have pseudonyms in place of their names."
 
 _PLACE_IN_FILE = re.compile(r"(.+)(, [a-z]+ \d+|, last line)")  # stands for an id that a row lacks
-_LISTED_FILES = re.compile(r"((?:files were not read|files that are missing): )(.*?)((?: and \d+ more)?\.)\Z")
+_LISTED_FILES = re.compile(
+    r"((?:files were not read|files that are missing): )(.*?)((?: and [\d,]+ more)?\.)\Z"
+)
 _QUOTED = re.compile(r"""(?<!\w)(['"`])(.+?)\1(?!\w)""")
 _BRACKETED = re.compile(r"(?<=\().+(?=\))")
 _SHORTEST_TELLING = 4  # letters. A shorter name would more often be a word of the note itself.

@@ -1,5 +1,6 @@
 """All that whywait knows of each scheduler and trace format. Nothing outside a system's folder names it.
 
+The exception is `table`, whywait's own format, in which --nodes and --quotas are given for any system.
 Importing this package stays cheap, for the command line: a system loads when it is first asked for.
 """
 

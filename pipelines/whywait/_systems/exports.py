@@ -42,33 +42,32 @@ def dropped_exports(path: Path, dropped_as: Path, scratch: Path) -> list[Export]
     if path.is_symlink():
         raise WhywaitError(f"{path} is a link. Drop the file itself.")
     with Source(path) as source:
-        files = _without_notes(source)
-        for file in files:
+        found = _with_kinds(source)
+        for file, kind in found.items():
             file.check()
-            if not _kind(file):
-                raise WhywaitError(
-                    f"{file.label} is no export that the inbox knows. It takes the output of sacct, sinfo, "
-                    "scontrol, sacctmgr and kubectl, slurm.conf, and tables as CSV, Excel or Parquet."
-                )
-            _require_whole(file)
-        return [_export(file, path, dropped_as, scratch) for file in files]
+            if not kind:
+                known = "; ".join(system.exports for _, system in systems() if system.exports)
+                raise WhywaitError(f"{file.label} is no export that the inbox knows. It takes: {known}.")
+            file.require_whole()
+        return [_export(file, *kind, path, dropped_as, scratch) for file, kind in found.items() if kind]
 
 
 def source_exports(path: Path, scratch: Path) -> list[Export]:
     """The files of a source that `whywait ingest` has accepted already."""
     with Source(path) as source:
-        files = _without_notes(source)
-        return [_export(file, path, Path(path.name), scratch) for file in files if _kind(file)]
+        found = _with_kinds(source).items()
+        return [_export(file, *kind, path, Path(path.name), scratch) for file, kind in found if kind]
 
 
-def _without_notes(source: Source) -> list[SourceFile]:
-    """Beside a table, a workbook may have sheets that are none."""
-    notes = [file for file in source if file.sheet and not role_of(file, {}) and not _is_a_schedulers(file)]
-    if len(notes) == len(source.files):
-        return source.files
-    for file in notes:
+def _with_kinds(source: Source) -> dict[SourceFile, tuple[str, ExportKind] | None]:
+    """Beside a table, a workbook may have sheets that are none. Those are left out."""
+    found = {file: _kind(file) for file in source}
+    unclaimed = (file for file, kind in found.items() if not kind or kind[0] == "table")
+    notes = [file for file in unclaimed if file.sheet and not role_of(file, {})]
+    for file in notes if len(notes) < len(found) else ():
         log.warning("%s is no table that whywait knows, so it is not kept.", printable(file.name))
-    return [file for file in source if file not in notes]
+        del found[file]
+    return found
 
 
 def _kind(file: SourceFile) -> tuple[str, ExportKind] | None:
@@ -81,22 +80,10 @@ def _kind(file: SourceFile) -> tuple[str, ExportKind] | None:
     return next(((name, kind) for name, kind in kinds if kind), None)
 
 
-def _is_a_schedulers(file: SourceFile) -> bool:
-    return (found := _kind(file)) is not None and found[0] != "table"
-
-
-def _require_whole(file: SourceFile) -> None:
-    if file.ends_mid_line():
-        raise WhywaitError(
-            f"{file.label} stops in the middle of a line, so it is cut off. Export or copy it again. "
-            "If it is whole, end it with a line break."
-        )
-
-
-def _export(file: SourceFile, path: Path, dropped_as: Path, scratch: Path) -> Export:
-    found = _kind(file)
-    assert found is not None
-    (format_name, kind), is_alone = found, file.label == path.as_posix()
+def _export(
+    file: SourceFile, format_name: str, kind: ExportKind, path: Path, dropped_as: Path, scratch: Path
+) -> Export:
+    is_alone = file.label == path.as_posix()
     content = path if is_alone else Path(shutil.copy(file.path(), scratch / _digest(file.path())))
     where = dropped_as.as_posix() + file.label.removeprefix(path.as_posix()) if kind.dated_by_path else ""
     name = where or (path.name if is_alone else file.name)

@@ -13,12 +13,6 @@ from whywait._policies.settings import WORDS, layered, parse_setting, validated
 from whywait._systems import systems
 
 
-def _unknown(name: str, known: Sequence[str]) -> str:
-    close = difflib.get_close_matches(name, known, 1)
-    hint = f"Did you mean {close[0]}? " if close else ""
-    return f"{name!r} is neither a preset nor a file. {hint}`whywait policies` lists the presets."
-
-
 def _from_path(path: Path) -> Policy:
     text = None if path.is_dir() else configuration_text(path)
     for _, system in systems():
@@ -65,7 +59,11 @@ def _find(spec: str, folder: Path | None) -> Policy:
     own = policy_files(folder)
     path = Path(spec) if Path(spec).is_file() or spec not in own else own[spec]
     if not spec or not path.exists():
-        raise WhywaitError(f"Policy {_unknown(spec, [*preset_texts(), *own])}")
+        close = difflib.get_close_matches(spec, [*preset_texts(), *own], 1)
+        hint = f"Did you mean {close[0]}? " if close else ""
+        raise WhywaitError(
+            f"Policy {spec!r} is neither a preset nor a file. {hint}`whywait policies` lists the presets."
+        )
     return _from_path(path)
 
 

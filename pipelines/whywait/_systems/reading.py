@@ -8,6 +8,7 @@ from whywait._files.options import ReadOptions
 from whywait._files.source import Source, trace_name
 from whywait._model.trace import Trace
 from whywait._systems import SYSTEMS, system_of, systems
+from whywait._systems.common.draft import listed
 from whywait._systems.common.finishing import finish
 from whywait._systems.site import pseudonymous
 from whywait._systems.table import has_our_columns, replace_cluster
@@ -25,9 +26,9 @@ def read_trace(path: Path, options: ReadOptions | None = None) -> Trace:
 def read_source(source: Source, name: str, options: ReadOptions) -> Trace:
     format_name = _format_of(source, options)
     draft = system_of(format_name).read(source, options)
+    draft.note_cuts(source)
     if unread := [file.name for file in source if not file.used]:
-        more = f" and {len(unread) - NAMES_TO_LIST} more" if len(unread) > NAMES_TO_LIST else ""
-        draft.assume("files", f"These files were not read: {', '.join(unread[:NAMES_TO_LIST])}{more}.")
+        draft.assume("files", f"These files were not read: {listed(unread, NAMES_TO_LIST)}.")
     replace_cluster(draft, options)
     trace = finish(draft, name, format_name, str(source.path))
     if not options.pseudonyms:
@@ -51,7 +52,6 @@ def _format_of(source: Source, options: ReadOptions) -> str:
         file.check()
     raise WhywaitError(
         f"{source.path} is in no format that whywait knows ({', '.join(SYSTEMS)}). For your own data, "
-        "give a CSV, Excel "
-        "or Parquet file with the columns job_id, submit_time, duration and gpus, "
+        "give a CSV, Excel or Parquet file with the columns job_id, submit_time, duration and gpus, "
         "or a folder that has it as jobs.csv."
     )

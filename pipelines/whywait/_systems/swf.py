@@ -10,12 +10,11 @@ from whywait._files.file import SourceFile
 from whywait._files.limits import LATEST_S
 from whywait._files.numbers import Fail, parse_numbers, refuse
 from whywait._files.options import ReadOptions
-from whywait._files.source import Source, choose_cluster
-from whywait._systems.common.cuts import note_cuts
+from whywait._files.source import Source
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.finishing.nodes import peak_gpus
 from whywait._systems.common.run_times import estimate_run_times
-from whywait._systems.common.system import System
+from whywait._systems.common.system import System, any_file
 
 FIELD_COUNT = 18
 FIELDS = {
@@ -33,20 +32,16 @@ def _is_log(file: SourceFile) -> bool:
     return file.name.lower().endswith(".swf") or bool(_ROW.search(file.head))
 
 
-def recognises(source: Source) -> bool:
-    return any(map(_is_log, source))
-
-
 def read(source: Source, options: ReadOptions) -> Draft:
-    logs = list(filter(_is_log, source)) or source.files
-    file = choose_cluster([(file.stem, file) for file in logs], options.cluster)
+    matches = _is_log if any(map(_is_log, source)) else bool  # With --format, any file may be the log.
+    file = source.job_log("log", matches, lambda file: file.stem, options.cluster)
     scale = 1 if options.gpus_per_processor is None else options.gpus_per_processor
     if not 0 < scale <= 1024:
         raise WhywaitError(
             f"--gpus-per-processor {scale:g} is out of range. Give a number above 0, up to 1024."
         )
     header, rows = _parse(file, options)
-    draft = Draft(pl.DataFrame(), calendar=False, credit=_credit(header))
+    draft = Draft(calendar=False, credit=_credit(header))
     draft.jobs = _jobs(_merge_pieces(rows, draft), scale)
     endless = pl.col("duration_s").is_null() & pl.col("state").ne_missing("cancelled")
     draft.exclude(endless & pl.col("start_s").is_null(), "neither its start nor its run time is known")
@@ -62,7 +57,6 @@ def read(source: Source, options: ReadOptions) -> Draft:
         tell = draft.warn if len(rows) < (stated or 0) else draft.assume
         tell("records", f"The header announces {stated:,} records, but the file has {len(rows):,}.")
     draft.nodes = pl.DataFrame({"node": ["machine"], "gpus": [_machine_gpus(header, scale, draft)]})
-    note_cuts(draft, source)
     return draft
 
 
@@ -158,4 +152,4 @@ def _credit(header: dict[str, str]) -> str:
     return f"{header.get('installation', '')}. {thanks}".strip(". ")
 
 
-SYSTEM = System(recognises, read)
+SYSTEM = System(any_file(_is_log), read)

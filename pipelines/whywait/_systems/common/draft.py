@@ -1,14 +1,22 @@
 """What a reader returns."""
 
-import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import SupportsInt
 
 import polars as pl
 
+from whywait._files.file import IF_CUT_OFF, SourceFile
 from whywait._files.ids import repeats
+from whywait._model.trace import EXCLUDED
 
-log = logging.getLogger("whywait")
+ASSUMED_UTC = "Times without an offset are read as UTC. Name another zone with --timezone."
+
+
+def listed(names: Iterable[str], most: int) -> str:
+    """`a, b, c`, or `a, b and 5 more`. Pseudonyms find the names in a note by these commas."""
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if len(every) > most else "")
 
 
 @dataclass
@@ -19,50 +27,60 @@ class Draft:
     or `attempts`, which then decide the job's start and end, and a missing `duration_s`.
     A job with a start and a duration but a null in its `end_s` column is still running.
     Jobs without `attempts` may carry their one attempt's `node_count`.
+    An attempt's null `eligible_s` follows the job, or the attempt before.
     """
 
-    jobs: pl.DataFrame
-    groups: pl.DataFrame | None = None
-    attempts: pl.DataFrame | None = None  # a null `eligible_s` follows the job, or the attempt before
-    placements: pl.DataFrame | None = None  # a null `gpus` is an even share of the job's
-    nodes: pl.DataFrame | None = None
-    quotas: pl.DataFrame | None = None
-    excluded: pl.DataFrame | None = None
+    jobs: pl.DataFrame = field(default_factory=pl.DataFrame)
+    groups: pl.DataFrame = field(default_factory=pl.DataFrame)
+    attempts: pl.DataFrame = field(default_factory=pl.DataFrame)
+    placements: pl.DataFrame = field(default_factory=pl.DataFrame)  # a null `gpus` is an even share
+    nodes: pl.DataFrame = field(default_factory=pl.DataFrame)
+    quotas: pl.DataFrame = field(default_factory=pl.DataFrame)
+    excluded: pl.DataFrame = field(default_factory=EXCLUDED.to_frame)
     site: dict[str, str] | None = None  # from `site_row`
     calendar: bool = True  # times are Unix time
     observed_until_s: int | None = None  # default, and at least: the latest time in jobs and attempts
     credit: str = ""
-    origin: Literal["recorded", "synthetic"] = "recorded"
-    assumptions: list[tuple[str, str]] = field(default_factory=list)
+    notes: dict[tuple[str, str], int | None] = field(default_factory=dict)  # subject and text; any count
+    warnings: list[str] = field(default_factory=list)
 
     def assume(self, subject: str, text: str) -> None:
         """Record something estimated or corrected. Put a job's name in quotes, so pseudonyms find it."""
-        if (subject, text) not in self.assumptions:
-            self.assumptions.append((subject, text))
+        self.notes[subject, text] = None
 
     def warn(self, subject: str, text: str) -> None:
-        """Record something that the user should act on, and say it at once."""
-        log.warning("%s", text)
+        """Record something that the user should act on. It is said aloud unless the source is refused."""
+        self.warnings.append(text)
         self.assume(subject, text)
 
-    def assume_for(self, count: float, subject: str, text: str) -> None:
-        """Record a correction that touched `count` rows, if any."""
-        if count:
-            self.assume(subject, f"{text}: {int(count):,}.")
+    def assume_for(self, count: SupportsInt, subject: str, text: str) -> None:
+        """Record a correction that touched `count` rows, if any. Counts with the same text add up."""
+        self.notes[subject, text] = (self.notes.get((subject, text)) or 0) + int(count)
+
+    def assume_where(self, condition: pl.Expr, subject: str, text: str) -> None:
+        self.assume_for(self.count(condition), subject, text)
+
+    def note_cuts(self, files: Iterable[SourceFile]) -> None:
+        """Text that stops within a line may be cut off, or saved by a program that ends no last line."""
+        for file in files:
+            if file.used and file.ends_mid_line():
+                lost = "Its last row is left out, and later ones" if file.last_row_left_out else "Rows"
+                text = f"does not end with a line break, so it may be cut off. {lost} may be missing."
+                self.warn("files", f"{file.name} {text} {IF_CUT_OFF}")
+                if file.last_row_left_out:
+                    self.add_excluded([f"{file.name}, last line"], "it may be cut off")
 
     def exclude(self, condition: pl.Expr, reason: str) -> None:
         """Move the jobs that meet a condition to `excluded`."""
         hit = self.jobs.select(condition.fill_null(False)).to_series()
-        if not hit.any():
-            return
-        self.add_excluded(self.jobs["job_id"].filter(hit), reason)
-        self.jobs = self.jobs.filter(~hit)
+        if hit.any():
+            self.add_excluded(self.jobs["job_id"].filter(hit), reason)
+            self.jobs = self.jobs.filter(~hit)
 
-    def add_excluded(self, job_ids: pl.Series, reason: str) -> None:
-        rows = job_ids.cast(pl.String).to_frame("job_id").with_columns(reason=pl.lit(reason))
-        self.excluded = (
-            rows if self.excluded is None else pl.concat([self.excluded, rows], how="diagonal_relaxed")
-        )
+    def add_excluded(self, job_ids: Sequence[str] | pl.Series, reason: str) -> None:
+        if len(job_ids):
+            rows = pl.DataFrame({"job_id": job_ids, "reason": reason})
+            self.excluded = self.excluded.vstack(rows.cast(EXCLUDED))
 
     def exclude_repeated_ids(self) -> None:
         self.exclude(pl.lit(repeats(self.jobs["job_id"])), "its id repeats that of an earlier row")

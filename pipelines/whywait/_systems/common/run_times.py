@@ -7,7 +7,6 @@ import polars as pl
 from whywait._systems.common.draft import Draft
 
 DURATION, ESTIMATE = pl.col("duration_s"), pl.col("duration_estimate")
-IS_OVER = ~pl.col("state").str.to_uppercase().is_in(["RUNNING", "PENDING", "SUSPENDED"])  # in Slurm's words
 
 # From the most alike to the least: the words for it, and the columns that must agree.
 ALIKE: dict[str, tuple[str, ...]] = {

@@ -9,7 +9,7 @@ import polars as pl
 
 from whywait._files.file import SourceFile
 from whywait._files.options import ReadOptions
-from whywait._files.source import Source
+from whywait._files.source import Matches, Source
 from whywait._policies import Policy
 from whywait._policies.changes import Menu
 from whywait._pseudonyms.names import Pseudonyms
@@ -29,6 +29,11 @@ class ExportKind(NamedTuple):
     dated_by_path: bool = False  # the same bytes at another path are of another time
 
 
+def any_file(matches: Matches) -> Callable[[Source], bool]:
+    """The usual `recognises`."""
+    return lambda source: any(map(matches, source))
+
+
 def _nothing(*_: object) -> None:
     return None
 
@@ -45,6 +50,7 @@ class System:
     hide_names: Callable[[str, Pseudonyms], str | None] = _nothing
     # For the inbox. Without it, the system's traces cannot grow.
     export_kind: Callable[[SourceFile], ExportKind | None] | None = None
+    exports: str = ""  # what `export_kind` knows, in words
     # Of the jobs that a later export lacks, those that are lost; given them, and all jobs before and after.
     lost_jobs: Callable[[pl.DataFrame, pl.DataFrame, pl.DataFrame], pl.DataFrame] | None = None
     presets: tuple[str, ...] = ()  # that may stand for it where no configuration is at hand

@@ -8,24 +8,20 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from whywait._errors import WhywaitError
+from whywait._files.source import Source
 from whywait._model.trace import SITE
 from whywait._policies import Policy
 from whywait._policies.presets import preset_settings
 from whywait._policies.settings import Settings, layered, nested, validated
+from whywait._systems.common.draft import listed
 
 Value = TypeVar("Value", bound=Hashable)
 
 MOST_NAMED = 6
 
 
-def listed(names: Iterable[str]) -> str:
-    every = list(dict.fromkeys(names))
-    more = f" and {len(every) - MOST_NAMED:,} more" if len(every) > MOST_NAMED else ""
-    return ", ".join(every[:MOST_NAMED]) + more
-
-
 class SitePolicy(Policy):
-    """A site's configuration as a policy. One that is derived from it is a plain policy again."""
+    """A site's configuration as a policy. It remembers the text, for advice in the site's own syntax."""
 
     system: str = Field(exclude=True)
     preset: str = Field(exclude=True)
@@ -51,13 +47,13 @@ class Translation:
     configuration: str = ""  # what was read of it, without anything that could be a secret
     settings: Settings = field(default_factory=dict)
     models: list[str] = field(default_factory=list)
-    _omitted: dict[str, list[str]] = field(default_factory=dict)  # with the queues or partitions concerned
+    _omitted: dict[str, dict[str, None]] = field(default_factory=dict)  # with the queues or partitions
 
     def set(self, part: str, **values: object) -> None:
         self.settings = layered(self.settings, nested(part, values))
 
     def omit(self, setting: str, *owners: str) -> None:
-        self._omitted.setdefault(setting, []).extend(owners)
+        self._omitted.setdefault(setting, {}).update(dict.fromkeys(owners))
 
     def commonest(
         self, setting: str, values: Mapping[str, Value], default: Value, voters: Iterable[str] = ()
@@ -72,7 +68,7 @@ class Translation:
 
     def policy(self, name: str, source: str, place: str) -> SitePolicy:
         preset = preset_settings(self.base)
-        omitted = [f"{text} ({listed(owners)})" if owners else text for text, owners in self._omitted.items()]
+        omitted = [f"{text} ({listed(of, MOST_NAMED)})" if of else text for text, of in self._omitted.items()]
         inherited: list[str] = self.settings.get("leaves_out") or preset["leaves_out"]
         words = {
             "summary": f"{self.title}, as configured in {source}.",
@@ -83,11 +79,11 @@ class Translation:
         return SitePolicy.of(policy, self.system, self.base, self.configuration)
 
 
-def site_row(translate: Callable[[], Translation | None]) -> dict[str, str] | None:
+def site_row(source: Source, translate: Callable[[], Translation | None]) -> dict[str, str] | None:
     """The row of a trace's `site`. A bad configuration must not stop the jobs from being read."""
     try:
         site = translate()
         policy = site and site.policy("site", "the trace's source", "The site's configuration")
     except WhywaitError as error:
-        return {"problem": str(error)}
+        return {"problem": str(error).replace(f"{source.path}/", "")}  # The folder may be a temporary one.
     return policy.row() if policy else None

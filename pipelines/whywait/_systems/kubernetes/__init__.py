@@ -27,6 +27,7 @@ SYSTEM = System(
     menu,
     hide_names,
     export_kind,
+    exports="the output of kubectl",
     presets=("kueue", "kubernetes"),
     history={"sharing": {"burst": None}},  # A queue that states no ceiling may borrow without one.
 )

@@ -12,30 +12,27 @@ from whywait._files.file import SourceFile
 from whywait._files.limits import MOST_GPUS
 from whywait._files.options import ReadOptions
 from whywait._files.sheet import Sheet, has_columns
-from whywait._files.source import Source, choose_cluster
+from whywait._files.source import Source
 from whywait._files.times import Clock
-from whywait._systems.common.cuts import note_cuts
 from whywait._systems.common.draft import Draft
-from whywait._systems.common.run_times import IS_OVER, estimate_run_times
-from whywait._systems.common.system import System
+from whywait._systems.common.run_times import estimate_run_times
+from whywait._systems.common.system import System, any_file
 from whywait._systems.public.catalog import CREDITS
 
 LOG_COLUMNS = ("job_id", "vc", "gpu_num", "submit_time", "duration")
 SIZE_COLUMNS = ("date", "total")
 NODE_GPUS = 8
+IS_OVER = ~pl.col("state").str.to_uppercase().is_in(["RUNNING", "PENDING", "SUSPENDED"])
 
 
 def _is_log(file: SourceFile) -> bool:
     return has_columns(file, ("gpu_num",) if file.name == "cluster_log.csv" else ("vc", "gpu_num"))
 
 
-def recognises(source: Source) -> bool:
-    return any(map(_is_log, source))
-
-
 def read(source: Source, options: ReadOptions) -> Draft:
-    logs = list(filter(_is_log, source)) or [source.require("cluster_log.csv", _is_log)]
-    log = choose_cluster([(PurePosixPath(file.folder).name, file) for file in logs], options.cluster)
+    log = source.job_log(
+        "cluster_log.csv", _is_log, lambda file: PurePosixPath(file.folder).name, options.cluster
+    )
     clock = Clock(options)
     draft = Draft(_jobs(Sheet.read(log, LOG_COLUMNS, options), clock), credit=CREDITS["helios"])
     draft.calendar = bool(clock.calendar)
@@ -44,16 +41,25 @@ def read(source: Source, options: ReadOptions) -> Draft:
             "times", "The trace names no time zone, so its times are read as UTC and keep their hour of day."
         )
     instant = (pl.col("state") == "CANCELLED") & (pl.col("duration_s") == 0)
-    draft.assume_for(
-        draft.count(instant), "run times", "Cancelled jobs of zero length, taken to have started"
-    )
+    draft.assume_where(instant, "run times", "Cancelled jobs of zero length, taken to have started")
     began = pl.col("start_s")
     estimate_run_times(draft, IS_OVER & began.is_not_null() & pl.col("end_s").is_null(), began)
     sizes = source.find("cluster_gpu_number.csv", lambda file: has_columns(file, SIZE_COLUMNS), beside=log)
     if sizes is not None:
         _add_cluster(draft, _sizes(Sheet.read(sizes, SIZE_COLUMNS, options), clock, draft.jobs["tenant"]))
-    note_cuts(draft, source)
     return draft
+
+
+def requests(sheet: Sheet) -> pl.DataFrame:
+    """The columns that Acme, from the same authors, has too."""
+    return pl.select(
+        job_id=sheet.text("job_id"),
+        user=sheet.text("user"),
+        gpus=sheet.number("gpu_num"),
+        cpus=sheet.number("cpu_num"),
+        node_count=sheet.whole("node_num").replace(0, None),
+        state=sheet.text("state"),
+    )
 
 
 def _jobs(sheet: Sheet, clock: Clock) -> pl.DataFrame:
@@ -62,22 +68,9 @@ def _jobs(sheet: Sheet, clock: Clock) -> pl.DataFrame:
     start = sheet.time("start_time", clock).fill_null(submit + sheet.duration("queue"))
     end = sheet.time("end_time", clock)
     duration = sheet.duration("duration").fill_null(end - start)
-    tenant = sheet.text("vc")
-    jobs = pl.DataFrame(
-        {
-            "job_id": sheet.text("job_id"),
-            "tenant": tenant,
-            "pool": tenant,
-            "user": sheet.text("user"),
-            "gpus": sheet.number("gpu_num"),
-            "cpus": sheet.number("cpu_num"),
-            "node_count": sheet.whole("node_num").replace(0, None),
-            "state": sheet.text("state"),
-            "submit_s": submit,
-            "start_s": start,
-            "end_s": (start + duration).fill_null(end),
-            "duration_s": duration,
-        }
+    end, tenant = (start + duration).fill_null(end), sheet.text("vc")
+    jobs = requests(sheet).with_columns(
+        tenant=tenant, pool=tenant, submit_s=submit, start_s=start, end_s=end, duration_s=duration
     )
     # Many jobs share a second, and ids follow the order of submission.
     numbers = jobs["job_id"].cast(pl.Int64, strict=False)
@@ -128,7 +121,7 @@ def _add_cluster(draft: Draft, sizes: pl.DataFrame) -> None:
     )
     draft.assume("quotas", "Each virtual cluster's quota is its daily size, taken to change at midnight.")
     text = "Jobs submitted before the first daily sizes, which are taken to hold then too"
-    draft.assume_for(draft.count(pl.col("submit_s") < first_day), "quotas", text)
+    draft.assume_where(pl.col("submit_s") < first_day, "quotas", text)
     text = (
         "GPU jobs larger than their virtual cluster on the day of submission, "
         "kept to wait until it grows, if it does"
@@ -164,4 +157,4 @@ def _count_oversized(jobs: pl.DataFrame, sizes: pl.DataFrame) -> int:
     return count
 
 
-SYSTEM = System(recognises, read)
+SYSTEM = System(any_file(_is_log), read)

@@ -5,11 +5,10 @@ import polars as pl
 from whywait._files.file import SourceFile
 from whywait._files.options import ReadOptions
 from whywait._files.sheet import Sheet, has_columns
-from whywait._files.source import Source, choose_cluster
+from whywait._files.source import Source
 from whywait._files.times import Clock
-from whywait._systems.common.cuts import note_cuts
 from whywait._systems.common.draft import Draft
-from whywait._systems.common.system import System
+from whywait._systems.common.system import System, any_file
 from whywait._systems.public.catalog import CREDITS
 
 POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
@@ -21,23 +20,20 @@ def _is_pods(file: SourceFile) -> bool:
     return has_columns(file, ("num_gpu", "gpu_milli"))
 
 
-def recognises(source: Source) -> bool:
-    return any(map(_is_pods, source))
+def _list_name(file: SourceFile) -> str:
+    return file.stem.removeprefix("openb_pod_list_")
 
 
 def read(source: Source, options: ReadOptions) -> Draft:
-    lists = list(filter(_is_pods, source)) or [source.require("openb_pod_list_default.csv", _is_pods)]
-    named = [(file.stem.removeprefix("openb_pod_list_"), file) for file in lists]
-    usual = "default" if "default" in dict(named) else None
-    pods = Sheet.read(choose_cluster(named, options.cluster or usual), POD_COLUMNS, options)
-    draft = Draft(_jobs(pods), credit=CREDITS["openb"], calendar=False)
+    usual = "default" if "default" in map(_list_name, filter(_is_pods, source)) else None
+    pods = source.job_log("openb_pod_list_default.csv", _is_pods, _list_name, options.cluster or usual)
+    draft = Draft(_jobs(Sheet.read(pods, POD_COLUMNS, options)), credit=CREDITS["openb"], calendar=False)
     text = "Pods still marked Running or Pending, taken to end at their deletion_time"
-    draft.assume_for(draft.count(pl.col("state").is_in(["Running", "Pending"])), "run times", text)
+    draft.assume_where(pl.col("state").is_in(["Running", "Pending"]), "run times", text)
     # The two node lists number their machines differently, so they cannot be merged.
     nodes = source.find("openb_node_list_all_node.csv", lambda file: has_columns(file, NODE_COLUMNS))
     if nodes is not None:
         draft.nodes = _nodes(Sheet.read(nodes, NODE_COLUMNS, options))
-    note_cuts(draft, source)
     return draft
 
 
@@ -78,4 +74,4 @@ def _nodes(sheet: Sheet) -> pl.DataFrame:
     )
 
 
-SYSTEM = System(recognises, read)
+SYSTEM = System(any_file(_is_pods), read)

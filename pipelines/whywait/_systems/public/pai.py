@@ -6,7 +6,6 @@ from whywait._files.options import ReadOptions
 from whywait._files.sheet import Sheet
 from whywait._files.source import Source
 from whywait._files.times import Clock
-from whywait._systems.common.cuts import note_cuts
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.run_times import ALIKE, estimate_run_times
 from whywait._systems.common.system import System
@@ -26,13 +25,16 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: ReadOptions) -> Draft:
     draft = Draft(_jobs(JOBS.require(source, options)), credit=CREDITS["pai"], calendar=False)
     draft.exclude_repeated_ids()
-    tasks = _add_tasks(draft, _tasks(TASKS.require(source, options)))
+    _add_tasks(draft, _tasks(TASKS.require(source, options)))
     _add_tags(draft, TAGS.find(source, options))
-    _add_run_times(draft, tasks, _instances(INSTANCES.find(source, options)))
+    instances = _instances(sheet) if (sheet := INSTANCES.find(source, options)) else None
+    del sheet  # It is by far the largest.
+    _add_run_times(draft, instances)
+    if instances is not None:
+        _add_placements(draft, instances)
     if machines := MACHINES.find(source, options):
         draft.nodes = _nodes(machines)
     draft.assume("tenants", "The trace has no teams or quotas, so each user is a tenant without a limit.")
-    note_cuts(draft, source)
     return draft
 
 
@@ -71,7 +73,7 @@ def _tasks(sheet: Sheet) -> pl.DataFrame:
     )
 
 
-def _add_tasks(draft: Draft, listed: pl.DataFrame) -> pl.DataFrame:
+def _add_tasks(draft: Draft, listed: pl.DataFrame) -> None:
     workers, gpus = pl.col("workers"), pl.col("gpus")
     tasks = listed.filter(workers > 0).unique(["job_id", "name"], maintain_order=True)
     tasks = tasks.join(draft.jobs, on="job_id", how="semi", maintain_order="left")
@@ -94,7 +96,6 @@ def _add_tasks(draft: Draft, listed: pl.DataFrame) -> pl.DataFrame:
     )
     draft.jobs = draft.jobs.join(totals, on="job_id", how="left", maintain_order="left")
     draft.exclude(gpus.is_null(), "it has no task, so its size is unknown")
-    return tasks
 
 
 def _add_tags(draft: Draft, sheet: Sheet | None) -> None:
@@ -116,9 +117,7 @@ def _add_tags(draft: Draft, sheet: Sheet | None) -> None:
     draft.jobs = jobs.with_columns(gpu_type=pl.when(pl.col("gpus") > 0).then("gpu_type"))
 
 
-def _instances(sheet: Sheet | None) -> pl.DataFrame | None:
-    if sheet is None:
-        return None
+def _instances(sheet: Sheet) -> pl.DataFrame:
     return pl.DataFrame(
         {
             "job_id": sheet.text("job_name"),
@@ -131,7 +130,7 @@ def _instances(sheet: Sheet | None) -> pl.DataFrame | None:
     )
 
 
-def _add_run_times(draft: Draft, tasks: pl.DataFrame, instances: pl.DataFrame | None) -> None:
+def _add_run_times(draft: Draft, instances: pl.DataFrame | None) -> None:
     """Tasks start when their job is submitted, so only instances show a wait."""
     if instances is None:
         unknown = pl.lit(None, pl.Int64)
@@ -166,11 +165,9 @@ def _add_run_times(draft: Draft, tasks: pl.DataFrame, instances: pl.DataFrame | 
     estimate_run_times(draft, END.is_null() & began.is_not_null(), began, last_seen, RECURRING | ALIKE)
     waiting = (STATE == "Waiting") & START.is_null()
     draft.exclude(END.is_null() & ~waiting, "it never started, and when it left is not recorded")
-    if instances is not None:
-        _add_placements(draft, tasks, instances)
 
 
-def _add_placements(draft: Draft, tasks: pl.DataFrame, instances: pl.DataFrame) -> None:
+def _add_placements(draft: Draft, instances: pl.DataFrame) -> None:
     """Retries add rows, so each task keeps only as many workers as it asked for: the last to end."""
     task = ["job_id", "name"]
     placed = (
@@ -178,7 +175,7 @@ def _add_placements(draft: Draft, tasks: pl.DataFrame, instances: pl.DataFrame) 
         .drop_nulls(["node", "start_s"])
         .sort("end_s", "start_s", descending=True, nulls_last=True, maintain_order=True)
         .unique([*task, "worker"], keep="first", maintain_order=True)
-        .join(tasks.lazy().select(*task, "workers", "gpus"), on=task, maintain_order="left")
+        .join(draft.groups.lazy().select(*task, "workers", "gpus"), on=task, maintain_order="left")
         .filter(pl.int_range(pl.len()).over(task) < pl.col("workers"))
         .group_by("job_id", "node")
         .agg(pl.col("gpus").sum().round(6))

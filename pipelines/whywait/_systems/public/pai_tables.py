@@ -12,6 +12,7 @@ from whywait._files.source import Source
 
 _STATUS = "(Terminated|Failed|Running|Waiting|Interrupted|Ready)"
 _NUMBER = "[0-9.]*"
+_LIFE = ("status", "start_time", "end_time")  # Jobs, tasks and instances all have these.
 
 
 @dataclass(frozen=True)
@@ -48,38 +49,17 @@ class Table:
 
 JOBS = Table(
     "pai_job_table",
-    ("job_name", "inst_id", "user", "status", "start_time", "end_time"),
+    ("job_name", "inst_id", "user", *_LIFE),
     rf"\w+,\w+,\w+,{_STATUS},{_NUMBER},{_NUMBER}",
 )
 TASKS = Table(
     "pai_task_table",
-    (
-        "job_name",
-        "task_name",
-        "inst_num",
-        "status",
-        "start_time",
-        "end_time",
-        "plan_cpu",
-        "plan_mem",
-        "plan_gpu",
-        "gpu_type",
-    ),
+    ("job_name", "task_name", "inst_num", *_LIFE, "plan_cpu", "plan_mem", "plan_gpu", "gpu_type"),
     rf"\w+,\w+,{_NUMBER},{_STATUS}(,{_NUMBER}){{5}},\w*",
 )
 INSTANCES = Table(
     "pai_instance_table",
-    (
-        "job_name",
-        "task_name",
-        "inst_name",
-        "worker_name",
-        "inst_id",
-        "status",
-        "start_time",
-        "end_time",
-        "machine",
-    ),
+    ("job_name", "task_name", "inst_name", "worker_name", "inst_id", *_LIFE, "machine"),
     rf"(\w*,){{5}}{_STATUS},{_NUMBER},{_NUMBER},\w*",
     unused=("inst_name", "inst_id", "status"),
 )

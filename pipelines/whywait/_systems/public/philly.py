@@ -8,7 +8,6 @@ from whywait._files.file import SourceFile
 from whywait._files.options import ReadOptions
 from whywait._files.source import Source
 from whywait._files.times import Clock
-from whywait._systems.common.cuts import note_cuts
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.system import System
 from whywait._systems.public.catalog import CREDITS
@@ -52,7 +51,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: ReadOptions) -> Draft:
     file = source.require("cluster_job_log", _is_log)
     log = _parse(file)
-    draft = Draft(pl.DataFrame(), credit=CREDITS["philly"])
+    draft = Draft(credit=CREDITS["philly"])
     submitted, attempts = _times(log, file, options, draft)
     draft.jobs = pl.DataFrame(
         [(job.jobid, job.vc or None, job.user, job.status, bool(job.attempts)) for job in log],
@@ -70,7 +69,6 @@ def read(source: Source, options: ReadOptions) -> Draft:
     draft.attempts = attempts = _repair(_size(attempts, devices, draft), devices, draft)
     draft.nodes = read_machines(source, devices, options, draft)
     draft.quotas = _estimate_quotas(attempts, int(draft.nodes["gpus"].sum()), draft)
-    note_cuts(draft, source)
     return draft
 
 
@@ -119,7 +117,7 @@ def _times(
         "Times in the hour that daylight saving repeats, "
         "read as the first unless the job's order of events forbids it"
     )
-    draft.assume_for(int((first != second).sum()), "times", text)
+    draft.assume_for((first != second).sum(), "times", text)
     step = pl.col("step")
     attempts = events.select("row", attempt=step // 2, start_s="at", end_s=pl.col("at").shift(-1)).filter(
         events["step"] % 2 == 1
@@ -166,7 +164,7 @@ def _repair(attempts: pl.DataFrame, devices: pl.DataFrame, draft: Draft) -> pl.D
         "Attempts with a missing or reversed time, "
         "which count as neither running nor waiting for the time in doubt"
     )
-    draft.assume_for(int((~attempts["sound"]).sum()), "attempts", text)
+    draft.assume_for((~attempts["sound"]).sum(), "attempts", text)
     measured = attempts.filter("sound")["job_id"].implode()
     draft.exclude(
         ~pl.col("job_id").is_in(measured),
@@ -205,12 +203,12 @@ def _end_at_reuse(attempts: pl.DataFrame, devices: pl.DataFrame, draft: Draft) -
     )
 
 
-def _estimate_quotas(attempts: pl.DataFrame, cluster_gpus: int, draft: Draft) -> pl.DataFrame | None:
+def _estimate_quotas(attempts: pl.DataFrame, cluster_gpus: int, draft: Draft) -> pl.DataFrame:
     if draft.jobs["tenant"].is_null().all():
         draft.assume(
             "quotas", "The log names no virtual clusters, so all jobs share one tenant, without a quota."
         )
-        return None
+        return pl.DataFrame()
     seconds = END.fill_null(draft.observed_until_s) - START
     used = attempts.group_by("job_id").agg(used=(pl.col("held") * seconds).sum())
     tenants = draft.jobs.drop_nulls("tenant").join(used, on="job_id").group_by("tenant")

@@ -47,10 +47,8 @@ def check_totals(trace: Trace, published: Mapping[str, float], own_nodes: bool =
         text = f"The trace differs from its published totals: {'; '.join(differing)}."
         log.warning("%s", text)
     else:
-        text = (
-            "The trace meets its published totals: "
-            f"{'; '.join(f'{n} {total:,}' for n, total in totals.items())}."
-        )
+        met = (f"{name} {total:,}" for name, total in totals.items())
+        text = f"The trace meets its published totals: {'; '.join(met)}."
     note = pl.DataFrame({"subject": ["published totals"], "text": [text]})
     return replace(trace, assumptions=trace.assumptions.vstack(note))
 

@@ -7,6 +7,7 @@ from whywait._systems.slurm.policy import translate_path
 from whywait._systems.slurm.policy.stored import hide_names
 from whywait._systems.slurm.trace.reader import read, recognises
 
+EXPORTS = "slurm.conf and the output of sacct, sinfo, scontrol and sacctmgr"
 SYSTEM = System(
-    recognises, read, translate_path, menu, hide_names, export_kind, lost_jobs, presets=("slurm",)
+    recognises, read, translate_path, menu, hide_names, export_kind, EXPORTS, lost_jobs, presets=("slurm",)
 )

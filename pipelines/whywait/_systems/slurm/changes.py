@@ -94,7 +94,7 @@ def _quota_lines(moved: dict[str, float]) -> Lines:
 
 def _read_back(text: str, lines: list[str]) -> Settings:
     """Of two lines with one key, the later holds."""
-    site = translate("\n".join([text, *lines]), "slurm.conf")
+    site = translate(parse_conf("\n".join([text, *lines]), "slurm.conf"), "slurm.conf")
     return site.policy("edited", "slurm.conf", "slurm.conf").model_dump(exclude=WORDS)
 
 

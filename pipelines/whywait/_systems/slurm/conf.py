@@ -14,9 +14,9 @@ from whywait._systems.slurm.hostlist import HostLists
 # Gives the label and text of an included file from its bare name, or None if it is not at hand.
 FindInclude = Callable[[str], tuple[str, str] | None]
 
-_TELLING_KEY = re.compile(
-    r"(?im)^[ \t]*(ClusterName|SlurmctldHost|ControlMachine|NodeName|PartitionName|SchedulerType"
-    r"|SchedulerParameters|SelectType|PriorityType|PreemptType)\s*="
+TELLING_KEY = re.compile(
+    r"(?im)^[ \t]*(ClusterName|SlurmctldHost|ControlMachine|NodeName|PartitionName|AccountingStorageEnforce"
+    r"|(Scheduler|Select|Priority|Preempt)Type|SchedulerParameters|PriorityWeight\w+)[ \t]*="
 )
 # gres.conf and the output of scontrol have lines that begin in the same way.
 _LOOKALIKE = re.compile(r"(?im)^[^#\n]*(?<!\S)(Name|AutoDetect|CPUTot|TotalNodes)=")
@@ -34,7 +34,8 @@ class SlurmConf:
     partitions: dict[str, dict[str, str]] = field(default_factory=dict)
     node_sets: dict[str, dict[str, str]] = field(default_factory=dict)
     members: dict[str, list[str]] = field(default_factory=dict)  # each partition's nodes
-    included: list[str] = field(default_factory=list)  # labels
+    files: list[tuple[str, str]] = field(default_factory=list)  # labels and texts: its own, then includes
+    size: int = 0  # of all those texts
     missing_includes: list[str] = field(default_factory=list)
 
     def line(self, pairs: dict[str, str]) -> str:
@@ -53,7 +54,7 @@ class SlurmConf:
 
 
 def is_conf(text: str) -> bool:
-    return bool(_TELLING_KEY.search(text)) and not _LOOKALIKE.search(text)
+    return bool(TELLING_KEY.search(text)) and not _LOOKALIKE.search(text)
 
 
 def beside(path: Path) -> FindInclude:
@@ -71,7 +72,7 @@ def parse_conf(text: str, label: str, find_include: FindInclude = lambda _: None
     defaults: dict[str, dict[str, str]] = {"nodename": {}, "partitionname": {}}
     places: dict[str, str] = {}
     node_lines: list[tuple[tuple[str, str], dict[str, str]]] = []
-    for place, line in _Includes(find_include, conf).statements(text, label):
+    for place, line in _statements(text, label, find_include, conf):
         written = [(key, "".join(value)) for key, *value in _PAIR.findall(line)]
         if not written:
             raise WhywaitError(f"{place}: {line[:60]!r} is not Key=Value. Correct it, or put # in front.")
@@ -106,36 +107,32 @@ def time_setting_s(text: str) -> int | None:
     return days * 86400 + first * 3600 + second * 60 + third
 
 
-class _Includes:
-    """Follows `Include` lines, and records them in `conf`."""
-
-    def __init__(self, find: FindInclude, conf: SlurmConf) -> None:
-        self._find, self._conf, self._size = find, conf, 0
-
-    def statements(self, text: str, label: str, depth: int = 0) -> Iterator[tuple[str, str]]:
-        conf = self._conf
-        self._size += len(text)
-        if self._size > MOST_CONFIGURATION_BYTES:
+def _statements(
+    text: str, label: str, find: FindInclude, conf: SlurmConf, depth: int = 0
+) -> Iterator[tuple[str, str]]:
+    """Each with its place. This follows `Include` lines, and records them in `conf`."""
+    conf.files.append((label, text))
+    conf.size += len(text)
+    if conf.size > MOST_CONFIGURATION_BYTES:
+        raise WhywaitError(
+            f"With {label}, the configuration is larger than {MOST_CONFIGURATION_BYTES // MB} MB. "
+            "Check for a file that is included again and again."
+        )
+    for number, line in _joined_lines(text):
+        place = f"{label}, line {number}"
+        if not (include := re.fullmatch(r'(?i)include\s++"?([^"=]+)"?', line)):
+            yield place, line
+            continue
+        if depth >= DEEPEST_INCLUDE or len(conf.files) > MOST_INCLUDES:
             raise WhywaitError(
-                f"With {label}, the configuration is larger than {MOST_CONFIGURATION_BYTES // MB} MB. "
-                "Check for a file that is included again and again."
+                f"{place}: includes go more than {DEEPEST_INCLUDE} deep, or number over "
+                f"{MOST_INCLUDES:,}. Check for a file that includes itself."
             )
-        for number, line in _joined_lines(text):
-            place = f"{label}, line {number}"
-            if not (include := re.fullmatch(r'(?i)include\s++"?([^"=]+)"?', line)):
-                yield place, line
-                continue
-            if depth >= DEEPEST_INCLUDE or len(conf.included) >= MOST_INCLUDES:
-                raise WhywaitError(
-                    f"{place}: includes go more than {DEEPEST_INCLUDE} deep, or number over "
-                    f"{MOST_INCLUDES:,}. Check for a file that includes itself."
-                )
-            wanted = include[1].replace("%c", conf.settings.get("clustername", "%c"))
-            if found := self._find(PurePosixPath(wanted).name):
-                conf.included.append(found[0])
-                yield from self.statements(found[1], found[0], depth + 1)
-            else:
-                conf.missing_includes.append(wanted)
+        wanted = include[1].replace("%c", conf.settings.get("clustername", "%c"))
+        if found := find(PurePosixPath(wanted).name):
+            yield from _statements(found[1], found[0], find, conf, depth + 1)
+        else:
+            conf.missing_includes.append(wanted)
 
 
 def _joined_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,7 @@ import polars as pl
 
 from whywait._files.file import SourceFile
 from whywait._systems.common.system import ExportKind
-from whywait._systems.slurm.trace.kinds import clusters_named, kind_of
+from whywait._systems.slurm.trace.file_kinds import clusters_named, kind_of
 
 
 def export_kind(file: SourceFile) -> ExportKind | None:

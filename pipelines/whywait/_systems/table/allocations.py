@@ -75,6 +75,6 @@ def _take_run_times(draft: Draft, attempts: pl.DataFrame) -> None:
     held = attempts.group_by("job_id").agg(held=(END - START).sum())
     draft.jobs = draft.jobs.join(held, on="job_id", how="left", maintain_order="left")
     text = "Jobs whose duration differs from the time in their allocations, which is used instead"
-    draft.assume_for(draft.count((pl.col("held") - pl.col("duration_s")).abs() > 1), "run times", text)
+    draft.assume_where((pl.col("held") - pl.col("duration_s")).abs() > 1, "run times", text)
     unplaced = pl.col("held").is_null()
     draft.jobs = draft.jobs.with_columns(pl.when(unplaced).then(pl.col("duration_s")))

@@ -12,30 +12,14 @@ from whywait._systems.common.draft import Draft
 
 COLUMNS = {
     "jobs": (
-        *(
-            "job_id",
-            "submit_time",
-            "duration",
-            "gpus",
-            "start_time",
-            "end_time",
-            "eligible_time",
-            "time_limit",
-        ),
+        *("job_id", "submit_time", "duration", "gpus"),
+        *("start_time", "end_time", "eligible_time", "time_limit"),
         *("name", "tenant", "user", "pool", "qos", "priority", "state", "model"),
         *("nodes", "cpus", "memory_gb", "gpu_type", "gpu_memory_gb", "exclusive"),
     ),
     "nodes": (
-        "node",
-        "gpus",
-        "pool",
-        "rack",
-        "gpu_type",
-        "gpu_memory_gb",
-        "cpus",
-        "memory_gb",
-        "from_time",
-        "until_time",
+        *("node", "gpus", "pool", "rack", "gpu_type", "gpu_memory_gb", "cpus", "memory_gb"),
+        *("from_time", "until_time"),
     ),
     "quotas": (
         *("tenant", "user", "qos", "gpu_type", "parent"),
@@ -67,9 +51,9 @@ def _apply_map(sheet: Sheet, role: str, columns: Mapping[str, str]) -> None:
         table, column = _split(ours)
         if table == role:
             sheet.require(theirs, remedy=f"Correct --map {ours}={theirs}.")
-            sheet.map(column, theirs)
+            sheet.mapped[column] = theirs
         elif table == "jobs" and column not in sheet and theirs in sheet:
-            sheet.map(column, theirs)
+            sheet.mapped[column] = theirs
 
 
 def require(sheet: Sheet, role: str, *names: str) -> None:

@@ -13,16 +13,7 @@ from whywait._systems.common.draft import Draft
 from whywait._systems.table.columns import alternatives, require
 from whywait._systems.table.merging import merge_jobs
 
-YES_NO = {
-    "true": True,
-    "false": False,
-    "yes": True,
-    "no": False,
-    "y": True,
-    "n": False,
-    "1": True,
-    "0": False,
-}
+YES_NO = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
 
 def read_jobs(sheets: Sequence[Sheet], clock: Clock, needs_run_time: bool) -> Draft:
@@ -81,7 +72,7 @@ def _requests(sheet: Sheet) -> Iterator[pl.Series]:
             sheet.release(name)
 
 
-def _times(sheet: Sheet, clock: Clock) -> list[pl.Series]:
+def _times(sheet: Sheet, clock: Clock) -> pl.DataFrame:
     submit = sheet.filled(sheet.time("submit_time", clock))
     eligible, start, end = (sheet.time(name, clock) for name in ("eligible_time", "start_time", "end_time"))
     duration, limit = sheet.duration("duration"), sheet.duration("time_limit")
@@ -93,18 +84,21 @@ def _times(sheet: Sheet, clock: Clock) -> list[pl.Series]:
             name, values < submit, "is before submit_time. Correct it, or leave it empty if there is none."
         )
     sheet.refuse("end_time", end < start, "is before start_time. Correct one of them.")
-    names = ("submit_s", "eligible_s", "start_s", "end_s", "duration_s", "time_limit_s")
-    return [
-        values.alias(name)
-        for values, name in zip((submit, eligible, start, end, duration, limit), names, strict=True)
-    ]
+    return pl.select(
+        submit_s=submit,
+        eligible_s=eligible,
+        start_s=start,
+        end_s=end,
+        duration_s=duration,
+        time_limit_s=limit,
+    )
 
 
 def _settle_ends(draft: Draft) -> None:
     """A stated duration decides when a started job ended; its allocations may yet overrule both."""
     start, duration = pl.col("start_s"), pl.col("duration_s")
-    draft.assume_for(
-        draft.count((pl.col("end_s") - start - duration).abs() > 1),
+    draft.assume_where(
+        (pl.col("end_s") - start - duration).abs() > 1,
         "end times",
         "Jobs whose end_time is not start_time plus duration, taken to end after their duration",
     )

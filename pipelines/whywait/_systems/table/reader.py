@@ -13,8 +13,7 @@ from whywait._files.sheet import Sheet, has_columns
 from whywait._files.source import Source
 from whywait._files.times import Clock
 from whywait._model.trace import Trace
-from whywait._systems.common.cuts import note_cuts
-from whywait._systems.common.draft import Draft
+from whywait._systems.common.draft import ASSUMED_UTC, Draft
 from whywait._systems.common.finishing import finish
 from whywait._systems.common.finishing.quotas import LIMIT
 from whywait._systems.common.overlaps import listings_note
@@ -61,7 +60,6 @@ def read(source: Source, options: ReadOptions) -> Draft:
     for role in replaced:
         if len(files.get(role, ())) > 1:
             draft.assume(role, listings_note(role, files[role]))
-    note_cuts(draft, source)
     return draft
 
 
@@ -96,8 +94,8 @@ def _draft(sheets: Mapping[str, Sequence[Sheet]], options: ReadOptions) -> Draft
     for role, found in sheets.items():
         for sheet in found:
             note_unread(draft, role, sheet)
-    if clock.used_zone and not options.timezone:
-        draft.assume("times", "Times without an offset are read as UTC. Name another zone with --timezone.")
+    if clock.assumed_zone:
+        draft.assume("times", ASSUMED_UTC)
     return draft
 
 

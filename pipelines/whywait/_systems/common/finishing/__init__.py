@@ -1,46 +1,55 @@
 """From any reader's draft to a trace that keeps every promise of the stored model."""
 
+import logging
+
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.tables import conform
-from whywait._model.trace import ASSUMPTIONS, DEFAULT_TENANT, EXCLUDED, GROUPS, JOBS, SITE, Trace
+from whywait._model.trace import ASSUMPTIONS, DEFAULT_TENANT, GROUPS, JOBS, SITE, Trace
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.finishing.history import finish_history
 from whywait._systems.common.finishing.nodes import finish_nodes
 from whywait._systems.common.finishing.quotas import finish_quotas
 from whywait._systems.common.finishing.sizes import check_cluster, check_history, exclude_oversized
 
+log = logging.getLogger("whywait")
+
 SMALLEST_FRACTION = 0.001
 
 
 def finish(draft: Draft, name: str, format_name: str, where: str) -> Trace:
     """Fill in defaults, repair or exclude what is impossible, and say so. `where` is for messages."""
+    for warning in draft.warnings:
+        log.warning("%s", warning)
     ends_are_stated = "end_s" in draft.jobs.columns
     draft.jobs = conform(draft.jobs, pl.Schema({**JOBS, "node_count": pl.Int64()}))
-    draft.excluded = conform(draft.excluded, EXCLUDED)
-    groups = conform(draft.groups, GROUPS)
+    draft.groups = conform(draft.groups, GROUPS)
     _exclude_impossible(draft)
-    exclude_oversized(draft, groups)
+    exclude_oversized(draft)
     if draft.jobs.is_empty():
         reasons = "; ".join(draft.excluded["reason"].unique(maintain_order=True))
         raise WhywaitError(
             f"{where} holds no job that can be used{f' ({reasons})' if reasons else ''}. "
             "Export a period in which jobs ran."
         )
+    if not draft.groups.is_empty():
+        draft.groups = draft.groups.join(draft.jobs, on="job_id", how="semi", maintain_order="left")
     _fill_defaults(draft)
-    if not groups.is_empty():
-        groups = groups.join(draft.jobs, on="job_id", how="semi", maintain_order="left")
-    draft.groups = groups
     attempts, placements, observed_until_s = finish_history(draft, ends_are_stated)
     check_history(draft.jobs, attempts, observed_until_s, where)
     nodes = finish_nodes(draft, attempts, placements, observed_until_s)
     check_cluster(nodes, draft.jobs, where)
     quotas = finish_quotas(draft, where)
+    notes = [
+        (subject, text if count is None else f"{text}: {count:,}.")
+        for (subject, text), count in draft.notes.items()
+        if count != 0
+    ]
     return Trace(
         name=name,
         format=format_name,
-        origin=draft.origin,
+        origin="recorded",
         credit=draft.credit,
         calendar=draft.calendar,
         observed_until_s=observed_until_s,
@@ -52,7 +61,7 @@ def finish(draft: Draft, name: str, format_name: str, where: str) -> Trace:
         nodes=nodes,
         quotas=quotas,
         excluded=draft.excluded,
-        assumptions=pl.DataFrame(draft.assumptions, schema=ASSUMPTIONS, orient="row"),
+        assumptions=pl.DataFrame(notes, schema=ASSUMPTIONS, orient="row"),
     )
 
 
@@ -71,15 +80,13 @@ def _exclude_impossible(draft: Draft) -> None:
 
 def _fill_defaults(draft: Draft) -> None:
     gpus = pl.col("gpus")
-    uneven = (gpus > 1) & (gpus % 1 != 0)
-    if draft.groups is not None and not draft.groups.is_empty():
-        uneven &= ~pl.col("job_id").is_in(draft.groups["job_id"].cast(pl.String).implode())
+    uneven = (gpus > 1) & (gpus % 1 != 0) & ~pl.col("job_id").is_in(draft.groups["job_id"].implode())
     tiny = (gpus > 0) & (gpus < SMALLEST_FRACTION)
-    draft.assume_for(draft.count(uneven), "gpus", "Requests above one GPU that were rounded up to whole GPUs")
-    draft.assume_for(draft.count(tiny), "gpus", "Requests that were raised to a thousandth of a GPU")
+    draft.assume_where(uneven, "gpus", "Requests above one GPU that were rounded up to whole GPUs")
+    draft.assume_where(tiny, "gpus", "Requests that were raised to a thousandth of a GPU")
     early = pl.col("eligible_s") < pl.col("submit_s")
-    draft.assume_for(
-        draft.count(early), "eligibility", "Jobs marked eligible before submission, counted from submission"
+    draft.assume_where(
+        early, "eligibility", "Jobs marked eligible before submission, counted from submission"
     )
     draft.jobs = draft.jobs.with_columns(
         pl.col("tenant").fill_null(DEFAULT_TENANT),

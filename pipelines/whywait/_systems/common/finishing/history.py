@@ -106,8 +106,8 @@ def _summarise_attempts(draft: Draft, attempts: pl.DataFrame, observed: int) -> 
 
 
 def _complete_jobs(draft: Draft, observed: int) -> None:
-    draft.assume_for(
-        draft.count(START < ELIGIBLE),
+    draft.assume_where(
+        START < ELIGIBLE,
         "eligibility",
         "Jobs that started before they were eligible, counted from their start",
     )
@@ -117,17 +117,13 @@ def _complete_jobs(draft: Draft, observed: int) -> None:
         end_s=end,
         duration_s=DURATION.fill_null(END.fill_null(observed) - START),
     )
-    notes = {
-        "Jobs that had not ended when the trace did, replayed for their run time so far": START.is_not_null()
-        & END.is_null(),
-        "Jobs that never started, which have no run time and use nothing in replays": DURATION.is_null(),
-    }
+    text = "Jobs that had not ended when the trace did, replayed for their run time so far"
+    draft.assume_where(START.is_not_null() & END.is_null(), "run times", text)
+    text = "Jobs that never started, which have no run time and use nothing in replays"
+    draft.assume_where(DURATION.is_null(), "run times", text)
     if draft.count(START.is_not_null()):
-        notes["Jobs that ran but have no recorded start, so that history lacks them"] = (
-            START.is_null() & DURATION.is_not_null()
-        )
-    for text, condition in notes.items():
-        draft.assume_for(draft.count(condition), "run times", text)
+        text = "Jobs that ran but have no recorded start, so that history lacks them"
+        draft.assume_where(START.is_null() & DURATION.is_not_null(), "run times", text)
 
 
 def _all_attempts(draft: Draft, stated: pl.DataFrame, observed: int) -> pl.DataFrame:

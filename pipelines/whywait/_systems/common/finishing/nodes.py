@@ -19,8 +19,13 @@ REMEDY = "Give the real nodes with --nodes."
 def finish_nodes(
     draft: Draft, attempts: pl.DataFrame, placements: pl.DataFrame, observed: int
 ) -> pl.DataFrame:
-    listed = conform(draft.nodes, NODES)
-    named = _named_by_history(draft, attempts, placements.join(listed, on="node", how="anti"), observed)
+    listed, named = conform(draft.nodes, NODES), NODES.to_frame()
+    runs = attempts.select("job_id", "attempt", "start_s", pl.col("end_s").fill_null(observed))
+    if len(unlisted := placements.join(listed, on="node", how="anti")):
+        asked = draft.jobs.select("job_id", "pool", "gpu_type")
+        spans = unlisted.join(runs, on=["job_id", "attempt"]).join(asked, on="job_id")
+        gpu_type = pl.col("gpu_type").drop_nulls()
+        named = nodes_seen(spans, gpu_type.filter(~gpu_type.str.contains("|", literal=True)).mode().min())
     if not listed.is_empty():
         text = "Nodes that only history names, added with the most GPUs that they held at once"
         draft.assume_for(len(named), "nodes", text)
@@ -55,29 +60,18 @@ def peak_gpus(spans: pl.DataFrame, by: Sequence[str] = ()) -> pl.DataFrame:
     return (steps.group_by(by).agg(most).sort(by) if by else steps.select(most)).collect()
 
 
-def _named_by_history(
-    draft: Draft, attempts: pl.DataFrame, placements: pl.DataFrame, observed: int
-) -> pl.DataFrame:
-    if placements.is_empty():
-        return conform(None, NODES)
-    spans = placements.join(
-        attempts.select("job_id", "attempt", "start_s", pl.col("end_s").fill_null(observed)),
-        on=["job_id", "attempt"],
-    )
-    pool, gpu_type = pl.col("pool").drop_nulls(), pl.col("gpu_type").drop_nulls().sort()
-    seen = (
-        placements.join(draft.jobs.select("job_id", "pool", "gpu_type"), on="job_id")
-        .group_by("node")
-        .agg(
-            largest=pl.col("gpus").max().ceil(),
-            pool=pool.unique().sort().str.join("|").str.split("|").list.unique().list.sort().list.join("|"),
-            gpu_type=gpu_type.filter(~gpu_type.str.contains("|", literal=True)).mode().min(),
-        )
-    )
+def nodes_seen(spans: pl.DataFrame, gpu_type: pl.Expr) -> pl.DataFrame:
+    """Each `node` that history names, with the most GPUs that it held at once, and the pools of its jobs."""
+    seen = spans.group_by("node").agg(pool=union_of("pool"), gpu_type=gpu_type, largest=pl.col("gpus").max())
     nodes = peak_gpus(spans, ["node"]).join(seen, on="node", maintain_order="left")
-    return conform(
-        nodes.with_columns(pl.col("pool").replace("", None), gpus=pl.max_horizontal("gpus", "largest")), NODES
-    )
+    # A run of no length adds to no peak, but shows that the node has its GPUs.
+    return conform(nodes.with_columns(gpus=pl.max_horizontal("gpus", pl.col("largest").ceil())), NODES)
+
+
+def union_of(column: str) -> pl.Expr:
+    """Of a group's `a|b` lists."""
+    joined = pl.col(column).drop_nulls().unique().cast(pl.String).str.join("|")
+    return joined.str.split("|").list.unique().list.sort().list.join("|").replace("", None)
 
 
 def _estimate(draft: Draft, attempts: pl.DataFrame, observed: int) -> pl.DataFrame:
@@ -128,21 +122,17 @@ def _alike(count: int, gpus: int) -> pl.DataFrame:
 
 def _reconcile(draft: Draft, nodes: pl.DataFrame, column: str, plural: str) -> None:
     """A constraint that only one side names cannot be checked, so it is dropped."""
-    grouped = (
-        draft.groups is not None
-        and column in draft.groups.columns
-        and draft.groups[column].is_not_null().any()
-    )
+    grouped = column in draft.groups and draft.groups[column].is_not_null().any()
     asked = draft.jobs[column].drop_nulls().unique()
     offered = {name for names in nodes[column].drop_nulls() for name in names.split("|")}
     if not offered and (grouped or not asked.is_empty()):
         draft.assume(plural, f"Jobs name {plural} but no node does, so any job may use any node.")
         nothing = pl.lit(None, pl.String).alias(column)
         draft.jobs = draft.jobs.with_columns(nothing)
-        if draft.groups is not None and grouped:
+        if grouped:
             draft.groups = draft.groups.with_columns(nothing)
     elif offered and asked.is_empty() and column == "pool":
         draft.assume(plural, "Nodes name pools but no job does, so any job may use any node.")
     elif unknown := sorted(names for names in asked if offered.isdisjoint(names.split("|"))):
         text = f"Jobs that no replay can place, as no node has their {plural} ({', '.join(unknown[:5])})"
-        draft.assume_for(draft.count(pl.col(column).is_in(unknown)), plural, text)
+        draft.assume_where(pl.col(column).is_in(unknown), plural, text)

@@ -40,6 +40,4 @@ def _note_unmatched(draft: Draft, quotas: pl.DataFrame) -> None:
     named = pl.concat([quotas["tenant"], quotas["parent"]]).drop_nulls()
     if not named.is_empty():
         free = (pl.col("gpus") > 0) & ~pl.col("tenant").is_in(named.implode())
-        draft.assume_for(
-            draft.count(free), "quotas", "GPU jobs whose tenant has no quota, and so no limit of its own"
-        )
+        draft.assume_where(free, "quotas", "GPU jobs whose tenant has no quota, and so no limit of its own")

@@ -7,12 +7,10 @@ from whywait._files import limits
 from whywait._systems.common.draft import Draft
 
 
-def exclude_oversized(draft: Draft, groups: pl.DataFrame) -> None:
+def exclude_oversized(draft: Draft) -> None:
     column = pl.col
     draft.exclude(column("gpus") > limits.MOST_GPUS, f"it asks for more than {limits.MOST_GPUS:,} GPUs")
-    crowds = (
-        groups.group_by("job_id").agg(column("workers").sum()).filter(column("workers") > limits.MOST_NODES)
-    )
+    crowds = draft.groups.filter(column("workers").sum().over("job_id") > limits.MOST_NODES)
     draft.exclude(
         (pl.max_horizontal("nodes", "node_count") > limits.MOST_NODES)
         | column("job_id").is_in(crowds["job_id"].implode()),

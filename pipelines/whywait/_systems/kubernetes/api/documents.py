@@ -12,12 +12,11 @@ from yaml.scanner import ScannerError
 
 from whywait._errors import WhywaitError
 from whywait._files.limits import DEEPEST_NESTING
-from whywait._systems.kubernetes.api.yaml_limits import check_events
+from whywait._systems.kubernetes.api.yaml_limits import EXPORT_AGAIN, check_events
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # One JSON value cannot hold this, so it marks where a second dump was appended.
 _NEXT_JSON = re.compile(r"\}\s*\n(?=\{)")
-_EXPORT_AGAIN = "Export it again with `kubectl get ... -o json`."
 
 
 def load_documents(text: str, file: str) -> Iterator[Any]:
@@ -31,7 +30,7 @@ def items_of(document: Any, file: str) -> tuple[list[dict[str, Any]], bool]:
     is_list = isinstance(listing, dict) and "items" in listing
     items = (listing["items"] or []) if is_list else [document]
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise WhywaitError(f"{file}: expected Kubernetes objects or a List of them. {_EXPORT_AGAIN}")
+        raise WhywaitError(f"{file}: expected Kubernetes objects or a List of them. {EXPORT_AGAIN}")
     # The API server's own lists name the kind once, as in PodList, and not on each item.
     kind = str(listing.get("kind", "")).removesuffix("List")
     shared = {"kind": kind, "apiVersion": listing.get("apiVersion", "")}
@@ -42,7 +41,7 @@ def kind_of(item: dict[str, Any], place: str, spellings: Mapping[str, str]) -> t
     """Its API group and kind. `spellings` gives the kinds that matter, by their lower case."""
     kind, api = item["kind"], item["apiVersion"]
     if not (kind and api and isinstance(kind, str) and isinstance(api, str)):
-        raise WhywaitError(f"{place}: `kind` or `apiVersion` is missing. {_EXPORT_AGAIN}")
+        raise WhywaitError(f"{place}: `kind` or `apiVersion` is missing. {EXPORT_AGAIN}")
     if not re.fullmatch(r"[A-Za-z0-9-]+", kind) or spellings.get(kind.lower(), kind) != kind:
         raise WhywaitError(f"{place}: the kind {kind!r} is misspelt. Correct it, or export it again.")
     return api.rpartition("/")[0], kind
@@ -79,5 +78,5 @@ def _load_yaml(text: str, file: str) -> list[Any]:
         ) from None
     # Almost any beginning of YAML is valid YAML. But kubectl writes a listing's kind after its items.
     if any(isinstance(each, dict) and list(each) == ["apiVersion", "items"] for each in documents):
-        raise WhywaitError(f"{file} is cut off: no `kind: List` follows its items. {_EXPORT_AGAIN}")
+        raise WhywaitError(f"{file} is cut off: no `kind: List` follows its items. {EXPORT_AGAIN}")
     return documents

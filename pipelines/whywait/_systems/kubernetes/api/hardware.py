@@ -1,8 +1,9 @@
 """GPU types of nodes and flavors, and which nodes a Pod's selectors leave it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
 
 from whywait._systems.kubernetes.api.objects import Flavor, Node, PodSpec, Requirement, SelectorTerm
 from whywait._systems.kubernetes.api.resources import amounts
@@ -18,8 +19,20 @@ TYPE_LABELS = (
 Labels = Mapping[str, str]
 
 
-@dataclass(frozen=True)
-class Reach:
+class Selection(NamedTuple):
+    """All that decides which nodes a Pod may use."""
+
+    node_selector: tuple[tuple[str, str], ...]
+    affinity: tuple[SelectorTerm, ...]
+    flavors: tuple[str, ...]  # it needs any one of them, if there are some
+    wants_gpus: bool
+
+    @classmethod
+    def of(cls, spec: PodSpec, flavors: Sequence[str], wants_gpus: bool) -> "Selection":
+        return cls(tuple(sorted(spec.node_selector.items())), spec.affinity, tuple(flavors), wants_gpus)
+
+
+class Reach(NamedTuple):
     """The nodes open to a request, in the model's terms. A null does not narrow them."""
 
     gpu_type: str | None = None
@@ -41,46 +54,35 @@ class Hardware:
         self.flavor_types = {name: found for name, found in types.items() if found and typed}
         self.pools: dict[str, list[str]] = defaultdict(list)  # by node; `reach` adds to them
         self._pool_names: dict[frozenset[str], str] = {}
-        self._usable: dict[Hashable, frozenset[str]] = {}
-        self._reaches: dict[Hashable, Reach] = {}
+        self.usable, self.reach = cache(self._usable), cache(self._reach)
 
-    def usable(self, spec: PodSpec, flavors: Sequence[str], wants_gpus: bool) -> frozenset[str]:
-        """The nodes that a Pod's selectors allow, within any of `flavors` if there are some."""
-        key = _key(spec, flavors, wants_gpus)
-        if key not in self._usable:
-            choices = [self._flavors.get(name, {}) for name in flavors] or [{}]
-            self._usable[key] = frozenset(
-                name
-                for name in (self.gpu_nodes if wants_gpus else self._labels)
-                if _selects(spec, self._labels[name]) and any(_has(self._labels[name], c) for c in choices)
-            )
-        return self._usable[key]
+    def _usable(self, wanted: Selection) -> frozenset[str]:
+        choices = [self._flavors.get(name, {}) for name in wanted.flavors] or [{}]
+        return frozenset(
+            name
+            for name in (self.gpu_nodes if wanted.wants_gpus else self._labels)
+            if _selects(wanted, self._labels[name]) and any(_has(self._labels[name], c) for c in choices)
+        )
 
-    def reach(self, spec: PodSpec, flavors: Sequence[str], wants_gpus: bool) -> Reach:
+    def _reach(self, wanted: Selection) -> Reach:
         """The usable nodes as GPU types, and as a pool where types alone do not single them out."""
-        key = _key(spec, flavors, wants_gpus)
-        if key not in self._reaches:
-            self._reaches[key] = self._reach(spec, flavors, wants_gpus)
-        return self._reaches[key]
-
-    def _reach(self, spec: PodSpec, flavors: Sequence[str], wants_gpus: bool) -> Reach:
+        usable, wants_gpus = self.usable(wanted), wanted.wants_gpus
         candidates = self.gpu_nodes if wants_gpus else self._labels
-        usable = self.usable(spec, flavors, wants_gpus)
         if wants_gpus and not usable:
-            named = stated_type(spec.node_selector)
-            types = {named} if named else {self.flavor_types.get(name) for name in flavors}
+            named = stated_type(dict(wanted.node_selector))
+            types = {named} if named else {self.flavor_types.get(name) for name in wanted.flavors}
         else:
             types = {self.node_types[name] for name in usable} if wants_gpus else set()
         narrows = types and None not in types and (types != self._distinct) and bool(self._distinct)
         gpu_type = "|".join(sorted(map(str, types))) if narrows else None
         of_type = {name for name in candidates if not gpu_type or self.node_types[name] in types}
-        return Reach(gpu_type, None if usable == of_type else self._pool(usable, spec, flavors))
+        return Reach(gpu_type, None if usable == of_type else self._pool(usable, wanted))
 
-    def _pool(self, nodes: frozenset[str], spec: PodSpec, flavors: Sequence[str]) -> str:
+    def _pool(self, nodes: frozenset[str], wanted: Selection) -> str:
         """A name for this set of nodes, after the first request that was confined to it."""
         if nodes not in self._pool_names:
-            parts = [*flavors, *(f"{key}={value}" for key, value in sorted(spec.node_selector.items()))]
-            name = ",".join(parts + ["affinity"] * bool(spec.affinity))
+            parts = [*wanted.flavors, *(f"{key}={value}" for key, value in wanted.node_selector)]
+            name = ",".join(parts + ["affinity"] * bool(wanted.affinity))
             if name in self._pool_names.values():
                 name += f"#{len(self._pool_names) + 1}"
             self._pool_names[nodes] = name
@@ -101,10 +103,6 @@ class Hardware:
         return stated_type(wanted)
 
 
-def _key(spec: PodSpec, flavors: Sequence[str], wants_gpus: bool) -> Hashable:
-    return frozenset(spec.node_selector.items()), spec.affinity, tuple(flavors), wants_gpus
-
-
 def stated_type(labels: Labels) -> str | None:
     return next((labels[key] for key in TYPE_LABELS if labels.get(key)), None)
 
@@ -113,9 +111,9 @@ def _has(labels: Labels, wanted: Labels) -> bool:
     return all(labels.get(key) == value for key, value in wanted.items())
 
 
-def _selects(spec: PodSpec, labels: Labels) -> bool:
-    terms = spec.affinity or (SelectorTerm(),)
-    return _has(labels, spec.node_selector) and any(
+def _selects(wanted: Selection, labels: Labels) -> bool:
+    terms = wanted.affinity or (SelectorTerm(),)
+    return _has(labels, dict(wanted.node_selector)) and any(
         all(_meets(labels.get(each.key), each) for each in term.match_expressions) for term in terms
     )
 

@@ -1,7 +1,7 @@
 """ClusterQueues and Cohorts as rows of the `quotas` table."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,6 +62,11 @@ def gpu_flavors(holder: QuotaHolder) -> list[str]:
     """The flavors in which a queue has a GPU quota, even of zero."""
     flavors = (flavor for group in holder.resource_groups for flavor in group.flavors)
     return [flavor.name for flavor in flavors if any(is_gpu(each.name) for each in flavor.resources)]
+
+
+def are_summed(flavors: Sequence[str], flavor_types: Mapping[str, str]) -> bool:
+    kinds = {flavor_types.get(name) for name in flavors}
+    return len(flavors) > 1 and (None in kinds or len(kinds) < len(flavors))
 
 
 def _tenant(holder: QuotaHolder) -> str:

@@ -11,7 +11,7 @@ from whywait._files.limits import DEEPEST_NESTING, MOST_ALIASED_VALUES
 
 _CHARACTERS_PER_VALUE = 100  # a long text counts as several values
 _ENDLESS_NUMBER = re.compile(r"[-+]?(0[xb][0-9a-fA-F_]{500,}|[0-9_:]{500,})")
-_EXPORT_AGAIN = "Export it again with `kubectl get ... -o json`."
+EXPORT_AGAIN = "Export it again with `kubectl get ... -o json`."
 
 
 @dataclass
@@ -61,12 +61,12 @@ class _Survey:
 
     def _alias(self, event: yaml.AliasEvent) -> str | None:
         if any(extent.anchor == event.anchor for extent in self._enclosing):
-            return f"an alias refers to a value that holds it. {_EXPORT_AGAIN}"
+            return f"an alias refers to a value that holds it. {EXPORT_AGAIN}"
         extent = self._anchored.get(event.anchor, _Extent())
         self._add(extent)
         self._aliased += extent.values
         if self._aliased > MOST_ALIASED_VALUES:
-            return f"aliases expand to over {MOST_ALIASED_VALUES:,} values. {_EXPORT_AGAIN}"
+            return f"aliases expand to over {MOST_ALIASED_VALUES:,} values. {EXPORT_AGAIN}"
         return self._too_deep(extent.depth)
 
     def _add(self, extent: _Extent) -> None:
@@ -77,4 +77,4 @@ class _Survey:
 
     def _too_deep(self, below: int) -> str | None:
         is_deep = len(self._enclosing) + below > DEEPEST_NESTING
-        return f"nested over {DEEPEST_NESTING} deep. {_EXPORT_AGAIN}" if is_deep else None
+        return f"nested over {DEEPEST_NESTING} deep. {EXPORT_AGAIN}" if is_deep else None

@@ -42,6 +42,8 @@ def translate_dumps(source: Source, settings: Iterable[tuple[str, Any]]) -> Tran
     bare = [
         file for file in source if not file.used and _could_be_manifest(file) and _MANIFEST.search(file.head)
     ]
+    for file in bare:
+        file.is_whole = True  # It is typed, and may lack a last line break.
     documents = [(file.label, each) for file in bare for each in load_documents(file.text(), file.label)]
     return _translate(Manifests([*settings, *documents]), str(source.path))
 

@@ -8,7 +8,7 @@ from whywait._systems.common.translation import Translation
 from whywait._systems.kubernetes.api.hardware import stated_type
 from whywait._systems.kubernetes.api.objects import QuotaHolder
 from whywait._systems.kubernetes.api.parsing import typed
-from whywait._systems.kubernetes.api.quotas import gpu_flavors, quota_rows
+from whywait._systems.kubernetes.api.quotas import are_summed, gpu_flavors, quota_rows
 from whywait._systems.kubernetes.api.resources import is_gpu
 from whywait._systems.kubernetes.policy.fields import Duration, Fields
 from whywait._systems.kubernetes.policy.manifests import Manifest, Manifests
@@ -57,13 +57,10 @@ def _set_quotas(manifests: Manifests, site: Translation) -> None:
     for manifest, holder in zip(stated, holders, strict=True):
         _take_quota_fields(manifest.spec)
         flavors = gpu_flavors(holder)
-        kinds = {types.get(name) for name in flavors}
-        if len(flavors) > 1:
-            summed = None in kinds or len(kinds) < len(flavors)
-            site.omit(
-                "Separate quotas of flavors, which are summed" if summed else "The order of flavors",
-                manifest.label,
-            )
+        if are_summed(flavors, types):
+            site.omit("Separate quotas of flavors, which are summed", manifest.label)
+        elif len(flavors) > 1:
+            site.omit("The order of flavors", manifest.label)
         if holder.kind == "ClusterQueue" and not flavors:
             site.models.append(f"{manifest.label} covers no GPUs, so it admits no job that asks for one")
             next(row for row in rows if row["tenant"] == holder.name).update(gpus=0, ceiling=0)

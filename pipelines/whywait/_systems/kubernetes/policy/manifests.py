@@ -22,15 +22,8 @@ _SYSTEMS = {
     "scheduling.run.ai": "KAI",
     "kai.scheduler": "KAI",
 }
-_READ = (
-    "ClusterQueue",
-    "Cohort",
-    "LocalQueue",
-    "ResourceFlavor",
-    "Configuration",
-    "Queue",
-    "SchedulingShard",
-)
+_QUEUES = ("ClusterQueue", "Cohort", "LocalQueue", "Queue")
+_READ = (*_QUEUES, "ResourceFlavor", "Configuration", "SchedulingShard")
 _SPELLINGS = {kind.lower(): kind for kind in (*_READ, "ConfigMap")}
 _JOBS = ("Workload", "PodGroup", "BindRequest")
 # Kinds of other API groups that bear on scheduling.

@@ -5,37 +5,37 @@ from dataclasses import dataclass
 
 from whywait._systems.kubernetes.api.objects import Workload
 from whywait._systems.kubernetes.trace.notes import Note
-from whywait._systems.kubernetes.trace.snapshots import Life, Sighting
+from whywait._systems.kubernetes.trace.snapshots import History, Version
 
 
 @dataclass
-class Tenure:
+class Reservation:
     """One stretch of holding quota."""
 
     reserved: int
     admitted: int | None  # later than `reserved` where admission checks had to pass
-    seen: Sighting[Workload] | None  # the last sighting within it; null: it fell between snapshots
+    seen: Version[Workload] | None  # the last version within it; null: it fell between snapshots
     evicted: int | None = None  # when it gave the quota up, unless by finishing
     requeued: int | None = None  # when it was back in the queue after that; null: not yet
     timed_out: bool = False  # for one between snapshots: evicted because its Pods never came up
 
 
-def tenures(life: Life[Workload], notes: Counter[Note]) -> list[Tenure]:
+def reservations(history: History[Workload], notes: Counter[Note]) -> list[Reservation]:
     """Every stretch of holding quota that the Workload's versions show or imply."""
-    found: list[Tenure] = []
+    found: list[Reservation] = []
     before: Workload | None = None
-    for sighting in life.sightings:
-        now = sighting.state
+    for version in history.versions:
+        now = version.state
         reserved = now.since("QuotaReserved") or now.since("Admitted")
         current = found[-1] if found and found[-1].evicted is None else None
         if current and current.reserved == reserved:
-            current.seen, current.admitted = sighting, now.since("Admitted") or current.admitted
+            current.seen, current.admitted = version, now.since("Admitted") or current.admitted
         elif current and _released_by_finishing(now):
             break
         else:
             _account_for_evictions(found, before, now, reserved, notes)
             if reserved is not None:
-                found.append(Tenure(reserved, now.since("Admitted"), sighting))
+                found.append(Reservation(reserved, now.since("Admitted"), version))
         before = now
     return found
 
@@ -46,9 +46,13 @@ def _released_by_finishing(now: Workload) -> bool:
 
 
 def _account_for_evictions(
-    found: list[Tenure], before: Workload | None, now: Workload, reserved: int | None, notes: Counter[Note]
+    found: list[Reservation],
+    before: Workload | None,
+    now: Workload,
+    reserved: int | None,
+    notes: Counter[Note],
 ) -> None:
-    """Close the open tenure, or add one that no snapshot caught, and note the return to the queue."""
+    """Close the open reservation, or add one that no snapshot caught, and note the return to the queue."""
     spent = now.past_seconds - (before.past_seconds if before else 0)
     evictions = _evictions(now) - (_evictions(before) if before else 0)
     released = now.since("QuotaReserved", "False")
@@ -67,7 +71,7 @@ def _account_for_evictions(
             if found and found[-1].requeued is None:
                 found[-1].requeued = began
             timed_out = 0 < evictions <= _timeouts(now) - (_timeouts(before) if before else 0)
-            found.append(Tenure(began, began, None, evicted=left, timed_out=timed_out))
+            found.append(Reservation(began, began, None, evicted=left, timed_out=timed_out))
             notes[Note.UNSEEN_ADMISSION] += 1
             notes[Note.MERGED_EVICTIONS] += evictions > 1
         else:
@@ -80,16 +84,16 @@ def _account_for_evictions(
             last.requeued = last.evicted
 
 
-def _estimate_end(tenure: Tenure, spent: int, left: int | None, notes: Counter[Note]) -> int:
+def _estimate_end(reservation: Reservation, spent: int, left: int | None, notes: Counter[Note]) -> int:
     """For an eviction whose own time a later admission has overwritten."""
-    assert tenure.seen is not None
+    assert reservation.seen is not None
     if spent > 0:
-        return (tenure.admitted or tenure.reserved) + spent
-    for time in (tenure.seen.state.since("Evicted"), left):
-        if time is not None and time >= tenure.reserved:
+        return (reservation.admitted or reservation.reserved) + spent
+    for time in (reservation.seen.state.since("Evicted"), left):
+        if time is not None and time >= reservation.reserved:
             return time
     notes[Note.EVICTED_WHEN_LAST_SEEN] += 1
-    return tenure.seen.until
+    return reservation.seen.until
 
 
 def _timeouts(workload: Workload) -> int:

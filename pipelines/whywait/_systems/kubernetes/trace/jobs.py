@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from whywait._systems.kubernetes.api.hardware import Hardware, Reach
+from whywait._systems.kubernetes.api.hardware import Hardware, Reach, Selection
 from whywait._systems.kubernetes.api.objects import PodSet, Submitted, Workload
 from whywait._systems.kubernetes.api.resources import amounts, is_gpu, pod_request, uncounted_gpus
-from whywait._systems.kubernetes.trace.admissions import tenures
+from whywait._systems.kubernetes.trace.admissions import reservations
 from whywait._systems.kubernetes.trace.attempts import Attempt, pod_counts, workload_attempts
 from whywait._systems.kubernetes.trace.notes import Note
 from whywait._systems.kubernetes.trace.pods import PodRun
-from whywait._systems.kubernetes.trace.snapshots import Life
+from whywait._systems.kubernetes.trace.snapshots import History
 
 NAMESPACE = "namespace:"  # keeps these tenants apart from ClusterQueues of the same name
 
@@ -36,16 +36,18 @@ class Cluster:
     now: int
 
 
-def workload_job(life: Life[Workload], pods: Sequence[PodRun], cluster: Cluster, notes: Counter[Note]) -> Job:
-    admitted = [each.state for each in life.sightings if each.state.admission]
-    workload = admitted[-1] if admitted else life.last
+def workload_job(
+    history: History[Workload], pods: Sequence[PodRun], cluster: Cluster, notes: Counter[Note]
+) -> Job:
+    admitted = [each.state for each in history.versions if each.state.admission]
+    workload = admitted[-1] if admitted else history.last
     requests = _requests(workload)
     if not requests:
-        return Job(life.last, excluded="a Workload of no Pods")
+        return Job(history.last, excluded="a Workload of no Pods")
     if reason := _uncounted([request for _, _, request in requests], notes):
-        return Job(life.last, excluded=reason)
+        return Job(history.last, excluded=reason)
 
-    tenant = _tenant(life.last, admitted, cluster, notes)
+    tenant = _tenant(history.last, admitted, cluster, notes)
     reaches = _reaches(requests, admitted, cluster.gpu_flavors.get(tenant, ()), cluster.hardware, notes)
     groups: list[dict[str, Any]] = [
         {"name": pod_set.name, "workers": count, "gpu_type": reach.gpu_type} | amounts(request)
@@ -57,24 +59,24 @@ def workload_job(life: Life[Workload], pods: Sequence[PodRun], cluster: Cluster,
         for column in ("gpus", "cpus", "memory_gb")
         if any(column in group for group in groups)
     }
-    held = tenures(life, notes)
-    attempts = workload_attempts(life, held, pods, cluster.now, notes)
-    for attempt, tenure in zip(attempts, held, strict=False):
-        if tenure.seen and (gpus := _gpus(tenure.seen.state)) != _gpus(workload):
+    held = reservations(history, notes)
+    attempts = workload_attempts(history, held, pods, cluster.now, notes)
+    for attempt, reservation in zip(attempts, held, strict=False):
+        if reservation.seen and (gpus := _gpus(reservation.seen.state)) != _gpus(workload):
             attempt.gpus = gpus
     notes[Note.PARTIAL_ADMISSION] += any(count != pod_set.count for pod_set, count, _ in requests)
     notes[Note.TOPOLOGY] += any(pod_set.required_topology for pod_set in workload.pod_sets)
     columns = {
         "name": workload.owners[0].name if len(workload.owners) == 1 else workload.name,
         "tenant": tenant,
-        "priority": life.last.priority,
-        "qos": life.last.priority_class,
-        "time_limit_s": life.last.time_limit,
+        "priority": history.last.priority,
+        "qos": history.last.priority_class,
+        "time_limit_s": history.last.time_limit,
         "gpu_type": _either(reach.gpu_type for reach in deciding),
         "pool": _either(reach.pool for reach in deciding),
-        "state": _state(life),
+        "state": _state(history),
     }
-    return Job(life.last, columns | totals, groups, attempts)
+    return Job(history.last, columns | totals, groups, attempts)
 
 
 def pod_job(run: PodRun, cluster: Cluster, notes: Counter[Note]) -> Job:
@@ -90,14 +92,14 @@ def pod_job(run: PodRun, cluster: Cluster, notes: Counter[Note]) -> Job:
         )
 
     end = run.finished
-    if end is None and run.life.gone:
-        end = run.life.last_seen
+    if end is None and run.history.gone:
+        end = run.history.last_seen
         notes[Note.ENDED_WHEN_LAST_SEEN] += 1
     notes[Note.LONE_PODS] += 1
     attempt = Attempt(pod.created, start_s=run.scheduled, end_s=end)
     if run.scheduled:
         attempt.nodes = {pod.spec.node_name: run.gpus}
-    reach = cluster.hardware.reach(pod.spec, (), run.gpus > 0)
+    reach = cluster.hardware.reach(Selection.of(pod.spec, (), run.gpus > 0))
     columns = {
         "name": pod.owners[0].name if pod.owners else pod.name,
         "tenant": NAMESPACE + pod.namespace,
@@ -106,7 +108,7 @@ def pod_job(run: PodRun, cluster: Cluster, notes: Counter[Note]) -> Job:
         "time_limit_s": pod.spec.active_deadline_seconds,
         "gpu_type": reach.gpu_type,
         "pool": reach.pool,
-        "state": "Deleted" if run.finished is None and run.life.gone else pod.phase,
+        "state": "Deleted" if run.finished is None and run.history.gone else pod.phase,
     }
     return Job(pod, columns | wanted, [{"name": "main", "workers": 1} | wanted], [attempt])
 
@@ -166,12 +168,11 @@ def _reaches(
             continue
         flavors = (pair for each in assignments if each.name == pod_set.name for pair in each.flavors.items())
         got = sorted({flavor for resource, flavor in flavors if is_gpu(resource)})
-        open_to = got or (offered if wants_gpus else ())
-        reaches.append(hardware.reach(pod_set.spec, open_to, wants_gpus))
+        wanted = Selection.of(pod_set.spec, got or (offered if wants_gpus else ()), wants_gpus)
+        reaches.append(hardware.reach(wanted))
         if got and offered:
-            narrowed |= hardware.usable(pod_set.spec, got, True) != hardware.usable(
-                pod_set.spec, offered, True
-            )
+            kept, possible = (Selection.of(pod_set.spec, names, True) for names in (got, offered))
+            narrowed |= hardware.usable(kept) != hardware.usable(possible)
     notes[Note.FLAVOR_KEPT] += narrowed
     return reaches
 
@@ -182,11 +183,11 @@ def _either(choices: Iterable[str | None]) -> str | None:
     return None if "" in names else "|".join(sorted(names))
 
 
-def _state(life: Life[Workload]) -> str:
-    workload = life.last
+def _state(history: History[Workload]) -> str:
+    workload = history.last
     if (finish := workload.condition("Finished")) and finish.status == "True":
         return finish.reason or "Finished"
-    if life.gone:
+    if history.gone:
         return "Deleted"
     if not workload.active:
         return "Deactivated"

@@ -13,7 +13,7 @@ from whywait._systems.kubernetes.trace.pods import PodRun
 from whywait._systems.kubernetes.trace.snapshots import Snapshot, states
 
 Row = dict[str, Any]
-Look = tuple[int, Node | None]  # a snapshot's time, and the node in it
+Listed = tuple[int, Node | None]  # a snapshot's time, and the node in it
 
 
 def node_rows(
@@ -29,8 +29,8 @@ def node_rows(
     for run in pods:
         pods_on[run.pod.spec.node_name].append(run)
     rows = []
-    for name, looks in sorted(_looks(snapshots).items()):
-        node = next(found for _, found in reversed(looks) if found)
+    for name, listings in sorted(_listings(snapshots).items()):
+        node = next(found for _, found in reversed(listings) if found)
         notes[Note.SHARED_GPUS] += node.labels.get("nvidia.com/gpu.replicas", "1") not in ("0", "1")
         notes[Note.MIG_NODES] += bool(uncounted_gpus(node.allocatable))
         memory = node.labels.get("nvidia.com/gpu.memory", "")
@@ -43,7 +43,7 @@ def node_rows(
         }
         daemons = _daemon_requests(pods_on[name])
         bindings = [run.scheduled for run in pods_on[name] if run.scheduled and not run.is_daemon]
-        for row in _intervals(looks, bindings, notes):
+        for row in _intervals(listings, bindings, notes):
             # A node that was there before the first job reaches back, as in any dated source.
             if row["from_s"] is not None and row["from_s"] <= first_submit:
                 row["from_s"] = None
@@ -53,25 +53,25 @@ def node_rows(
     return rows
 
 
-def _looks(snapshots: Sequence[Snapshot]) -> dict[str, list[Look]]:
+def _listings(snapshots: Sequence[Snapshot]) -> dict[str, list[Listed]]:
     """Each node in every listing from its first, with a null for the first that lacks it."""
-    looks: dict[str, list[Look]] = defaultdict(list)
+    listings: dict[str, list[Listed]] = defaultdict(list)
     present: set[str] = set()
     for time, nodes in states(snapshots, Node):
         by_name = {node.name: node for node in nodes}
         for name in present | by_name.keys():
-            looks[name].append((time, by_name.get(name)))
+            listings[name].append((time, by_name.get(name)))
         present = set(by_name)
-    return looks
+    return listings
 
 
-def _intervals(looks: Sequence[Look], bindings: Sequence[int], notes: Counter[Note]) -> Iterator[Row]:
+def _intervals(listings: Sequence[Listed], bindings: Sequence[int], notes: Counter[Note]) -> Iterator[Row]:
     """A node's first size reaches back to its creation, even if it is out of service when first seen."""
-    first = looks[0][1]
+    first = listings[0][1]
     assert first is not None
     size: dict[str, float] | None = amounts(first.allocatable)
     since, previous, before = first.created, first.created or 0, first
-    for time, node in looks:
+    for time, node in listings:
         now = amounts(node.allocatable) if node and _in_service(node) else None
         if now != size:
             window = [each for each in bindings if previous <= each <= time]

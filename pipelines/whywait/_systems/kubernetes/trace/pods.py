@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from whywait._systems.kubernetes.api.objects import Pod, Workload
 from whywait._systems.kubernetes.api.resources import amounts, pod_request
-from whywait._systems.kubernetes.trace.snapshots import Life
+from whywait._systems.kubernetes.trace.snapshots import History
 
 # Controllers whose Pods are their grandchildren name themselves in a label.
 _CONTROLLER_LABELS = ("jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/job-name", "ray.io/cluster")
@@ -14,14 +14,14 @@ _CONTROLLER_LABELS = ("jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/j
 
 @dataclass(frozen=True)
 class PodRun:
-    life: Life[Pod]
+    history: History[Pod]
     request: dict[str, float]
     scheduled: int | None
     finished: int | None  # as recorded
 
     @property
     def pod(self) -> Pod:
-        return self.life.last
+        return self.history.last
 
     @property
     def gpus(self) -> float:
@@ -33,15 +33,15 @@ class PodRun:
         return any(owner.kind in ("DaemonSet", "Node") for owner in self.pod.owners)
 
 
-def pod_run(life: Life[Pod]) -> PodRun:
-    pod = life.last
+def pod_run(history: History[Pod]) -> PodRun:
+    pod = history.last
     scheduled = finished = None
     if pod.spec.node_name:
         scheduled = max(pod.created, pod.since("PodScheduled") or pod.accepted or pod.created)
     if pod.phase in ("Succeeded", "Failed"):
         exits = [each.finished for each in pod.containers + pod.init_containers if each.finished]
         finished = max(max(exits, default=pod.latest_time), scheduled or pod.created)
-    return PodRun(life, pod_request(pod.spec, pod.gpu_fraction), scheduled, finished)
+    return PodRun(history, pod_request(pod.spec, pod.gpu_fraction), scheduled, finished)
 
 
 def assign_pods(
@@ -59,7 +59,7 @@ def assign_pods(
         links = ((run.pod.namespace, kind, value or "") for kind, value in _pod_links(run.pod))
         if candidates := next((by_link[link] for link in links if link in by_link), None):
             # A name or an owner can outlive a Workload; the Pod ran under the latest one before it.
-            time = run.scheduled or run.life.last_seen
+            time = run.scheduled or run.history.last_seen
             earlier = [each for each in candidates if each.created <= time]
             if earlier or not run.scheduled:
                 owned[(earlier or candidates[:1])[-1].key].append(run)

@@ -1,4 +1,4 @@
-"""Dumps put in order of time, and each object's life across them."""
+"""Dumps put in order of time, and each object's history across them."""
 
 import re
 from collections import defaultdict
@@ -27,7 +27,7 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Sighting(Generic[T]):
+class Version(Generic[T]):
     """One version of an object, and the last snapshot time at which it was so."""
 
     state: T
@@ -35,31 +35,26 @@ class Sighting(Generic[T]):
 
 
 @dataclass
-class Life(Generic[T]):
-    sightings: list[Sighting[T]]
+class History(Generic[T]):
+    versions: list[Version[T]]
     gone: bool = False  # a later snapshot would have held it, and did not
 
     @property
     def last(self) -> T:
-        return self.sightings[-1].state
+        return self.versions[-1].state
 
     @property
     def last_seen(self) -> int:
-        return self.sightings[-1].until
+        return self.versions[-1].until
 
 
 def snapshots_of(documents: Sequence[tuple[str, Document]]) -> list[Snapshot]:
     """Group the documents of each labelled file into snapshots, oldest first."""
-    stamped: dict[int, list[Document]] = defaultdict(list)
-    others = []
+    stamped: dict[int | None, list[tuple[str, Document]]] = {None: []}
     for label, document in documents:
-        if (stamp := _stamp(label)) is None:
-            others.append((label, document))
-        else:
-            stamped[stamp].append(document)
-    found = [_snapshot(group, None) for group in _without_repeats(others)]
-    for stamp, group in stamped.items():
-        found += [_snapshot(part, stamp) for part in _without_repeats([("", each) for each in group])]
+        stamp = _stamp(label)
+        stamped.setdefault(stamp, []).append((label if stamp is None else "", document))
+    found = [_snapshot(part, stamp) for stamp, group in stamped.items() for part in _without_repeats(group)]
     return sorted(
         found, key=lambda each: (each.time, max((revision(o.version) for o in each.objects), default=0))
     )
@@ -105,14 +100,14 @@ def _snapshot(documents: list[Document], stamp: int | None) -> Snapshot:
     return Snapshot(max(latest, stamp or 0), stamp is not None, objects, listed)
 
 
-def lives(snapshots: Sequence[Snapshot], model: type[T]) -> list[Life[T]]:
+def histories(snapshots: Sequence[Snapshot], model: type[T]) -> list[History[T]]:
     """The versions of each object of one type, with the objects in order of creation."""
-    versions: dict[Hashable, dict[int, Sighting[T]]] = defaultdict(dict)
+    versions: dict[Hashable, dict[int, Version[T]]] = defaultdict(dict)
     last_in: dict[Hashable, int] = {}
     for index, snapshot in enumerate(snapshots):
         for each in snapshot.objects:
             if isinstance(each, model):
-                versions[each.key][id(each)] = Sighting(each, snapshot.time)
+                versions[each.key][id(each)] = Version(each, snapshot.time)
                 last_in[each.key] = index
     last_listing = {kind: index for index, snapshot in enumerate(snapshots) for kind in snapshot.listed}
     found = []
@@ -120,10 +115,14 @@ def lives(snapshots: Sequence[Snapshot], model: type[T]) -> list[Life[T]]:
         index = last_in[key]
         # A kind with no objects left leaves no trace in a dump, so the kinds dumped with it speak for it.
         gone = any(last_listing[kind] > index for kind in snapshots[index].listed)
-        found.append(Life(sorted(seen.values(), key=lambda each: revision(each.state.version)), gone))
+        found.append(History(sorted(seen.values(), key=lambda each: revision(each.state.version)), gone))
     return sorted(
         found,
-        key=lambda life: (life.last.created or 0, revision(life.sightings[0].state.version), life.last.key),
+        key=lambda history: (
+            history.last.created or 0,
+            revision(history.versions[0].state.version),
+            history.last.key,
+        ),
     )
 
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from whywait._errors import WhywaitError
 from whywait._systems.common.translation import Translation, Value
-from whywait._systems.slurm.conf import FindInclude, parse_conf, time_setting_s
+from whywait._systems.slurm.conf import SlurmConf, time_setting_s
 
 _KEYS = tomllib.loads((files(__package__) / "keys.toml").read_text("utf-8"))
 _FOR_EVER = ("infinite", "unlimited", "none", "-1")
@@ -111,28 +111,17 @@ def is_in(key: str, group: str) -> bool:
     return any(fnmatchcase(key, pattern) for pattern in _KEYS[group])
 
 
-def _refuse_stray_words(file: str, text: str) -> None:
-    if stray := _STRAY_WORD.search(text):
-        line = text.count("\n", 0, stray.start()) + 1
-        raise WhywaitError(
-            f"{file}, line {line}: {stray[0].strip()[:80]!r} has a space in its value. Write it as one word."
-        )
-
-
 class Conf(Keys):
-    def __init__(self, text: str, path: str, find_include: FindInclude) -> None:
-        texts = {path: text}
-
-        def find(name: str) -> tuple[str, str] | None:
-            if found := find_include(name):
-                texts.update([found])
-            return found
-
-        self.parsed = parsed = parse_conf(text, path, find)
+    def __init__(self, parsed: SlurmConf, path: str) -> None:
+        self.parsed = parsed
         if not parsed.settings and not parsed.partitions:
             raise WhywaitError(f"{path} holds no settings. Give the cluster's slurm.conf.")
-        for file in texts.items():
-            _refuse_stray_words(*file)
+        for file, text in parsed.files:
+            if stray := _STRAY_WORD.search(text):
+                line, words = text.count("\n", 0, stray.start()) + 1, stray[0].strip()[:80]
+                raise WhywaitError(
+                    f"{file}, line {line}: {words!r} has a space in its value. Write it as one word."
+                )
         super().__init__(parsed.settings, parsed.spellings, path)
         self.partitions = {
             name: Keys(values, parsed.spellings, f"{path}, partition {name}")

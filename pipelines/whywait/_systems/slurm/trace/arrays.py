@@ -6,7 +6,7 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._files.limits import MOST_TASKS
-from whywait._systems.slurm.trace.notes import Notes
+from whywait._systems.common.draft import Draft
 
 _RANGE = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
 _RUNS = {"row": pl.UInt32, "parent": pl.String, "cap": pl.Int64} | dict.fromkeys(
@@ -14,7 +14,7 @@ _RUNS = {"row": pl.UInt32, "parent": pl.String, "cap": pl.Int64} | dict.fromkeys
 )
 
 
-def expand_arrays(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+def expand_arrays(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     records = records.with_columns(capped=False)
     is_shared = records["id"].str.contains("_[", literal=True)
     if not is_shared.any():
@@ -22,7 +22,7 @@ def expand_arrays(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     shared = records.filter(is_shared)
     runs, total = [], 0
     for row, job_id in enumerate(shared["id"]):
-        parent, cap, ranges = _parse(job_id, notes)
+        parent, cap, ranges = _parse(job_id, draft)
         runs += [(row, parent, cap, tasks.start, tasks.stop, tasks.step) for tasks in ranges]
         total += sum(map(len, ranges))
         if total > MOST_TASKS:
@@ -44,7 +44,7 @@ def expand_arrays(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     return pl.concat([records.filter(~is_shared), expanded])
 
 
-def _parse(job_id: str, notes: Notes) -> tuple[str, int | None, list[range]]:
+def _parse(job_id: str, draft: Draft) -> tuple[str, int | None, list[range]]:
     parent, _, inside = job_id.partition("_[")
     listed, _, cap = inside.removesuffix("]").partition("%")
     parts = listed.split(",")
@@ -56,5 +56,5 @@ def _parse(job_id: str, notes: Notes) -> tuple[str, int | None, list[range]]:
         reason = (
             "its list of tasks is cut short, so only those shown are jobs (export with SLURM_BITSTR_LEN=0)"
         )
-        notes.exclude([job_id], reason)
+        draft.add_excluded([job_id], reason)
     return parent, int(cap) if re.fullmatch(r"\d{1,9}", cap) else None, [tasks for tasks in ranges if tasks]

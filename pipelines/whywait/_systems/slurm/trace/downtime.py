@@ -10,11 +10,11 @@ import polars as pl
 from whywait._files.file import SourceFile
 from whywait._files.options import ReadOptions
 from whywait._files.times import Clock
+from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.hostlist import HostLists
 from whywait._systems.slurm.trace.job_times import NO_TIME
 from whywait._systems.slurm.trace.layout import Layout, find_header
-from whywait._systems.slurm.trace.notes import Notes
-from whywait._systems.slurm.trace.table import Table, failure
+from whywait._systems.slurm.trace.table import failure, read_listing
 
 # A node that is only powered down wakes for a job, so it is in service.
 OUT_OF_SERVICE = re.compile(r"(?<![A-Z_])DOWN|DRAIN|DRNG|FAIL|MAINT|BOOT|INVAL|FUT")
@@ -24,15 +24,13 @@ Outage = tuple[str, int, int | None]  # node, from, until
 _SPELLINGS = {"start": "timestart", "end": "timeend"}
 
 
-def is_events(file: SourceFile) -> bool:
-    return _layout(file) is not None
+def events_layout(file: SourceFile) -> Layout | None:
+    return find_header(file.head, lambda names: names >= {"nodename", *_SPELLINGS.values()}, _SPELLINGS)
 
 
 def read_outages(file: SourceFile, cluster: str | None, options: ReadOptions) -> Iterator[Outage]:
-    layout = _layout(file)
-    assert layout is not None
-    wanted = {"cluster", "nodename", "state", *_SPELLINGS, *_SPELLINGS.values()}
-    rows = Table(file, layout, wanted, free={"reason"}).whole().rename(_SPELLINGS, strict=False)
+    wanted = ("cluster", "nodename", "state", *_SPELLINGS.values())
+    rows = read_listing(file, events_layout(file), wanted, free={"reason"})
     clock = Clock(options)
     rows = rows.with_columns(
         clock.seconds(rows[name].replace(NO_TIME, None), failure(file, rows, name))
@@ -41,22 +39,22 @@ def read_outages(file: SourceFile, cluster: str | None, options: ReadOptions) ->
     events = [
         row
         for row in rows.drop_nulls(["nodename", "timestart"]).iter_rows(named=True)
-        if cluster is None or row.get("cluster") in (None, cluster)
-        if OUT_OF_SERVICE.search((row.get("state") or "DOWN").upper())
+        if cluster is None or row["cluster"] in (None, cluster)
+        if OUT_OF_SERVICE.search((row["state"] or "DOWN").upper())
     ]
     lists = [(row["nodename"], f"{file.label}, line {row['line']}") for row in events]
     for row, nodes in zip(events, HostLists().expand(lists), strict=True):
         yield from ((node, row["timestart"], row["timeend"]) for node in nodes)
 
 
-def in_service(nodes: pl.DataFrame, outages: Iterable[Outage], notes: Notes) -> pl.DataFrame:
+def in_service(nodes: pl.DataFrame, outages: Iterable[Outage], draft: Draft) -> pl.DataFrame:
     """A row for each node and stretch between its outages."""
     ends: dict[str, dict[int, float]] = defaultdict(dict)
     for node, start, end in outages:
         # An earlier export shows as open what a later one shows as ended.
         ends[node][start] = min(ends[node].get(start, inf), inf if end is None else end)
     stretches = [(node, *stretch) for node in nodes["node"] for stretch in _between(ends.pop(node, {}))]
-    notes.count(len(ends), "downtime", "Nodes whose downtime is left out, as no node list has them")
+    draft.assume_for(len(ends), "downtime", "Nodes whose downtime is left out, as no node list has them")
     schema = {"node": pl.String, "from_s": pl.Int64, "until_s": pl.Int64}
     return nodes.join(
         pl.DataFrame(stretches, schema=schema, orient="row"), on="node", maintain_order="left_right"
@@ -73,12 +71,3 @@ def _between(ends: dict[int, float]) -> Iterator[tuple[int | None, int | None]]:
         back = max(back, end)
     if back != inf:
         yield None if back == -inf else int(back), None
-
-
-def _layout(file: SourceFile) -> Layout | None:
-    return find_header(
-        file.head,
-        lambda names: (
-            "nodename" in names and any({*pair} <= names for pair in (_SPELLINGS, _SPELLINGS.values()))
-        ),
-    )

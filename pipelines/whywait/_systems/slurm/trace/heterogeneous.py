@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from whywait._systems.slurm.trace.notes import Notes
+from whywait._systems.common.draft import Draft
 
 _COMPONENT = r"\+\d+"
 _TOTALS = ("gpus", "cpus", "memory_gb", "node_count")
@@ -12,11 +12,11 @@ def gang_id(record_id: pl.Expr) -> pl.Expr:
     return record_id.str.replace(_COMPONENT, "")
 
 
-def join_components(runs: pl.DataFrame, notes: Notes) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-    """The runs with each gang's components as one, and the gangs' groups of workers."""
+def join_components(runs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
+    """The runs with each gang's components as one. The components become the draft's groups of workers."""
     is_component = runs["id"].str.contains(_COMPONENT)
     if not is_component.any():
-        return runs, None
+        return runs
     components = runs.filter(is_component).sort(pl.col("id").str.len_bytes(), "id", "attempt")
     components = components.with_columns(component="id", id=gang_id(pl.col("id")))
     partitions = pl.col("partition").cast(pl.String).drop_nulls().unique(maintain_order=True).str.join("|")
@@ -28,13 +28,13 @@ def join_components(runs: pl.DataFrame, notes: Notes) -> tuple[pl.DataFrame, pl.
         partitions.replace("", None).cast(pl.Categorical),
         pl.col("name", "user", "account", "qos", "state").first(),
     )
-    notes.count(
+    draft.assume_for(
         gangs["id"].n_unique(),
         "heterogeneous jobs",
         "Heterogeneous jobs, each read as one gang that holds all its components until the last ends",
     )
-    joined = pl.concat([runs.filter(~is_component), gangs.sort("id", "attempt")], how="diagonal")
-    return joined, _groups(components.filter(attempt=0))
+    draft.groups = _groups(components.filter(attempt=0))
+    return pl.concat([runs.filter(~is_component), gangs.sort("id", "attempt")], how="diagonal")
 
 
 def _groups(components: pl.DataFrame) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from whywait._files.options import ReadOptions
 from whywait._systems.slurm.conf import SlurmConf
 from whywait._systems.slurm.hostlist import HostLists
 from whywait._systems.slurm.trace.layout import Layout, find_header, find_rows
-from whywait._systems.slurm.trace.table import Table, failure, ungrouped
+from whywait._systems.slurm.trace.table import failure, read_listing, ungrouped
 from whywait._systems.slurm.trace.tres import read_gres
 
 _SINFO_COLUMNS = ("nodelist", "partition", "cpus", "memory", "gres", "state")
@@ -37,21 +37,12 @@ class Node:
         return self.gres.get("gpu", 0)
 
 
-def is_sinfo(file: SourceFile) -> bool:
-    return _sinfo_layout(file) is not None
-
-
 def is_scontrol(file: SourceFile) -> bool:
     return bool(_SCONTROL_NODE.search(file.head)) and "CPUTot=" in file.head
 
 
 def from_sinfo(file: SourceFile, options: ReadOptions) -> Iterator[Node]:
-    layout = _sinfo_layout(file)
-    assert layout is not None
-    rows = Table(file, layout, {*_SINFO_COLUMNS, "hostnames"}, free={"reason"}).whole()
-    rows = rows.with_columns(
-        pl.lit(None, pl.String).alias(n) for n in _SINFO_COLUMNS if n not in rows.columns
-    )
+    rows = read_listing(file, sinfo_layout(file), (*_SINFO_COLUMNS, "hostnames"), free={"reason"})
     if len(blank := rows["gres"].is_null().arg_true()):
         raise failure(file, rows, "GRES")(blank[0], "it is empty. Write (null), or remove the line.")
     # Without -N, a line stands for several nodes, and `+` marks the least of their sizes.
@@ -59,20 +50,12 @@ def from_sinfo(file: SourceFile, options: ReadOptions) -> Iterator[Node]:
         parse_numbers(ungrouped(rows[name].str.strip_suffix("+")), options, failure(file, rows, name.upper()))
         for name in ("cpus", "memory")
     )
-    lines = rows.to_dicts()
-    lists = [
-        (row["nodelist"] or row.get("hostnames") or "", f"{file.label}, line {row['line']}") for row in lines
-    ]
+    lines = rows.with_columns(hosts=pl.coalesce("nodelist", "hostnames", pl.lit(""))).to_dicts()
+    lists = [(row["hosts"], f"{file.label}, line {row['line']}") for row in lines]
     for row, names in zip(lines, HostLists().expand(lists), strict=True):
         partitions = (row["partition"].removesuffix("*"),) if row["partition"] else ()
-        facts = (
-            partitions,
-            *read_gres(row["gres"] or ""),
-            row["cpus"],
-            row["memory"],
-            (row["state"] or "").upper(),
-        )
-        yield from (Node(name, *facts) for name in names)
+        facts = (*read_gres(row["gres"]), row["cpus"], row["memory"], (row["state"] or "").upper())
+        yield from (Node(name, partitions, *facts) for name in names)
 
 
 def from_scontrol(file: SourceFile) -> Iterator[Node]:
@@ -150,7 +133,7 @@ def to_frame(nodes: list[Node]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=schema | {"cpus": pl.Float64, "memory_gb": pl.Float64}, orient="row")
 
 
-def _sinfo_layout(file: SourceFile) -> Layout | None:
+def sinfo_layout(file: SourceFile) -> Layout | None:
     def is_row(fields: list[str]) -> bool:
         sizes = all(re.fullmatch(r"\d[\d,.\seE+]*", size) for size in fields[2:4])
         return sizes and bool(re.match(r"\(null\)|[a-z]\w*:\w|gpu$", fields[4]))

@@ -1,7 +1,7 @@
 """Finding the columns and the separator of a table that a Slurm command printed."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 USUAL_SEPARATORS = ("|", "\t", ";", ",")
@@ -25,10 +25,15 @@ def plain_name(name: str) -> str:
     return re.sub(r"%-?\d+|[^a-z0-9]", "", name.lower())
 
 
-def find_header(head: str, fits: Callable[[set[str]], bool]) -> Layout | None:
+def find_header(
+    head: str, fits: Callable[[set[str]], bool], spellings: Mapping[str, str] = {}
+) -> Layout | None:
+    """`spellings` gives the usual name of a column that some versions head otherwise."""
     for index, line in enumerate(top_lines(head)):
         for separator in _separators(line):
-            columns = tuple(plain_name(name) for name in split_line(line, separator))
+            columns = tuple(
+                spellings.get(name, name) for name in map(plain_name, split_line(line, separator))
+            )
             if fits(set(columns)):
                 return Layout(columns, separator, index + 1, line, _is_quoted(head, line, separator))
     return None

@@ -6,12 +6,12 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._files.limits import MOST_HOSTS_PER_RUN, MOST_LISTED_HOSTS, MOST_PLACEMENTS
+from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.hostlist import count_hosts, expand_hosts
 from whywait._systems.slurm.trace.heterogeneous import gang_id
-from whywait._systems.slurm.trace.notes import Notes
 
 
-def spread_over_nodes(runs: pl.DataFrame, node_gpus: Mapping[str, int], notes: Notes) -> pl.DataFrame:
+def spread_over_nodes(runs: pl.DataFrame, node_gpus: Mapping[str, int], draft: Draft) -> pl.DataFrame:
     """A row for each run and node. GPUs split as the nodes' do, or evenly where those are unknown."""
     kept = ("id", "attempt", "start", "end", "partition", "held_type")
     placed = runs.select(*kept, "gpus", "cpus", "nodelist").drop_nulls(["start", "nodelist"])
@@ -24,7 +24,7 @@ def spread_over_nodes(runs: pl.DataFrame, node_gpus: Mapping[str, int], notes: N
         )
     spread = placed.join(_shares(uses["nodelist"], node_gpus), on="nodelist", maintain_order="left_right")
     gpus, weight, through, total = (pl.col(name) for name in ("gpus", "weight", "through", "total"))
-    notes.count(
+    draft.assume_for(
         spread.select(((gpus > 0) & (through == weight) & (weight > 0) & (weight < total)).sum()).item(),
         "placements",
         "Runs on several nodes whose GPUs were split by the nodes' sizes, as Slurm records only the total",

@@ -10,9 +10,9 @@ from whywait._files.limits import LARGEST_AMOUNT
 from whywait._files.numbers import parse_numbers, refuse
 from whywait._files.options import ReadOptions
 from whywait._model.trace import QUOTAS
+from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.trace.layout import Layout, find_header
-from whywait._systems.slurm.trace.notes import Notes
-from whywait._systems.slurm.trace.table import Table, failure, ungrouped
+from whywait._systems.slurm.trace.table import failure, read_listing, ungrouped
 from whywait._systems.slurm.trace.tres import read_tres, typed_gpus
 
 Row = dict[str, Any]
@@ -33,47 +33,36 @@ _NOT_MODELLED = {"grptresmins": "GrpTRESMins", "grptresrunmins": "GrpTRESRunMins
 _SIZES = ("gpus", "cpus", "memory_gb")
 
 
-def is_associations(file: SourceFile) -> bool:
-    return _layout(file, "account") is not None
+def limits_layout(file: SourceFile, key: str) -> Layout | None:
+    """`key` is the column that names a row: `account` for associations, and `name` for QOS."""
+    limits = {*_LISTS, "grpjobs", "maxjobspu", "maxjobs"}
+    return find_header(file.head, lambda names: key in names and bool(names & limits), _SPELLINGS)
 
 
-def is_qos(file: SourceFile) -> bool:
-    return _layout(file, "name") is not None
-
-
-def read_listings(
-    files: Sequence[SourceFile], cluster: str | None, options: ReadOptions, notes: Notes
+def read_limits(
+    files: Sequence[SourceFile], cluster: str | None, options: ReadOptions, draft: Draft
 ) -> list[Row]:
     """Each association or QOS as the last file that has it states it."""
     latest: dict[tuple[str, ...], Row] = {}
     for file in files:
-        rows = (
-            row
-            for row in _read_rows(file, options, notes)
-            if cluster is None or row["cluster"] in (None, cluster)
-        )
-        latest |= {(row["account"], row["user"], row["partition"], row["name"]): row for row in rows}
+        for row in _read_rows(file, options, draft):
+            if cluster is None or row["cluster"] in (None, cluster):
+                latest[row["account"], row["user"], row["partition"], row["name"]] = row
     for name, spelled in _NOT_MODELLED.items():
         count = sum(row[name] is not None for row in latest.values())
-        notes.count(count, "quotas", f"Limits on {spelled}, which are not modelled")
+        draft.assume_for(count, "quotas", f"Limits on {spelled}, which are not modelled")
     count = sum(row[f"{name}_sizes"]["nodes"] is not None for row in latest.values() for name in _LISTS)
-    notes.count(count, "quotas", "Limits on a number of nodes, which are not modelled")
+    draft.assume_for(count, "quotas", "Limits on a number of nodes, which are not modelled")
     return list(latest.values())
 
 
-def _read_rows(file: SourceFile, options: ReadOptions, notes: Notes) -> list[Row]:
+def _read_rows(file: SourceFile, options: ReadOptions, draft: Draft) -> list[Row]:
     """The rows of either table. Each list of resources has its sizes beside it, as `grptres_sizes`."""
-    layout = _layout(file, "account") or _layout(file, "name")
-    assert layout is not None
-    columns = (*_LABELS, *_COUNTS, *_LISTS, *_NOT_MODELLED)
-    rows = Table(file, layout, {*columns, *_SPELLINGS}).whole().rename(_SPELLINGS, strict=False)
-    if "account" in rows.columns and "parentname" not in rows.columns:
-        notes.add(
-            "quotas", f"{file.name} has no ParentName column, so an account's limit covers no sub-accounts."
-        )
-    rows = rows.with_columns(
-        pl.lit(None, pl.String).alias(name) for name in columns if name not in rows.columns
-    )
+    layout = limits_layout(file, "account") or limits_layout(file, "name")
+    rows = read_listing(file, layout, (*_LABELS, *_COUNTS, *_LISTS, *_NOT_MODELLED))
+    if layout and "account" in layout.columns and "parentname" not in layout.columns:
+        text = f"{file.name} has no ParentName column, so an account's limit covers no sub-accounts."
+        draft.assume("quotas", text)
     counts = [
         parse_numbers(ungrouped(rows[n].replace("parent", None)), options, failure(file, rows, n))
         for n in _COUNTS
@@ -87,14 +76,12 @@ def _read_rows(file: SourceFile, options: ReadOptions, notes: Notes) -> list[Row
     return rows.with_columns(*counts, *sizes).to_dicts()
 
 
-def quota_rows(
-    associations: Sequence[Row], qos: Sequence[Row], jobs: pl.DataFrame, notes: Notes
-) -> pl.DataFrame:
-    rows = [*_association_quotas(associations, notes), *_qos_quotas(qos, jobs)]
-    return pl.DataFrame(rows, schema=QUOTAS)
+def add_quotas(associations: Sequence[Row], qos: Sequence[Row], draft: Draft) -> None:
+    rows = [*_association_quotas(associations, draft), *_qos_quotas(qos, draft.jobs)]
+    draft.quotas = pl.DataFrame(rows, schema=QUOTAS)
 
 
-def _association_quotas(associations: Sequence[Row], notes: Notes) -> Iterator[Row]:
+def _association_quotas(associations: Sequence[Row], draft: Draft) -> Iterator[Row]:
     accounts = [row for row in associations if row["account"] and not row["user"]]
     root_limits = any(
         list(_limits(row, "grptres", row["grpjobs"])) for row in accounts if row["account"] == "root"
@@ -112,7 +99,7 @@ def _association_quotas(associations: Sequence[Row], notes: Notes) -> Iterator[R
             jobs = min((n for n in (row["grpjobs"], row["maxjobs"]) if n is not None), default=None)
             limits = list(_limits(row, "grptres", jobs))
             if row["partition"]:
-                notes.count(
+                draft.assume_for(
                     bool(limits), "quotas", "Limits on a user in one partition, which are not modelled"
                 )
             else:
@@ -139,8 +126,3 @@ def _limits(row: Row, column: str, jobs: float | None) -> Iterator[Row]:
     if any(size is not None for size in sizes.values()):
         yield sizes
     yield from ({"gpu_type": gpu_type, "gpus": gpus} for gpu_type, gpus in typed_gpus(tres).items())
-
-
-def _layout(file: SourceFile, key: str) -> Layout | None:
-    limits = {*_LISTS, "grpjobs", "maxtresperuser", "maxtresperaccount", "maxjobspu", "maxjobs"}
-    return find_header(file.head, lambda names: key in names and bool(names & limits))

@@ -7,21 +7,19 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._files.options import ReadOptions
 from whywait._files.source import Source
-from whywait._systems.common.cuts import note_cuts
 from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.conf import SlurmConf, time_setting_s
 from whywait._systems.slurm.trace import sacct, sacct_json
 from whywait._systems.slurm.trace.arrays import expand_arrays
+from whywait._systems.slurm.trace.file_kinds import Files, kind_of, sort_files
+from whywait._systems.slurm.trace.gpu_shares import count_shares_as_gpus
 from whywait._systems.slurm.trace.heterogeneous import join_components
-from whywait._systems.slurm.trace.history import jobs_and_attempts
 from whywait._systems.slurm.trace.job_times import PARTITION_LIMIT
-from whywait._systems.slurm.trace.kinds import Files, kind_of, sort_files
-from whywait._systems.slurm.trace.notes import Notes
+from whywait._systems.slurm.trace.jobs import add_jobs
 from whywait._systems.slurm.trace.placements import spread_over_nodes, to_placements
 from whywait._systems.slurm.trace.records import read_records
 from whywait._systems.slurm.trace.repeats import end_vanished, merge_repeats
 from whywait._systems.slurm.trace.runs import number_runs
-from whywait._systems.slurm.trace.shares import count_shares_as_gpus
 from whywait._systems.slurm.trace.site import Site
 from whywait._systems.slurm.trace.unlisted import with_unlisted_nodes
 
@@ -39,45 +37,44 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: ReadOptions) -> Draft:
-    files, notes = sort_files(source, options), Notes()
+    files, draft = sort_files(source, options), Draft()
     for file in files["other"]:
         if not file.head.strip() or not re.search(r"[\r\n]", file.head):
             text = "is empty, or stops in its first line. If its export failed, run that again."
-            notes.warn("files", f"{file.name} {text}")
-    site = Site(source, files, options, notes)
-    records = _read_sacct(files, source, options, notes)
-    records, cluster = _one_cluster(records, source, site.conf, options, notes)
+            draft.warn("files", f"{file.name} {text}")
+    site = Site(source, files, options, draft)
+    records = _read_sacct(files, source, options, draft)
+    records, cluster = _one_cluster(records, source, site.conf, options, draft)
     until_s = records.select(pl.col("seen").max()).item()
-    records = merge_repeats(expand_arrays(_with_partition_limits(records, site.conf), notes), notes)
-    records = end_vanished(number_runs(count_shares_as_gpus(records, site.nodes, notes), notes), notes)
+    records = merge_repeats(expand_arrays(_with_partition_limits(records, site.conf), draft), draft)
+    records = end_vanished(number_runs(count_shares_as_gpus(records, site.nodes, draft), draft), draft)
 
-    held = spread_over_nodes(records, {node.name: node.gpus for node in site.nodes}, notes)
+    held = spread_over_nodes(records, {node.name: node.gpus for node in site.nodes}, draft)
     nodes = site.listed_nodes()
     if options.nodes is None:
-        nodes = with_unlisted_nodes(nodes, held, until_s, notes)
-    records, groups = join_components(records, notes)
-    jobs, attempts = jobs_and_attempts(records, until_s, notes)
-    if not (jobs["gpus"] > 0).any():
-        notes.add("gpus", NO_GPU_ADVICE)
+        nodes = with_unlisted_nodes(nodes, held, until_s, draft)
+    records = join_components(records, draft)
+    add_jobs(records, until_s, draft)
+    if not (draft.jobs["gpus"] > 0).any():
+        draft.assume("gpus", NO_GPU_ADVICE)
 
-    draft = Draft(jobs, groups, attempts, to_placements(held), observed_until_s=until_s)
-    draft.site = site.configuration
+    draft.placements, draft.observed_until_s = to_placements(held), until_s
     draft.nodes = site.in_service(nodes, cluster)
-    site.add_limits(draft, cluster)
-    notes.write_to(draft)
-    note_cuts(draft, (file for kind in files if kind != "other" for file in files[kind]))
+    site.add_limits(cluster)
+    draft.excluded = draft.excluded.unique(maintain_order=True)  # Exports may overlap.
+    draft.notes = dict(sorted(draft.notes.items(), key=lambda note: note[1] is not None))  # counts last
     return draft
 
 
-def _read_sacct(files: Files, source: Source, options: ReadOptions, notes: Notes) -> pl.DataFrame:
+def _read_sacct(files: Files, source: Source, options: ReadOptions, draft: Draft) -> pl.DataFrame:
     exports = [
-        *((sacct.batches(file, options, notes), f"{file.label}, line") for file in files["sacct"]),
+        *((sacct.batches(file, options, draft), f"{file.label}, line") for file in files["sacct"]),
         *((sacct_json.batches(file), f"{file.label}, job") for file in files["json"]),
     ]
     batches = [
         batch.with_columns(export=number)
         for number, (rows, place) in enumerate(exports)
-        for batch in read_records(rows, place, options, notes)
+        for batch in read_records(rows, place, options, draft)
     ]
     if not exports:
         raise WhywaitError(
@@ -91,12 +88,12 @@ def _read_sacct(files: Files, source: Source, options: ReadOptions, notes: Notes
         )
     records = pl.concat(batches)
     revoked = records["state"].eq_missing("REVOKED")
-    notes.exclude(records.filter(revoked)["id"], "it is a federation's copy of a job that ran elsewhere")
+    draft.add_excluded(records.filter(revoked)["id"], "it is a federation's copy of a job that ran elsewhere")
     return records.filter(~revoked) if revoked.any() else records
 
 
 def _one_cluster(
-    records: pl.DataFrame, source: Source, conf: SlurmConf, options: ReadOptions, notes: Notes
+    records: pl.DataFrame, source: Source, conf: SlurmConf, options: ReadOptions, draft: Draft
 ) -> tuple[pl.DataFrame, str | None]:
     names = sorted(records["cluster"].drop_nulls().unique())
     own = conf.settings.get("clustername", "").lower()
@@ -108,7 +105,7 @@ def _one_cluster(
     if len(names) > 1:
         is_other = (records["cluster"] != chosen).fill_null(False)
         others = records.filter(is_other).select(pl.format("{}:{}", "cluster", "id")).to_series()
-        notes.exclude(others, f"it belongs to another cluster than {chosen}")
+        draft.add_excluded(others, f"it belongs to another cluster than {chosen}")
         records = records.filter(~is_other)
     return records.drop("cluster"), chosen
 

@@ -7,9 +7,10 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._files.numbers import Fail, refuse
 from whywait._files.options import ReadOptions
+from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.hostlist import count_hosts
 from whywait._systems.slurm.trace.job_times import JobTimes
-from whywait._systems.slurm.trace.notes import Notes
+from whywait._systems.slurm.trace.table import with_absent
 from whywait._systems.slurm.trace.tres import (
     amount,
     memory_gb,
@@ -35,13 +36,13 @@ _PER_CPU_FLAG_GB = 2**21  # old versions let this bit show in ReqMem
 
 
 def read_records(
-    batches: Iterable[pl.DataFrame], place: str, options: ReadOptions, notes: Notes
+    batches: Iterable[pl.DataFrame], place: str, options: ReadOptions, draft: Draft
 ) -> list[pl.DataFrame]:
     """`place` names the file and what its `line` column counts."""
     times = JobTimes(options)
     records = []
     for batch in batches:
-        rows = _job_rows(batch, place.rpartition("/")[2], notes)
+        rows = _job_rows(batch, place.rpartition("/")[2], draft)
         if rows.is_empty():
             continue
 
@@ -50,20 +51,23 @@ def read_records(
 
         _check_node_lists(rows["nodelist"], fail_in("nodelist"))
         timed = _labels(rows).hstack(_timed(rows, times.read(rows, fail_in), batch.columns))
-        record = timed.hstack(_resources(rows, timed["start"].is_not_null(), fail_in, notes))
-        notes.exclude(record.filter(pl.col("submit").is_null())["id"], "it has no submit time")
+        record = timed.hstack(_resources(rows, timed["start"].is_not_null(), fail_in, draft))
+        draft.add_excluded(record.filter(pl.col("submit").is_null())["id"], "it has no submit time")
         records.append(record.drop_nulls("submit").cast(dict.fromkeys(_LABELS, pl.Categorical)))
-    if times.clock.used_zone and not options.timezone:
-        notes.add("time zone", "sacct's times carry no zone, and were read as UTC; --timezone sets another.")
+    if times.clock.assumed_zone:
+        draft.assume(
+            "time zone", "sacct's times carry no zone, and were read as UTC; --timezone sets another."
+        )
     return records
 
 
-def _job_rows(batch: pl.DataFrame, place: str, notes: Notes) -> pl.DataFrame:
-    absent = [pl.lit(None, pl.String).alias(name) for name in COLUMNS if name not in batch.columns]
-    rows = batch.with_columns(absent).with_columns(id=pl.coalesce("jobid", "jobidraw", pl.lit("")))
+def _job_rows(batch: pl.DataFrame, place: str, draft: Draft) -> pl.DataFrame:
+    rows = with_absent(batch, COLUMNS).with_columns(id=pl.coalesce("jobid", "jobidraw", pl.lit("")))
     is_step, is_nameless = rows["id"].str.contains(_STEP), ~rows["id"].str.contains("[0-9]")
-    notes.count(is_step.sum(), "rows", "Rows of job steps, which run inside their job's allocation, skipped")
-    notes.exclude([f"{place} {line}" for line in rows["line"].filter(is_nameless)], "it has no job id")
+    draft.assume_for(
+        is_step.sum(), "rows", "Rows of job steps, which run inside their job's allocation, skipped"
+    )
+    draft.add_excluded([f"{place} {line}" for line in rows["line"].filter(is_nameless)], "it has no job id")
     return rows.filter(~is_step & ~is_nameless)
 
 
@@ -106,7 +110,7 @@ def _timed(rows: pl.DataFrame, times: pl.DataFrame, given: list[str]) -> pl.Data
 
 
 def _resources(
-    rows: pl.DataFrame, started: pl.Series, fail_in: Callable[[str], Fail], notes: Notes
+    rows: pl.DataFrame, started: pl.Series, fail_in: Callable[[str], Fail], draft: Draft
 ) -> pl.DataFrame:
     """What a run held, or else what the job asked for: the request alone understates `--exclusive`."""
     asked = read_tres(rows["reqtres"], fail_in("reqtres"))
@@ -117,7 +121,7 @@ def _resources(
         first, second = held[name].zip_with(started, asked[name]), asked[name].fill_null(held[name])
         return first.fill_null(second).fill_null(older[name]) if name in older else first.fill_null(second)
 
-    notes.count(
+    draft.assume_for(
         (started & (held["gpus"] > asked["gpus"])).sum(),
         "requests",
         "Runs that held more GPUs than they asked for (as with --exclusive), counted at what they held",

@@ -4,8 +4,8 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._files.ids import repeats
+from whywait._systems.common.draft import Draft
 from whywait._systems.common.overlaps import MERGED, VANISHED, last_moments
-from whywait._systems.slurm.trace.notes import Notes
 
 # What an export may lack only because its column was not asked for.
 _FACTS = (
@@ -23,11 +23,11 @@ def is_repeated(ids: pl.Series) -> pl.Series:
     return ids.is_in(ids.filter(repeats(ids)).implode())
 
 
-def merge_repeats(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+def merge_repeats(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     """Adds `gone`: when an open run was last seen, if later exports lack it."""
     exports = records["export"].n_unique()
     if exports > 1:
-        notes.add("files", f"{exports:,} exports of sacct were read as one history.")
+        draft.assume("files", f"{exports:,} exports of sacct were read as one history.")
         _check_raw_ids(records)
         moments = last_moments(records.select("export", "id", "submit", "seen"))
         records = records.join(moments, on="export", maintain_order="left")
@@ -37,10 +37,10 @@ def merge_repeats(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     if repeated.any():
         merged = _merged(records.filter(repeated))
         _check_zones(merged)
-        notes.count(repeated.sum() - merged.height, "rows", MERGED)
+        draft.assume_for(repeated.sum() - merged.height, "rows", MERGED)
         records = pl.concat([records.filter(~repeated), merged])
     if not records["has_eligible"].all():
-        notes.add(
+        draft.assume(
             "eligibility", "The export has no Eligible column, so holds and dependencies count as waiting."
         )
     return records.with_columns(
@@ -50,9 +50,9 @@ def merge_repeats(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     ).drop("export", "until", "superseded", "has_eligible", "raw_id")
 
 
-def end_vanished(runs: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+def end_vanished(runs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     vanished = pl.col("end").is_null() & pl.col("gone").is_not_null()
-    notes.count(runs.select(vanished.sum()).item(), "run times", VANISHED)
+    draft.assume_for(runs.select(vanished.sum()).item(), "run times", VANISHED)
     return runs.with_columns(end=pl.coalesce("end", "gone")).drop("gone")
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from whywait._systems.slurm.trace.notes import Notes
+from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.trace.repeats import is_repeated, same
 
 # A requeue resets Submit to about the end of the run before. Slurm forgets a finished job in minutes.
@@ -10,17 +10,17 @@ REQUEUE_WITHIN_S = 600
 OVERRUN_S = 86_400  # suspension and OverTimeLimit let a run last beyond its limit
 
 
-def number_runs(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+def number_runs(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     """Add `attempt`, and make `id` unique to a job. The runs of a job are neighbours, in order."""
     repeated = is_repeated(records["id"])
     single = records.filter(~repeated) if repeated.any() else records
     single = single.with_columns(attempt=pl.lit(0, pl.Int64))
     if not repeated.any():
         return single
-    return pl.concat([single, _chain(records.filter(repeated).sort("id", "submit", "start"), notes)])
+    return pl.concat([single, _chain(records.filter(repeated).sort("id", "submit", "start"), draft)])
 
 
-def _chain(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+def _chain(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     earlier_end, start = pl.col("end").shift(), pl.col("start")
     follows = (pl.col("state").shift() == "REQUEUED") | (pl.col("submit") <= earlier_end + REQUEUE_WITHIN_S)
     # No export shows how an open run ended, so its name and its time limit have to tell.
@@ -33,12 +33,12 @@ def _chain(records: pl.DataFrame, notes: Notes) -> pl.DataFrame:
         resubmit=pl.col("submit"),
     )
     runs = numbered.filter(start.is_not_null() | ~same("job", -1))
-    notes.count(
+    draft.assume_for(
         numbered.height - runs.height,
         "requeues",
         "Waits that ended in a requeue, with no run on record, left out",
     )
-    notes.count(
+    draft.assume_for(
         runs.filter(pl.col("use") > 1)["job"].n_unique(),
         "job ids",
         "Jobs that reuse an earlier job's id, told apart as ID#2, ID#3 and so on",

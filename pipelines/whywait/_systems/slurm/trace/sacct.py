@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from whywait._errors import WhywaitError
-from whywait._files.file import SourceFile
+from whywait._files.file import IF_CUT_OFF, SourceFile
 from whywait._files.options import ReadOptions
-from whywait._systems.common.cuts import REMEDY
+from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.trace.fields import JOB_ID, STATE
 from whywait._systems.slurm.trace.layout import Layout, find_header, find_rows, top_lines
-from whywait._systems.slurm.trace.notes import Notes
 from whywait._systems.slurm.trace.records import COLUMNS
 from whywait._systems.slurm.trace.table import Table
 
@@ -38,10 +37,10 @@ def recognises(file: SourceFile) -> bool:
     return rows is not None and not _has_header(file, rows)
 
 
-def batches(file: SourceFile, options: ReadOptions, notes: Notes) -> Iterator[pl.DataFrame]:
+def batches(file: SourceFile, options: ReadOptions, draft: Draft) -> Iterator[pl.DataFrame]:
     # sacct ends every line. One that is cut can seem whole, if its free text holds the separator.
     file.last_row_left_out = file.ends_mid_line()
-    table = Table(file, _layout(file, options, notes), COLUMNS)
+    table = Table(file, _layout(file, options, draft), COLUMNS)
     rows = 0
     for batch in table.batches():
         rows += batch.height
@@ -52,20 +51,20 @@ def batches(file: SourceFile, options: ReadOptions, notes: Notes) -> Iterator[pl
             "other row. Check the header or --sacct-columns, or export the file again."
         )
     if file.last_row_left_out and not rows:
-        raise WhywaitError(f"{file.label} stops within its first row, so it may be cut off. {REMEDY}")
+        raise WhywaitError(f"{file.label} stops within its first row, so it may be cut off. {IF_CUT_OFF}")
     reason = (
         "its fields do not match the columns: it is cut off, or free text holds the separator "
         "(export without that column, or with --delimiter)"
     )
-    notes.exclude([f"{file.name}, line {line}" for line in table.damaged], reason)
+    draft.add_excluded([f"{file.name}, line {line}" for line in table.damaged], reason)
     if table.damaged:
         text = f"Lines of {file.name} that are cut off or fit no row, listed in `excluded`"
-        notes.warn("rows", f"{text}: {len(table.damaged):,}.")
-    notes.count(table.continuations, "rows", f"Lines of {file.name} taken as more of a free-text field")
+        draft.warn("rows", f"{text}: {len(table.damaged):,}.")
+    draft.assume_for(table.continuations, "rows", f"Lines of {file.name} taken as more of a free-text field")
 
 
-def _layout(file: SourceFile, options: ReadOptions, notes: Notes) -> Layout:
-    layout = find_header(file.head, _is_header) or _headerless(file, options, notes)
+def _layout(file: SourceFile, options: ReadOptions, draft: Draft) -> Layout:
+    layout = find_header(file.head, _is_header) or _headerless(file, options, draft)
     below = "".join(top_lines(file.head)[layout.skip :][:1])
     if re.fullmatch(r"[ -]*---[ -]*", below):
         raise WhywaitError(
@@ -81,7 +80,7 @@ def _layout(file: SourceFile, options: ReadOptions, notes: Notes) -> Layout:
     return layout
 
 
-def _headerless(file: SourceFile, options: ReadOptions, notes: Notes) -> Layout:
+def _headerless(file: SourceFile, options: ReadOptions, draft: Draft) -> Layout:
     if names := options.sacct_columns:
         if layout := find_rows(file.head, names, lambda fields: any(re.fullmatch(JOB_ID, f) for f in fields)):
             return layout
@@ -90,7 +89,7 @@ def _headerless(file: SourceFile, options: ReadOptions, notes: Notes) -> Layout:
             "Give the list that followed sacct's -o."
         )
     if layout := find_rows(file.head, XDMOD_COLUMNS, _is_xdmod_row):
-        notes.add("columns", f"{file.name} has no header, and was read in Open XDMoD's order of columns.")
+        draft.assume("columns", f"{file.name} has no header, and was read in Open XDMoD's order of columns.")
         return layout
     raise WhywaitError(
         f"{file.label} looks like sacct's output without a header. Name its columns with --sacct-columns, "

@@ -4,22 +4,20 @@ import polars as pl
 
 from whywait._files.options import ReadOptions
 from whywait._files.source import Source
-from whywait._systems.common.draft import Draft
+from whywait._systems.common.draft import Draft, listed
 from whywait._systems.common.overlaps import listings_note
 from whywait._systems.common.translation import site_row
 from whywait._systems.slurm.conf import SlurmConf, parse_conf
 from whywait._systems.slurm.policy import translate
 from whywait._systems.slurm.trace import downtime, inventory, quotas
-from whywait._systems.slurm.trace.kinds import Files
-from whywait._systems.slurm.trace.notes import Notes
+from whywait._systems.slurm.trace.file_kinds import Files
 
 _LISTINGS = {"scontrol": "nodes", "sinfo": "nodes", "associations": "quotas", "qos": "quotas"}
 
 
 class Site:
-    def __init__(self, source: Source, files: Files, options: ReadOptions, notes: Notes) -> None:
-        self._files, self._options, self._notes = files, options, notes
-        self.configuration: dict[str, str] | None = None
+    def __init__(self, source: Source, files: Files, options: ReadOptions, draft: Draft) -> None:
+        self._files, self._options, self._draft = files, options, draft
         self.conf, conf_label = self._read_conf(source)
         self.nodes = inventory.merge(
             [
@@ -30,41 +28,44 @@ class Site:
         )
         for kind, subject in _LISTINGS.items():
             if len(files[kind]) > 1:
-                notes.add(subject, listings_note(subject, files[kind]))
+                draft.assume(subject, listings_note(subject, files[kind]))
 
     def listed_nodes(self) -> pl.DataFrame:
-        listed = inventory.to_frame(self.nodes)
+        frame = inventory.to_frame(self.nodes)
         if not self.nodes:
-            return listed
-        self._notes.add("nodes", "The node list is that of the day of its export, taken to hold throughout.")
-        self._notes.count(
+            return frame
+        self._draft.assume(
+            "nodes", "The node list is that of the day of its export, taken to hold throughout."
+        )
+        self._draft.assume_for(
             sum(len(node.gpu_types) > 1 for node in self.nodes),
             "GPU types",
             "Nodes with several types of GPU or MIG slice, each taken to serve as any of those types",
         )
         consumable = self.conf.settings.get("selecttypeparameters", "").lower()
         if consumable and "memory" not in consumable:
-            self._notes.add("nodes", "SelectTypeParameters leaves memory out, so memory limits no node.")
-            return listed.drop("memory_gb")
-        return listed
+            self._draft.assume("nodes", "SelectTypeParameters leaves memory out, so memory limits no node.")
+            return frame.drop("memory_gb")
+        return frame
 
     def in_service(self, nodes: pl.DataFrame, cluster: str | None) -> pl.DataFrame:
         files, options = self._files["events"], self._options
         outages = [outage for file in files for outage in downtime.read_outages(file, cluster, options)]
         dated = {node for node, _, until in outages if until is None}
-        self._notes.count(
+        self._draft.assume_for(
             sum(bool(downtime.OUT_OF_SERVICE.search(n.state)) for n in self.nodes if n.name not in dated),
             "downtime",
             "Nodes now down or draining, taken as in service, since no event from sacctmgr gives the date",
         )
-        return downtime.in_service(nodes, outages, self._notes)
+        return downtime.in_service(nodes, outages, self._draft)
 
-    def add_limits(self, draft: Draft, cluster: str | None) -> None:
+    def add_limits(self, cluster: str | None) -> None:
+        draft = self._draft
         associations, qos = (
-            quotas.read_listings(self._files[kind], cluster, self._options, self._notes)
+            quotas.read_limits(self._files[kind], cluster, self._options, draft)
             for kind in ("associations", "qos")
         )
-        draft.quotas = quotas.quota_rows(associations, qos, draft.jobs, self._notes)
+        quotas.add_quotas(associations, qos, draft)
         # sacct's own Priority is an outcome of age and usage. The QOS's is what the job was given.
         tiers = {row["name"]: int(row["priority"]) for row in qos if row["priority"] is not None}
         tier = pl.col("qos").cast(pl.String).replace_strict(tiers, default=None, return_dtype=pl.Int64)
@@ -72,17 +73,17 @@ class Site:
         if associations or qos:
             self._note_limits()
         elif self._options.quotas is None:
-            self._notes.add("quotas", "There is no export from sacctmgr, so no wait is put down to a limit.")
+            draft.assume("quotas", "There is no export from sacctmgr, so no wait is put down to a limit.")
 
     def _note_limits(self) -> None:
-        notes, conf = self._notes, self.conf
-        notes.add("quotas", "The limits are those of the day of their export, taken to hold throughout.")
+        draft, conf = self._draft, self.conf
+        draft.assume("quotas", "The limits are those of the day of their export, taken to hold throughout.")
         enforced = {"limits", "safe", "all"} & set(conf.parameters("accountingstorageenforce"))
         if "clustername" in conf.settings and not enforced:
-            notes.add(
+            draft.assume(
                 "quotas", "AccountingStorageEnforce lacks `limits`, so Slurm may not have applied them."
             )
-        notes.count(
+        draft.assume_for(
             sum("qos" in partition for partition in conf.partitions.values()),
             "quotas",
             "Partitions with a QOS, whose limits are applied only to jobs that name that QOS themselves",
@@ -97,16 +98,14 @@ class Site:
             return None if file is None else (file.label, file.text() if file.head.strip() else "")
 
         confs = {file: parse_conf(file.text(), file.label, find) for file in self._files["conf"]}
-        included = {label for conf in confs.values() for label in conf.included}
+        included = {label for conf in confs.values() for label, _ in conf.files[1:]}
         mains = [file for file in confs if file.label not in included]
         if not mains:
             return SlurmConf(), ""
         main = min(reversed(mains), key=lambda file: (file.name != "slurm.conf", not confs[file].nodes))
         for file in mains:
             file.used = file is main
-        self.configuration = site_row(lambda: translate(main.text(), main.name, find))
+        self._draft.site = site_row(source, lambda: translate(confs[main], main.name))
         if missing := confs[main].missing_includes:
-            self._notes.add(
-                "files", f"{main.name} includes files that are missing: {', '.join(missing[:8])}."
-            )
+            self._draft.assume("files", f"{main.name} includes files that are missing: {listed(missing, 8)}.")
         return confs[main], main.label

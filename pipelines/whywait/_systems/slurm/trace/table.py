@@ -38,17 +38,6 @@ class Table:
             yield _tidy(rows)
         yield _tidy(self._mend(pieces))
 
-    def whole(self) -> pl.DataFrame:
-        """For small tables, of which every row is needed."""
-        rows = pl.concat(self.batches()).sort("line")
-        if self.damaged:
-            raise WhywaitError(
-                f"{self._file.label}, line {self.damaged[0]}: the fields do not match the table's "
-                f"{len(self._layout.columns)} columns. Correct the line, or export the file again "
-                "if it is cut off."
-            )
-        return rows
-
     def _lines(self) -> Iterator[pl.DataFrame]:
         layout, text = self._layout, pl.col("text")
         header = (layout.header or "").replace('"', "").replace(layout.separator, self._separator)
@@ -120,6 +109,25 @@ class Table:
         separators = text.count(self._separator)
         opens = self._splitter.opens_with_id and self._splitter.opens_row(text) and separators > 0
         return opens or self._splitter.is_long_enough(2 * separators)
+
+
+def read_listing(
+    file: SourceFile, layout: Layout | None, columns: Collection[str], free: Collection[str] = FREE_TEXT
+) -> pl.DataFrame:
+    """A small table, of which every row is needed. A column that the file lacks is null."""
+    assert layout is not None  # The file was recognised by it.
+    table = Table(file, layout, columns, free)
+    rows = pl.concat(table.batches()).sort("line")
+    if table.damaged:
+        raise WhywaitError(
+            f"{file.label}, line {table.damaged[0]}: the fields do not match the table's "
+            f"{len(layout.columns)} columns. Correct the line, or export the file again if it is cut off."
+        )
+    return with_absent(rows, columns)
+
+
+def with_absent(rows: pl.DataFrame, columns: Collection[str]) -> pl.DataFrame:
+    return rows.with_columns(pl.lit(None, pl.String).alias(name) for name in columns if name not in rows)
 
 
 def failure(file: SourceFile, rows: pl.DataFrame, column: str) -> Fail:

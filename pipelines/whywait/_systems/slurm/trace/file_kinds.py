@@ -16,15 +16,15 @@ Files = dict[str, list[SourceFile]]
 _CLUSTER_KEY = re.compile(r'(?im)"cluster"\s*:\s*"([\w.-]+)"|^[ \t]*ClusterName[ \t]*=[ \t]*([\w.-]+)')
 
 # The first that fits names a file's kind.
-_KINDS: dict[str, Callable[[SourceFile], bool]] = {
+_KINDS: dict[str, Callable[[SourceFile], object]] = {
     "json": sacct_json.recognises,
     "sacct": sacct.recognises,
     "scontrol": inventory.is_scontrol,
     "conf": lambda file: is_conf(file.head),
-    "sinfo": inventory.is_sinfo,
-    "associations": quotas.is_associations,
-    "qos": quotas.is_qos,
-    "events": downtime.is_events,
+    "sinfo": inventory.sinfo_layout,
+    "associations": lambda file: quotas.limits_layout(file, "account"),
+    "qos": lambda file: quotas.limits_layout(file, "name"),
+    "events": downtime.events_layout,
 }
 
 

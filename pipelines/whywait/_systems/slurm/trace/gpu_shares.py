@@ -5,13 +5,13 @@ from statistics import mode
 
 import polars as pl
 
+from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.trace.inventory import Node
-from whywait._systems.slurm.trace.notes import Notes
 
 _USUAL_MPS_PER_GPU = 100
 
 
-def count_shares_as_gpus(records: pl.DataFrame, nodes: Sequence[Node], notes: Notes) -> pl.DataFrame:
+def count_shares_as_gpus(records: pl.DataFrame, nodes: Sequence[Node], draft: Draft) -> pl.DataFrame:
     for column, gres in (("shards", "shard"), ("mps", "mps")):
         shares = (pl.col(column) > 0) & (pl.col("gpus") == 0)
         asked = records.select(pl.col(column).filter(shares)).to_series()
@@ -26,7 +26,9 @@ def count_shares_as_gpus(records: pl.DataFrame, nodes: Sequence[Node], notes: No
         else:
             usual = _USUAL_MPS_PER_GPU if gres == "mps" else asked.sort()[-1]
             basis = f"at an assumed {usual:g} per GPU, since no node list gives the count"
-        notes.count(len(asked), "shared GPUs", f"Runs whose gres/{gres} became a fraction of a GPU {basis}")
+        draft.assume_for(
+            len(asked), "shared GPUs", f"Runs whose gres/{gres} became a fraction of a GPU {basis}"
+        )
         on_node = (
             pl.col("nodelist").cast(pl.String).replace_strict(per_gpu, default=usual, return_dtype=pl.Float64)
         )

@@ -2,17 +2,17 @@
 
 import polars as pl
 
-from whywait._systems.slurm.trace.notes import Notes
+from whywait._systems.common.draft import Draft
 
 _STARTED = pl.col("start").is_not_null()
 
 
-def jobs_and_attempts(runs: pl.DataFrame, until_s: int, notes: Notes) -> tuple[pl.DataFrame, pl.DataFrame]:
+def add_jobs(runs: pl.DataFrame, until_s: int, draft: Draft) -> None:
     """Finishing derives a job's start, end and run time from its attempts."""
-    _note_states(runs, notes)
+    _note_states(runs, draft)
     # A job that was never eligible did not wait at all.
     runs = runs.with_columns(eligible=pl.coalesce("eligible", "start", "end", until_s))
-    return _jobs(runs), _attempts(runs)
+    draft.jobs, draft.attempts = _jobs(runs), _attempts(runs)
 
 
 def _jobs(runs: pl.DataFrame) -> pl.DataFrame:
@@ -62,20 +62,12 @@ def _attempts(runs: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _note_states(runs: pl.DataFrame, notes: Notes) -> None:
-    cases = (
-        (_STARTED & pl.col("eligible").is_null(), "eligibility", "Runs with no eligible time, given no wait"),
-        (
-            pl.col("capped"),
-            "arrays",
-            "Array tasks that never started and lay beyond their array's % limit, taken as not yet eligible",
-        ),
-        (pl.col("suspended"), "suspension", "Runs that were suspended, taken to hold their GPUs throughout"),
-        (
-            pl.col("reserved"),
-            "reservations",
-            "Runs in a reservation, whose hold on idle nodes is not modelled",
-        ),
-    )
-    for case, subject, text in cases:
-        notes.count(runs.select(case.sum()).item(), subject, text)
+def _note_states(runs: pl.DataFrame, draft: Draft) -> None:
+    undated = runs["start"].is_not_null() & runs["eligible"].is_null()
+    draft.assume_for(undated.sum(), "eligibility", "Runs with no eligible time, given no wait")
+    text = "Array tasks that never started and lay beyond their array's % limit, taken as not yet eligible"
+    draft.assume_for(runs["capped"].sum(), "arrays", text)
+    text = "Runs that were suspended, taken to hold their GPUs throughout"
+    draft.assume_for(runs["suspended"].sum(), "suspension", text)
+    text = "Runs in a reservation, whose hold on idle nodes is not modelled"
+    draft.assume_for(runs["reserved"].sum(), "reservations", text)

@@ -9,7 +9,6 @@ from whywait._files.ids import kinds_with_decimals
 from whywait._files.options import ReadOptions
 from whywait._files.source import Source
 from whywait._files.times import Clock
-from whywait._systems.common.cuts import note_cuts
 from whywait._systems.common.draft import Draft
 from whywait._systems.table.cluster import read_nodes, read_quotas
 from whywait._systems.table.columns import check_map, note_unread, open_sheet
@@ -21,30 +20,19 @@ def replace_cluster(draft: Draft, options: ReadOptions) -> None:
     clock = Clock(options)
     clock.calendar = draft.calendar
     if options.nodes:
-        _forget(draft, "nodes")
         draft.nodes = _read_replacement(options.nodes, "nodes", draft, clock, options)
-        placed = draft.placements
-        if (
-            placed is not None
-            and len(placed)
-            and not placed["node"].is_in(draft.nodes["node"].implode()).any()
-        ):
-            draft.placements = None
-            draft.assume(
-                "placements", "History names none of the given nodes, so its placements are left out."
-            )
+        if len(draft.placements) and not draft.placements["node"].is_in(draft.nodes["node"].implode()).any():
+            draft.placements = pl.DataFrame()
+            text = "History names none of the given nodes, so its placements are left out."
+            draft.assume("placements", text)
     if options.quotas:
-        _forget(draft, "quotas")
         draft.quotas = _read_replacement(options.quotas, "quotas", draft, clock, options)
-
-
-def _forget(draft: Draft, subject: str) -> None:
-    draft.assumptions = [note for note in draft.assumptions if note[0] != subject]
 
 
 def _read_replacement(
     path: Path, role: str, draft: Draft, clock: Clock, options: ReadOptions
 ) -> pl.DataFrame:
+    draft.notes = {note: count for note, count in draft.notes.items() if note[0] != role}
     with Source(path) as source:
         files = sheets_for(role, source.files, options.columns) or source.files
         if len(files) > 1:
@@ -57,5 +45,5 @@ def _read_replacement(
         note_unread(draft, role, sheet)
         draft.assume(role, f"The {role} are those of {path.name}, not the source's own.")
         rows = read_nodes(sheet, clock) if role == "nodes" else read_quotas(sheet, clock)
-        note_cuts(draft, source)
+        draft.note_cuts(source)
         return rows
