@@ -41,16 +41,18 @@ EXPORTS = {
 }
 
 
+@pytest.mark.parametrize("cuts", [12, pytest.param(10**6, id="all", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("export", EXPORTS)
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-def test_a_cut_within_a_line(files, warned, export):
+def test_a_cut_within_a_line(files, warned, export, cuts):
     name, text, last_part, beside = EXPORTS[export]
     content = text.encode()
     for other, whole in {**beside, name: content}.items():
         files.write(other, whole)
     whole = files.read()
     assert not warned.messages
-    for size in range(content.rindex(last_part.encode()) + 1, len(content)):
+    sizes = range(content.rindex(last_part.encode()) + 1, len(content))
+    for size in sizes[:: -(1 + len(sizes) // cuts)]:
         if content[:size].rstrip(b" ").endswith(b"\n") or not content[:size].rpartition(b"\n")[2].strip():
             continue
         files.write(name, content[:size])

@@ -65,5 +65,5 @@ def test_frames():
 
 
 def test_explain_finds_the_job(whywait, files):
-    whywait("run", files.write("site.csv", jobs("12.0", "other")))
+    whywait("run", files.write("site.csv", jobs("12.0", "other")), "-p", "fifo")
     assert whywait("explain", "site", "12").stdout.startswith("Job 12 ")

@@ -6,7 +6,7 @@ import pytest
 
 from whywait import _systems
 
-TOY = '''
+TOY = """
 import polars as pl
 
 from whywait._systems.common.draft import Draft
@@ -37,7 +37,7 @@ def read(source, options):
 
 
 SYSTEM = System(any_file(is_log), read, translate)
-'''
+"""
 
 
 @pytest.fixture

@@ -161,6 +161,6 @@ def test_real_machines_and_instances(real_traces, files):
 
 def test_explain_calls_an_estimate_so(pai, files, whywait):
     pai()
-    whywait("run", files.folder, "--name", "site")
+    whywait("run", files.folder, "--name", "site", "-p", "recorded")
     assert "run time is an estimate" in " ".join(whywait("explain", "site", "lost").stdout.split())
     assert "estimate" not in whywait("explain", "site", "gang").stdout

@@ -1,7 +1,7 @@
 """The public traces that can be asked for by name."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -22,26 +22,16 @@ class PublicTrace:
     name: str
     summary: str
     format: str
-    downloads: tuple[Download, ...]
-    members: tuple[str, ...]  # what is needed from the archives
+    downloads: Sequence[Download]
     totals: Mapping[str, float]
+    members: Sequence[str] = ()  # what is needed from the archives
 
 
-def _load() -> tuple[dict[str, PublicTrace], dict[str, str]]:
-    data = tomllib.loads(files(__package__).joinpath("catalog.toml").read_text(encoding="utf-8"))
-    traces = {
-        name: PublicTrace(
-            name,
-            entry["summary"],
-            entry["format"],
-            tuple(Download(**data["downloads"][key]) for key in entry["downloads"]),
-            tuple(entry.get("members", ())),
-            entry["totals"],
-        )
-        for name, entry in data["traces"].items()
-    }
-    return traces, data["credits"]
-
-
-CATALOG, CREDITS = _load()
+_DATA = tomllib.loads(files(__package__).joinpath("catalog.toml").read_text(encoding="utf-8"))
+_DOWNLOADS = {key: Download(**entry) for key, entry in _DATA["downloads"].items()}
+CREDITS: dict[str, str] = _DATA["credits"]
+CATALOG = {
+    name: PublicTrace(name, **entry | {"downloads": [_DOWNLOADS[key] for key in entry["downloads"]]})
+    for name, entry in _DATA["traces"].items()
+}
 PUBLIC_TRACES = tuple(CATALOG)

@@ -89,20 +89,11 @@ def _times(
     log: list[Job], file: SourceFile, options: ReadOptions, draft: Draft
 ) -> tuple[pl.Series, pl.DataFrame]:
     """Submission times, and attempts. In the repeated hour, a job's own order of events decides."""
-    events = pl.DataFrame(
-        [
-            (row, step, text)
-            for row, job in enumerate(log)
-            for step, text in enumerate(
-                [
-                    job.submitted_time,
-                    *(time for tried in job.attempts for time in (tried.start_time, tried.end_time)),
-                ]
-            )
-        ],
-        {"row": pl.Int64, "step": pl.Int64, "text": pl.String},
-        orient="row",
-    )
+    rows: list[tuple[int, int, str | None]] = []
+    for row, job in enumerate(log):
+        texts = (time for tried in job.attempts for time in (tried.start_time, tried.end_time))
+        rows += ((row, step, text) for step, text in enumerate([job.submitted_time, *texts]))
+    events = pl.DataFrame(rows, {"row": pl.Int64, "step": pl.Int64, "text": pl.String}, orient="row")
     first, second = Clock(options, ZONE).both(
         events["text"],
         lambda at, problem: WhywaitError(f"{file.label}, job {log[events['row'][at]].jobid}: {problem}"),

@@ -44,27 +44,18 @@ def _edits(conf: SlurmConf, policy: Policy) -> Iterator[tuple[str, str, str, str
     else:
         key = "bf_job_part_count_reserve"
         title = "let backfill reserve nodes for the first job of each partition only"
-        yield (
-            "reservations",
-            "blocking",
-            "ordering",
-            title,
-            [_listing(conf, "SchedulerParameters", key, f"{key}=1")],
-        )
+        lines = [_listing(conf, "SchedulerParameters", key, f"{key}=1")]
+        yield "reservations", "blocking", "ordering", title, lines
     yield "packing", "placement", "fragmentation", "stop choosing the least loaded node", _without_lln(conf)
     weights = {key: int(conf.settings.get(f"priorityweight{key}") or 0) for key in WEIGHTS}
     leading = min(10**9, 10 * max(1000, *weights.values()))
     multifactor = ["PriorityType=priority/multifactor", *["PriorityWeightAge=1000"] * (not weights["age"])]
-    lines = [*multifactor, f"PriorityWeightFairshare={leading}"]
-    yield (
-        "fair_share_weight",
-        "order",
-        "ordering",
-        "give fair share the most weight in a job's priority",
-        lines,
-    )
-    lines = [*multifactor, f"PriorityWeightJobSize={leading}", "PriorityFavorSmall=YES"]
-    yield "small_first", "order", "ordering", "give smallness the most weight in a job's priority", lines
+    for name, factor, lines in (
+        ("fair_share_weight", "fair share", [f"PriorityWeightFairshare={leading}"]),
+        ("small_first", "smallness", [f"PriorityWeightJobSize={leading}", "PriorityFavorSmall=YES"]),
+    ):
+        title = f"give {factor} the most weight in a job's priority"
+        yield name, "order", "ordering", title, [*multifactor, *lines]
 
 
 def _listing(conf: SlurmConf, key: str, dropped: str, *added: str) -> str:

@@ -10,11 +10,11 @@ from whywait._systems.kubernetes.trace.snapshots import History, Version
 
 @dataclass
 class Reservation:
-    """One stretch of holding quota."""
+    """One stretch of holding quota, from when Kueue reserved it."""
 
     reserved: int
     admitted: int | None  # later than `reserved` where admission checks had to pass
-    seen: Version[Workload] | None  # the last version within it; null: it fell between snapshots
+    seen: Version[Workload] | None  # the Workload as last seen within it; null: it fell between snapshots
     evicted: int | None = None  # when it gave the quota up, unless by finishing
     requeued: int | None = None  # when it was back in the queue after that; null: not yet
     timed_out: bool = False  # for one between snapshots: evicted because its Pods never came up

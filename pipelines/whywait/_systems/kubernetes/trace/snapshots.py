@@ -36,6 +36,8 @@ class Version(Generic[T]):
 
 @dataclass
 class History(Generic[T]):
+    """Of one object."""
+
     versions: list[Version[T]]
     gone: bool = False  # a later snapshot would have held it, and did not
 

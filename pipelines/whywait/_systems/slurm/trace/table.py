@@ -114,7 +114,7 @@ class Table:
 def read_listing(
     file: SourceFile, layout: Layout | None, columns: Collection[str], free: Collection[str] = FREE_TEXT
 ) -> pl.DataFrame:
-    """A small table, of which every row is needed. A column that the file lacks is null."""
+    """A small table, of which every row is needed."""
     assert layout is not None  # The file was recognised by it.
     table = Table(file, layout, columns, free)
     rows = pl.concat(table.batches()).sort("line")
@@ -127,6 +127,7 @@ def read_listing(
 
 
 def with_absent(rows: pl.DataFrame, columns: Collection[str]) -> pl.DataFrame:
+    """A column that the file lacks is null."""
     return rows.with_columns(pl.lit(None, pl.String).alias(name) for name in columns if name not in rows)
 
 
