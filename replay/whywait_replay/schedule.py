@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from whywait_replay.cluster.state import Alloc
-from whywait_replay.compiled.heap import Size
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import Code, Index, OutOfRoomError, Table, blank, single
+from whywait_replay.compiled.records import Code, Index, OutOfRoomError, Size, Table, blank, single
 
 STATUSES = ("pending", "finished", "unschedulable", "cancelled", "deadlocked", "livelocked")
 PENDING, FINISHED, UNSCHEDULABLE, CANCELLED, DEADLOCKED, LIVELOCKED = range(len(STATUSES))

@@ -57,13 +57,25 @@ def workspace(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def shell_at():
-    return lambda folder: Shell(Workspace.at(folder))
+def shell_at(tmp_path_factory):
+    from tests.pipelines.launchers import ready_made_homes
+
+    with ready_made_homes(tmp_path_factory.mktemp("ready-made") / "dagster"):
+        yield lambda folder: Shell(Workspace.at(folder))
 
 
 @pytest.fixture
-def whywait(workspace):
-    return Shell(workspace)
+def whywait(workspace, shell_at):
+    return shell_at(workspace.root)
+
+
+@pytest.fixture
+def without_dagster():
+    """For a test that is not about Dagster."""
+    from tests.pipelines.launchers import services_only
+
+    with services_only():
+        yield
 
 
 @pytest.fixture(scope="session")

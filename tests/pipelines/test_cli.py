@@ -64,6 +64,7 @@ def test_traces_lists_stored_and_public_ones(ran):
     assert all(word in listed for word in ("lab", "fifo, greedy", "lab.html", "demo", "philly"))
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_history_adds_recorded_and_set_derives_a_name(whywait, write_cluster, tmp_path):
     whywait("run", write_cluster(tmp_path / "past", HISTORY), "-p", "fifo", "--set", "blocking.round_s=60")
     waits = dict(whywait.rows("SELECT policy, sum(wait_s) FROM outcomes GROUP BY 1"))
@@ -142,7 +143,7 @@ def test_bad_arguments_do_not_even_create_the_workspace(whywait, lab, tmp_path):
     assert "no recorded starts" in whywait.refused("run", lab, "-p", "recorded")
     assert "philly" in whywait.refused("run", "no-such-trace")
     assert "COLUMN=THEIRS" in whywait.refused("ingest", lab, "--map", "gpus")
-    assert "only --name" in whywait.refused("run", "--timezone", "UTC")
+    assert "only a name" in whywait.refused("run", "--timezone", "UTC")
     assert not whywait.workspace.root.exists()
 
 

@@ -10,9 +10,9 @@ import pytest
 from whywait._dagster import assets
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import find_traces_and_policies, offer, run_key, to_key, to_name
+from whywait._dagster.resources import resources
 from whywait._errors import WhywaitError
 from whywait._services import run as replays
-from whywait._services.work import Work
 from whywait.definitions import defs
 
 
@@ -28,9 +28,7 @@ def materialize(workspace, instance):
 
     def run(selection, key):
         offer(instance, workspace)
-        return dg.materialize(
-            selection, instance=instance, resources={"work": Work(workspace)}, partition_key=key
-        )
+        return dg.materialize(selection, instance=instance, resources=resources(workspace), partition_key=key)
 
     return run
 
@@ -82,7 +80,7 @@ def test_a_skipped_partition_is_not_materialized_and_the_others_have_their_own_f
     result = dg.materialize(
         [assets.runs],
         instance=instance,
-        resources={"work": Work(workspace)},
+        resources=resources(workspace),
         tags={f"dagster/asset_partition_range_{edge}": key for edge, key in span.items()},
     )
     assert {
@@ -150,7 +148,7 @@ def test_the_sensor_offers_new_traces_and_policy_files(whywait, workspace, insta
     workspace.policies.mkdir()
     (workspace.policies / "mine.toml").write_text(whywait("policies", "greedy").stdout)
     (workspace.policies / "broken.toml").write_text("[")
-    result = find_traces_and_policies(dg.build_sensor_context(instance=instance), work=Work(workspace))
+    result = find_traces_and_policies(dg.build_sensor_context(instance=instance), workspace=workspace)
     added = {
         request.partitions_def_name: request.partition_keys for request in result.dynamic_partitions_requests
     }

@@ -13,7 +13,6 @@ from tests.pipelines.daemon import free_port, launch_backfill, serving, stalled_
 from tests.pipelines.unattended.test_inbox import FIRST
 from whywait._dagster.automation import watch_inbox
 from whywait._dagster.home import open_instance
-from whywait._services.work import Work
 
 Status = dg.DagsterRunStatus
 ROOT = Path(__file__).parents[2]
@@ -54,7 +53,7 @@ def skip_ahead(monkeypatch):
 
 
 def tick(sensor, workspace, instance):
-    return sensor(dg.build_sensor_context(instance=instance), work=Work(workspace))
+    return sensor(dg.build_sensor_context(instance=instance), workspace=workspace)
 
 
 def statuses(instance, **which):
@@ -116,8 +115,8 @@ def test_a_run_that_never_starts_is_ended_but_not_in_another_deployment(
             assert statuses(instance) + statuses(foreign) == [expected, Status.NOT_STARTED]
 
 
-@pytest.mark.parametrize("owed", ["a file", "a refresh that was cut short"])
-def test_a_lasting_failure_is_retried_ever_more_rarely(workspace, skip_ahead, owed):
+@pytest.mark.parametrize("left", ["a file", "a refresh that was cut short"])
+def test_a_lasting_failure_is_retried_ever_more_rarely(workspace, skip_ahead, left):
     def drop(name):
         (workspace.inbox / name).write_text(FIRST)
 
@@ -135,7 +134,7 @@ def test_a_lasting_failure_is_retried_ever_more_rarely(workspace, skip_ahead, ow
 
     workspace.inbox.mkdir(parents=True)
     note = workspace.root / "data" / ".refreshing.json"
-    drop("a.txt") if owed == "a file" else note.write_text("{}")
+    drop("a.txt") if left == "a file" else note.write_text("{}")
     with dg.DagsterInstance.ephemeral() as instance:
         minutes = []
         for minute in range(5, 24 * 60, 5):
@@ -143,7 +142,7 @@ def test_a_lasting_failure_is_retried_ever_more_rarely(workspace, skip_ahead, ow
             minutes += [minute] if fails() else []
         assert minutes[:3] == [5, 10, 15] and len(minutes) == 8
         said = tick(watch_inbox, workspace, instance).skip_message
-        assert owed != "a file" or "The next attempt is in" in said
+        assert left != "a file" or "The next attempt is in" in said
         drop("b.txt")
         assert fails()  # News does not wait.
 

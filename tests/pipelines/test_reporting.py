@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from tests.analytics.pages import HOSTILE, queries_in, text_of
+from tests.pipelines.launchers import services_only
 from whywait._errors import WhywaitError
 from whywait._services.report.traces import report_files
 
@@ -20,6 +21,7 @@ OBJECTIVES = '[[wait]]\nname = "quick"\npercentile = 90\nat_most = "10 min"\n'
 
 
 @pytest.fixture(scope="module")
+@services_only()
 def grown(tmp_path_factory, shell_at, write_cluster):
     """A workspace whose trace `lab` has grown by a week, and the JSON summary from before."""
     root = tmp_path_factory.mktemp("grown")

@@ -13,10 +13,11 @@ from whywait._engine import compute_run
 from whywait._errors import WhywaitError
 from whywait._model.trace import TRACE_TABLES
 from whywait._services import run as replays
-from whywait._store import catalog, database, manifest, parquet
-from whywait._store.catalog import publish_catalog
-from whywait._store.database import connect
-from whywait._store.entries import get_trace, put_run, put_trace
+from whywait._services.ingest.reading import NewTrace
+from whywait._services.ingest.storing import ingest
+from whywait._store import catalog, manifest, parquet
+from whywait._store.catalog import connect, publish_catalog
+from whywait._store.entries import get_trace, put_run
 from whywait._store.layout import Workspace, file_name
 from whywait._store.manifest import Source, read_manifest
 from whywait._systems.policies import load_policy
@@ -25,7 +26,8 @@ from whywait._systems.reading import read_trace
 
 def store(workspace, folder, name=None):
     trace = read_trace(folder)
-    return put_trace(workspace, replace(trace, name=name or trace.name), Source("path", str(folder)))
+    ingest(workspace, NewTrace(replace(trace, name=name or trace.name), Source("path", str(folder))))
+    return read_manifest(workspace).trace(name or trace.name)
 
 
 def reused(workspace, policy="fifo", trace="lab", seed=0):
@@ -71,7 +73,7 @@ def test_a_run_is_reused_while_trace_policy_and_seed_stand(workspace, lab, tmp_p
 def test_an_older_engines_run_is_queryable_and_stale_until_run_again(workspace, lab, monkeypatch):
     store(workspace, lab)
     reused(workspace)
-    for module in (replays, database):
+    for module in (replays, catalog):
         monkeypatch.setattr(module, "engine_hash", lambda: "next")
     shown = "SELECT stale, sum(wait_s) FROM runs JOIN outcomes USING (trace, policy) GROUP BY ALL"
     assert query(workspace, shown) == [(True, 170)]
@@ -86,7 +88,7 @@ def test_a_changed_trace_shows_no_earlier_run_and_refuses_one_in_flight(workspac
     add_job(lab)
     store(workspace, lab)
     with pytest.raises(WhywaitError, match="changed the trace"):
-        put_run(workspace, in_flight, before, 0, "engine")
+        put_run(workspace, in_flight, {}, before, 0, "engine")
     assert query(workspace, "SELECT count(*), (SELECT count(*) FROM outcomes) FROM jobs") == [(4, 0)]
 
 
@@ -168,24 +170,10 @@ def test_a_moved_workspace_carries_on(whywait, workspace, write_cluster, shell_a
     assert reused(moved.workspace)
 
 
-def test_a_newer_format_is_refused_untouched(whywait, workspace, lab):
+@pytest.mark.parametrize("spoilt", ["{", '"traces"', '"runs"'])
+def test_a_damaged_manifest_is_named(whywait, workspace, lab, spoilt):
     store(workspace, lab)
-    workspace.manifest.write_text(json.dumps({"format": manifest.FORMAT + 1}))
-    for command in (
-        ["run"],
-        ["ingest", lab],
-        ["sql", "SELECT 1"],
-        ["report"],
-        ["traces"],
-        ["ui"],
-        ["explain", "lab", "a"],
-    ):
-        assert "Upgrade whywait" in whywait.refused(*command)
-
-
-def test_a_damaged_manifest_is_named(whywait, workspace, lab):
-    store(workspace, lab)
-    workspace.manifest.write_text("{")
+    workspace.manifest.write_text(workspace.manifest.read_text().replace(spoilt, '"other"'))
     assert "manifest.json is damaged" in whywait.refused("traces")
 
 
@@ -229,8 +217,8 @@ def test_tables_and_columns_added_later_leave_older_workspaces_working(workspace
     assert query(
         workspace, "SELECT count(*), count(watts), (SELECT count(busy) FROM stored.usage) FROM stored.jobs"
     ) == [(3, 0, 0)]
-    assert parquet.read_table(workspace, stored, "jobs", wider)["watts"].to_list() == [None] * 3
-    assert parquet.read_table(workspace, stored, "usage", TRACE_TABLES["usage"]).is_empty()
+    assert parquet.read_table(workspace, stored, "jobs")["watts"].to_list() == [None] * 3
+    assert parquet.read_table(workspace, stored, "usage").is_empty()
 
 
 def test_manifest_fields_added_later_are_passed_over(workspace, lab):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from whywait._store.database import connect
+from whywait._store.catalog import connect
 from whywait._store.layout import Workspace
 
 FOLDER = Path(__file__).resolve().parent

@@ -20,7 +20,7 @@ from whywait._services.monitoring.metrics import metrics_text
 from whywait._services.refresh.settings import PERIODS, Settings
 from whywait._services.report.pages import facts_of
 from whywait._services.report.traces import report_files
-from whywait._store.database import connect
+from whywait._store.catalog import connect
 from whywait._store.objectives_file import KINDS, SHARED_KEYS
 from whywait._systems import SYSTEMS
 from whywait._systems.public.catalog import PUBLIC_TRACES

@@ -39,22 +39,19 @@ class Case(NamedTuple):
     quotas: list = ()
     groups: list = ()
 
-    def trace(self):
+    def trace(self, **history):
         schemas = (model.JOBS, model.NODES, model.QUOTAS, model.GROUPS)
         jobs, nodes, quotas, groups = (pl.DataFrame(list(r), s) for r, s in zip(self, schemas, strict=True))
-        draft = Draft(jobs.drop("end_s"), groups, nodes=nodes, quotas=quotas, calendar=False)
+        draft = Draft(jobs.drop("end_s"), groups, nodes=nodes, quotas=quotas, calendar=False, **history)
         return finish(draft, "generated", "table", "generated")
 
 
 class _Drawer:
-    def __init__(self, draw, features):
-        self.draw, self.features = draw, features
+    def __init__(self, choose, between, features):
+        self.choose, self.between, self.features = choose, between, features
 
     def one(self, *choices):
-        return self.draw(st.sampled_from(choices))
-
-    def between(self, low, high):
-        return self.draw(st.integers(low, high))
+        return self.choose(choices)
 
     def given(self, feature, *choices):
         return self.one(*choices) if feature in self.features else None
@@ -156,6 +153,12 @@ class _Drawer:
         owners += self.given("typed", [{"tenant": "a", "parent": parent, "gpu_type": "A"}]) or []
         return [row for whose in owners for row in self.quota(**whose)]
 
+    def case(self, nodes):
+        gpus = sum({node["node"]: node["gpus"] for node in nodes}.values())
+        jobs = [self.job(number, gpus) for number in range(self.between(2, 16))]
+        groups = [group for _, groups in jobs for group in groups]
+        return Case(*map(_stated, ([job for job, _ in jobs], nodes, self.quotas(), groups)))
+
 
 def _stated(rows):
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
@@ -164,12 +167,27 @@ def _stated(rows):
 @st.composite
 def cases(draw, always=(), maybe=EVERYTHING):
     """A trace with the features in `always`, and about half of those in `maybe`."""
-    drawer = _Drawer(draw, {*always, *(feature for feature in sorted(maybe) if draw(st.booleans()))})
+    features = {*always, *(feature for feature in sorted(maybe) if draw(st.booleans()))}
+    drawer = _Drawer(lambda of: draw(st.sampled_from(of)), lambda *ends: draw(st.integers(*ends)), features)
+    return drawer.case(drawer.nodes())
+
+
+def random_case(random, always=()):
+    """The same from a `random.Random`, whose cases do not depend on Hypothesis or on what is imported.
+
+    `always` may also name `large_nodes`, `many_nodes` and `resized_nodes`.
+    """
+    features = {*always, *(feature for feature in sorted(EVERYTHING) if random.random() < 0.4)}
+    drawer = _Drawer(random.choice, random.randint, features)
     nodes = drawer.nodes()
-    gpus = sum({node["node"]: node["gpus"] for node in nodes}.values())
-    jobs = [drawer.job(number, gpus) for number in range(drawer.between(2, 16))]
-    groups = [group for _, groups in jobs for group in groups]
-    return Case(*map(_stated, ([job for job, _ in jobs], nodes, drawer.quotas(), groups)))
+    if "large_nodes" in features:
+        nodes = [node | {"gpus": node["gpus"] + 60} for node in nodes]
+    if "many_nodes" in features:  # so that a set of nodes takes more than one word
+        nodes = [{"node": f"idle{n}", "gpus": 0, "cpus": 1, "memory_gb": 1} for n in range(62)] + nodes
+    if "resized_nodes" in features:
+        first = nodes[0] | {"node": "resized"}
+        nodes += [first | {"from_s": None, "until_s": 12}, first | {"gpus": 6, "from_s": 12, "until_s": None}]
+    return drawer.case(nodes)
 
 
 def _choices(part, key):
@@ -253,10 +271,14 @@ MAIN_KEYS = (
 
 @st.composite
 def policy_settings(draw):
+    return random_settings(lambda choices: draw(st.sampled_from(choices)))
+
+
+def random_settings(choose):
     """`--set` strings: most of the main choices, and a quarter of the rest."""
     odds = {key: (False, True, True) if key in MAIN_KEYS else (False, False, False, True) for key in SETTINGS}
-    keys = [key for key in SETTINGS if draw(st.sampled_from(odds[key]))]
-    values = {key: draw(st.sampled_from(SETTINGS[key])) for key in keys}
+    keys = [key for key in SETTINGS if choose(odds[key])]
+    values = {key: choose(SETTINGS[key]) for key in keys}
     if "priority" in values.get("preemption.when", ()):
         values.setdefault("order.tiers", "first")
     if "placement.timeout_s" in values and "placement.gangs" not in values:

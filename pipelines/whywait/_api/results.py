@@ -19,9 +19,10 @@ from whywait._policies import Policy
 from whywait._policies.presets import DEFAULT_POLICIES
 from whywait._pseudonyms.policies import axes_for, policy_for
 from whywait._pseudonyms.traces import pseudonyms_in
-from whywait._store.layout import replacing
+from whywait._services.policies import by_name
+from whywait._store.atomic import write_whole
 from whywait._store.memory import catalog, list_study, store
-from whywait._store.recognition import is_page
+from whywait._store.own_files import is_page
 from whywait._studies.advice.goal import Goal
 from whywait._studies.grid import MOST_POINTS
 from whywait._studies.runs import Runs
@@ -77,7 +78,7 @@ class Results:
 
         from whywait_analytics.gallery import chart
 
-        with _as_ours():
+        with _unknown_names_refused():
             (name,) = axes_for(self._names, {name: []}, self._trace.nodes["pool"].drop_nulls().to_list())
             spec = chart(self._facts, name, self._known(policy), self._last_sweep)
         kind = altair.LayerChart if "layer" in spec else altair.Chart
@@ -86,7 +87,7 @@ class Results:
     def explain(self, job_id: str | int, policy: str | None = None) -> str:
         """Why one job waited, in words."""
         job = self._names.of_typed("job_id", str(job_id)) if self._names else str(job_id)
-        with _as_ours():
+        with _unknown_names_refused():
             return explain_job(self._con, self._trace.name, job, self._known(policy))
 
     def sweep(
@@ -103,15 +104,15 @@ class Results:
         `target_wait_s` asks how many GPUs each policy needs for that mean wait, and `worth` how many each is
         worth over the first. `price` is that of a GPU-hour. The answers go to the view `sweep_answers`.
         """
-        from whywait._services.sweep import sweep_of
+        from whywait._services.sweep import sweep_in_memory
         from whywait._studies.sweep import Sweep
 
         if not self._replayed:
             raise WhywaitError("History cannot be varied. Replay some policy, and sweep those results.")
         axes = {axis: _as_texts(axis, values) for axis, values in (vary or {}).items()}
-        with raising_theirs():
+        with _raising_their_errors():
             sweep = Sweep(self._replayed, axes, target_wait_s, worth, price)
-            tables = sweep_of(self._trace, sweep, self._facts.has_history)
+            tables = sweep_in_memory(self._trace, sweep, self._facts.has_history)
         store(self._con, tables, trace=self._trace.name, sweep=name)
         self._last_sweep = name
         self._stored("sweep", name)
@@ -129,11 +130,11 @@ class Results:
 
         The baseline is by default the site's own configuration, else the preset closest to history.
         """
-        from whywait._services.advise import advise_on
+        from whywait._services.advise import advise_in_memory
 
         given = None if baseline is None else load_policy(baseline)
-        with raising_theirs():
-            tables = advise_on(self._trace, given, Goal(objective, tenant_limit, large_job_limit))
+        with _raising_their_errors():
+            tables = advise_in_memory(self._trace, given, Goal(objective, tenant_limit, large_job_limit))
         store(self._con, tables, trace=self._trace.name)
         self._stored("advice", "advice")
         return tables["recommendations"]
@@ -145,8 +146,7 @@ class Results:
         file = Path(path).expanduser().resolve()
         if file.exists() and not (file.is_file() and (is_page(file) or not file.stat().st_size)):
             raise WhywaitError(f"{file} was not written by whywait. Move it away, or name another file.")
-        with replacing(file, locked=False) as draft:
-            draft.write_bytes(report_of(self._facts).encode())
+        write_whole(file, report_of(self._facts).encode(), locked=False)
 
     def __repr__(self) -> str:
         return summary_of(self._facts)
@@ -175,10 +175,12 @@ def replay(
     The policy `recorded` is the trace's own history. `ranges=False` skips the further replays behind the
     views `comparisons` and `counterfactuals`. The first call after installing compiles the kernel.
     """
-    require_trace(trace)
-    policies = [policy_for(pseudonyms_in(trace), policy) for policy in distinct_policies(policies)]
-    chosen, runs = distinct_policies(policies), Runs(lambda: trace, seed, ranges)
-    with raising_theirs():
+    if not isinstance(trace, Trace):
+        raise WhywaitError(f"Give a trace from load_trace or make_trace, not a {type(trace).__name__}.")
+    given = [policies] if isinstance(policies, str | os.PathLike | Policy) else policies
+    chosen = list(by_name(policy_for(pseudonyms_in(trace), load_policy(each)) for each in given).values())
+    runs = Runs(lambda: trace, seed, ranges)
+    with _raising_their_errors():
         studied = [runs.compute(policy) for policy in chosen]
     con = catalog([trace], [run for run, _ in studied], seed)
     for run, tables in studied:
@@ -192,34 +194,17 @@ def _as_texts(axis: str, values: Iterable[object]) -> list[str]:
     listed = list(islice(values, MOST_POINTS + 1)) if is_list else []  # enough for the grid to refuse
     if not listed:
         raise WhywaitError(f"Give the values of {axis} as a list, such as [1, 1.5, 2].")
-    texts = (
-        json.dumps(value)
-        if isinstance(value, bool | list | tuple)
-        else "none"
-        if value is None
-        else str(value)
-        for value in listed
-    )
-    return list(dict.fromkeys(texts))
+    return list(dict.fromkeys(map(_as_text, listed)))
 
 
-def require_trace(trace: object) -> None:
-    if not isinstance(trace, Trace):
-        raise WhywaitError(f"Give a trace from load_trace or make_trace, not a {type(trace).__name__}.")
-
-
-def distinct_policies(policies: PolicyLike | Iterable[PolicyLike]) -> list[Policy]:
-    chosen: dict[str, Policy] = {}
-    for policy in map(
-        load_policy, [policies] if isinstance(policies, str | os.PathLike | Policy) else policies
-    ):
-        if chosen.setdefault(policy.name, policy) != policy:
-            raise WhywaitError(f"Two different policies are named {policy.name!r}. Give one a `name`.")
-    return list(chosen.values())
+def _as_text(value: object) -> str:
+    if isinstance(value, bool | list | tuple):
+        return json.dumps(value)
+    return "none" if value is None else str(value)
 
 
 @contextmanager
-def raising_theirs() -> Iterator[None]:
+def _raising_their_errors() -> Iterator[None]:
     """What a user's function raised reaches them as it was, with its own traceback."""
     try:
         yield
@@ -229,7 +214,7 @@ def raising_theirs() -> Iterator[None]:
 
 
 @contextmanager
-def _as_ours() -> Iterator[None]:
+def _unknown_names_refused() -> Iterator[None]:
     try:
         yield
     except LookupError as error:

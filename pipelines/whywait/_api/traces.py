@@ -1,7 +1,6 @@
 """Getting a trace, from files or from tables in memory."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ from platformdirs import user_cache_path
 from whywait._errors import WhywaitError
 from whywait._files.options import ReadOptions
 from whywait._model.trace import Trace
+from whywait._services.ingest.reading import read_whole
+from whywait._services.sources import DEMO, place_of
 from whywait._systems.public.catalog import PUBLIC_TRACES
-from whywait._systems.public.fetch import read_public
-from whywait._systems.reading import read_trace
 
 SHORTEST_KEY = 16
 
@@ -37,21 +36,9 @@ def load_trace(source: str | os.PathLike[str], **options: Any) -> Trace:
     paths: dict[str, Any] = {
         key: Path(options[key]).expanduser() for key in ("nodes", "quotas") if options.get(key)
     }
-    given, path = ReadOptions(**options | paths), Path(source).expanduser()
-    if path.exists():
-        return read_trace(path, given)
-    if source in PUBLIC_TRACES:
-        return read_public(str(source), user_cache_path("whywait") / "raw", given)
-    if source != "demo":
-        raise WhywaitError(
-            f"{str(source)!r} is not a file, a folder or a known trace. "
-            f"Give a path, or one of: demo, {', '.join(PUBLIC_TRACES)}."
-        )
-    if options.keys() - {"name"}:
-        raise WhywaitError("The demo is generated, so only `name` applies to it.")
-    from whywait._systems.demo import demo_trace
-
-    return replace(demo_trace(), name=given.name or "demo")
+    spec = os.path.expanduser(source)  # noqa: PTH111 (a Path would make ./demo the demo)
+    place = place_of(spec, Path.cwd(), [DEMO, *PUBLIC_TRACES])
+    return read_whole(place, ReadOptions(**options | paths), Path(), user_cache_path("whywait") / "raw")
 
 
 def make_trace(

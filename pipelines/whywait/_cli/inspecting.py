@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from whywait._cli.options import current_workspace, set_option, workspace_option
+from whywait._cli.options import pass_workspace, set_option
 from whywait._errors import WhywaitError
+from whywait._store.layout import Workspace
+from whywait._store.manifest import PendingRun, read_manifest
 
 if TYPE_CHECKING:
     from whywait._policies import Policy
@@ -17,23 +19,21 @@ if TYPE_CHECKING:
 @click.option(
     "-p", "--policy", metavar="POLICY", help="A stored run. Default: the one that leads the report."
 )
-@workspace_option
-def explain(trace: str, job: str, policy: str | None) -> None:
+@pass_workspace
+def explain(workspace: Workspace, trace: str, job: str, policy: str | None) -> None:
     """Tell why one job waited, stretch by stretch."""
-    from whywait._store.catalog import connect_quickly
+    from whywait._store.catalog import connect
     from whywait._store.keys import pseudonyms_of
-    from whywait._store.manifest import read_manifest
     from whywait_analytics.explain import explain_job
 
-    workspace = current_workspace()
     part = read_manifest(workspace).with_runs(trace)
-    if policy and (trace, policy) not in part.runs and policy.endswith(".toml"):
+    if policy and policy.endswith(".toml") and policy not in [run.policy for run in part.runs_of(trace)]:
         from whywait._services.policies import find_policy
 
         policy = find_policy(workspace, policy).name
     if names := pseudonyms_of(workspace, part.trace(trace)):
         job = names.of_typed("job_id", job)
-    with connect_quickly(workspace, part) as con:
+    with connect(workspace, part) as con:
         try:
             click.echo(explain_job(con, trace, job, policy))
         except LookupError as error:
@@ -41,17 +41,15 @@ def explain(trace: str, job: str, policy: str | None) -> None:
 
 
 @click.command()
-@workspace_option
-def traces() -> None:
+@pass_workspace
+def traces(workspace: Workspace) -> None:
     """List the workspace's traces, and the public ones."""
     from whywait._services.sources import trace_names
     from whywait._store.catalog import follow_move
     from whywait._store.damage import find_damage
-    from whywait._store.manifest import read_manifest
     from whywait._version import engine_hash
 
-    workspace, engine = current_workspace(), engine_hash()
-    manifest = read_manifest(workspace)
+    manifest, engine = read_manifest(workspace), engine_hash()
     follow_move(workspace)
     for name, stored in sorted(manifest.traces.items()):
         runs = manifest.runs_of(name)
@@ -60,7 +58,7 @@ def traces() -> None:
         _fact("Jobs", f"{jobs:,} {stored.origin}, {excluded:,} excluded")
         _fact("Source", f"{stored.source.location} ({stored.format})")
         listed = [run.policy + " (stale)" * (run.engine != engine) for run in runs]
-        listed += [f"{run.policy} (to be computed again)" for run in manifest.owed_of(name)]
+        listed += [f"{run.policy} (to be computed again)" for run in manifest.all(PendingRun, name)]
         _fact("Runs", ", ".join(listed) or "none")
         if runs and workspace.report(name).exists():
             _fact("Report", str(workspace.report(name)))
@@ -75,8 +73,8 @@ def traces() -> None:
 @click.command()
 @click.argument("name", metavar="[POLICY]", required=False)
 @set_option
-@workspace_option
-def policies(name: str | None, settings: tuple[str, ...]) -> None:
+@pass_workspace
+def policies(workspace: Workspace, name: str | None, settings: tuple[str, ...]) -> None:
     """List the policies, or print one as TOML.
 
     The TOML has every setting resolved: save it in the workspace's policies folder, and edit it.
@@ -84,7 +82,6 @@ def policies(name: str | None, settings: tuple[str, ...]) -> None:
     from whywait._policies.presets import presets
     from whywait._services.policies import find_policy, own_policies
 
-    workspace = current_workspace()
     if name:
         click.echo(find_policy(workspace, name, settings).to_toml(), nl=False)
         return
@@ -98,17 +95,17 @@ def policies(name: str | None, settings: tuple[str, ...]) -> None:
 @click.command()
 @click.argument("trace")
 @click.argument("words", metavar="[NAME_OR_PSEUDONYM]...", nargs=-1)
-@workspace_option
-def pseudonyms(trace: str, words: tuple[str, ...]) -> None:
+@pass_workspace
+def pseudonyms(workspace: Workspace, trace: str, words: tuple[str, ...]) -> None:
     """Look up a pseudonym's name, or a name's pseudonym.
 
     Without any, it lists users, tenants, pools and QOS. It needs the workspace's key, and to find a name it
     reads the source again.
     """
-    from whywait._services.lookup import look_up
+    from whywait._services.pseudonym_lookup import look_up
     from whywait_analytics.words import clip
 
-    for pair in look_up(current_workspace(), trace, words):
+    for pair in look_up(workspace, trace, words):
         click.echo("\t".join(clip(part, 1000) for part in pair))
 
 

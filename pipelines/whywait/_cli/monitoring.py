@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from whywait._cli.options import current_workspace, workspace_option
+from whywait._cli.options import pass_workspace
 from whywait._errors import WhywaitError
+from whywait._store.layout import Workspace
 
 # After click's own: 1 for bad input, and 2 for a wrong command line.
 MISSED, NO_DATA = 3, 4
@@ -24,8 +25,8 @@ MISSED, NO_DATA = 3, 4
     metavar="FILE",
     help="Default: objectives.toml in the workspace.",
 )
-@workspace_option
-def check(traces: tuple[str, ...], policy: str | None, path: Path | None) -> None:
+@pass_workspace
+def check(workspace: Workspace, traces: tuple[str, ...], policy: str | None, path: Path | None) -> None:
     """Judge traces against the objectives.
 
     Exits with 0 if all are met, 3 if any is missed, 4 if none is missed but some have no data,
@@ -33,7 +34,7 @@ def check(traces: tuple[str, ...], policy: str | None, path: Path | None) -> Non
     """
     from whywait._services.monitoring.verdicts import judge, period, sentence
 
-    rows = judge(current_workspace(), traces, policy, path)
+    rows = judge(workspace, traces, policy, path)
     if not rows:
         raise WhywaitError(
             "Every objective is for another trace. Check their `trace` keys, or leave out TRACE."
@@ -47,8 +48,8 @@ def check(traces: tuple[str, ...], policy: str | None, path: Path | None) -> Non
 @click.command()
 @click.argument("path", metavar="[FILE]", required=False, type=click.Path(path_type=Path))
 @click.option("--rules", is_flag=True, help="Print example alert rules instead.")
-@workspace_option
-def metrics(path: Path | None, rules: bool) -> None:
+@pass_workspace
+def metrics(workspace: Workspace, path: Path | None, rules: bool) -> None:
     """Write the headline figures as Prometheus metrics.
 
     FILE is a *.prom in the node exporter's textfile folder, and is replaced in one step.
@@ -59,9 +60,9 @@ def metrics(path: Path | None, rules: bool) -> None:
     if rules and path:
         raise click.UsageError("--rules prints the rules. Redirect them to a file with >.")
     if path:
-        write_metrics(current_workspace(), path)
+        write_metrics(workspace, path)
     else:
-        click.echo((alert_rules() if rules else metrics_text(current_workspace())).encode(), nl=False)
+        click.echo((alert_rules() if rules else metrics_text(workspace)).encode(), nl=False)
 
 
 @click.command()
@@ -71,33 +72,19 @@ def metrics(path: Path | None, rules: bool) -> None:
     "--match", metavar="LABELS", default="", help='Ask a server only for series such as cluster="a".'
 )
 @click.option("--replace", is_flag=True, help="Drop the trace's earlier measurements. Default: add to them.")
-@workspace_option
-def utilisation(trace: str, source: str | None, match: str, replace: bool) -> None:
-    """Add measured GPU use to a trace, and say what was allocated but idle.
+@pass_workspace
+def utilisation(workspace: Workspace, trace: str, source: str | None, match: str, replace: bool) -> None:
+    """Add measured GPU use, and say what was allocated but idle.
 
     SOURCE is a Prometheus server that has the DCGM exporter's series (http://HOST:PORT), the saved JSON of a
     range query, Philly's cluster_gpu_util or PAI's pai_sensor_table; or a folder or archive with them.
     A bearer token is read from $WHYWAIT_PROMETHEUS_TOKEN. Without SOURCE, what is stored is shown.
     """
-    from whywait._services.monitoring.measuring import add_measurements, rejoin
-    from whywait._services.monitoring.text import describe_use
-    from whywait._services.report.pages import require_room
-    from whywait._services.report.traces import write_report
-    from whywait._store.catalog import publish_catalog
-    from whywait._store.manifest import read_manifest
+    from whywait._services.monitoring.measuring import measure
 
-    workspace = current_workspace()
     if source is None and (match or replace):
         raise click.UsageError("--match and --replace need a SOURCE.")
-    require_room(workspace, [trace])
-    changed = (
-        add_measurements(workspace, trace, source, match, replace) if source else rejoin(workspace, trace)
-    )
-    if changed:
-        publish_catalog(workspace)
-    click.echo(describe_use(workspace, trace))
-    if changed and read_manifest(workspace).runs_of(trace):
-        click.echo(f"\nReport: {write_report(workspace, trace)[0]}")
+    click.echo(measure(workspace, trace, source, match, replace))
 
 
 COMMANDS = (check, metrics, utilisation)

@@ -1,27 +1,20 @@
-"""Options that several commands share."""
+"""The options that several commands share."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from whywait._files.options import ReadOptions, flag_of
-from whywait._store.layout import WORKSPACE_VARIABLE, Workspace
-from whywait._store.manifest import read_manifest
-from whywait._store.privacy import protect_exports
+from whywait._services.workspace import open_workspace
+from whywait._store.layout import WORKSPACE_VARIABLE
 
 if TYPE_CHECKING:
     from whywait._services.sources import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-
-
-def current_workspace() -> Workspace:
-    workspace = Workspace.at(click.get_current_context().meta.get("workspace"))
-    read_manifest(workspace)  # Refuses a newer format before anything is changed.
-    protect_exports(workspace)
-    return workspace
 
 
 def _remember_workspace(context: click.Context, _: click.Parameter, folder: str | None) -> None:
@@ -53,6 +46,18 @@ workspace_option = click.option(
     callback=_remember_workspace,
     help=f"The workspace. Default: ${WORKSPACE_VARIABLE}, else the current folder.",
 )
+
+
+def pass_workspace(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the option -w, and the workspace as its first argument."""
+
+    @workspace_option
+    @wraps(command)
+    def in_workspace(**arguments: Any) -> None:
+        command(open_workspace(click.get_current_context().meta.get("workspace")), **arguments)
+
+    return in_workspace
+
 
 set_option = click.option(
     "--set",

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from whywait._cli.options import current_workspace, workspace_option
-from whywait._errors import WhywaitError
+from whywait._cli.options import pass_workspace
+from whywait._store.layout import Workspace
 
 export_option = click.option(
     "--export",
@@ -19,30 +19,16 @@ export_option = click.option(
 @click.command()
 @click.argument("traces", metavar="[TRACE]...", nargs=-1)
 @export_option
-@workspace_option
-def report(traces: tuple[str, ...], export: Path | None) -> None:
+@pass_workspace
+def report(workspace: Workspace, traces: tuple[str, ...], export: Path | None) -> None:
     """Write reports from the stored runs.
 
     Without TRACE, for every trace that has runs. Nothing is replayed.
     """
     from whywait._services.report.traces import write_reports
-    from whywait._store.manifest import read_manifest
 
-    workspace = current_workspace()
-    manifest = read_manifest(workspace)
-    names = traces or [trace for trace in manifest.traces if manifest.runs_of(trace)]
-    if not names:
-        raise WhywaitError(f"{workspace.root} has no runs to report on. Make some with `whywait run`.")
-    for name in names:
-        manifest.with_runs(name)
-        if owed := [run.policy for run in manifest.owed_of(name)]:
-            remedy = manifest.trace(name).rebuild_command
-            click.echo(
-                f"Warning: {name} has changed, and lacks {', '.join(owed)}. Finish with: {remedy}", err=True
-            )
-    write_reports(workspace, names, export)
-    for name in names:
-        click.echo(workspace.report(name))
+    for written in write_reports(workspace, traces, export):
+        click.echo(written.path)
 
 
 @click.command()
@@ -62,19 +48,21 @@ def report(traces: tuple[str, ...], export: Path | None) -> None:
     help="The stored run to compare. Default: the one that each trace's report is about.",
 )
 @export_option
-@workspace_option
+@pass_workspace
 def compare(
-    traces: tuple[str, ...], periods: tuple[str, ...], policy: str | None, export: Path | None
+    workspace: Workspace,
+    traces: tuple[str, ...],
+    periods: tuple[str, ...],
+    policy: str | None,
+    export: Path | None,
 ) -> None:
     """Put traces, or periods of one, side by side.
 
     It reads the stored runs. Nothing is ingested or replayed.
     """
     from whywait._services.report.comparisons import write_comparison
-    from whywait_analytics.words import wrap
 
-    path, answer = write_comparison(current_workspace(), traces, periods, policy, export)
-    click.echo(f"{wrap(answer)}\n\nReport: {path}")
+    click.echo(write_comparison(workspace, traces, periods, policy, export))
 
 
 COMMANDS = (report, compare)

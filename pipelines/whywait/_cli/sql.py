@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from whywait._cli.options import current_workspace, workspace_option
+from whywait._cli.options import pass_workspace
 from whywait._errors import WhywaitError
+from whywait._store.layout import Workspace
 from whywait_analytics.spreadsheet import write_csv
 
 if TYPE_CHECKING:
@@ -20,18 +21,17 @@ TABLE_ROWS = 200
 @click.command()
 @click.argument("query")
 @click.option("--csv", "as_csv", is_flag=True, help="Print a header and every row as CSV, and nothing else.")
-@workspace_option
-def sql(query: str, as_csv: bool) -> None:
+@pass_workspace
+def sql(workspace: Workspace, query: str, as_csv: bool) -> None:
     """Query the views with DuckDB's SQL, read only.
 
     `whywait sql "SHOW TABLES"` lists the views.
     """
     import duckdb
 
-    from whywait._store.catalog import connect_quickly, follow_move
+    from whywait._store.catalog import connect, follow_move
     from whywait._store.manifest import read_manifest
 
-    workspace = current_workspace()
     manifest = read_manifest(workspace)
     if not manifest.traces:
         click.echo(
@@ -39,7 +39,7 @@ def sql(query: str, as_csv: bool) -> None:
         )
     follow_move(workspace)
     try:
-        with connect_quickly(workspace, manifest) as con:
+        with connect(workspace, manifest) as con:
             _require_read_only(con, query)
             (_print_csv if as_csv else _print_table)(con, query)
     except duckdb.Error as error:

@@ -1,10 +1,12 @@
 """The commands that try alternatives: `advise` and `sweep`."""
 
 from dataclasses import asdict
+from typing import Any
 
 import click
 
-from whywait._cli.options import current_workspace, set_option, workspace_option
+from whywait._cli.options import pass_workspace, set_option
+from whywait._store.layout import Workspace
 from whywait._studies.advice.goal import OBJECTIVES, Goal
 
 dask_option = click.option(
@@ -42,32 +44,21 @@ dask_option = click.option(
     help="The same, for each size of job above one GPU.",
 )
 @dask_option
-@workspace_option
-def advise(
-    trace: str,
-    policy: str | None,
-    objective: str,
-    tenant_limit: float,
-    large_job_limit: float,
-    dask: str | None,
-) -> None:
+@pass_workspace
+def advise(workspace: Workspace, trace: str, policy: str | None, dask: str | None, **goal: Any) -> None:
     """Say what to change, what it gains and who pays.
 
     Changes are chosen on the earlier 70% of an ingested trace, and scored on the rest.
     """
-    from whywait._store.manifest import read_manifest
-
-    workspace, goal = current_workspace(), Goal(objective, tenant_limit, large_job_limit)
-    read_manifest(workspace).trace(trace)
-
-    from whywait._dagster.launch import materialize_advice
     from whywait._services.advise import check_advice
-    from whywait._services.work import Work
 
+    options = asdict(Goal(**goal)) | {"policy": policy, "dask": dask}
     check_advice(workspace, trace, policy)  # A refusal leaves no run in Dagster's history.
-    work = Work(workspace)
-    materialize_advice(work, trace, asdict(goal) | {"policy": policy, "dask": dask})
-    click.echo(f"\n{work.summaries[trace]}\n\nReport: {workspace.report(trace)}")
+
+    from whywait._dagster.launch import launching
+
+    with launching(workspace, lambda report: click.echo(f"\n{report}")) as launcher:
+        launcher.advise(trace, options)
 
 
 @click.command()
@@ -83,30 +74,25 @@ def advise(
 @set_option
 @click.option(
     "--vary",
-    "axes",
     metavar="AXIS=VALUES",
     multiple=True,
     help="Values as A,B,C or FIRST:LAST:STEP. Repeat it for a grid, of up to 10,000 points.",
 )
-@click.option("--target-wait", type=float, metavar="SECONDS", help="Find the GPUs that this mean wait needs.")
+@click.option(
+    "--target-wait",
+    "target_wait_s",
+    type=float,
+    metavar="SECONDS",
+    help="Find the GPUs that this mean wait needs.",
+)
 @click.option("--worth", is_flag=True, help="Find how many GPUs each policy is worth over the first.")
 @click.option(
     "--price", type=float, metavar="AMOUNT", help="Of a GPU-hour, to show what added GPUs cost a year."
 )
 @click.option("--name", metavar="NAME", help="Replaces a sweep of that name. Default: from the options.")
 @dask_option
-@workspace_option
-def sweep(
-    trace: str,
-    policies: tuple[str, ...],
-    settings: tuple[str, ...],
-    axes: tuple[str, ...],
-    target_wait: float | None,
-    worth: bool,
-    price: float | None,
-    name: str | None,
-    dask: str | None,
-) -> None:
+@pass_workspace
+def sweep(workspace: Workspace, trace: str, **options: Any) -> None:
     """Try what-ifs on an ingested trace, alone or on a grid.
 
     \b
@@ -120,23 +106,9 @@ def sweep(
 
     If it is interrupted, the same command carries on.
     """
-    from whywait._store.manifest import read_manifest
+    from whywait._services.sweep import sweep_stored
 
-    workspace = current_workspace()
-    read_manifest(workspace).trace(trace)
-
-    from whywait._services.policies import resolve_policies
-    from whywait._services.report.traces import show_study
-    from whywait._services.sweep import ensure_sweep
-    from whywait._studies.grid import parse_axes
-    from whywait._studies.sweep import Sweep
-    from whywait._studies.text import sweep_text
-
-    chosen = list(resolve_policies(workspace, policies or ["fifo"], settings, trace).values())
-    asked = Sweep(chosen, parse_axes(axes), target_wait, worth, price)
-    name, tables = ensure_sweep(workspace, trace, asked, name, dask)
-    click.echo(f"{sweep_text(tables)}\n\nThese are stored in `sweep_points` as {name}.")
-    click.echo(f"Report: {show_study(workspace, trace, chosen[0])}")
+    click.echo(sweep_stored(workspace, trace, **options)[1])
 
 
 COMMANDS = (advise, sweep)

@@ -7,9 +7,9 @@ import sys
 
 import click
 
-from whywait._cli.options import current_workspace, workspace_option
+from whywait._cli.options import pass_workspace
 from whywait._errors import WhywaitError
-from whywait._store.layout import WORKSPACE_VARIABLE
+from whywait._store.layout import WORKSPACE_VARIABLE, Workspace
 
 HOST = "127.0.0.1"
 START_PAGE = "/locations/whywait.definitions/asset-groups/analyse"
@@ -24,19 +24,19 @@ START_PAGE = "/locations/whywait.definitions/asset-groups/analyse"
     show_default=True,
     help="The port on 127.0.0.1.",
 )
-@workspace_option
-def ui(port: int) -> None:
-    """Start the Dagster UI, with the schedule and the inbox's sensor."""
+@pass_workspace
+def ui(workspace: Workspace, port: int) -> None:
+    """Start the Dagster UI and its daemon.
+
+    The daemon runs the schedule, and watches the inbox.
+    """
     from whywait._dagster.home import open_instance
     from whywait._dagster.internals import PID_VARIABLE, end_orphans
     from whywait._dagster.partitions import offer
     from whywait._services.refresh.settings import read_settings
     from whywait._store.catalog import follow_move
-    from whywait._store.manifest import read_manifest
     from whywait._store.ownership import require_ours
 
-    workspace = current_workspace()
-    read_manifest(workspace)  # Refuses a newer format before anything is written.
     require_ours(workspace, [workspace.dagster_home])
     end_orphans(workspace.dagster_home)
     _require_free(port)

@@ -1,46 +1,36 @@
 """The assets: source -> trace -> runs -> catalog -> report. Docstrings are their descriptions in the UI."""
 
 import warnings
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import dagster as dg
 
-from whywait._dagster import figures, objectives
+from whywait._dagster import objectives, results
+from whywait._dagster.internals import BACKFILL_TAG
 from whywait._dagster.messages import forward_messages
-from whywait._dagster.outdated import flag_outdated_advice
-from whywait._dagster.partitions import RUNS, TRACES, policies_by_trace, run_key, to_key, to_name
-from whywait._errors import WhywaitError
+from whywait._dagster.outdated_advice import flag_outdated_advice
+from whywait._dagster.partitions import RUNS, TRACES, policies_by_trace, run_key, to_name
+from whywait._dagster.resources import Command
+from whywait._dagster.results import Events
 from whywait._policies.presets import RECORDED
-from whywait._services.sources import DEMO, source_files
-from whywait._services.work import Work
-from whywait._store.catalog import publish_catalog
+from whywait._services.ingest.storing import update_trace
+from whywait._services.policies import find_policy
+from whywait._services.report.pages import Report
+from whywait._services.report.traces import write_report
+from whywait._services.run import Ensured, ensure_runs
+from whywait._services.sources import DEMO, download, source_files, source_of
 from whywait._store.damage import find_damage
+from whywait._store.layout import Workspace
 from whywait._store.manifest import read_manifest
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
-BACKFILL_TAG = "dagster/backfill"
+SKIPPED = {"skipped": "This trace has no recorded starts."}
 
 Context = dg.AssetExecutionContext
-Metadata = dict[str, Any]
-Results = Iterator[Any]  # Dagster reads any narrower annotation as the type of an output.
 
 
 def _checks(asset: str, **descriptions: str) -> list[dg.AssetCheckSpec]:
     return [dg.AssetCheckSpec(name, asset=asset, description=text) for name, text in descriptions.items()]
-
-
-def _checked(checks: list[dg.AssetCheckResult], *materializations: object) -> Results:
-    """An asset that fails a check as an error is not materialized, so nothing downstream of it runs."""
-    try:
-        figures.require_sound(checks)
-    except WhywaitError:
-        yield from checks
-        raise
-    yield from materializations
-    yield from checks
 
 
 @dg.asset(
@@ -48,11 +38,15 @@ def _checked(checks: list[dg.AssetCheckResult], *materializations: object) -> Re
     group_name="ingest",
     check_specs=_checks("source", is_present="The files are still where they were read from."),
 )
-def source(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
+def source(
+    context: Context, workspace: dg.ResourceParam[Workspace], command: dg.ResourceParam[Command]
+) -> dg.MaterializeResult:
     """A trace's raw files: your own, or a public archive, downloaded and checked. The demo has none."""
     with forward_messages(context.log):
-        found = work.fetch(to_name(context.partition_key))
-    paths = source_files(work.workspace, found)
+        found = source_of(workspace, name := to_name(context.partition_key))
+        if name not in command.policies:
+            download(workspace, found)
+    paths = source_files(workspace, found)
     return dg.MaterializeResult(
         metadata={
             "kind": found.kind,
@@ -61,9 +55,7 @@ def source(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResu
             "files": len(paths),
             "bytes": sum(path.stat().st_size for path in paths),
         },
-        check_results=[
-            dg.AssetCheckResult(passed=found.kind == DEMO or bool(paths), severity=dg.AssetCheckSeverity.WARN)
-        ],
+        check_results=[results.check("is_present", found.kind == DEMO or bool(paths))],
     )
 
 
@@ -78,14 +70,16 @@ def source(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResu
         no_job_is_excluded="No job of the source was left out. The `excluded` view has the reasons.",
     ),
 )
-def trace(context: Context, work: dg.ResourceParam[Work]) -> Results:
+def trace(
+    context: Context, workspace: dg.ResourceParam[Workspace], command: dg.ResourceParam[Command]
+) -> Events:
     """Jobs, nodes, quotas and recorded history in one model, with everything that had to be assumed."""
     with forward_messages(context.log):
-        stored = work.ingest(to_name(context.partition_key))
-    flag_outdated_advice(context.instance, work.workspace)
-    found = figures.trace_figures(work.workspace, stored)
-    metadata = figures.trace_metadata(work.workspace, stored, found)
-    yield from _checked(figures.trace_checks(found), dg.MaterializeResult(metadata=metadata))
+        if (name := to_name(context.partition_key)) not in command.policies:
+            update_trace(workspace, name)
+    flag_outdated_advice(context.instance, workspace)
+    found = results.of_trace(workspace, name)
+    yield from results.checked(found.check_results, dg.MaterializeResult(metadata=found.metadata))
 
 
 @dg.asset(
@@ -102,32 +96,32 @@ def trace(context: Context, work: dg.ResourceParam[Work]) -> Results:
         no_job_is_stranded="No job is unschedulable or deadlocked. If some are, check the nodes and quotas.",
     ),
 )
-def runs(context: Context, work: dg.ResourceParam[Work]) -> Results:
+def runs(
+    context: Context, workspace: dg.ResourceParam[Workspace], command: dg.ResourceParam[Command]
+) -> Events:
     """A trace's schedule under a policy, with the cause of every second of waiting.
 
     The policy `recorded` is what really happened; the others are replays. A trace that is not stored yet is
     ingested first. A run is reused while its trace, policy and engine are unchanged.
     """
-    wanted = policies_by_trace(context.partition_keys)
-    found: list[figures.Figures] = []
+    wanted, done = policies_by_trace(context.partition_keys), list[Ensured]()
     with forward_messages(context.log):
-        for name, policies in wanted.items():
-            if name not in read_manifest(work.workspace).traces:
-                context.log_event(ingest_event(work, name))
-            rows = figures.run_figures(work.workspace, name, work.run(name, policies))
-            done = {row["policy"]: figures.run_metadata(row) for row in rows}
-            if not read_manifest(work.workspace).trace(name).has_history:
-                skipped = (each for each in policies if work.policy(name, each).recorded)
-                done |= {each: {"skipped": "This trace has no recorded starts."} for each in skipped}
-            for policy, metadata in done.items():
-                yield dg.AssetObservation(runs.key, partition=run_key(name, policy), metadata=metadata)
-            found += rows
-    yield from _checked(figures.run_checks(found), *map(run_event, found))
-    with forward_messages(context.log):
+        for name, keys in wanted.items():
+            ingest_if_new(context, workspace, name)
+            resolved = command.policies.get(name) or {
+                key: find_policy(workspace, key, trace=name) for key in keys
+            }
+            done += ensure_runs(workspace, name, [resolved[key] for key in keys])
+            if not read_manifest(workspace).trace(name).has_history:
+                for key in (key for key in keys if resolved[key].recorded):
+                    yield dg.AssetObservation(runs.key, partition=run_key(name, key), metadata=SKIPPED)
+        events, checks = results.of_runs(workspace, done)
+        for event in events:
+            yield dg.AssetObservation(runs.key, partition=event.partition, metadata=event.metadata)
+        yield from results.checked(checks, *events)
         for name in wanted:
-            if _backfill_has_skipped(context, name) and read_manifest(work.workspace).runs_of(name):
-                work.report(name)
-                yield from report_events(work, name)
+            if _backfill_has_skipped(context, name) and read_manifest(workspace).runs_of(name):
+                yield from report_events(workspace, name, write_report(workspace, name))
 
 
 def _backfill_has_skipped(context: Context, name: str) -> bool:
@@ -144,19 +138,6 @@ def _backfill_has_skipped(context: Context, name: str) -> bool:
     )
 
 
-def run_event(row: figures.Figures) -> dg.AssetMaterialization:
-    key = run_key(row["run"].trace, row["policy"])
-    return dg.AssetMaterialization(runs.key, partition=key, metadata=figures.run_metadata(row))
-
-
-def report_events(work: Work, name: str, dated: Path | None = None) -> Results:
-    """For a report that was written outside its asset."""
-    key, more = to_key(name), {"dated_report": dg.MetadataValue.path(dated)} if dated else {}
-    yield dg.AssetMaterialization(catalog.key, partition=key, metadata=catalog_metadata(work))
-    yield dg.AssetMaterialization(report.key, partition=key, metadata=report_metadata(work, name) | more)
-    yield from objectives.evaluations(work.workspace, name)
-
-
 # One file serves all traces. Unpartitioned, it would make a backfill ask for every trace's report.
 @dg.asset(
     deps=[runs],
@@ -167,44 +148,35 @@ def report_events(work: Work, name: str, dated: Path | None = None) -> Results:
         "catalog", files_are_intact="Every Parquet file has the checksum that it was written with."
     ),
 )
-def catalog(work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
+def catalog(workspace: dg.ResourceParam[Workspace]) -> dg.MaterializeResult:
     """data/whywait.duckdb: SQL views over every trace and run, for any DuckDB client."""
-    entries = read_manifest(work.workspace).entries()
-    damage = [found for entry in entries if (found := find_damage(work.workspace, entry))]
-    intact = dg.AssetCheckResult(
-        passed=not damage, severity=dg.AssetCheckSeverity.WARN, description=" ".join(damage)
-    )
-    return dg.MaterializeResult(metadata=catalog_metadata(work), check_results=[intact])
+    damage = [
+        found for entry in read_manifest(workspace).entries() if (found := find_damage(workspace, entry))
+    ]
+    intact = results.check("files_are_intact", not damage, description=" ".join(damage))
+    return dg.MaterializeResult(metadata=results.of_catalog(workspace).metadata, check_results=[intact])
 
 
 @dg.asset(deps=[catalog], partitions_def=TRACES, group_name="analyse", kinds={"html"})
-def report(context: Context, work: dg.ResourceParam[Work]) -> dg.MaterializeResult:
+def report(
+    context: Context, workspace: dg.ResourceParam[Workspace], command: dg.ResourceParam[Command]
+) -> dg.MaterializeResult:
     """One self-contained page per trace: why its jobs waited, and how the policies compare."""
     with forward_messages(context.log):
-        work.report(to_name(context.partition_key))
-    return dg.MaterializeResult(metadata=report_metadata(work, to_name(context.partition_key)))
+        written = write_report(workspace, to_name(context.partition_key))
+    command.show(written)
+    return results.of_report(written)
 
 
-def ingest_event(work: Work, name: str) -> dg.AssetMaterialization:
-    stored = work.ingest(name)
-    metadata = figures.trace_metadata(work.workspace, stored, figures.trace_figures(work.workspace, stored))
-    return dg.AssetMaterialization(trace.key, partition=to_key(name), metadata=metadata)
+def ingest_if_new(context: Context | dg.OpExecutionContext, workspace: Workspace, name: str) -> None:
+    if name not in read_manifest(workspace).traces:
+        update_trace(workspace, name)
+        for event in results.as_events("trace", name, results.of_trace(workspace, name)):
+            context.log_event(event)
 
 
-def catalog_metadata(work: Work) -> Metadata:
-    shown = publish_catalog(work.workspace)
-    return {
-        "path": dg.MetadataValue.path(work.workspace.catalog),
-        "traces": len(shown.traces),
-        "runs": len(shown.runs),
-    }
-
-
-def report_metadata(work: Work, name: str) -> Metadata:
-    path = work.workspace.report(name)
-    return {
-        "report": dg.MetadataValue.url(path.as_uri()),
-        "path": dg.MetadataValue.path(path),
-        "summary": figures.verbatim(work.summaries[name]),
-        "bytes": path.stat().st_size,
-    }
+def report_events(workspace: Workspace, name: str, written: Report, **more: object) -> Events:
+    """For a report that was written outside its asset."""
+    yield from results.as_events("catalog", name, results.of_catalog(workspace))
+    yield from results.as_events("report", name, results.of_report(written, **more))
+    yield from results.evaluations("report", name, objectives.findings(workspace, name))

@@ -6,6 +6,7 @@ from contextlib import closing
 import dagster as dg
 
 from whywait._dagster import assets, studies
+from whywait._dagster.internals import ASSET_JOB_PREFIX
 from whywait._dagster.partitions import POLICIES, to_key
 from whywait._dagster.refresh import refresh
 from whywait._services.policies import policy_names
@@ -38,6 +39,6 @@ def erase_history(instance: dg.DagsterInstance, workspace: Workspace) -> None:
 
 
 def _is_ours(run: dg.DagsterRun) -> bool:
-    """dagster.yaml may name a storage that other projects share. Jobs of assets begin with __."""
-    is_of_assets = run.job_name.startswith("__") and set(run.asset_selection or ()) <= KEYS
+    """dagster.yaml may name a storage that other projects share."""
+    is_of_assets = run.job_name.startswith(ASSET_JOB_PREFIX) and set(run.asset_selection or ()) <= KEYS
     return is_of_assets or run.job_name in (refresh.name, studies.sweep.name)

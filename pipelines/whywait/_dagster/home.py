@@ -13,6 +13,7 @@ import sqlalchemy
 import yaml
 
 from whywait._errors import WhywaitError
+from whywait._store.atomic import write_whole
 from whywait._store.layout import Workspace
 
 SETTINGS = "dagster.yaml"
@@ -55,9 +56,7 @@ def _create(home: Path) -> None:
 
 
 def _write_settings(home: Path) -> None:
-    draft = home / f".{SETTINGS}"
-    draft.write_bytes(files(__package__).joinpath(SETTINGS).read_bytes())
-    draft.replace(home / SETTINGS)
+    write_whole(home / SETTINGS, files(__package__).joinpath(SETTINGS).read_bytes())
 
 
 def _load(home: Path) -> dg.DagsterInstance:

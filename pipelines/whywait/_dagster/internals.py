@@ -1,4 +1,7 @@
-"""All that whywait uses of Dagster beyond its public interface. pyproject.toml pins the minor version."""
+"""All that whywait uses of Dagster beyond its public interface. pyproject.toml pins the minor version.
+
+dagster.yaml also names two classes by their private modules, as Dagster's own documentation does.
+"""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,6 +10,10 @@ import dagster as dg
 import psutil
 
 PID_VARIABLE = "WHYWAIT_UI_PID"  # Tells Dagster's processes which `whywait ui` started them.
+RANGE_TAG = "dagster/asset_partition_range"
+BACKFILL_TAG = "dagster/backfill"
+SENSOR_TAG = "dagster/sensor_name"
+ASSET_JOB_PREFIX = "__"
 SERVICES = (["-m", "dagster_webserver"], ["-m", "dagster._daemon"])
 
 

@@ -22,7 +22,7 @@ def forward_messages(run_log: logging.Logger) -> Iterator[None]:
 
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            run_log.log(record.levelno, record.getMessage())
+            run_log.log(record.levelno, record.getMessage(), exc_info=record.exc_info)
 
     log, handler = logging.getLogger("whywait"), Forward()
     log.addHandler(handler)

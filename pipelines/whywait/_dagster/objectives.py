@@ -2,68 +2,48 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
 
 import dagster as dg
 
-from whywait._dagster.partitions import TRACES, to_key, to_name
+from whywait._dagster.partitions import TRACES, to_name
+from whywait._dagster.results import Checks, Events, check
 from whywait._errors import WhywaitError
 from whywait._services.monitoring.verdicts import VERDICTS, judge, sentence
-from whywait._services.work import Work
 from whywait._store.layout import Workspace
 
 warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
 
-REPORT = dg.AssetKey("report")
 MOST_SHOWN = 50
+VALID, MET = "objectives_are_valid", "objectives_are_met"
 DESCRIPTIONS = {
-    "objectives_are_valid": "objectives.toml can be read, and each tenant and tier in it has jobs.",
-    "objectives_are_met": "Every objective is met. One without data is not.",
+    VALID: "objectives.toml can be read, and each tenant and tier in it has jobs.",
+    MET: "Every objective is met. One without data is not.",
 }
-
-
-def evaluations(workspace: Workspace, trace: str) -> list[dg.AssetCheckEvaluation]:
-    return [
-        dg.AssetCheckEvaluation(REPORT, partition=to_key(trace), blocking=False, **found)
-        for found in _findings(workspace, trace)
-    ]
 
 
 @dg.multi_asset_check(
     specs=[
-        dg.AssetCheckSpec(name, asset=REPORT, description=text, partitions_def=TRACES)
+        dg.AssetCheckSpec(name, asset="report", description=text, partitions_def=TRACES)
         for name, text in DESCRIPTIONS.items()
     ]
 )
-def objectives(context: dg.AssetCheckExecutionContext, work: dg.ResourceParam[Work]) -> Iterator[Any]:
+def objectives(context: dg.AssetCheckExecutionContext, workspace: dg.ResourceParam[Workspace]) -> Events:
     """Judges the schedule that the report is about: history, where there is one."""
-    for found in _findings(work.workspace, to_name(context.partition_key)):
-        yield dg.AssetCheckResult(asset_key=REPORT, **found)
+    yield from findings(workspace, to_name(context.partition_key))
 
 
-checks = [objectives]
-
-
-def _findings(workspace: Workspace, trace: str) -> list[dict[str, Any]]:
-    valid, met = ({"check_name": name, "severity": dg.AssetCheckSeverity.WARN} for name in DESCRIPTIONS)
+def findings(workspace: Workspace, trace: str) -> Checks:
     try:
         rows = judge(workspace, [trace])
     except WhywaitError as error:
         return [
-            valid | {"passed": False, "metadata": {"problem": dg.MetadataValue.text(str(error))}},
-            met | {"passed": False, "description": "Not judged: see objectives_are_valid."},
+            check(VALID, False, metadata={"problem": dg.MetadataValue.text(str(error))}),
+            check(MET, False, description=f"Not judged: see {VALID}."),
         ]
     tally = Counter(VERDICTS[row["met"]] for row in rows)
-    summary = ", ".join(f"{number:,} {verdict}" for verdict, number in tally.items())
+    counts = ", ".join(f"{number:,} {verdict}" for verdict, number in tally.items())
     # As plain text, since a description is read as Markdown and these hold users' names.
     details = dg.MetadataValue.text("\n".join(map(sentence, rows[:MOST_SHOWN])))
-    return [
-        valid | {"passed": True},
-        met
-        | {
-            "passed": all(row["met"] for row in rows),
-            "description": summary or "No objective applies to this trace.",
-            "metadata": {"objectives": details, **{verdict: tally[verdict] for verdict in VERDICTS.values()}},
-        },
-    ]
+    metadata = {"objectives": details, **{verdict: tally[verdict] for verdict in VERDICTS.values()}}
+    is_met, summary = all(row["met"] for row in rows), counts or "No objective applies to this trace."
+    return [check(VALID, True), check(MET, is_met, description=summary, metadata=metadata)]

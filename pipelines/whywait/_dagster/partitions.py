@@ -8,7 +8,6 @@ import dagster as dg
 
 from whywait._services.policies import policy_names
 from whywait._services.sources import trace_names
-from whywait._services.work import Work
 from whywait._store.layout import Workspace
 
 TRACES = dg.DynamicPartitionsDefinition(name="trace")
@@ -37,22 +36,15 @@ def policies_by_trace(keys: Iterable[str]) -> dict[str, list[str]]:
     return grouped
 
 
-def offer(
-    instance: dg.DagsterInstance,
-    workspace: Workspace,
-    traces: Iterable[str] = (),
-    policies: Iterable[str] = (),
-) -> None:
-    """Register everything that can be picked in this workspace, and these names too."""
+def offer(instance: dg.DagsterInstance, workspace: Workspace, policies: Iterable[str] = ()) -> None:
+    """Register everything that can be picked in this workspace, and these policies too."""
     with workspace.locked():
-        for dimension, keys in _offered(workspace, traces, policies).items():
+        for dimension, keys in _offered(workspace, policies).items():
             instance.add_dynamic_partitions(dimension, keys)
 
 
-def _offered(
-    workspace: Workspace, traces: Iterable[str] = (), policies: Iterable[str] = ()
-) -> dict[str, list[str]]:
-    names = {"trace": [*trace_names(workspace), *traces], "policy": [*policy_names(workspace), *policies]}
+def _offered(workspace: Workspace, policies: Iterable[str] = ()) -> dict[str, list[str]]:
+    names = {"trace": trace_names(workspace), "policy": [*policy_names(workspace), *policies]}
     return {dimension: list(dict.fromkeys(map(to_key, listed))) for dimension, listed in names.items()}
 
 
@@ -61,11 +53,11 @@ def _offered(
     default_status=dg.DefaultSensorStatus.RUNNING,
 )
 def find_traces_and_policies(
-    context: dg.SensorEvaluationContext, work: dg.ResourceParam[Work]
+    context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
 ) -> dg.SensorResult:
     requests = [
         dg.AddDynamicPartitionsRequest(dimension, new)
-        for dimension, keys in _offered(work.workspace).items()
+        for dimension, keys in _offered(workspace).items()
         if (new := [key for key in keys if not context.instance.has_dynamic_partition(dimension, key)])
     ]
     return dg.SensorResult(

@@ -4,21 +4,22 @@ It is one op, because a job of assets cannot span two kinds of partition.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 from pydantic import Field
 
-from whywait._dagster import assets, figures, studies
+from whywait._dagster import assets, results
 from whywait._dagster.messages import QUIET, forward_messages
-from whywait._dagster.outdated import currency, flag_outdated_advice
-from whywait._dagster.partitions import offer, to_key
+from whywait._dagster.outdated_advice import flag_outdated_advice
+from whywait._dagster.partitions import offer
+from whywait._dagster.resources import Command
 from whywait._model.study import Tables
-from whywait._services.work import Work
-from whywait._store.manifest import StoredRun, StoredTrace
-
-CHECK_PARTS = ("check_name", "passed", "metadata", "severity", "description")
+from whywait._services.report.pages import Report
+from whywait._services.run import Ensured
+from whywait._store.layout import Workspace
 
 
 class RefreshOptions(dg.Config):
@@ -27,13 +28,19 @@ class RefreshOptions(dg.Config):
 
 @dg.op
 def refresh_reports(
-    context: dg.OpExecutionContext, config: RefreshOptions, work: dg.ResourceParam[Work]
+    context: dg.OpExecutionContext,
+    config: RefreshOptions,
+    workspace: dg.ResourceParam[Workspace],
+    command: dg.ResourceParam[Command],
 ) -> None:
     """Takes in the inbox, then brings each trace's runs up to date and writes its dated report."""
-    from whywait._services.refresh import refreshing
+    from whywait._services.refresh.refreshing import Refresh
 
     with forward_messages(context.log):
-        refreshing.refresh(work, config.only_new, _Events(context, work))
+        try:
+            Refresh(workspace, _EventLog(context, workspace), command.show).run(config.only_new)
+        finally:
+            flag_outdated_advice(context.instance, workspace)
 
 
 @dg.job(executor_def=dg.in_process_executor)
@@ -46,48 +53,29 @@ def refresh_config(only_new: bool) -> dict[str, Any]:
     return QUIET | {"ops": {refresh_reports.name: {"config": {"only_new": only_new}}}}
 
 
-class _Events:
-    """Logs each step of a refresh as the assets would have."""
+@dataclass
+class _EventLog:
+    """Logs each step of a refresh as its asset would have."""
 
-    def __init__(self, context: dg.OpExecutionContext, work: Work) -> None:
-        self.context, self.work, self.workspace = context, work, work.workspace
+    context: dg.OpExecutionContext
+    workspace: Workspace
 
-    def took_in(self) -> None:
-        offer(self.context.instance, self.workspace)
+    def ingested(self, trace: str) -> None:
         flag_outdated_advice(self.context.instance, self.workspace)
+        self._log(results.as_events("trace", trace, results.of_trace(self.workspace, trace)))
 
-    def ingested(self, stored: StoredTrace) -> None:
-        self.took_in()
-        found = figures.trace_figures(self.workspace, stored)
-        self._check(assets.trace, figures.trace_checks(found))
-        self._record(assets.trace, stored.trace, figures.trace_metadata(self.workspace, stored, found))
-
-    def replayed(self, trace: str, runs: Sequence[tuple[StoredRun, bool]]) -> None:
-        offer(self.context.instance, self.workspace)
-        rows = figures.run_figures(self.workspace, trace, runs)
-        self._check(assets.runs, figures.run_checks(rows))
-        for row in rows:
-            self.context.log_event(assets.run_event(row))
+    def replayed(self, trace: str, runs: Sequence[Ensured]) -> None:
+        events, checks = results.of_runs(self.workspace, runs)
+        self._log(results.checked(results.evaluations("runs", trace, checks), *events))
 
     def advised(self, trace: str, tables: Tables) -> None:
-        self._record(studies.advice, trace, studies.advice_metadata(self.workspace, trace, tables))
-        self._log_check(currency(trace))
+        self._log(results.as_events("advice", trace, results.of_advice(self.workspace, trace, tables)))
 
-    def reported(self, trace: str, dated: Path | None) -> None:
-        for event in assets.report_events(self.work, trace, dated):
+    def reported(self, trace: str, report: Report, dated: Path | None) -> None:
+        more = {"dated_report": dg.MetadataValue.path(dated)} if dated else {}
+        self._log(assets.report_events(self.workspace, trace, report, **more))
+
+    def _log(self, events: results.Events) -> None:
+        offer(self.context.instance, self.workspace)
+        for event in events:
             self.context.log_event(event)
-
-    def crashed(self, subject: str) -> None:
-        self.context.log.exception("%s failed", subject)
-
-    def _record(self, asset: dg.AssetsDefinition, name: str, metadata: dict[str, Any]) -> None:
-        self.context.log_event(dg.AssetMaterialization(asset.key, partition=to_key(name), metadata=metadata))
-
-    def _check(self, asset: dg.AssetsDefinition, checks: Sequence[dg.AssetCheckResult]) -> None:
-        for check in checks:
-            told: dict[str, Any] = {part: getattr(check, part) for part in CHECK_PARTS}
-            self._log_check(dg.AssetCheckEvaluation(asset.key, **told))
-        figures.require_sound(checks)
-
-    def _log_check(self, evaluation: dg.AssetCheckEvaluation) -> None:
-        self.context.log_event(evaluation)  # type: ignore[arg-type]  # Dagster's annotation leaves it out.

@@ -1,23 +1,14 @@
 """Advice as an asset, and sweeps as a job. Both take their options from the Launchpad."""
 
-import warnings
-
 import dagster as dg
 from pydantic import Field
 
-from whywait._dagster import assets, figures
+from whywait._dagster import assets, results
 from whywait._dagster.messages import forward_messages
-from whywait._dagster.outdated import ADVICE_KEY, IS_CURRENT
 from whywait._dagster.partitions import TRACES, offer, to_name
-from whywait._model.study import Tables
-from whywait._services.policies import resolve_policies
-from whywait._services.report.traces import show_study
-from whywait._services.work import Work
+from whywait._dagster.resources import Command
 from whywait._store.layout import Workspace
-from whywait._store.manifest import read_manifest
 from whywait._studies.advice.goal import OBJECTIVES, Goal
-
-warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
 
 DASK = "A Dask scheduler to replay on, as tcp://HOST:PORT. Default: this machine's cores."
 
@@ -50,70 +41,45 @@ class SweepOptions(dg.Config):
     kinds={"python", "parquet"},
     check_specs=[
         dg.AssetCheckSpec(
-            IS_CURRENT,
-            asset=ADVICE_KEY,
+            results.IS_CURRENT,
+            asset="advice",
             description="The trace has not changed since the advice was made.",
             partitions_def=TRACES,
         )
     ],
 )
 def advice(
-    context: assets.Context, config: AdviceOptions, work: dg.ResourceParam[Work]
+    context: assets.Context,
+    config: AdviceOptions,
+    workspace: dg.ResourceParam[Workspace],
+    command: dg.ResourceParam[Command],
 ) -> dg.MaterializeResult:
     """What to change, what it gains and who pays. It writes policy files, and joins the trace's report."""
-    from whywait._services.advise import ensure_advice, show_advice
-    from whywait._studies.text import advice_text  # numba takes half a second to import
+    from whywait._services.advise import ensure_advice, show_advice  # numba takes half a second to import
 
-    name, workspace = to_name(context.partition_key), work.workspace
+    name = to_name(context.partition_key)
     with forward_messages(context.log):
         goal = Goal(config.objective, config.tenant_limit, config.large_job_limit)
-        if name not in read_manifest(workspace).traces:
-            context.log_event(assets.ingest_event(work, name))
+        assets.ingest_if_new(context, workspace, name)
         tables = ensure_advice(workspace, name, config.policy, goal, config.dask)
-        show_advice(workspace, name, config.policy, tables)
+        command.show(show_advice(workspace, name, config.policy, tables))
     offer(context.instance, workspace)
-    work.summaries[name] = advice_text(tables)
-    return dg.MaterializeResult(
-        metadata=advice_metadata(workspace, name, tables),
-        check_results=[dg.AssetCheckResult(passed=True, severity=dg.AssetCheckSeverity.WARN)],
-    )
-
-
-def advice_metadata(workspace: Workspace, name: str, tables: Tables) -> assets.Metadata:
-    from whywait._studies.text import advice_text
-
-    found = tables["advice"].row(0, named=True)
-    return {
-        "verdict": found["verdict"],
-        "baseline": found["baseline"],
-        "jobs": found["earlier_jobs"] + found["later_jobs"],
-        "advice": figures.verbatim(advice_text(tables)),
-        "report": dg.MetadataValue.url(workspace.report(name).as_uri()),
-    }
+    return results.of_advice(workspace, name, tables)
 
 
 @dg.op
-def sweep_trace(context: dg.OpExecutionContext, config: SweepOptions, work: dg.ResourceParam[Work]) -> None:
+def sweep_trace(
+    context: dg.OpExecutionContext, config: SweepOptions, workspace: dg.ResourceParam[Workspace]
+) -> None:
     """Replays a trace at each point of a grid, and stores a summary of each."""
-    from whywait._services.sweep import ensure_sweep
-    from whywait._studies.grid import parse_axes
-    from whywait._studies.sweep import Sweep
-    from whywait._studies.text import sweep_text
+    from whywait._services.sweep import sweep_stored
 
-    workspace = work.workspace
     with forward_messages(context.log):
-        policies = list(resolve_policies(workspace, config.policies or ["fifo"], (), config.trace).values())
-        asked = Sweep(policies, parse_axes(config.vary), config.target_wait_s, config.worth, config.price)
-        if config.trace not in read_manifest(workspace).traces:
-            context.log_event(assets.ingest_event(work, config.trace))
-        name, tables = ensure_sweep(workspace, config.trace, asked, config.name, config.dask)
-        page = show_study(workspace, config.trace, policies[0])
+        assets.ingest_if_new(context, workspace, config.trace)
+        name, report = sweep_stored(workspace, **config.model_dump())
+    address = dg.MetadataValue.url(report.path.as_uri())
     context.add_output_metadata(
-        {
-            "sweep": name,
-            "points": figures.verbatim(sweep_text(tables)),
-            "report": dg.MetadataValue.url(page.as_uri()),
-        }
+        {"sweep": name, "points": results.verbatim(report.summary), "report": address}
     )
 
 

@@ -1,4 +1,5 @@
 """What whywait does, each thing once: `ingest`, `run`, `advise`, `sweep`, `report`, `refresh`, `monitoring`.
 
-`work` takes a request through them. The command line, the Python API and Dagster only call these.
+`commands` checks a whole command before any of it is done. `sources` and `policies` say what its words mean.
+The command line, the Python API and Dagster change the workspace only through these.
 """

@@ -6,43 +6,45 @@ from functools import partial
 from pathlib import Path
 
 from whywait._model.study import Tables
-from whywait._model.trace import SITE, Trace
+from whywait._model.trace import Trace
 from whywait._policies import Policy
 from whywait._policies.presets import preset_texts
 from whywait._pseudonyms.names import Pseudonyms
 from whywait._pseudonyms.policies import policy_for
 from whywait._pseudonyms.traces import pseudonyms_in
 from whywait._services.policies import find_policy
-from whywait._services.report.pages import require_room
+from whywait._services.report.pages import Report
 from whywait._services.report.traces import show_study
-from whywait._services.studies import new_study, saved_tables, settings_of
+from whywait._services.study_reuse import new_study, saved_tables, settings_of
 from whywait._store.entries import get_trace, put_study
 from whywait._store.keys import pseudonyms_of
 from whywait._store.layout import Workspace, file_name
 from whywait._store.manifest import ADVICE, StoredTrace, read_manifest
-from whywait._store.ownership import is_ours, write_files
+from whywait._store.ownership import is_ours, require_own_outputs, write_files
 from whywait._store.parquet import read_table
 from whywait._studies.advice.advising import advise
 from whywait._studies.advice.baseline import require_runnable
 from whywait._studies.advice.goal import Goal
+from whywait._studies.text import advice_text
 from whywait._systems.common.translation import SitePolicy
 from whywait._systems.site import hidden_site, site_policy
 
 log = logging.getLogger("whywait")
 
 
-def advise_on(trace: Trace, given: Policy | None, goal: Goal) -> Tables:
+def advise_in_memory(trace: Trace, given: Policy | None, goal: Goal) -> Tables:
     return advise(trace, given and _renamed(given, pseudonyms_in(trace)), goal)
 
 
 def check_advice(workspace: Workspace, trace: str, spec: str | None) -> Policy | None:
     """Refuse what would stop it, and return the baseline that the user gave."""
-    require_room(workspace, [trace])
+    stored = read_manifest(workspace).trace(trace)
+    require_own_outputs(workspace, [trace], workspace.dagster_home)
     if spec is None:
         return None
     policy = find_policy(workspace, spec, trace=trace)
     require_runnable(policy)
-    return _renamed(policy, pseudonyms_of(workspace, read_manifest(workspace).trace(trace)))
+    return _renamed(policy, pseudonyms_of(workspace, stored))
 
 
 def ensure_advice(
@@ -63,11 +65,13 @@ def ensure_advice(
     return tables
 
 
-def show_advice(workspace: Workspace, trace: str, spec: str | None, tables: Tables) -> Path:
+def show_advice(workspace: Workspace, trace: str, spec: str | None, tables: Tables) -> Report:
+    """Put it in the trace's report."""
     name, source = tables["advice"].select("baseline", "baseline_source").row(0)
-    site = read_table(workspace, read_manifest(workspace).trace(trace), "site", SITE)
+    site = read_table(workspace, read_manifest(workspace).trace(trace), "site")
     baseline = site_policy(site) if source == "site" else None
-    return show_study(workspace, trace, baseline or find_policy(workspace, spec or name, trace=trace))
+    page = show_study(workspace, trace, baseline or find_policy(workspace, spec or name, trace=trace))
+    return Report(page, advice_text(tables))
 
 
 def _renamed(policy: Policy, names: Pseudonyms | None) -> Policy:
@@ -80,7 +84,8 @@ def _spec_of(workspace: Workspace, stored: StoredTrace, spec: str | None, baseli
     """No command can name a stored configuration, and a path may give a name away. Those get a file."""
     if spec and not stored.key_id:
         return spec
-    if not Path(spec).exists() if spec else baseline.name in preset_texts():
+    is_known_by_name = not Path(spec).exists() if spec else baseline.name in preset_texts()
+    if is_known_by_name:
         return baseline.name
     settings = baseline.to_toml()
     name = f"{file_name(baseline.name)}-{hashlib.sha256(settings.encode()).hexdigest()[:4]}"

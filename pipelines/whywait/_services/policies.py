@@ -2,16 +2,16 @@
 
 import logging
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
-from whywait._policies.presets import RECORDED, presets
+from whywait._policies.presets import RECORDED, preset_texts
 from whywait._policies.settings import validated
 from whywait._pseudonyms.names import PSEUDONYM
 from whywait._store.layout import Workspace
-from whywait._store.manifest import OwedRun, StoredRun, read_manifest
+from whywait._store.manifest import PendingRun, StoredRun, read_manifest
 from whywait._systems.policies import load_policy, policy_files
 
 log = logging.getLogger("whywait")
@@ -21,7 +21,7 @@ def policy_names(workspace: Workspace) -> list[str]:
     """Every policy that a name alone can reach: presets, the workspace's files, and those of stored runs."""
     stored = [run.policy for run in read_manifest(workspace).known_runs()]
     own = [policy.name for policy in own_policies(workspace)]
-    return list(dict.fromkeys([*own, RECORDED, *(preset.name for preset in presets()), *stored]))
+    return list(dict.fromkeys([*own, RECORDED, *preset_texts(), *stored]))
 
 
 def own_policies(workspace: Workspace) -> list[Policy]:
@@ -38,8 +38,7 @@ def find_policy(
     workspace: Workspace, spec: str, settings: Sequence[str] = (), trace: str | None = None
 ) -> Policy:
     """POLICY is a preset, a file, a name in the policies folder, or else a stored run's policy."""
-    own = policy_files(workspace.policies)
-    defined = spec in {RECORDED, *own, *(preset.name for preset in presets())} or Path(spec).is_file()
+    defined = spec in {*policy_files(workspace.policies), *preset_texts()} or Path(spec).is_file()
     manifest = read_manifest(workspace)
     stored = [run for run in manifest.known_runs() if run.policy == spec]
     if defined or settings or not stored:
@@ -52,16 +51,19 @@ def find_policy(
     return stored_policy(run)
 
 
-def stored_policy(run: StoredRun | OwedRun) -> Policy:
+def stored_policy(run: StoredRun | PendingRun) -> Policy:
     return validated(run.policy, tomllib.loads(run.settings), f"The stored run {run.policy} of {run.trace}")
 
 
 def resolve_policies(
     workspace: Workspace, specs: Sequence[str], settings: Sequence[str], trace: str | None = None
 ) -> dict[str, Policy]:
+    return by_name(find_policy(workspace, spec, settings, trace) for spec in specs)
+
+
+def by_name(policies: Iterable[Policy]) -> dict[str, Policy]:
     chosen: dict[str, Policy] = {}
-    for spec in specs:
-        policy = find_policy(workspace, spec, settings, trace)
+    for policy in policies:
         if chosen.setdefault(policy.name, policy).to_toml() != policy.to_toml():
-            raise WhywaitError(f"Two different policies would both be named {policy.name!r}. Rename {spec}.")
+            raise WhywaitError(f"Two different policies are named {policy.name!r}. Give one another name.")
     return chosen

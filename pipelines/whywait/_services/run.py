@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 
 from whywait._errors import WhywaitError
@@ -13,69 +13,63 @@ from whywait._store.damage import find_damage
 from whywait._store.entries import get_trace, put_run
 from whywait._store.keys import pseudonyms_of
 from whywait._store.layout import Workspace
-from whywait._store.manifest import StoredRun, editing, read_manifest
+from whywait._store.manifest import PendingRun, StoredRun, editing, read_manifest
 from whywait._systems.site import for_history
 from whywait._version import engine_hash
 
 log = logging.getLogger("whywait")
 
-
-def recompute_runs(workspace: Workspace, trace: str, but: Collection[str] = ()) -> list[Policy]:
-    """Compute the runs that a change of the trace left owed. One that fails stays owed, and stops none."""
-    manifest, done = read_manifest(workspace), []
-    for owed in (run for run in manifest.owed_of(trace) if run.policy not in but):
-        try:
-            policy = stored_policy(owed)
-            if policy.recorded and not manifest.trace(trace).has_history:
-                log.info("%s: it has no recorded starts now, so %s is dropped", trace, owed.policy)
-                with editing(workspace) as edited:
-                    edited.owed.pop((trace, owed.policy), None)
-            else:
-                list(ensure_runs(workspace, trace, [policy]))
-                done.append(policy)
-        except WhywaitError as error:
-            log.warning(
-                "%s: %s could not be computed again, and is left out until it can. %s",
-                trace,
-                owed.policy,
-                error,
-            )
-    return done
+Ensured = tuple[StoredRun, bool]  # with whether it was reused
 
 
 def ensure_runs(
-    workspace: Workspace, trace: str, policies: Sequence[Policy], seed: int | None = None
-) -> Iterator[tuple[StoredRun, bool]]:
-    """Give each policy's run, and whether it was reused. Each is stored as soon as it is computed.
+    workspace: Workspace, trace: str, policies: Iterable[Policy], seed: int | None = None
+) -> list[Ensured]:
+    """Each is stored as soon as it is computed. A trace without recorded starts has no run of its history.
 
     Without a seed, a run keeps the one that it had.
     """
-    manifest, engine, runs = read_manifest(workspace), engine_hash(), None
-    stored = manifest.trace(trace)
-    names, given_seed = pseudonyms_of(workspace, stored), seed
-    seeds = {run.policy: run.seed for run in manifest.known_runs() if run.trace == trace}
-    for policy in (for_history(policy_for(names, policy), stored.format) for policy in policies):
-        seed = seeds.get(policy.name, 0) if given_seed is None else given_seed
-        runs = runs if runs and runs.seed == seed else None
-        before, settings = manifest.runs.get((trace, policy.name)), policy.to_toml()
-        if before and before.engine == engine:
-            if (before.settings, before.seed) == (settings, seed) and not find_damage(workspace, before):
-                log.info("%s: %s is up to date", trace, policy.name)
-                yield before, True
-                continue
-            if before.settings != settings:
+    manifest, engine, runs, done = read_manifest(workspace), engine_hash(), None, list[Ensured]()
+    stored, known = manifest.trace(trace), {run.policy: run for run in manifest.known_runs(trace)}
+    names = pseudonyms_of(workspace, stored)
+    for given in (policy for policy in policies if stored.has_history or not policy.recorded):
+        policy = for_history(policy_for(names, given), stored.format)
+        before = known.get(policy.name)
+        own_seed = (before.seed if before else 0) if seed is None else seed
+        if isinstance(before, StoredRun) and before.engine == engine:
+            if before.settings != policy.to_toml():
                 log.warning(
                     "%s: %s has other settings now, so its earlier run is replaced.", trace, policy.name
                 )
+            elif before.seed == own_seed and not find_damage(workspace, before):
+                log.info("%s: %s is up to date", trace, policy.name)
+                done.append((before, True))
+                continue
         log.info("%s: running %s", trace, policy.name)
         from whywait._studies.runs import Runs  # numba takes half a second to import
 
         with _explaining_delay() if runs is None else nullcontext():
-            runs = runs or Runs(lambda: get_trace(workspace, stored), seed)
-            run, studies = runs.compute(policy)
-            computed = put_run(workspace, run, stored, seed, engine, studies)
-            del run  # before the next one is computed
-        yield computed, False
+            if runs is None or runs.seed != own_seed:
+                runs = Runs(lambda: get_trace(workspace, stored), own_seed)
+            done.append((put_run(workspace, *runs.compute(policy), stored, own_seed, engine), False))
+    return done
+
+
+def recompute_runs(workspace: Workspace, trace: str, but: Collection[str] = ()) -> list[Policy]:
+    """Compute the runs that a change of the trace left pending. One that fails stays so, and stops none."""
+    done = []
+    for run in (run for run in read_manifest(workspace).all(PendingRun, trace) if run.policy not in but):
+        try:
+            if ensure_runs(workspace, trace, [policy := stored_policy(run)]):
+                done.append(policy)
+            else:
+                log.info("%s: it has no recorded starts now, so %s is dropped", trace, run.policy)
+                with editing(workspace) as manifest:
+                    manifest.drop(run)
+        except WhywaitError as error:
+            message = "%s: %s could not be computed again, and is left out until it can. %s"
+            log.warning(message, trace, run.policy, error)
+    return done
 
 
 @contextmanager

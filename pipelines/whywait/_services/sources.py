@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from whywait._errors import WhywaitError
 from whywait._files.options import ReadOptions, flag_of
 from whywait._files.source import trace_name
 from whywait._model.window import window_name
+from whywait._store.keys import key_for_reading
 from whywait._store.layout import Workspace
 from whywait._store.manifest import Manifest, Source, StoredTrace, read_manifest
 from whywait._systems.public.catalog import CATALOG, PUBLIC_TRACES
@@ -56,20 +58,23 @@ def locate(workspace: Workspace, spec: str | None, request: Request | None = Non
     named, given = manifest.traces.get(spec or ""), _saved(workspace, request.options)
     if named and named.source.window and request.window:
         raise WhywaitError("That trace is a window already. Take the new window from the whole trace.")
-    place = named.source if named else _place(workspace, spec)
-    related = relatives(workspace, manifest, place)
-    name = given.pop("name", None)
-    model = named or _model(workspace, related, place, given, None if request.window else name)
-    source = _after(workspace, model, place, request.window, name, given, is_named=bool(named))
-    own = manifest.traces.get(name_of(workspace, source))
+    source = named.source if named else place_of(spec, workspace.root, trace_names(workspace))
+    related, name = relatives(workspace, manifest, source), given.pop("name", None)
+    if named:
+        source = source if source.window else _named(source, named.trace)
+    elif related:
+        source = _as_read_before(workspace, related, source, given, None if request.window else name)
+    if window := request.window or source.window:
+        source = replace(source, window={**window, "name": name or (spec if source.window else None)})
+    elif name:
+        source = _named(source, name)
+    own = manifest.traces.get(name_of(workspace, source))  # the trace that it will replace
     if own and own in related and _is_same_place(workspace, own.source, source):
         options = source.options | _reading_options(own.source)
-        source = replace(
-            source, location=own.source.location, options=options, copied_from=own.source.copied_from
-        )
-    if _has_pseudonyms([own] if own in related else [own, *related]):
+        source = replace(own.source, options=options, window=source.window)
+    if any(each and each.has_pseudonyms for each in ([own] if own in related else [own, *related])):
         source = replace(source, options=source.options | {"pseudonyms": True})
-    if "pseudonyms" in request.forget and own and _has_pseudonyms([own]):
+    if "pseudonyms" in request.forget and own and own.has_pseudonyms:
         raise WhywaitError(
             f"The trace {own.trace!r} has pseudonyms, and keeps them. For real names, add a new --name."
         )
@@ -77,6 +82,26 @@ def locate(workspace: Workspace, spec: str | None, request: Request | None = Non
     if not named and (flags := [flag_of(key) for key in kept if key not in {"name", *given}]):
         log.info("%s keeps the options that it was read with: %s", source.location, ", ".join(flags))
     return replace(source, options=kept | given)
+
+
+def place_of(spec: str | None, root: Path, known: Collection[str]) -> Source:
+    """A path, a public trace or the demo, without options. `known` are the names to offer in its place."""
+    if spec is not None and os.path.lexists(spec):
+        return Source("path", _portable(root, Path(spec)))
+    if spec in (None, DEMO):
+        return Source(DEMO, DEMO)
+    if spec in PUBLIC_TRACES:
+        return Source("public", spec)
+    raise WhywaitError(
+        f"{spec!r} is not a file, a folder or a known trace. Give a path, or one of: {', '.join(known)}."
+    )
+
+
+def source_of(workspace: Workspace, trace: str) -> Source:
+    """For callers that know only names, and never paths."""
+    if trace not in trace_names(workspace):
+        raise WhywaitError(f"There is no trace named {trace!r}. Add it with `whywait ingest PATH`.")
+    return locate(workspace, trace)
 
 
 def name_of(workspace: Workspace, source: Source) -> str:
@@ -93,7 +118,7 @@ def relatives(workspace: Workspace, manifest: Manifest, source: Source) -> list[
     """The traces that are read from the same files, or were before a history took over. Windows come last."""
 
     def is_related(other: Source) -> bool:
-        pairs = ((ours, theirs) for ours in _locations(source) for theirs in _locations(other))
+        pairs = product(*(filter(None, (each.location, each.copied_from)) for each in (source, other)))
         if source.kind == other.kind == "path":
             return any(_is_same_file(workspace, *pair) or _one_holds(workspace, *pair) for pair in pairs)
         return (source.kind, source.location) == (other.kind, other.location)
@@ -106,17 +131,18 @@ def trace_names(workspace: Workspace) -> list[str]:
     return list(dict.fromkeys([DEMO, *read_manifest(workspace).traces, *PUBLIC_TRACES]))
 
 
-def restored_options(workspace: Workspace, saved: dict[str, Any]) -> ReadOptions:
-    if unknown := saved.keys() - {option.name for option in fields(ReadOptions)}:
+def restored_options(workspace: Workspace, source: Source, key: bytes | None = None) -> ReadOptions:
+    if unknown := source.options.keys() - {option.name for option in fields(ReadOptions)}:
         raise WhywaitError(
             f"This trace was read with {', '.join(sorted(unknown))}. Upgrade whywait to read it again."
         )
     options: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in saved.items()
+        name: tuple(value) if isinstance(value, list) else value for name, value in source.options.items()
     }
-    return ReadOptions(
-        **options | {name: workspace.root / saved[name] for name in PATH_OPTIONS if name in saved}
-    )
+    options |= {name: workspace.root / options[name] for name in PATH_OPTIONS if name in options}
+    if options.get("pseudonyms"):
+        options["pseudonym_key"] = key or key_for_reading(workspace)
+    return ReadOptions(**options)
 
 
 def is_gone(workspace: Workspace, source: Source) -> bool:
@@ -141,74 +167,33 @@ def source_files(workspace: Workspace, source: Source) -> list[Path]:
     return [file for file in (path, *path.rglob("*")) if file.is_file()]
 
 
-def _place(workspace: Workspace, spec: str | None) -> Source:
-    if spec is not None and os.path.lexists(spec):
-        return Source("path", _portable(workspace, Path(spec)))
-    if spec in (None, DEMO):
-        return Source(DEMO, DEMO)
-    if spec in PUBLIC_TRACES:
-        return Source("public", spec)
-    raise WhywaitError(
-        f"{spec!r} is not a file, a folder or a known trace. "
-        f"Give a path, or one of: {', '.join(trace_names(workspace))}."
-    )
-
-
-def _model(
+def _as_read_before(
     workspace: Workspace, related: list[StoredTrace], place: Source, given: dict[str, Any], name: str | None
-) -> StoredTrace | None:
-    """The trace whose options a path takes: the one of that name, or else the one named after it, if any."""
+) -> Source:
+    """The place with the options of the closest trace, and with its name too if it is that very trace.
+
+    The closest has the given name, or else the same files and cluster, or else is named after its files.
+    """
 
     def distance(stored: StoredTrace) -> tuple[bool, ...]:
         usual = name_of(workspace, Source(stored.source.kind, stored.source.location))
         is_elsewhere = not _is_same_place(workspace, stored.source, place)
-        return stored.trace != name, is_elsewhere, _is_other_cluster(stored, given), stored.trace != usual
+        clusters = {options.get("cluster", "").lower() for options in (stored.source.options, given)} - {""}
+        return stored.trace != name, is_elsewhere, len(clusters) > 1, stored.trace != usual
 
-    wholes = [stored for stored in related if not stored.source.window]
-    return min(wholes or related, key=distance, default=None)
+    closest = min([stored for stored in related if not stored.source.window] or related, key=distance)
+    _, is_elsewhere, is_other_cluster, _ = distance(closest)
+    if place.kind != "path" or is_elsewhere or is_other_cluster or closest.source.window:
+        return replace(place, options=_reading_options(closest.source))
+    return _named(closest.source, closest.trace)
 
 
-def _after(
-    workspace: Workspace,
-    model: StoredTrace | None,
-    place: Source,
-    window: Mapping[str, Any],
-    name: str | None,
-    given: dict[str, Any],
-    is_named: bool,
-) -> Source:
-    """The source with the model's options, and with its name too if it stands for that very trace."""
-    if model and is_named and model.source.window:
-        return replace(model.source, window=model.source.window | {"name": name or model.trace})
-    options = _reading_options(model.source) if model else {}
-    is_that_trace = is_named or (
-        model is not None
-        and place.kind == "path"
-        and _is_same_place(workspace, model.source, place)
-        and not (model.source.window or _is_other_cluster(model, given))
-    )
-    if model and is_that_trace:
-        place, options = model.source, options | {"name": model.trace}
-    if window:
-        return replace(place, options=options, window={**window, "name": name})
-    return replace(place, options=options | ({"name": name} if name else {}))
+def _named(source: Source, name: str) -> Source:
+    return replace(source, options=source.options | {"name": name})
 
 
 def _reading_options(source: Source) -> dict[str, Any]:
     return {key: value for key, value in source.options.items() if key != "name"}
-
-
-def _has_pseudonyms(traces: Collection[StoredTrace | None]) -> bool:
-    return any(stored and stored.source.options.get("pseudonyms") for stored in traces)
-
-
-def _is_other_cluster(stored: StoredTrace, given: dict[str, Any]) -> bool:
-    clusters = {options.get("cluster", "").lower() for options in (stored.source.options, given)}
-    return len(clusters - {""}) > 1
-
-
-def _locations(source: Source) -> list[str]:
-    return [location for location in (source.location, source.copied_from) if location]
 
 
 def _is_same_place(workspace: Workspace, one: Source, other: Source) -> bool:
@@ -229,13 +214,13 @@ def _one_holds(workspace: Workspace, *locations: str) -> bool:
     return inner.is_relative_to(outer)
 
 
-def _portable(workspace: Workspace, path: Path) -> str:
+def _portable(root: Path, path: Path) -> str:
     """Relative if inside the workspace, so that it moves along. A link keeps its own name."""
     full = path.parent.resolve() / path.name if path.is_symlink() else path.resolve()
-    return (full.relative_to(workspace.root) if full.is_relative_to(workspace.root) else full).as_posix()
+    return (full.relative_to(root) if full.is_relative_to(root) else full).as_posix()
 
 
 def _saved(workspace: Workspace, options: ReadOptions) -> dict[str, Any]:
     unset = vars(ReadOptions())
     given = {name: value for name, value in vars(options).items() if value != unset[name]}
-    return given | {name: _portable(workspace, given[name]) for name in PATH_OPTIONS if name in given}
+    return given | {name: _portable(workspace.root, given[name]) for name in PATH_OPTIONS if name in given}

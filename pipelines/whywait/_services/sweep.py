@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -13,54 +13,116 @@ from whywait._engine.encode import encode
 from whywait._engine.history import finished_in_history
 from whywait._errors import WhywaitError
 from whywait._model.study import SWEEP_TABLES, Tables
-from whywait._model.trace import NODES, Trace
+from whywait._model.trace import Trace
 from whywait._pseudonyms.names import Pseudonyms
 from whywait._pseudonyms.policies import axes_for, policy_for
 from whywait._pseudonyms.traces import pseudonyms_in
-from whywait._services.report.pages import require_room
-from whywait._services.studies import digest, new_study, saved_tables, settings_of
+from whywait._services.policies import resolve_policies
+from whywait._services.report.pages import Report
+from whywait._services.report.traces import show_study
+from whywait._services.study_reuse import digest, new_study, saved_tables, settings_of
 from whywait._store.entries import get_trace, put_study
 from whywait._store.keys import pseudonyms_of
 from whywait._store.layout import Workspace
-from whywait._store.manifest import SWEEP, read_manifest
+from whywait._store.manifest import SWEEP, StoredStudy, StoredTrace, read_manifest
+from whywait._store.ownership import require_own_outputs
 from whywait._store.parquet import read_table
+from whywait._studies.grid import parse_axes
 from whywait._studies.runners import runner_for
 from whywait._studies.sizing import sweep_answers
 from whywait._studies.sweep import Row, Sweep, check_points, sweep_points, sweep_values
+from whywait._studies.text import sweep_text
 from whywait_replay.workload import Workload
 
 log = logging.getLogger("whywait")
 
 SAVE_EVERY_S = 10
+POINTS, ANSWERS = "sweep_points", "sweep_answers"
+
+Rows = dict[str, list[Row]]  # of those two tables, so far
 
 
-def sweep_of(trace: Trace, sweep: Sweep, beside_history: bool) -> Tables:
-    progress = _Progress("", _renamed(sweep, pseudonyms_in(trace), trace.nodes))
-    return progress.finish(lambda: _workload(trace, beside_history))
+def sweep_in_memory(trace: Trace, sweep: Sweep, beside_history: bool) -> Tables:
+    sweep, rows = _renamed(sweep, pseudonyms_in(trace), trace.nodes), Rows({POINTS: [], ANSWERS: []})
+    for table, row in _missing_rows(_workload(trace, beside_history), sweep, rows):
+        rows[table].append(row)
+    return _tables(sweep, rows)
 
 
-def ensure_sweep(
-    workspace: Workspace, trace: str, sweep: Sweep, name: str | None = None, dask: str | None = None
-) -> tuple[str, Tables]:
-    """Its name and tables. What is done is stored as it goes, and is not done again."""
+def sweep_stored(
+    workspace: Workspace,
+    trace: str,
+    policies: Sequence[str],
+    vary: Sequence[str],
+    settings: Sequence[str] = (),
+    name: str | None = None,
+    dask: str | None = None,
+    **questions: Any,
+) -> tuple[str, Report]:
+    """Returns its name too. `questions` are the other fields of `Sweep`."""
     stored = read_manifest(workspace).trace(trace)
+    chosen = list(resolve_policies(workspace, policies or ["fifo"], settings, trace).values())
+    sweep = Sweep(chosen, parse_axes(vary), **questions)
     if name is not None and not (name.strip() and name.isprintable()):
         raise WhywaitError(f"{name!r} cannot name a sweep. Give it a printable name with --name.")
-    require_room(workspace, [trace])
-    if names := pseudonyms_of(workspace, stored):
-        sweep = _renamed(sweep, names, read_table(workspace, stored, "nodes", NODES))
+    require_own_outputs(workspace, [trace])
+    sweep = _renamed(sweep, pseudonyms_of(workspace, stored), read_table(workspace, stored, "nodes", "pool"))
     # Those of the points, since an axis may name a user's function, whose code may change.
-    policies = list({id(point.policy): point.policy for point in sweep.points}.values())
-    asked = (settings_of(policies), sweep.axes, sweep.target_wait_s, sweep.worth, sweep.price)
+    varied = list({id(point.policy): point.policy for point in sweep.points}.values())
+    asked = (settings_of(varied), sweep.axes, sweep.target_wait_s, sweep.worth, sweep.price)
     name = name or f"{'+'.join(sweep.axes) or 'policies'}-{digest(asked)[:6]}"
-    study = new_study(stored, SWEEP, name, asked)
+    tables = _finish(workspace, stored, new_study(stored, SWEEP, name, asked), sweep, dask)
+    summary = f"{sweep_text(tables)}\n\nThese are stored in `sweep_points` as {name}."
+    return name, Report(show_study(workspace, trace, chosen[0]), summary)
+
+
+def _finish(
+    workspace: Workspace, stored: StoredTrace, study: StoredStudy, sweep: Sweep, dask: str | None
+) -> Tables:
+    """What is done is stored as it goes, and is not done again."""
     saved = saved_tables(workspace, study)
-    progress = _Progress(name, sweep, saved, partial(put_study, workspace, study, computed_from=stored))
+    rows = {table: saved[table].to_dicts() if saved else [] for table in (POINTS, ANSWERS)}
     if saved:
-        log.info("%s are stored already", progress)
-    elif (trace, SWEEP, name) in read_manifest(workspace).studies:
-        log.warning("The sweep %r is of other settings, data or code, so it starts again.", name)
-    return name, progress.finish(lambda: _workload(get_trace(workspace, stored), stored.has_history), dask)
+        log.info("%s: %s are stored already", study.name, _progress(sweep, rows))
+    elif read_manifest(workspace).get(study):
+        log.warning("The sweep %r is of other settings, data or code, so it starts again.", study.name)
+    if sum(map(len, rows.values())) == len(sweep.points) + len(sweep.questions):
+        return _tables(sweep, rows)
+    workload = _workload(get_trace(workspace, stored), stored.has_history)
+    saved_at, is_saved = time.monotonic(), True
+    try:
+        with closing(_missing_rows(workload, sweep, rows, dask)) as missing:
+            for table, row in missing:
+                rows[table].append(row)
+                if is_saved := time.monotonic() - saved_at >= SAVE_EVERY_S:
+                    put_study(workspace, study, _tables(sweep, rows), stored)
+                    log.info("%s: %s", study.name, _progress(sweep, rows))
+                    saved_at = time.monotonic()
+    finally:
+        if not is_saved:
+            put_study(workspace, study, _tables(sweep, rows), stored)
+    return _tables(sweep, rows)
+
+
+def _missing_rows(
+    workload: Workload, sweep: Sweep, rows: Rows, dask: str | None = None
+) -> Generator[tuple[str, Row], None, None]:
+    check_points(workload, sweep)
+    policies = {id(policy): policy for policy in (*sweep.policies, *(p.policy for p in sweep.points))}
+    with runner_for(dask, [workload], list(policies.values())) as runner:
+        for table, compute in ((POINTS, sweep_points), (ANSWERS, sweep_answers)):
+            with closing(compute(workload, sweep, len(rows[table]), runner)) as new_rows:
+                yield from ((table, row) for row in new_rows)
+
+
+def _tables(sweep: Sweep, rows: Rows) -> Tables:
+    computed = {table: pl.DataFrame(rows[table], SWEEP_TABLES[table]) for table in rows}
+    return computed | {"sweep_values": sweep_values(sweep)}
+
+
+def _progress(sweep: Sweep, rows: Rows) -> str:
+    answers = f" and {len(rows[ANSWERS])} of {len(sweep.questions)} answers" if sweep.questions else ""
+    return f"{len(rows[POINTS]):,} of {len(sweep.points):,} points{answers}"
 
 
 def _workload(trace: Trace, beside_history: bool) -> Workload:
@@ -72,62 +134,3 @@ def _workload(trace: Trace, beside_history: bool) -> Workload:
 def _renamed(sweep: Sweep, names: Pseudonyms | None, nodes: pl.DataFrame) -> Sweep:
     axes = axes_for(names, sweep.axes, nodes["pool"].drop_nulls().unique().to_list())
     return replace(sweep, policies=[policy_for(names, policy) for policy in sweep.policies], axes=axes)
-
-
-class _Progress:
-    """A sweep's rows so far."""
-
-    def __init__(
-        self,
-        name: str,
-        sweep: Sweep,
-        saved: Tables | None = None,
-        save: Callable[[Tables], None] | None = None,
-    ) -> None:
-        self.name, self.sweep, self.save = name, sweep, save
-        self.points: list[Row] = saved["sweep_points"].to_dicts() if saved else []
-        self.answers: list[Row] = saved["sweep_answers"].to_dicts() if saved else []
-        self._saved_rows, self._saved_at = self.rows, time.monotonic()
-
-    def __str__(self) -> str:
-        questions = len(self.sweep.questions)
-        answers = f" and {len(self.answers)} of {questions} answers" if questions else ""
-        return f"{self.name}: {len(self.points):,} of {len(self.sweep.points):,} points{answers}"
-
-    @property
-    def rows(self) -> int:
-        return len(self.points) + len(self.answers)
-
-    def finish(self, read: Callable[[], Workload], dask: str | None = None) -> Tables:
-        sweep = self.sweep
-        if self.rows < len(sweep.points) + len(sweep.questions):
-            workload = read()
-            check_points(workload, sweep)
-            policies = {id(policy): policy for policy in (*sweep.policies, *(p.policy for p in sweep.points))}
-            with runner_for(dask, [workload], list(policies.values())) as runner:
-                self._extend(self.points, sweep_points(workload, sweep, len(self.points), runner))
-                self._extend(self.answers, sweep_answers(workload, sweep, len(self.answers), runner))
-        return self._tables()
-
-    def _tables(self) -> Tables:
-        return {
-            "sweep_points": pl.DataFrame(self.points, SWEEP_TABLES["sweep_points"]),
-            "sweep_answers": pl.DataFrame(self.answers, SWEEP_TABLES["sweep_answers"]),
-            "sweep_values": sweep_values(self.sweep),
-        }
-
-    def _extend(self, rows: list[Row], new_rows: Generator[Row, None, None]) -> None:
-        try:
-            with closing(new_rows):
-                for row in new_rows:
-                    rows.append(row)
-                    if self.save and time.monotonic() - self._saved_at >= SAVE_EVERY_S:
-                        self._save()
-                        log.info("%s", self)
-        finally:
-            self._save()
-
-    def _save(self) -> None:
-        if self.save and self.rows > self._saved_rows:
-            self.save(self._tables())
-            self._saved_rows, self._saved_at = self.rows, time.monotonic()

@@ -1,5 +1,5 @@
 """The workspace on disk. It knows nothing of what fills it.
 
-`parquet` writes folders of tables, `entries` publishes them through the `manifest`, and `database` and
-`catalog` show them as views. `ownership` keeps whywait to the files that it wrote.
+`parquet` writes folders of tables, `entries` publishes them through the `manifest`, and `catalog` shows them
+as the views that `database` makes. `ownership` keeps whywait to the files that it wrote.
 """

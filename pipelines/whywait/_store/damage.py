@@ -1,12 +1,13 @@
 """Telling whether stored files are still what was written."""
 
 import zlib
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._store.layout import Workspace
-from whywait._store.manifest import Entry, Manifest, StoredFile
+from whywait._store.manifest import Entry, StoredFile
 
 
 def table_path(workspace: Workspace, entry: Entry, table: str) -> Path:
@@ -28,8 +29,8 @@ def find_damage(workspace: Workspace, entry: Entry, thorough: bool = True) -> st
     return None
 
 
-def require_intact(workspace: Workspace, manifest: Manifest, thorough: bool = True) -> None:
-    for entry in manifest.entries():
+def require_intact(workspace: Workspace, entries: Iterable[Entry], thorough: bool = True) -> None:
+    for entry in entries:
         if damage := find_damage(workspace, entry, thorough):
             raise WhywaitError(damage)
 

@@ -1,99 +1,94 @@
-"""The workspace as DuckDB views: a snapshot of the manifest, with the analytics views on top."""
+"""DuckDB databases with the schema `stored`, and the analytics views on top of it."""
 
+import glob
 import hashlib
-import secrets
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import duckdb
+from duckdb import DuckDBPyConnection
 
-from whywait._store.damage import require_intact, table_path
-from whywait._store.layout import Workspace
-from whywait._store.manifest import Columns, Manifest, read_manifest
-from whywait._store.objectives import objective_rows
-from whywait._store.view_sql import listed_rows, literal, parquet_rows, stored_view
-from whywait._version import engine_hash
+from whywait._store.atomic import write_whole
+from whywait._store.manifest import Columns
+from whywait_analytics.queries import Row
+from whywait_analytics.resources import sql_literal
 from whywait_analytics.views import create_views, view_sources
 
-TRACE_COLUMNS = {
-    "trace": "VARCHAR",
-    "format": "VARCHAR",
-    "origin": "VARCHAR",
-    "credit": "VARCHAR",
-    "calendar": "BOOLEAN",
-    "observed_until_s": "BIGINT",
+# The relations that show the manifest's own rows.
+LISTINGS = {
+    "traces": {
+        "trace": "VARCHAR",
+        "format": "VARCHAR",
+        "origin": "VARCHAR",
+        "credit": "VARCHAR",
+        "calendar": "BOOLEAN",
+        "observed_until_s": "BIGINT",
+    },
+    "runs": {
+        "trace": "VARCHAR",
+        "policy": "VARCHAR",
+        "basis": "VARCHAR",
+        "summary": "VARCHAR",
+        "oracle": "BOOLEAN",
+        "settings": "VARCHAR",
+        "seed": "BIGINT",
+        "kernel_seconds": "DOUBLE",
+        "stale": "BOOLEAN",
+    },
+    "studies": {
+        "trace": "VARCHAR",
+        "kind": "VARCHAR",
+        "name": "VARCHAR",
+        "stale": "BOOLEAN",
+        "outdated": "BOOLEAN",
+        "jobs": "BIGINT",
+        "first_submit_s": "BIGINT",
+        "last_submit_s": "BIGINT",
+    },
 }
-RUN_COLUMNS = {
-    "trace": "VARCHAR",
-    "policy": "VARCHAR",
-    "basis": "VARCHAR",
-    "summary": "VARCHAR",
-    "oracle": "BOOLEAN",
-    "settings": "VARCHAR",
-    "seed": "BIGINT",
-    "kernel_seconds": "DOUBLE",
-    "stale": "BOOLEAN",
-}
-STUDY_COLUMNS = {
-    "trace": "VARCHAR",
-    "kind": "VARCHAR",
-    "name": "VARCHAR",
-    "stale": "BOOLEAN",
-    "outdated": "BOOLEAN",
-    "jobs": "BIGINT",
-    "first_submit_s": "BIGINT",
-    "last_submit_s": "BIGINT",
-}
-LISTINGS = {"traces": TRACE_COLUMNS, "runs": RUN_COLUMNS, "studies": STUDY_COLUMNS}
+
+
+def open_database(path: Path | str = ":memory:", **settings: str) -> DuckDBPyConnection:
+    """It downloads nothing, and prints nothing."""
+    con = duckdb.connect(path, config={"autoinstall_known_extensions": False, **settings})
+    return con.execute("SET enable_progress_bar = false")
 
 
 @contextmanager
-def connect(workspace: Workspace, manifest: Manifest | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private connection to the workspace as it is now, or to part of its manifest."""
-    manifest = manifest or read_manifest(workspace)
-    with (
-        naming_damage(workspace, manifest),
-        scratch_database(empty_catalog(manifest.current_columns())) as con,
-    ):
-        con.execute(filling(workspace, manifest))
-        yield con
-
-
-@contextmanager
-def naming_damage(workspace: Workspace, manifest: Manifest) -> Iterator[None]:
-    """Look the files over before reading them, and closely if DuckDB then fails."""
-    require_intact(workspace, manifest, thorough=False)
-    try:
-        yield
-    except duckdb.Error:
-        require_intact(workspace, manifest)
-        raise
-
-
-@contextmanager
-def scratch_database(content: bytes | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private database, empty or with a file's content. It downloads nothing, and leaves nothing."""
+def scratch_database(content: bytes | None = None) -> Iterator[DuckDBPyConnection]:
+    """A private database, empty or with a file's content. It leaves nothing behind."""
     with tempfile.TemporaryDirectory(prefix="whywait-") as folder:
         copy = Path(folder, "whywait.duckdb")
         if content:
             copy.write_bytes(content)
-        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": folder}
-        with duckdb.connect(copy if content else ":memory:", config=settings) as con:
-            con.execute("SET enable_progress_bar = false; PRAGMA disable_checkpoint_on_shutdown")
-            yield con
+        with open_database(copy if content else ":memory:", temp_directory=folder) as con:
+            yield con.execute("PRAGMA disable_checkpoint_on_shutdown")
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """DuckDB's failure to write a database, as the OSError that any other file would give."""
-    try:
-        yield
-    except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-        reason = str(error).rpartition(": ")[2]
-        raise OSError(f"{path} cannot be written ({reason})") from error
+def database_file(change: Callable[[DuckDBPyConnection], object], content: bytes | None = None) -> bytes:
+    """A database file, new or with this content, after the change. Any DuckDB from 1.0 on can open it."""
+    with tempfile.TemporaryDirectory(prefix="whywait-") as folder, scratch_database() as con:
+        path = Path(folder, "whywait.duckdb")
+        if content:
+            path.write_bytes(content)
+        try:
+            con.execute(f"ATTACH {sql_literal(str(path))} AS whywait (STORAGE_VERSION 'v1.0.0')")
+            change(con.execute("USE whywait; BEGIN"))
+            con.execute("COMMIT; CHECKPOINT; USE memory; DETACH whywait")
+        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+            raise OSError(f"{path} cannot be written ({str(error).rpartition(': ')[2]})") from error
+        return path.read_bytes()
+
+
+def create_schema(con: DuckDBPyConnection, columns: Columns, kind: str = "VIEW") -> None:
+    """Every stored relation, empty, as a VIEW or a TABLE; and the analytics views."""
+    con.execute("CREATE SCHEMA stored")
+    for name, typed in (LISTINGS | columns).items():
+        con.execute(stored_relation(name, typed, None, kind))
+    create_views(con)
 
 
 def empty_catalog(columns: Columns) -> bytes:
@@ -109,59 +104,47 @@ def empty_catalog(columns: Columns) -> bytes:
         saved = (user_cache_path("whywait") / name).read_bytes()
         if saved[:32] == hashlib.sha256(saved[32:]).digest():
             return saved[32:]
-    content = _bind_views(columns)
+    content = database_file(lambda con: create_schema(con, columns))
     with suppress(OSError, RuntimeError):
-        kept = user_cache_path("whywait", ensure_exists=True) / name
-        draft = kept.with_name(secrets.token_hex(8))
-        draft.write_bytes(hashlib.sha256(content).digest() + content)
-        draft.replace(kept)
+        write_whole(
+            user_cache_path("whywait") / name, hashlib.sha256(content).digest() + content, locked=False
+        )
     return content
 
 
 def views_hash(columns: Columns) -> str:
-    sources = [
-        repr((duckdb.__version__, LISTINGS, columns, stored_view("", {"": ""}, None))),
-        *view_sources(),
-    ]
-    return hashlib.sha256("".join(sources).encode()).hexdigest()[:16]
+    sources = duckdb.__version__, LISTINGS, columns, stored_relation("", {"": ""}, None), view_sources()
+    return hashlib.sha256(repr(sources).encode()).hexdigest()[:16]
 
 
-def filling(workspace: Workspace, manifest: Manifest) -> str:
-    """The SQL that points an empty catalog at the manifest's rows and files."""
-    engine = engine_hash()
-    records = {
-        "traces": [vars(trace) for trace in manifest.traces.values()],
-        "runs": [vars(run) | {"stale": run.engine != engine} for run in manifest.runs.values()],
-        "studies": [vars(study) | {"stale": study.engine != engine} for study in manifest.studies.values()],
-    }
-    views = [
-        stored_view(name, columns, listed_rows(records[name], columns)) for name, columns in LISTINGS.items()
-    ]
-    for table, columns in manifest.current_columns().items():
-        if paths := [
-            table_path(workspace, entry, table) for entry in manifest.entries() if table in entry.tables
-        ]:
-            views.append(stored_view(table, columns, parquet_rows(paths)))
-    views.append(objectives_view(manifest, objective_rows(workspace, manifest.traces)))
-    return ";".join(["BEGIN", *views, "COMMIT"])
+def stored_relation(name: str, columns: dict[str, str], rows: str | None, kind: str = "VIEW") -> str:
+    # The typed, empty first branch supplies any column that the model gained after the files were written.
+    typed = ", ".join(f'NULL::{sql_type} AS "{column}"' for column, sql_type in columns.items())
+    union = f"SELECT {typed} WHERE false" + (f" UNION ALL BY NAME {rows}" if rows else "")
+    names = ", ".join(f'"{column}"' for column in columns)
+    return f'CREATE OR REPLACE {kind} stored."{name}" AS SELECT {names} FROM ({union})'
 
 
-def objectives_view(manifest: Manifest, rows: Iterable[dict[str, object]]) -> str:
-    columns = manifest.current_columns()["objectives"]
-    return stored_view("objectives", columns, listed_rows(rows, columns))
+def listed_view(name: str, columns: dict[str, str], records: Iterable[Row]) -> str:
+    """The values are written out, since a view cannot hold parameters."""
+    rows = ((_typed(record.get(column), kind) for column, kind in columns.items()) for record in records)
+    values = ", ".join(f"({', '.join(row)})" for row in rows)
+    return stored_relation(name, columns, values and f"FROM (VALUES {values}) AS t({', '.join(columns)})")
 
 
-def _bind_views(columns: Columns) -> bytes:
-    with (
-        tempfile.TemporaryDirectory(prefix="whywait-") as folder,
-        writing(Path(folder)),
-        scratch_database() as con,
-    ):
-        path = Path(folder, "whywait.duckdb")
-        con.execute(f"ATTACH {literal(path)} AS whywait (STORAGE_VERSION 'v1.0.0'); USE whywait; BEGIN")
-        con.execute("CREATE SCHEMA stored")
-        for name, typed in (LISTINGS | columns).items():
-            con.execute(stored_view(name, typed, None))
-        create_views(con)
-        con.execute("COMMIT; CHECKPOINT; USE memory; DETACH whywait")
-        return path.read_bytes()
+def _typed(value: object, sql_type: str) -> str:
+    return f"{sql_literal(None if value is None else str(value))}::{sql_type}"
+
+
+def parquet_rows(paths: Sequence[Path]) -> str:
+    listed = ", ".join(sql_literal(glob.escape(str(path))) for path in paths)
+    return f"FROM read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
+
+
+def read_sql(package: str, name: str) -> str:
+    return files(package).joinpath("sql", f"{name}.sql").read_text(encoding="utf-8")
+
+
+def fetch_rows(result: DuckDBPyConnection) -> list[Row]:
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

@@ -1,193 +1,134 @@
-"""Putting traces and runs into the workspace, and getting them back."""
+"""Putting traces, runs, studies and measurements into the workspace, and getting a trace back."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from whywait._errors import WhywaitError
-from whywait._model.run import Run
+from whywait._model.run import RUN_TABLES, Run
 from whywait._model.study import Tables
-from whywait._model.trace import TRACE_TABLES, Trace, Whole
+from whywait._model.tables import conform
+from whywait._model.trace import TRACE_TABLES, Trace
 from whywait._pseudonyms.traces import pseudonyms_in
-from whywait._store import parquet
-from whywait._store.damage import find_damage
-from whywait._store.keys import save_key, wrong_key
+from whywait._store.damage import find_damage, require_intact
+from whywait._store.keys import save_key
 from whywait._store.layout import Workspace
-from whywait._store.losses import lost_jobs
 from whywait._store.manifest import (
+    SWEEP,
     USE,
     Manifest,
-    OwedRun,
+    PendingRun,
     Source,
+    StoredMeasurements,
     StoredRun,
     StoredStudy,
     StoredTrace,
     editing,
 )
+from whywait._store.parquet import Frames, read_table, write_tables
 
-# Given the manifest that is about to be published, and the trace's earlier version if it has changed.
-InSameStep = Callable[[Manifest, StoredTrace | None], None]
-
+# What the manifest holds of a trace and of a run. Their tables are in Parquet.
 TRACE_FACTS = ("format", "origin", "credit", "calendar", "observed_until_s")
-RUN_FACTS = ("trace", "policy", "basis", "summary", "oracle", "settings", "kernel_seconds")
+RUN_FACTS = ("basis", "summary", "oracle", "settings", "kernel_seconds")
 
 
-def require_storable(
-    workspace: Workspace, manifest: Manifest, trace: Trace, source: Source, force: bool
-) -> None:
-    """Without `force`, refuse to put another source in a trace's place, or to lose any of its jobs."""
-    require_free_name(workspace, manifest, trace, source, force)
-    stored = manifest.traces.get(trace.name)
-    if (
-        stored
-        and not force
-        and source.kind == "path"
-        and (lost := lost_jobs(workspace, stored, trace, source))
-    ):
-        raise WhywaitError(
-            f"{source.location} now lacks {lost:,} of the {stored.tables['jobs'].rows:,} jobs of the trace "
-            f"{trace.name!r}, which is left as it was. Put the earlier export back beside the new one, keep "
-            "both by giving the new one another --name, or accept the loss with: "
-            f"{stored.rebuild_command} --replace"
-        )
-
-
-def require_free_name(
-    workspace: Workspace, manifest: Manifest, trace: Trace, source: Source, force: bool
-) -> None:
-    """Refuse a name that another source holds, unless its jobs and cluster are the very same."""
-    if not trace.name.strip() or not trace.name.isprintable():
-        raise WhywaitError(f"{trace.name!r} cannot name a trace. Give it a printable name with --name.")
-    for name in manifest.traces:
-        if name != trace.name and name.casefold() == trace.name.casefold():
-            raise WhywaitError(
-                f"The workspace has a trace named {name!r}, and some disks cannot tell that from "
-                f"{trace.name!r}. Choose another name with --name."
-            )
-    if force or not (stored := manifest.traces.get(trace.name)):
-        return
-    if stored.key_id and stored.key_id != _key_id(trace):
-        raise wrong_key(workspace, stored)
-    if stored.source.identity != source.identity and not _holds(workspace, stored, trace):
-        raise WhywaitError(
-            f"The trace {trace.name!r} already comes from {stored.source.location}. Give {source.location} "
-            "another name with --name, or add --replace to put it in that trace's place."
-        )
-
-
-def put_trace(
-    workspace: Workspace,
-    trace: Trace,
-    source: Source,
-    force: bool = False,
-    in_same_step: InSameStep | None = None,
-) -> StoredTrace:
-    """Store a trace. If it has changed, its runs become owed and its studies outdated, in the same step."""
-    with editing(workspace) as manifest:
-        require_storable(workspace, manifest, trace, source, force)
-        if names := pseudonyms_in(trace):
-            save_key(workspace, names.key)
-        before = manifest.traces.get(trace.name)
-        if before and _holds(workspace, before, trace):
-            stored = replace(before, source=source)
-        else:
-            folder, tables = parquet.write_trace(workspace, trace)
-            facts: dict[str, Any] = _facts(trace, TRACE_FACTS) | {"key_id": _key_id(trace)}
-            stored = StoredTrace(trace.name, source=source, folder=folder, tables=tables, **facts)
-        manifest.traces[trace.name] = stored
-        if before and _fingerprint(before) == _fingerprint(stored):  # A repaired trace keeps its runs.
-            before = None
-        if before:
-            _retire(workspace, manifest, before)
-        if in_same_step:
-            in_same_step(manifest, before)
-    return stored
+def put_trace(workspace: Workspace, manifest: Manifest, trace: Trace, source: Source) -> bool:
+    """Says whether that changed a stored trace, whose runs are then pending and whose studies outdated."""
+    if names := pseudonyms_in(trace):
+        save_key(workspace, names.key)
+    before = manifest.traces.get(trace.name)
+    if before and holds_same_trace(workspace, before, trace):
+        manifest.put(replace(before, source=source))
+        return False
+    written = write_tables(workspace, "traces", pick(trace, TRACE_TABLES), trace=trace.name)
+    key_id = names.key_id if names else ""
+    stored = StoredTrace(trace.name, source=source, key_id=key_id, **written, **pick(trace, TRACE_FACTS))
+    manifest.put(stored)
+    if not before or _fingerprint(before) == _fingerprint(stored):  # A repaired trace keeps its runs.
+        return False
+    _outdate_results(workspace, manifest, before)
+    return True
 
 
 def get_trace(workspace: Workspace, stored: StoredTrace) -> Trace:
-    if damage := find_damage(workspace, stored):
-        raise WhywaitError(damage)
-    tables: dict[str, Any] = {
-        table: parquet.read_table(workspace, stored, table, schema) for table, schema in TRACE_TABLES.items()
-    }
-    return Trace(stored.trace, **_facts(stored, TRACE_FACTS), **tables)
+    require_intact(workspace, [stored])
+    tables: dict[str, Any] = {table: read_table(workspace, stored, table) for table in TRACE_TABLES}
+    return Trace(stored.trace, **pick(stored, TRACE_FACTS), **tables)
+
+
+def holds_same_trace(workspace: Workspace, stored: StoredTrace, trace: Trace) -> bool:
+    """Compare a column at a time, so that a large trace is never in memory twice."""
+    if pick(stored, TRACE_FACTS) != pick(trace, TRACE_FACTS) or find_damage(workspace, stored):
+        return False
+    return all(
+        read_table(workspace, stored, table, column.name).equals(column.to_frame())
+        for table, schema in TRACE_TABLES.items()
+        for column in conform(getattr(trace, table), schema)
+    )
 
 
 def put_run(
-    workspace: Workspace,
-    run: Run,
-    computed_from: StoredTrace,
-    seed: int,
-    engine: str,
-    studies: Tables | None = None,
+    workspace: Workspace, run: Run, studies: Tables, computed_from: StoredTrace, seed: int, engine: str
 ) -> StoredRun:
-    folder, tables = parquet.write_run(workspace, run, studies or {})
-    stored = StoredRun(seed=seed, engine=engine, folder=folder, tables=tables, **_facts(run, RUN_FACTS))
-    with editing(workspace) as manifest:
-        _require_unchanged(workspace, manifest, computed_from, folder)
-        manifest.runs[run.trace, run.policy] = stored
-        manifest.owed.pop((run.trace, run.policy), None)
+    frames = {**pick(run, RUN_TABLES), **studies}
+    written = write_tables(workspace, "runs", frames, trace=run.trace, policy=run.policy)
+    stored = StoredRun(run.trace, run.policy, seed=seed, engine=engine, **written, **pick(run, RUN_FACTS))
+    _publish(workspace, stored, computed_from)
     return stored
 
 
 def put_study(workspace: Workspace, study: StoredStudy, tables: Tables, computed_from: StoredTrace) -> None:
-    """Its folder and files are filled in here."""
-    folder, files = parquet.write_study(workspace, study.trace, study.kind, study.name, tables)
-    with editing(workspace) as manifest:
-        _require_unchanged(workspace, manifest, computed_from, folder)
-        stored = replace(study, folder=folder, tables=files, **_extent(workspace, computed_from))
-        manifest.studies[study.trace, study.kind, study.name] = stored
+    """Its folder, files and extent are filled in here."""
+    keys = {"sweep": study.name} if study.kind == SWEEP else {}
+    extent = extent_of(read_table(workspace, computed_from, "jobs", "submit_s"))
+    written = write_tables(workspace, "studies", tables, trace=study.trace, **keys)
+    _publish(workspace, replace(study, **written, **extent), computed_from)
 
 
-def _require_unchanged(workspace: Workspace, manifest: Manifest, trace: StoredTrace, written: str) -> None:
-    if manifest.trace(trace.trace).folder != trace.folder:
-        shutil.rmtree(workspace.parquet / written, ignore_errors=True)
-        raise WhywaitError(
-            f"Another command changed the trace {trace.trace!r} during this replay. Run this one again."
-        )
+def put_measurements(workspace: Workspace, manifest: Manifest, trace: str, kind: str, tables: Frames) -> None:
+    written = write_tables(workspace, "measurements", tables, trace=trace)
+    manifest.put(StoredMeasurements(trace, kind, **written))
 
 
-def _extent(workspace: Workspace, stored: StoredTrace | StoredRun) -> dict[str, Any]:
+def extent_of(jobs: pl.DataFrame) -> dict[str, Any]:
     """The data that a study is made on."""
-    table = "jobs" if isinstance(stored, StoredTrace) else "outcomes"
-    submitted = parquet.read_table(workspace, stored, table, pl.Schema({"submit_s": Whole}))["submit_s"]
+    submitted = jobs["submit_s"]
     return {"jobs": len(submitted), "first_submit_s": submitted.min(), "last_submit_s": submitted.max()}
 
 
-def _retire(workspace: Workspace, manifest: Manifest, before: StoredTrace) -> None:
-    name = before.trace
+def pick(record: object, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
+
+
+def _publish(workspace: Workspace, result: StoredRun | StoredStudy, computed_from: StoredTrace) -> None:
+    with editing(workspace) as manifest:
+        if manifest.trace(result.trace).folder != computed_from.folder:
+            shutil.rmtree(workspace.parquet / result.folder, ignore_errors=True)
+            raise WhywaitError(
+                f"Another command changed the trace {result.trace!r} during this replay. Run this one again."
+            )
+        manifest.put(result)
+
+
+def _outdate_results(workspace: Workspace, manifest: Manifest, before: StoredTrace) -> None:
+    name, runs = before.trace, manifest.runs_of(before.trace)
     # If the earlier version is damaged, its runs know its jobs. Failing those, it is being rebuilt as it was.
-    witnesses: list[StoredTrace | StoredRun] = [before, *manifest.runs_of(name), manifest.trace(name)]
-    for key, study in manifest.about(name).studies.items():
+    with_its_jobs: list[StoredTrace | StoredRun] = [before, *runs, manifest.trace(name)]
+    for study in manifest.all(StoredStudy, name):
         if study.jobs is None:
-            intact = next(each for each in witnesses if not find_damage(workspace, each))
-            study = replace(study, **_extent(workspace, intact))
-        manifest.studies[key] = replace(study, outdated=True)
-    for run in manifest.runs_of(name):
-        manifest.owed[name, run.policy] = OwedRun(name, run.policy, run.settings, run.seed)
-        manifest.drop(run)
-    manifest.measurements.pop((name, USE), None)
-
-
-def _key_id(trace: Trace) -> str:
-    return names.key_id if (names := pseudonyms_in(trace)) else ""
-
-
-def _holds(workspace: Workspace, stored: StoredTrace, trace: Trace) -> bool:
-    return (
-        _facts(stored, TRACE_FACTS) == _facts(trace, TRACE_FACTS)
-        and find_damage(workspace, stored) is None
-        and parquet.holds_same_tables(workspace, stored, trace)
-    )
+            intact = next(each for each in with_its_jobs if not find_damage(workspace, each))
+            table = "jobs" if isinstance(intact, StoredTrace) else "outcomes"
+            study = replace(study, **extent_of(read_table(workspace, intact, table, "submit_s")))
+        manifest.put(replace(study, outdated=True))
+    for run in runs:
+        manifest.put(PendingRun(name, run.policy, run.settings, run.seed))
+    if use := manifest.measurements(name, USE):
+        manifest.drop(use)
 
 
 def _fingerprint(stored: StoredTrace) -> object:
     files = {table: (file.size, file.crc32) for table, file in stored.tables.items()}
-    return _facts(stored, TRACE_FACTS), files
-
-
-def _facts(record: object, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in names}
+    return pick(stored, TRACE_FACTS), files

@@ -7,7 +7,8 @@ from functools import partial
 
 from whywait._errors import WhywaitError
 from whywait._pseudonyms.names import Pseudonyms
-from whywait._store.layout import Workspace, replacing
+from whywait._store.atomic import write_whole
+from whywait._store.layout import Workspace
 from whywait._store.manifest import StoredTrace
 from whywait._store.privacy import make_private
 
@@ -20,8 +21,7 @@ def key_for_reading(workspace: Workspace) -> bytes:
 def save_key(workspace: Workspace, key: bytes) -> None:
     """Hold the lock."""
     if not (saved := _saved(workspace)):
-        with replacing(workspace.key, mode=0o600) as draft:
-            draft.write_bytes(key + b"\n")
+        write_whole(workspace.key, key + b"\n", mode=0o600)
     elif saved != key:
         raise WhywaitError(f"Another command has just made {workspace.key}. Run this one again.")
 

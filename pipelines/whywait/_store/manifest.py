@@ -7,14 +7,15 @@ all. Its fields are the stored format: add one only with a default, and raise FO
 import hashlib
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from importlib.resources import files
 from typing import Any, TypeVar
 
 from whywait._errors import WhywaitError
-from whywait._store.layout import Workspace, replacing
+from whywait._store.atomic import write_whole
+from whywait._store.layout import Workspace
 
 FORMAT = 1
 ADVICE, SWEEP = "advice", "sweep"
@@ -43,12 +44,8 @@ class Source:
     copied_from: str = ""  # for a history, the location of the source that it began with
 
     @property
-    def cut(self) -> tuple[object, ...]:
-        return tuple(self.window.get(key) for key in ("since", "until", "warm"))
-
-    @property
     def identity(self) -> tuple[object, ...]:
-        return self.kind, self.location, self.cut
+        return self.kind, self.location, *map(self.window.get, ("since", "until", "warm"))
 
 
 @dataclass(frozen=True)
@@ -65,9 +62,13 @@ class StoredTrace:
     key_id: str = ""  # of the key that its pseudonyms were made with
 
     @property
+    def has_pseudonyms(self) -> bool:
+        return bool(self.source.options.get("pseudonyms"))
+
+    @property
     def has_unkeyed_pseudonyms(self) -> bool:
         """The first release made them without a key, so that a name could be guessed."""
-        return bool(self.source.options.get("pseudonyms")) and not self.key_id
+        return self.has_pseudonyms and not self.key_id
 
     @property
     def has_history(self) -> bool:
@@ -102,7 +103,7 @@ class StoredRun:
 
 
 @dataclass(frozen=True)
-class OwedRun:
+class PendingRun:
     """A run of an earlier version of its trace, which has yet to be computed again."""
 
     trace: str
@@ -146,22 +147,42 @@ class StoredMeasurements:
         return f"{command} SOURCE --replace" if self.kind == READINGS else command
 
 
-Entry = StoredTrace | StoredRun | StoredStudy | StoredMeasurements
+Entry = StoredTrace | StoredRun | StoredStudy | StoredMeasurements  # each has a folder
+Record = Entry | PendingRun
+R = TypeVar("R")
+
+# The file's lists. Those of KEY_FIELDS that a record has tell it from all others, so a run is either stored
+# or pending.
+LISTS: dict[str, type[Record]] = {
+    "traces": StoredTrace,
+    "runs": StoredRun,
+    "studies": StoredStudy,
+    "measurements": StoredMeasurements,
+    "owed": PendingRun,
+}
+KEY_FIELDS = ("trace", "policy", "kind", "name")
 
 
 @dataclass
 class Manifest:
-    traces: dict[str, StoredTrace] = field(default_factory=dict)
-    runs: dict[tuple[str, str], StoredRun] = field(default_factory=dict)
+    records: dict[tuple[str | None, ...], Record] = field(default_factory=dict)
     # A copy of the model's columns, which spares a query the import of polars while the model is the same.
     model: str = ""
     columns: Columns = field(default_factory=dict)
-    studies: dict[tuple[str, str, str], StoredStudy] = field(default_factory=dict)  # by trace, kind and name
-    measurements: dict[tuple[str, str], StoredMeasurements] = field(default_factory=dict)  # by trace and kind
-    owed: dict[tuple[str, str], OwedRun] = field(default_factory=dict)
     # Traces that have just got pseudonyms, while other files still hold their names: DELETE or WITHDRAW.
     purges: dict[str, str] = field(default_factory=dict)
     dagster_holds_names: bool = False
+
+    def all(self, kind: type[R], trace: str | None = None) -> list[R]:
+        own = (record for record in self.records.values() if trace in (None, record.trace))
+        return [record for record in own if isinstance(record, kind)]
+
+    def entries(self) -> list[Entry]:
+        return [record for record in self.records.values() if not isinstance(record, PendingRun)]
+
+    @property
+    def traces(self) -> dict[str, StoredTrace]:
+        return {stored.trace: stored for stored in self.all(StoredTrace)}
 
     def trace(self, name: str) -> StoredTrace:
         if name not in self.traces:
@@ -172,49 +193,42 @@ class Manifest:
         return self.traces[name]
 
     def runs_of(self, trace: str) -> list[StoredRun]:
-        return [run for run in self.runs.values() if run.trace == trace]
+        return self.all(StoredRun, trace)
 
-    def owed_of(self, trace: str) -> list[OwedRun]:
-        return [run for run in self.owed.values() if run.trace == trace]
+    def known_runs(self, trace: str | None = None) -> list[StoredRun | PendingRun]:
+        return [*self.all(StoredRun, trace), *self.all(PendingRun, trace)]
 
-    def known_runs(self) -> list[StoredRun | OwedRun]:
-        return [*self.runs.values(), *self.owed.values()]
+    def measurements(self, trace: str, kind: str) -> StoredMeasurements | None:
+        return next((each for each in self.all(StoredMeasurements, trace) if each.kind == kind), None)
 
-    def entries(self) -> list[Entry]:
-        return [
-            *self.traces.values(),
-            *self.runs.values(),
-            *self.studies.values(),
-            *self.measurements.values(),
-        ]
+    def outdated_advice(self) -> list[StoredStudy]:
+        return [study for study in self.all(StoredStudy) if study.kind == ADVICE and study.outdated]
+
+    def only(self, records: Iterable[Record]) -> "Manifest":
+        return replace(self, records={_key(record): record for record in records})
+
+    def about(self, trace: str) -> "Manifest":
+        self.trace(trace)
+        return self.only(entry for entry in self.entries() if entry.trace == trace)
 
     def with_runs(self, trace: str) -> "Manifest":
         """The part about one trace, which must have something to show."""
-        part = self.about(trace)
-        if not part.runs:
-            command = part.trace(trace).run_command
+        if not self.runs_of(trace):
+            command = self.trace(trace).run_command
             raise WhywaitError(f"The trace {trace!r} has no runs yet. Make them with: {command}")
-        return part
+        return self.about(trace)
 
-    def about(self, trace: str) -> "Manifest":
-        stored, runs = self.trace(trace), {(trace, run.policy): run for run in self.runs_of(trace)}
-        studies = {key: study for key, study in self.studies.items() if study.trace == trace}
-        measurements = {key: part for key, part in self.measurements.items() if part.trace == trace}
-        return Manifest({trace: stored}, runs, self.model, self.columns, studies, measurements)
+    def get(self, like: Record) -> Record | None:
+        """The record that this one would replace."""
+        return self.records.get(_key(like))
 
-    def drop(self, entry: Entry) -> None:
-        """Remove an entry. A trace takes with it all that was computed from it."""
-        if isinstance(entry, StoredRun):
-            self.runs.pop((entry.trace, entry.policy), None)
-        elif isinstance(entry, StoredStudy):
-            self.studies.pop((entry.trace, entry.kind, entry.name), None)
-        elif isinstance(entry, StoredMeasurements):
-            self.measurements.pop((entry.trace, entry.kind), None)
-        else:
-            del self.traces[entry.trace]
-            self.measurements.pop((entry.trace, USE), None)
-            self.studies = {key: study for key, study in self.studies.items() if study.trace != entry.trace}
-            self.runs = {key: run for key, run in self.runs.items() if run.trace != entry.trace}
+    def put(self, record: Record) -> None:
+        self.records[_key(record)] = record
+
+    def drop(self, record: Record) -> None:
+        """A trace takes with it all that is about it."""
+        for each in self.about(record.trace).entries() if isinstance(record, StoredTrace) else [record]:
+            self.records.pop(_key(each), None)
 
     def current_columns(self) -> Columns:
         if self.model == _model_hash():
@@ -234,24 +248,12 @@ def read_manifest(workspace: Workspace) -> Manifest:
                 f"The workspace {workspace.root} has format {saved['format']}, and this whywait reads up to "
                 f"format {FORMAT}. Nothing was changed. Upgrade whywait, or choose another workspace with -w."
             )
-        traces = [
-            _entry(StoredTrace, row | {"source": _known(Source, row["source"])}) for row in saved["traces"]
-        ]
-        runs = [_entry(StoredRun, row) for row in saved["runs"]]
-        studies = [_entry(StoredStudy, row) for row in saved.get("studies", [])]
-        measurements = [_entry(StoredMeasurements, row) for row in saved.get("measurements", [])]
-        return Manifest(
-            {trace.trace: trace for trace in traces},
-            {(run.trace, run.policy): run for run in runs},
-            saved["model"],
-            saved["columns"],
-            {(study.trace, study.kind, study.name): study for study in studies},
-            {(part.trace, part.kind): part for part in measurements},
-            {(row["trace"], row["policy"]): _known(OwedRun, row) for row in saved.get("owed", [])},
-            saved.get("purges", {}),
-            saved.get("dagster_holds_names", False),
+        purges, holds_names = saved.get("purges", {}), saved.get("dagster_holds_names", False)
+        lists = dict.fromkeys(LISTS.keys() - {"traces", "runs"}, ()) | saved  # Those two were always there.
+        return Manifest({}, saved["model"], saved["columns"], purges, holds_names).only(
+            _record(kind, row) for name, kind in LISTS.items() for row in lists[name]
         )
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise WhywaitError(
             f"{workspace.manifest} is damaged, or was not written by whywait ({error}). Restore it from a "
             f"backup, move {workspace.parquet} aside and run your sources again, or choose another workspace "
@@ -267,38 +269,32 @@ def editing(workspace: Workspace) -> Iterator[Manifest]:
         before = {entry.folder for entry in manifest.entries()}
         yield manifest
         for folder in before - {entry.folder for entry in manifest.entries()}:
-            # The sweep counts a retired folder's age from now.
+            # A retired folder's age counts from now.
             if (workspace.parquet / folder).is_dir():
                 (workspace.parquet / folder).touch()
         saved = {
             "format": FORMAT,
-            "traces": [asdict(trace) for trace in manifest.traces.values()],
-            "runs": [asdict(run) for run in manifest.runs.values()],
-            "studies": [asdict(study) for study in manifest.studies.values()],
-            "measurements": [asdict(part) for part in manifest.measurements.values()],
-            "owed": [asdict(run) for run in manifest.owed.values()],
+            **{name: [asdict(record) for record in manifest.all(kind)] for name, kind in LISTS.items()},
             "purges": manifest.purges,
             "dagster_holds_names": manifest.dagster_holds_names,
             "model": _model_hash(),
             "columns": manifest.current_columns(),
         }
-        with replacing(workspace.manifest) as draft:
-            draft.write_text(json.dumps(saved, indent=1))
+        write_whole(workspace.manifest, json.dumps(saved, indent=1).encode())
 
 
-Record = TypeVar(
-    "Record", StoredTrace, StoredRun, StoredStudy, StoredMeasurements, StoredFile, OwedRun, Source
-)
+def _key(record: Record) -> tuple[str | None, ...]:
+    return tuple(getattr(record, name, None) for name in KEY_FIELDS)
 
 
-def _entry(kind: type[Record], row: dict[str, Any]) -> Record:
-    tables = {table: _known(StoredFile, file) for table, file in row["tables"].items()}
-    return _known(kind, row | {"tables": tables})
-
-
-def _known(kind: type[Record], row: dict[str, Any]) -> Record:
-    """Build a record, passing over fields that a later release of the same format added."""
-    return kind(**{part.name: row[part.name] for part in fields(kind) if part.name in row})
+def _record(kind: Any, row: dict[str, Any]) -> Any:
+    """It passes over fields that a later release of the same format added."""
+    known = {part.name: row[part.name] for part in fields(kind) if part.name in row}
+    if "source" in known:
+        known["source"] = _record(Source, known["source"])
+    if "tables" in known:
+        known["tables"] = {table: _record(StoredFile, file) for table, file in known["tables"].items()}
+    return kind(**known)
 
 
 def _model_hash() -> str:

@@ -14,8 +14,7 @@ from whywait_analytics.queries import Row
 
 def objectives_file(workspace: Workspace) -> Path | None:
     """A link to nothing is a broken file, not an absent one."""
-    path = workspace.root / "objectives.toml"
-    return path if os.path.lexists(path) else None
+    return workspace.objectives if os.path.lexists(workspace.objectives) else None
 
 
 def objectives_stamp(workspace: Workspace) -> bytes | str | None:

@@ -4,24 +4,16 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from whywait._errors import WhywaitError
-from whywait._files.file import configuration_text
-from whywait._files.toml import parse_toml
 from whywait._model.objectives import BAND
 from whywait._pseudonyms.names import Pseudonyms, with_words_replaced
+from whywait._store.user_toml import Table, read_toml, validated
 from whywait_analytics.queries import Row
 from whywait_analytics.words import DAY, HOUR, MINUTE, duration
 
@@ -73,9 +65,7 @@ Share = Annotated[float, BeforeValidator(_share)]
 Name = Annotated[str, AfterValidator(_name)]
 
 
-class Objective(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
-
+class Objective(Table):
     name: Name | None = None
     trace: Name | None = None
     last: Annotated[Seconds, Field(gt=0)] | None = None
@@ -184,12 +174,13 @@ SHARED_KEYS = ("trace", "last")
 
 def read_objectives(path: Path, label: str, traces: Collection[str]) -> dict[str, Objective]:
     """Each objective, by its place in the file as a message would give it."""
-    document = _parse(path, label)
-    _refuse_unknown(document, [*KINDS, *SHARED_KEYS], label)
+    document = read_toml(path, label)
     shared = {key: document.pop(key) for key in SHARED_KEYS if key in document}
     _validated(Objective, shared, label)
     objectives = {}
     for kind, tables in document.items():
+        if kind not in KINDS:
+            raise WhywaitError(f"{label}: {_no_such_key([*KINDS, *SHARED_KEYS], kind)}.")
         for number, table in enumerate(tables if isinstance(tables, list) else [tables], start=1):
             if not isinstance(table, dict):
                 raise WhywaitError(
@@ -217,34 +208,12 @@ def suggestion(given: object, known: Collection[object]) -> str:
     return f"Did you mean {close[0]!r}? " if close else ""
 
 
-def _parse(path: Path, label: str) -> dict[str, Any]:
-    try:
-        return parse_toml(configuration_text(path))
-    except ValueError as error:
-        raise WhywaitError(f"{label} is not valid TOML: {error}. Correct it.") from None
-
-
-def _refuse_unknown(table: dict[str, Any], known: Collection[str], place: str) -> None:
-    for key in table:
-        if key not in known:
-            raise WhywaitError(
-                f"{place}: there is no key {key!r}. {suggestion(key, known)}"
-                f"The keys here are: {', '.join(known)}."
-            )
+def _no_such_key(known: Collection[str], key: str) -> str:
+    return f"there is no key {key!r}. {suggestion(key, known)}The keys here are: {', '.join(known)}"
 
 
 def _validated(kind: type[Objective], table: dict[str, Any], place: str) -> Objective:
-    _refuse_unknown(table, kind.model_fields, place)
-    try:
-        return kind.model_validate(table)
-    except ValidationError as error:
-        first = error.errors()[0]
-    problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    if first["type"] == "missing":
-        problem = f"{first['loc'][0]} is missing. Add it"
-    elif first["loc"]:
-        problem = f"{first['loc'][0]} is {table[str(first['loc'][0])]!r}, but {problem}"
-    raise WhywaitError(f"{place}: {problem}.")
+    return validated(kind, table, place, partial(_no_such_key, kind.model_fields))
 
 
 def _refuse_unknown_traces(objectives: dict[str, Objective], traces: Collection[str]) -> None:

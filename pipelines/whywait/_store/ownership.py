@@ -11,8 +11,9 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from whywait._errors import WhywaitError
-from whywait._store import recognition
-from whywait._store.layout import Workspace, remove_drafts, replacing
+from whywait._store import own_files
+from whywait._store.atomic import remove_drafts, write_whole
+from whywait._store.layout import Workspace
 from whywait._store.manifest import read_manifest
 
 # By path, relative to the workspace if inside it: a file's `digests`, and the `traces` that it is about.
@@ -27,6 +28,11 @@ def require_ours(workspace: Workspace, paths: Iterable[Path], export: Path | Non
             _require(workspace, _read(workspace, export), doubted)
 
 
+def require_own_outputs(workspace: Workspace, traces: Iterable[str], *more: Path) -> None:
+    """Refuse, before any work, if a user's file lies where these traces' results go."""
+    require_ours(workspace, [workspace.catalog, workspace.index, *map(workspace.report, traces), *more])
+
+
 def is_ours(workspace: Workspace, path: Path) -> bool:
     """Also if nothing is there."""
     return _owns(workspace, _read(workspace), path)
@@ -37,35 +43,24 @@ def write_files(
     files: Mapping[Path, bytes],
     traces: Collection[str] = (),
     export: Path | None = None,
+    mode: int | None = None,
 ) -> None:
     """Each appears whole, in order. With `export`, their folder, those of an earlier export there go."""
     with workspace.locked():
-        record(workspace, files, traces, export)
+        ledger = _read(workspace, export)
+        _require(workspace, ledger, files)
+        for path, content in files.items():  # The ledger lists the old and the new: a kill may leave either.
+            key, digest = _key(workspace, path), _digest(content)
+            old = _digest(path.read_bytes()) if path.exists() else None
+            shared = ledger.get(key, {}).get("traces", []) if old == digest else []
+            ledger[key] = {"digests": sorted({digest, old or digest}), "traces": sorted({*shared, *traces})}
+        _save(workspace, ledger)
         for path, content in files.items():
-            with replacing(path) as draft:
-                draft.write_bytes(content)
+            write_whole(path, content, mode)
         if export:
-            kept = {_key(workspace, path) for path in files}
-            inside = f"{_key(workspace, export / '_').removesuffix('_')}"
-            earlier = [key for key in _read(workspace) if key.startswith(inside) and key not in kept]
-            remove(workspace, [workspace.root / key for key in earlier if _is_export_part(key, inside)])
-
-
-def record(
-    workspace: Workspace,
-    files: Mapping[Path, bytes],
-    traces: Collection[str] = (),
-    export: Path | None = None,
-) -> None:
-    """Note what is about to be written, beside what is there: a kill may leave either. Hold the lock."""
-    ledger = _read(workspace, export)
-    _require(workspace, ledger, files)
-    for path, content in files.items():
-        key, digest = _key(workspace, path), _digest(content)
-        standing = _digest(path.read_bytes()) if path.exists() else None
-        shared = ledger.get(key, {}).get("traces", []) if standing == digest else []
-        ledger[key] = {"digests": sorted({digest, standing or digest}), "traces": sorted({*shared, *traces})}
-    _save(workspace, ledger)
+            parts = tuple(f"{_key(workspace, export / name)}/" for name in own_files.EXPORT_FOLDERS)
+            earlier = ledger.keys() - {_key(workspace, path) for path in files}
+            remove(workspace, [workspace.root / key for key in earlier if key.startswith(parts)])
 
 
 def make_folder(workspace: Workspace, folder: Path, trace: str) -> None:
@@ -77,7 +72,7 @@ def make_folder(workspace: Workspace, folder: Path, trace: str) -> None:
 
 def adopt_unlisted(workspace: Workspace) -> None:
     """List the exports and metrics that were written before there was a ledger. Hold the lock."""
-    _save(workspace, _entries(workspace, recognition.files_anywhere(workspace)) | _read(workspace))
+    _save(workspace, _entries(workspace, own_files.files_anywhere(workspace)) | _read(workspace))
 
 
 def written(workspace: Workspace, trace: str | None = None) -> list[Path]:
@@ -126,7 +121,7 @@ def _require(workspace: Workspace, ledger: Ledger, paths: Iterable[Path]) -> Non
 def _owns(workspace: Workspace, ledger: Ledger, path: Path) -> bool:
     entry = ledger.get(_key(workspace, path))
     if path == workspace.dagster_home:
-        return entry is not None or not any(path.glob("*")) or recognition.is_dagster_home(path)
+        return entry is not None or not any(path.glob("*")) or own_files.is_dagster_home(path)
     if not os.path.lexists(path):
         return True
     if path.is_symlink() or not path.is_file():
@@ -134,14 +129,8 @@ def _owns(workspace: Workspace, ledger: Ledger, path: Path) -> bool:
     content = path.read_bytes()
     is_listed = entry is not None and _digest(content) in entry["digests"]
     if path == workspace.catalog:  # A client may change its bytes, or its log alone.
-        return (
-            not content or (is_listed and not workspace.catalog_log.exists()) or recognition.is_catalog(path)
-        )
-    return not content or is_listed or recognition.is_metrics(content)
-
-
-def _is_export_part(key: str, folder: str) -> bool:
-    return key.removeprefix(folder).partition("/")[0] in recognition.EXPORT_FOLDERS
+        return not content or (is_listed and not workspace.catalog_log.exists()) or own_files.is_catalog(path)
+    return not content or is_listed or own_files.is_metrics(content)
 
 
 def _read(workspace: Workspace, export: Path | None = None) -> Ledger:
@@ -149,15 +138,15 @@ def _read(workspace: Workspace, export: Path | None = None) -> Ledger:
     try:
         ledger: Ledger = json.loads(workspace.ledger.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
-        ledger = _entries(workspace, recognition.files_in(workspace))
+        ledger = _entries(workspace, own_files.files_in(workspace))
     except ValueError:
         raise WhywaitError(f"{workspace.ledger} is damaged. Delete it, and whywait makes it again.") from None
     if export and _key(workspace, export / "report.html") not in ledger:
-        ledger = _entries(workspace, recognition.files_in_export(export)) | ledger
+        ledger = _entries(workspace, own_files.files_in_export(export)) | ledger
     return ledger
 
 
-def _entries(workspace: Workspace, found: Iterable[recognition.Found]) -> Ledger:
+def _entries(workspace: Workspace, found: Iterable[own_files.Found]) -> Ledger:
     return {
         _key(workspace, path): {
             "digests": [_digest(path.read_bytes())] if path.is_file() else [],
@@ -168,10 +157,9 @@ def _entries(workspace: Workspace, found: Iterable[recognition.Found]) -> Ledger
 
 
 def _save(workspace: Workspace, ledger: Ledger) -> None:
-    if recognition.is_dagster_home(workspace.dagster_home):  # It stays ours if its settings are rewritten.
+    if own_files.is_dagster_home(workspace.dagster_home):  # It stays ours if its settings are rewritten.
         ledger[_key(workspace, workspace.dagster_home)] = {"digests": [], "traces": []}
-    with replacing(workspace.ledger) as draft:
-        draft.write_text(json.dumps(ledger, indent=1, sort_keys=True))
+    write_whole(workspace.ledger, json.dumps(ledger, indent=1, sort_keys=True).encode())
 
 
 def _key(workspace: Workspace, path: Path) -> str:

@@ -1,6 +1,7 @@
 """All that whywait knows of each scheduler and trace format. Nothing outside a system's folder names it.
 
 The exception is `table`, whywait's own format, in which --nodes and --quotas are given for any system.
+Readers of measured GPU use, which is no part of a trace, are in `_services/monitoring/readers`.
 Importing this package stays cheap, for the command line: a system loads when it is first asked for.
 """
 

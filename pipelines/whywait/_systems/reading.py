@@ -20,10 +20,10 @@ def read_trace(path: Path, options: ReadOptions | None = None) -> Trace:
     """Read a file, an archive or a folder in any known format."""
     options = options or ReadOptions()
     with Source(path) as source:
-        return read_source(source, options.name or trace_name(path), options)
+        return read_files(source, options.name or trace_name(path), options)
 
 
-def read_source(source: Source, name: str, options: ReadOptions) -> Trace:
+def read_files(source: Source, name: str, options: ReadOptions) -> Trace:
     format_name = _format_of(source, options)
     draft = system_of(format_name).read(source, options)
     draft.note_cuts(source)

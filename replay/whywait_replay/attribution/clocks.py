@@ -1,12 +1,17 @@
 """A running clock for each cause of each kind. A job's share is the clock as it leaves, less as it joined."""
 
-from whywait_replay.attribution.state import ROOT, Attribution
+from whywait_replay.attribution.state import COUNTERS, ROOT, Attribution
 from whywait_replay.cluster.limits import BORROWING, CPUS, JOBS, MEMORY, SHARE
 from whywait_replay.cluster.state import Limit
 from whywait_replay.compiled.bits import lowest_bit
-from whywait_replay.compiled.instructions import add_row
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import NONE
+from whywait_replay.compiled.records import NONE, Ints
+
+
+@compiled
+def _add_row(target: Ints, row: int, source: Ints, source_row: int, sign: int) -> None:
+    for counter in range(COUNTERS):
+        target[row, counter] += sign * source[source_row, counter]
 
 
 @compiled
@@ -25,10 +30,10 @@ def _advance(state: Attribution, t: int) -> None:
 def read_clocks(state: Attribution, t: int, row: int, sign: int) -> None:
     leader = state.trackers[t].leader
     _advance(state, t)
-    add_row(state.seconds, row, state.clocks, t, sign)
+    _add_row(state.seconds, row, state.clocks, t, sign)
     if leader != t and leader != NONE:
         _advance(state, leader)
-        add_row(state.seconds, row, state.clocks, leader, sign)
+        _add_row(state.seconds, row, state.clocks, leader, sign)
 
 
 @compiled
@@ -39,7 +44,7 @@ def follow(state: Attribution, t: int, leader: int) -> None:
     for at, sign in ((tracker.leader, 1), (leader, -1)):
         if at != t and at != NONE:
             _advance(state, at)
-            add_row(state.clocks, t, state.clocks, at, sign)
+            _add_row(state.clocks, t, state.clocks, at, sign)
     tracker.leader, tracker.stretch = leader, NONE
 
 

@@ -9,38 +9,14 @@ from whywait_replay.cluster.nodes import reindex_machine
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.lists import Lists
 from whywait_replay.compiled.records import NONE
-
-
-@compiled
-def mark_region(state: Attribution, region: int) -> None:
-    """Its free GPUs, or the demand for them, have changed."""
-    if not state.regions[region].dirty:
-        state.regions[region].dirty = True
-        state.dirty_regions[state.progress.dirty_regions] = region
-        state.progress.dirty_regions += 1
-
-
-@compiled
-def mark_roots(state: Attribution, shard: int) -> None:
-    if not state.dirty[shard]:
-        state.dirty[shard] = 1
-        state.dirty_shards[state.progress.dirty_shards] = shard
-        state.progress.dirty_shards += 1
-
-
-@compiled
-def mark_stale(state: Attribution, t: int) -> None:
-    if not state.trackers[t].stale:
-        state.trackers[t].stale = True
-        state.stale[state.progress.stale] = t
-        state.progress.stale += 1
+from whywait_replay.compiled.worklist import add
 
 
 @compiled
 def mark_list(state: Attribution, lists: Lists, number: int) -> None:
     t = lists.first[number]
     while t != NONE:
-        mark_stale(state, t)
+        add(state.stale, t)
         t = lists.links[t].after
 
 
@@ -60,7 +36,7 @@ def mark_node(state: Attribution, n: int, sign: int) -> None:
     region.allocations += sign > 0
     if region.trackers:
         reindex_machine(state.cluster, n)
-        mark_region(state, entry.region)
+        add(state.dirty_regions, entry.region)
     elif not entry.unindexed:
         entry.unindexed, entry.next, region.unindexed = True, region.unindexed, n
 

@@ -53,7 +53,7 @@ def count_use(state: Attribution, node: Node, was_free: int, sign: int) -> None:
 
 
 @compiled
-def _demand_of(tracker: Tracker) -> int:
+def demand_of(tracker: Tracker) -> int:
     if tracker.cause == ORDERING:
         return HELD_BY_ORDER
     if tracker.cause == FAIR_SHARE:
@@ -69,7 +69,7 @@ def count_demand(state: Attribution, tracker: Tracker, sign: int) -> None:
     kind = state.cluster.kinds[tracker.kind]
     if tracker.counting and kind.has_gpus:
         if sign > 0:
-            tracker.demand, tracker.counted_gpus = _demand_of(tracker), tracker.held_gpus
+            tracker.demand, tracker.counted_gpus = demand_of(tracker), tracker.held_gpus
         _add_demand(state, tracker, sign * tracker.follower_jobs)
 
 

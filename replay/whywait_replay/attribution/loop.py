@@ -1,6 +1,6 @@
 """Going through a schedule from event to event, classifying the state that each second leaves."""
 
-from whywait_replay.attribution.dirty import mark_limit, mark_list, mark_node, mark_roots, mark_stale
+from whywait_replay.attribution.dirty import mark_limit, mark_list, mark_node
 from whywait_replay.attribution.idle import advance_to, close_bucket, count_node, count_use
 from whywait_replay.attribution.overtaking import mark_overtaken
 from whywait_replay.attribution.state import Attribution
@@ -8,10 +8,10 @@ from whywait_replay.attribution.trackers import begin_wait, end_wait
 from whywait_replay.attribution.update import update_causes
 from whywait_replay.cluster.limits import apply_next_change, charge, next_change
 from whywait_replay.cluster.nodes import current_version, free_gpus, occupy_unindexed
-from whywait_replay.compiled.instructions import add_row, prefetch
 from whywait_replay.compiled.jit import compiled, entry_point
+from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import NONE
-from whywait_replay.compiled.reference import by_reference
+from whywait_replay.compiled.worklist import add
 from whywait_replay.schedule import (
     ALLOCATES,
     BLOCKS,
@@ -22,17 +22,14 @@ from whywait_replay.schedule import (
     Event,
 )
 
-LOOK_AHEAD = 8  # events
-LONG_QUEUE = 2000  # jobs, whose records no longer stay in the cache
-
 
 @compiled
 def _mark_shard(state: Attribution, shard: int) -> None:
     t = state.by_shard.first[shard]
     while t != NONE:
-        mark_stale(state, t)
+        add(state.stale, t)
         if state.trackers[t].leader != NONE:
-            mark_stale(state, state.trackers[t].leader)
+            add(state.stale, state.trackers[t].leader)
         t = state.by_shard.links[t].after
 
 
@@ -72,7 +69,7 @@ def _apply(state: Attribution, event: Event, following: Event) -> None:
         if (blocker.job == NONE) != (event.value == NONE):
             mark_list(state, state.by_tenant, event.subject)
         blocker.job, blocker.rank, state.progress.has_blockers = event.value, event.rank, True
-        mark_roots(state, blocker.shard)
+        add(state.dirty_shards, blocker.shard)
     else:
         limit = state.cluster.limits[event.subject]
         if event.what == SHARE_SET:
@@ -93,27 +90,15 @@ def _apply_change(state: Attribution) -> None:
 
 
 @compiled
-def _fetch_ahead(state: Attribution, soon: Event, later: Event) -> None:
-    prefetch(state.allocs[min(later.subject, len(state.allocs) - 1)])  # harmless if it names a job
-    if state.progress.waiting > LONG_QUEUE:
-        prefetch(state.waiters[min(later.subject, len(state.waiters) - 1)])
-        if soon.what == STOPS_WAITING:
-            prefetch(state.waits[state.waiters[soon.subject].wait])
-            add_row(state.seconds, state.waiters[soon.subject].row, state.seconds, 0, 1)  # adds zeros
-
-
-@compiled
 def _process_second(state: Attribution, first: int) -> int:
     """Apply everything that happens now, from event `first` on, and return the next event."""
     events, progress, last = state.events, state.progress, first
     while next_change(state.cluster) <= progress.now:
         _apply_change(state)
     while last < len(events) and events[last].time == progress.now:
-        if last + 2 * LOOK_AHEAD < len(events) and len(state.allocs):
-            _fetch_ahead(state, events[last + LOOK_AHEAD], events[last + 2 * LOOK_AHEAD])
         _apply(state, events[last], events[min(last + 1, len(events) - 1)])
         last += 1
-    if progress.dirty_regions or progress.dirty_shards or progress.stale:
+    if state.dirty_regions.filled.size or state.dirty_shards.filled.size or state.stale.filled.size:
         for e in range(first, last):
             if events[e].what == ALLOCATES:
                 mark_overtaken(state, state.allocs[events[e].subject])

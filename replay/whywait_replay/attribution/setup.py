@@ -22,8 +22,9 @@ from whywait_replay.attribution.state import (
 from whywait_replay.cluster.state import Cluster, Kind
 from whywait_replay.compiled.lists import new_lists
 from whywait_replay.compiled.records import NEVER, NONE, Ints, Table, blank, single, table
+from whywait_replay.compiled.worklist import new_worklist
 from whywait_replay.problem.build import Problem
-from whywait_replay.problem.nodesets import codes, components, ragged
+from whywait_replay.problem.nodesets import codes, components, pairs, ragged
 from whywait_replay.schedule import BLOCKS, WAITS, WAITS_UNQUEUED, Schedule
 
 
@@ -62,13 +63,9 @@ def _limit_groups(cluster: Cluster) -> tuple[Ints, Ints]:
 
 def _regions(cluster: Cluster, problem: Problem) -> tuple[Ints, Ints]:
     """The region of each node set that jobs use, and of each node. One that no job uses is in the first."""
-    overlaps = problem.overlaps
-    nodesets = len(overlaps.first) - 1
-    links = zip(
-        np.repeat(np.arange(nodesets), np.diff(overlaps.first)).tolist(), overlaps.items.tolist(), strict=True
-    )
+    nodesets, links = len(problem.overlaps.first) - 1, pairs(problem.overlaps)
     nodes_change = (cluster.nodes["next_version"] != np.arange(len(cluster.nodes))).any()
-    of_nodeset = np.zeros(nodesets, np.int64) if nodes_change else components(nodesets, list(links))
+    of_nodeset = np.zeros(nodesets, np.int64) if nodes_change else components(nodesets, links)
     of_node = np.zeros(len(cluster.nodes), np.int64)
     for region, mask in zip(of_nodeset, problem.nodeset_nodes, strict=False):
         of_node[mask] = region
@@ -127,12 +124,11 @@ def new_attribution(problem: Problem, schedule: Schedule, edges: Ints, stretch_r
         by_root_group=new_lists(len(kinds), len(trackers)),
         region_shapes=new_lists(regions, len(cluster.shapes)),
         shard_groups=new_lists(problem.shards, len(kinds)),
-        stale=np.zeros(len(trackers), np.int64),
-        dirty_regions=np.zeros(regions, np.int64),
-        dirty=np.zeros(problem.shards, np.int64),
-        dirty_shards=np.zeros(problem.shards, np.int64),
+        stale=new_worklist(len(trackers)),
+        dirty_regions=new_worklist(regions),
+        dirty_shards=new_worklist(problem.shards),
         demands=np.zeros((len(cluster.nodesets), WAITING), np.int64),
-        candidates=np.full((len(cluster.nodesets), 2), NONE),
+        candidates=new_lists(len(cluster.nodesets), len(jobs.eligible)),
         clocks=np.zeros((len(trackers), COUNTERS), np.int64),
         seconds=np.zeros((min(waits, len(jobs.eligible)) + 1, COUNTERS), np.int64),
         waits=blank(Wait, waits),

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from whywait_replay.cluster.state import Alloc, Cluster
-from whywait_replay.compiled.instructions import ROW_WIDTH
 from whywait_replay.compiled.lists import Lists
 from whywait_replay.compiled.records import NEVER, NONE, Code, Floats, Index, Ints, Table
+from whywait_replay.compiled.worklist import Worklist
 from whywait_replay.problem.nodesets import Ragged
 from whywait_replay.schedule import Event
 
@@ -27,7 +27,6 @@ ROOT, FIRST_DETAIL, COUNTERS = len(CAUSES), 2 * len(CAUSES), 2 * len(CAUSES) + l
 GPUS_FREE, POOL_FULL, LENT, SCATTERED, WITHIN_GPUS, CPU_MEMORY, TOPOLOGY, OVER_QUOTA = range(
     FIRST_DETAIL, COUNTERS
 )
-assert COUNTERS == ROW_WIDTH  # a job's counters are added as one row
 
 # The timeline's columns. A free GPU goes to the first of the five demands that wants it.
 GAUGES = (
@@ -78,11 +77,10 @@ class Tracker:
     unqueued: bool  # it stands in no line
     jobs: Index
     next_spare: Index
-    stale: bool
     # As last classified.
     cause: Code
     counters: Index
-    limit: Index
+    limit: Index = NONE
     rule: Code
     held_gpus: int
     # What its clocks run for, and what it adds to the timeline.
@@ -110,9 +108,7 @@ class Waiter:
     tracker: Index = NONE
     wait: Index  # its open row of `waits`
     held: Index = NONE  # allocations, linked through `Attribution.held_with`
-    before: Index  # neighbours among its node set's jobs not yet overtaken, in order of arrival
-    after: Index
-    listed: Index = NONE  # that node set
+    listed: Index = NONE  # the node set among whose `candidates` it is
     overtaken_at: int = NEVER
     overtaken: int
 
@@ -135,7 +131,6 @@ class Blocker:
 class Region:
     """Nodes that are in no node set with any node outside."""
 
-    dirty: bool
     trackers: Index
     allocations: int  # so many nodes may have lost room so far
     unindexed: Index = NONE  # the first of its nodes whose entry in the index is out of date
@@ -168,15 +163,11 @@ class Progress:
     bucket_end: int
     rest_of_bucket: float
     waiters: int  # jobs that have waited so far
-    waiting: int
     waits: int
     stretches: int
     stretch_room: int  # a shared tracker's stretch takes room for each of its followers
     epoch: int
-    dirty_regions: int
-    dirty_shards: int
     held_is_free: bool  # a waiting job's allocations are off their nodes for the moment
-    stale: int
     has_blockers: bool
     recorded_until: int = NEVER  # when the table of stretches filled up
     spare_tracker: Index
@@ -210,12 +201,11 @@ class Attribution(NamedTuple):
     by_root_group: Lists
     region_shapes: Lists  # of shapes with trackers
     shard_groups: Lists
-    stale: Ints
-    dirty_regions: Ints
-    dirty: Ints  # [shard]: whether its root causes may have changed
-    dirty_shards: Ints
+    stale: Worklist  # trackers to classify again
+    dirty_regions: Worklist  # whose free GPUs, or the demand for them, have changed
+    dirty_shards: Worklist  # whose root causes may have changed
     demands: Ints  # [node set, demand]: GPUs wanted
-    candidates: Ints  # [node set, 0 or 1]: the first and last job not yet overtaken
+    candidates: Lists  # each node set's waiting jobs not yet overtaken, in order of arrival
     clocks: Ints  # [tracker, counter]; a follower's count on from its leader's
     seconds: Ints  # [waiter's row, counter]
     waits: Table[Wait]

@@ -1,13 +1,14 @@
 """Jobs beginning and ending their waits, and the trackers that classify them meanwhile."""
 
 from whywait_replay.attribution.clocks import follow, read_clocks, record_stretch
-from whywait_replay.attribution.dirty import catch_up, mark_region, mark_roots, mark_stale
+from whywait_replay.attribution.dirty import catch_up
 from whywait_replay.attribution.idle import count_jobs
 from whywait_replay.attribution.overtaking import add_candidate, remove_candidate
 from whywait_replay.attribution.state import Attribution
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.lists import set_linked
 from whywait_replay.compiled.records import NEVER, NONE
+from whywait_replay.compiled.worklist import add
 from whywait_replay.schedule import WAITS, WAITS_UNQUEUED
 
 
@@ -34,7 +35,7 @@ def _set_leading(state: Attribution, t: int, leading: bool) -> None:
         set_linked(state.region_shapes, region, shape, leading)
     set_needs_root(state, t, False)
     tracker.counting, tracker.stretch = 0, NONE
-    mark_stale(state, t)
+    add(state.stale, t)
 
 
 @compiled
@@ -52,8 +53,8 @@ def move_to(state: Attribution, t: int, leader: int) -> None:
     if leader != t and leader != NONE:
         record_stretch(state, t, leader)
     kind = state.cluster.kinds[tracker.kind]
-    mark_region(state, state.nodeset_regions[kind.nodeset])
-    mark_roots(state, kind.shard)
+    add(state.dirty_regions, state.nodeset_regions[kind.nodeset])
+    add(state.dirty_shards, kind.shard)
 
 
 @compiled
@@ -67,7 +68,7 @@ def _set_waiting(state: Attribution, t: int, waiting: bool) -> None:
         set_linked(state.by_limit_group, state.account_groups[1 + kind.account], t, waiting)
         set_linked(state.by_tenant, kind.tenant_line, t, waiting)
     if waiting:
-        mark_stale(state, t)
+        add(state.stale, t)
     elif state.trackers[t].leader != NONE:
         move_to(state, t, NONE)
 
@@ -78,13 +79,12 @@ def _count_job(state: Attribution, t: int, job: int, sign: int) -> None:
     kind = state.cluster.kinds[tracker.kind]
     read_clocks(state, t, state.waiters[job].row, -sign)
     tracker.jobs += sign
-    state.progress.waiting += sign
     if tracker.leader != NONE:
         count_jobs(state, state.trackers[tracker.leader], sign)
     if tracker.jobs == max(0, sign):
         _set_waiting(state, t, sign > 0)
-    mark_region(state, state.nodeset_regions[kind.nodeset])
-    mark_roots(state, kind.shard)
+    add(state.dirty_regions, state.nodeset_regions[kind.nodeset])
+    add(state.dirty_shards, kind.shard)
 
 
 @compiled

@@ -2,13 +2,14 @@
 
 from whywait_replay.attribution.classify import classify, leader_for, room_for
 from whywait_replay.attribution.clocks import set_causes
-from whywait_replay.attribution.dirty import mark_list, mark_region, mark_roots
+from whywait_replay.attribution.dirty import mark_list
 from whywait_replay.attribution.idle import count_demand, match_demand
 from whywait_replay.attribution.roots import root_behind
 from whywait_replay.attribution.state import ORDERING, Attribution
 from whywait_replay.attribution.trackers import move_to, set_needs_root
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
+from whywait_replay.compiled.worklist import add, clear
 
 
 @compiled
@@ -31,12 +32,12 @@ def _update_cause(state: Attribution, t: int) -> None:
         classify(state, tracker)
         set_needs_root(state, t, tracker.cause == ORDERING and not tracker.unqueued)
         if tracker.cause != was:
-            mark_roots(state, state.cluster.kinds[tracker.kind].shard)
+            add(state.dirty_shards, state.cluster.kinds[tracker.kind].shard)
 
 
 @compiled
 def _update_roots(state: Attribution, shard: int) -> None:
-    g, state.dirty[shard] = state.shard_groups.first[shard], 0
+    g = state.shard_groups.first[shard]
     while g != NONE and state.progress.has_blockers:
         group = state.root_groups[g]
         root, line = root_behind(state, state.trackers[state.by_root_group.first[g]].kind)
@@ -49,35 +50,34 @@ def _update_roots(state: Attribution, shard: int) -> None:
 @compiled
 def _restart_clocks(state: Attribution, t: int) -> None:
     tracker = state.trackers[t]
-    tracker.stale = False
     if tracker.followers:
         group = state.root_groups[state.kind_groups[tracker.kind]]
         count_demand(state, tracker, -1)
         root, line = (group.root, group.line) if tracker.needs_root else (tracker.cause, NONE)
         set_causes(state, t, root, line)
         count_demand(state, tracker, 1)
-        mark_region(state, state.nodeset_regions[state.cluster.kinds[tracker.kind].nodeset])
+        add(state.dirty_regions, state.nodeset_regions[state.cluster.kinds[tracker.kind].nodeset])
 
 
 @compiled
 def update_causes(state: Attribution) -> None:
     """Leaders first, then direct causes, then roots, which are other jobs' direct causes."""
-    progress = state.progress
-    progress.epoch += 1
-    for i in range(progress.stale):
-        t = state.stale[i]
+    state.progress.epoch += 1
+    for i in range(state.stale.filled.size):
+        t = state.stale.items[i]
         leader = leader_for(state, t) if state.trackers[t].jobs else NONE
         if leader != state.trackers[t].leader:
             move_to(state, t, leader)
-    for i in range(progress.dirty_regions):
-        _update_fits(state, state.dirty_regions[i])
-    for i in range(progress.stale):
-        _update_cause(state, state.stale[i])
-    for i in range(progress.dirty_shards):
-        _update_roots(state, state.dirty_shards[i])
-    for i in range(progress.stale):
-        _restart_clocks(state, state.stale[i])
-    for i in range(progress.dirty_regions):
-        state.regions[state.dirty_regions[i]].dirty = False
-        match_demand(state, state.dirty_regions[i])
-    progress.dirty_regions, progress.dirty_shards, progress.stale = 0, 0, 0
+    for i in range(state.dirty_regions.filled.size):
+        _update_fits(state, state.dirty_regions.items[i])
+    for i in range(state.stale.filled.size):
+        _update_cause(state, state.stale.items[i])
+    for i in range(state.dirty_shards.filled.size):
+        _update_roots(state, state.dirty_shards.items[i])
+    for i in range(state.stale.filled.size):
+        _restart_clocks(state, state.stale.items[i])
+    for i in range(state.dirty_regions.filled.size):
+        match_demand(state, state.dirty_regions.items[i])
+    clear(state.stale)
+    clear(state.dirty_regions)
+    clear(state.dirty_shards)

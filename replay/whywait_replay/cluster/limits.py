@@ -5,7 +5,7 @@ whichever is more.
 """
 
 from whywait_replay.cluster.nodes import set_service
-from whywait_replay.cluster.state import Alloc, Change, Cluster, Limit, Shape
+from whywait_replay.cluster.state import Alloc, Change, Cluster, Kind, Limit, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NEVER, NONE, PLENTY
 
@@ -102,6 +102,11 @@ def guarantee_passed(cluster: Cluster, account: int, shape: Shape) -> tuple[int,
                     return cluster.account_limits[i], True
                 guaranteed = True
     return NONE, guaranteed
+
+
+@compiled
+def admitted_kind(kind: Kind, s: int) -> int:
+    return kind.first_admitted + s - kind.first_shape
 
 
 @compiled

@@ -35,6 +35,14 @@ def new_alloc(cluster: Cluster, node: int, gpus: int, cpus: int, memory: int) ->
 
 
 @compiled
+def quota_alloc(cluster: Cluster, shape: Shape) -> Alloc:
+    """An allocation on no node, which holds the shape's quota."""
+    alloc = new_alloc(cluster, NONE, shape.gpus, shape.cpus, shape.memory)
+    alloc.gpu_type = shape.gpu_type
+    return alloc
+
+
+@compiled
 def undo(cluster: Cluster, mark: int) -> None:
     """Take back every allocation placed since there were `mark` of them."""
     while cluster.counts.allocs > mark:

@@ -39,13 +39,13 @@ RAY_SPREAD_THRESHOLD = 0.5
 @compiled
 def _resource(cluster: Cluster, node: Node, which: int) -> tuple[float, int, int, int]:
     """Weight, capacity, use and request of GPUs (0), CPUs (1) or memory (2)."""
-    search, counts = cluster.search, cluster.counts
+    search = cluster.search
     if which == 1 and node.cpus < PLENTY:
-        return counts.cpu_weight, node.cpus, node.cpus - node.free_cpus, search.cpus
+        return search.cpu_weight, node.cpus, node.cpus - node.free_cpus, search.cpus
     if which == 2 and node.memory < PLENTY:
-        return counts.memory_weight, node.memory, node.memory - node.free_memory, search.memory
+        return search.memory_weight, node.memory, node.memory - node.free_memory, search.memory
     # GPUs stand in for a resource that the node list does not state.
-    weight = (counts.gpu_weight, counts.cpu_weight, counts.memory_weight)[which]
+    weight = (search.gpu_weight, search.cpu_weight, search.memory_weight)[which]
     return weight, node.gpus * GPU, node.gpus * GPU - free_gpus(node), search.gpus
 
 
@@ -157,7 +157,7 @@ def _users_cost(cluster: Cluster, n: int) -> float:
     view.free_gpus, view.free_cpus = free_gpus(node) / GPU, node.free_cpus / GPU
     view.free_memory_gb, view.asked_memory_gb = node.free_memory / MIB_PER_GB, search.memory / MIB_PER_GB
     view.asked_gpus, view.asked_cpus = search.gpus / GPU, search.cpus / GPU
-    cost = call(cluster.counts.placement_function, view)
+    cost = call(search.placement_function, view)
     if math.isnan(cost):
         raise ValueError("The placement function returned NaN, which cannot be compared.")
     return cost

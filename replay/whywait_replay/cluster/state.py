@@ -211,7 +211,7 @@ class Alloc:
 
 
 class Search:
-    """The worker for which a node is being sought."""
+    """The worker for which a node is being sought, and the rule that chooses."""
 
     nodeset: Index
     domain: Index  # another node set that the node must be in, or NONE
@@ -225,16 +225,18 @@ class Search:
     mark: int
     ignores_cpus: bool  # and memory: asks whether those are what stands in the way
     rule: Code
-
-
-class Counts:
-    allocs: int
-    parts: int
-    changes: int  # how many have been applied
     gpu_weight: float  # for scored placement
     cpu_weight: float
     memory_weight: float
     placement_function: int  # its address
+
+
+class Counts:
+    """How many rows of these tables are in use."""
+
+    allocs: int
+    parts: int
+    changes: int  # applied so far
 
 
 class Score:

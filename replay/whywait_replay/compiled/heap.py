@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import Index, OutOfRoomError, Table, blank, single
+from whywait_replay.compiled.records import Index, OutOfRoomError, Size, Table, blank, single
 
 
 class Entry:
@@ -12,10 +12,6 @@ class Entry:
     since: int
     tie: int
     item: Index
-
-
-class Size:
-    size: int
 
 
 class Heap(NamedTuple):

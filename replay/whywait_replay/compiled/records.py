@@ -1,6 +1,5 @@
 """Typed records, declared as classes and stored as rows of numpy arrays."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Protocol, TypeVar, cast, get_type_hints, overload
 
@@ -17,7 +16,7 @@ NONE = -1
 NEVER = 1 << 60  # later than any time, with room to add to it
 PLENTY = 1 << 44  # more than any amount, with room to sum it over nodes
 MIB_PER_GB = 1024
-CACHE_LINE, ROWS_IN_CACHE = 64, 2048
+ROWS_IN_CACHE = 2048
 GPU = 1000  # GPUs and CPUs are counted in thousandths, memory in MiB
 
 Row = TypeVar("Row")
@@ -46,27 +45,20 @@ def _field(name: str) -> property:
 def _layout(record: Any) -> np.dtype[Any]:
     hints = get_type_hints(record, include_extras=True)
     fields = [(name, np.dtype(getattr(hint, "__metadata__", [hint])[0])) for name, hint in hints.items()]
-    widest_first = sorted(fields, key=lambda field: -field[1].itemsize)  # leaves no padding
+    widest_first = sorted(fields, key=lambda field: -field[1].itemsize)  # padding costs up to 13%
     row = type(record.__name__, (np.void,), {name: _field(name) for name in hints})  # for Python
     return np.dtype((row, np.dtype(widest_first, align=True)))
 
 
-def _aligned(allocate: Callable[..., NDArray[Any]], layout: np.dtype[Any], rows: int) -> Any:
-    memory = allocate(rows * layout.itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(rows, layout, memory, -memory.ctypes.data % CACHE_LINE)
-
-
 def blank(record: type[Row], rows: int) -> Table[Row]:
     """A table of zeros. Its memory is claimed only as rows are written, so spare room is free."""
-    return cast("Table[Row]", _aligned(np.zeros, _layout(cast(Any, record)), int(rows)))
+    return cast("Table[Row]", np.zeros(rows, _layout(cast(Any, record))))
 
 
 def copied(rows: Table[Row]) -> Table[Row]:
-    """As bytes, since numpy's own copy of records goes field by field."""
+    """As bytes, since numpy's own copy of records goes field by field, which adds 20% to 29% to a replay."""
     given = cast(Any, rows)
-    copy = _aligned(np.empty, given.dtype, len(rows))
-    copy.view(np.uint8)[:] = given.view(np.uint8)
-    return cast("Table[Row]", copy)
+    return given.view(np.uint8).copy().view(given.dtype)
 
 
 def table(record: type[Row], rows: int, **columns: Any) -> Table[Row]:
@@ -74,7 +66,7 @@ def table(record: type[Row], rows: int, **columns: Any) -> Table[Row]:
     defaults = {name: vars(record)[name] for name in record.__annotations__ if name in vars(record)}
     made = blank(record, rows)
     given = {name: np.asarray(values) for name, values in (defaults | columns).items()}
-    for first in range(0, rows, ROWS_IN_CACHE):  # else each column would read the whole table from memory
+    for first in range(0, rows, ROWS_IN_CACHE):  # whole columns add 21% to a million jobs' replay
         part = slice(first, first + ROWS_IN_CACHE)
         for name, values in given.items():
             made[name][part] = values[part] if values.ndim else values
@@ -84,6 +76,12 @@ def table(record: type[Row], rows: int, **columns: Any) -> Table[Row]:
 def single(record: type[Row], **fields: Any) -> Row:
     """One record, which compiled code can change in place."""
     return table(record, 1, **fields)[0]
+
+
+class Size:
+    """How many rows of a table are in use."""
+
+    size: int
 
 
 class OutOfRoomError(Exception):

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from whywait_replay.cluster.devices import device_for
-from whywait_replay.cluster.limits import apply_next_change, charge, limit_in_way, next_change
+from whywait_replay.cluster.limits import admitted_kind, apply_next_change, charge, limit_in_way, next_change
 from whywait_replay.cluster.nodes import free_gpus, is_member, occupy
-from whywait_replay.cluster.placement import begin_search, make_exclusive, new_alloc, place
+from whywait_replay.cluster.placement import begin_search, make_exclusive, new_alloc, place, quota_alloc
 from whywait_replay.cluster.scores import CONSOLIDATE
 from whywait_replay.cluster.state import ANY_DOMAIN, Cluster, Shape
 from whywait_replay.compiled.jit import compiled, entry_point
+from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import GPU, NONE, Code, Index, Ints, Table
-from whywait_replay.compiled.reference import by_reference
 from whywait_replay.schedule import ALLOCATES, RELEASES, STOPS_WAITING, WAITS, Journal, log
 
 # In this order within a second. Attempts with known nodes start first, so that inferred ones avoid them.
@@ -157,11 +157,11 @@ def _stop_waiting(history: History, attempt: Attempt, time: int) -> None:
 
 
 @compiled
-def _passes_limits(cluster: Cluster, attempt: Attempt) -> bool:
-    kind, passes = cluster.kinds[attempt.kind], True
+def _exceeds_limits(cluster: Cluster, attempt: Attempt) -> bool:
+    kind, exceeds = cluster.kinds[attempt.kind], True
     for s in range(kind.first_shape, kind.last_shape):
-        passes = passes and limit_in_way(cluster, kind.account, cluster.shapes[s])[0] != NONE
-    return passes
+        exceeds = exceeds and limit_in_way(cluster, kind.account, cluster.shapes[s])[0] != NONE
+    return exceeds
 
 
 @compiled
@@ -173,11 +173,10 @@ def _admit(history: History, attempt: Attempt, time: int) -> None:
     chosen = kind.first_shape
     for s in range(kind.last_shape - 1, kind.first_shape - 1, -1):
         chosen = s if limit_in_way(cluster, kind.account, cluster.shapes[s])[0] == NONE else chosen
-    shape = cluster.shapes[chosen]
     attempt.quota_alloc, attempt.waits = cluster.counts.allocs, True
-    new_alloc(cluster, NONE, shape.gpus, shape.cpus, shape.memory).gpu_type = shape.gpu_type
+    quota_alloc(cluster, cluster.shapes[chosen])
     _keep(history, attempt, attempt.quota_alloc, kind.account, time)
-    log(history.journal, time, WAITS, attempt.job, kind.first_admitted + chosen - kind.first_shape)
+    log(history.journal, time, WAITS, attempt.job, admitted_kind(kind, chosen))
 
 
 @compiled
@@ -191,7 +190,7 @@ def _start(history: History, attempt: Attempt, inferred: bool) -> None:
     cluster = history.cluster
     kind = cluster.kinds[attempt.kind]
     _stop_waiting(history, attempt, attempt.start)
-    attempt.over_quota, attempt.first_alloc = _passes_limits(cluster, attempt), cluster.counts.allocs
+    attempt.over_quota, attempt.first_alloc = _exceeds_limits(cluster, attempt), cluster.counts.allocs
     if inferred:
         _infer_nodes(cluster, attempt)
     else:

@@ -6,8 +6,8 @@ import numpy as np
 
 from whywait_replay.cluster.state import Alloc, Kind
 from whywait_replay.compiled.jit import compiled, entry_point, loaded
+from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import GPU, NONE, Ints, Table, blank, single
-from whywait_replay.compiled.reference import by_reference
 from whywait_replay.measures.levels import Steps, installed_gpus
 from whywait_replay.problem.build import Problem
 from whywait_replay.schedule import ALLOCATES, RELEASES, STOPS_WAITING, Event, Schedule

@@ -97,11 +97,11 @@ class Problem:
             **{name: getattr(self.cluster, name).copy() for name in changing},
             allocs=blank(Alloc, room),
             scores=blank(Score, len(self.cluster.scores)),
-            search=single(Search),
-            node_view=single(NodeView),
-            counts=single(
-                Counts, gpu_weight=weights.gpus, cpu_weight=weights.cpus, memory_weight=weights.memory
+            search=single(
+                Search, gpu_weight=weights.gpus, cpu_weight=weights.cpus, memory_weight=weights.memory
             ),
+            node_view=single(NodeView),
+            counts=single(Counts),
         )
 
 

@@ -6,8 +6,8 @@ from whywait_replay.cluster.placement import place, undo
 from whywait_replay.cluster.scores import CONSOLIDATE
 from whywait_replay.cluster.state import Cluster, Kind, Shape
 from whywait_replay.compiled.jit import compiled, entry_point
+from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Ints, OutOfRoomError
-from whywait_replay.compiled.reference import by_reference
 
 
 @compiled

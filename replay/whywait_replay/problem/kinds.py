@@ -7,7 +7,7 @@ import numpy as np
 from whywait_replay.cluster.state import Kind, Limit
 from whywait_replay.compiled.records import GPU, NONE, PLENTY, Flags, Ints, Table, table
 from whywait_replay.policy.parts import Policy
-from whywait_replay.problem.nodesets import Ragged, codes, components, ragged
+from whywait_replay.problem.nodesets import Ragged, codes, components, pairs, ragged
 from whywait_replay.problem.quotas import Quotas
 from whywait_replay.problem.shapes import Shapes
 from whywait_replay.workload import Demand, Workload
@@ -139,11 +139,7 @@ def assign_shards(
     """Set the shard of each kind and limit, and return each node set's."""
     nodesets, rows = len(overlaps.first) - 1, kinds.table
     items = nodesets + len(limits) + len(kinds.tenants)
-    links = [
-        (s, int(o))
-        for s in range(nodesets)
-        for o in overlaps.items[overlaps.first[s] : overlaps.first[s + 1]]
-    ]
+    links = pairs(overlaps)
     links += [
         (nodesets + i, nodesets + parent)
         for i, parent in enumerate(limits["parent"].tolist())

@@ -22,6 +22,12 @@ def ragged(lists: list[Any]) -> Ragged:
     return Ragged(first, np.array([item for items in lists for item in items], np.int64))
 
 
+def pairs(lists: Ragged) -> list[tuple[int, int]]:
+    """Each item, after the number of its list."""
+    numbers = np.repeat(np.arange(len(lists.first) - 1), np.diff(lists.first))
+    return list(zip(numbers.tolist(), lists.items.tolist(), strict=True))
+
+
 def codes(values: list[Any]) -> Ints:
     """Number the distinct values in order of appearance; None is NONE."""
     seen: dict[Any, int] = {}

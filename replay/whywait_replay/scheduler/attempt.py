@@ -1,6 +1,6 @@
 """Trying one job: admitting it, placing its gang, or placing its next pod."""
 
-from whywait_replay.cluster.limits import limit_in_way
+from whywait_replay.cluster.limits import admitted_kind, limit_in_way
 from whywait_replay.cluster.placement import (
     begin_search,
     may_fit,
@@ -13,10 +13,11 @@ from whywait_replay.cluster.placement import (
 from whywait_replay.cluster.state import Kind, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
-from whywait_replay.scheduler.lifecycle import admit, admitted_kind, keep_allocs, launch
-from whywait_replay.scheduler.pending import defer_log, mark_dirty
+from whywait_replay.compiled.worklist import add
+from whywait_replay.scheduler.lifecycle import admit, keep_allocs, launch
 from whywait_replay.scheduler.queues import dequeue, enqueue
 from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, QUEUED, REORDERED, STARTED, Job, Replay
+from whywait_replay.scheduler.wait_log import defer_log
 
 
 @compiled
@@ -125,6 +126,6 @@ def attempt(replay: Replay, j: int) -> int:
         defer_log(replay, j)
     else:
         admit(replay, j, s)
-        mark_dirty(replay, kind.shard)
+        add(replay.dirty_shards, kind.shard)
         return REORDERED
     return STARTED

@@ -2,12 +2,15 @@
 
 from whywait_replay.cluster.limits import charge
 from whywait_replay.cluster.nodes import reindex
+from whywait_replay.cluster.placement import quota_alloc
 from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.lists import set_linked
 from whywait_replay.compiled.records import NEVER, NONE
-from whywait_replay.scheduler.lifecycle import quota_alloc, stop_running, wait_again
-from whywait_replay.scheduler.pending import defer_log, set_timer
+from whywait_replay.scheduler.lifecycle import stop_running, wait_again
 from whywait_replay.scheduler.queues import dequeue
 from whywait_replay.scheduler.state import CLAIMING, TERMINATING, Replay, Rules
+from whywait_replay.scheduler.wait_log import defer_log
+from whywait_replay.scheduler.wakeups import set_timer
 
 
 @compiled
@@ -57,7 +60,7 @@ def begin_claim(replay: Replay, j: int, s: int) -> None:
     dequeue(replay, j)
     job.state, job.timer, job.kept_quota = CLAIMING, NEVER, cluster.counts.allocs
     defer_log(replay, j)
-    alloc = quota_alloc(replay, s)
+    alloc = quota_alloc(cluster, cluster.shapes[s])
     alloc.job, alloc.account, alloc.counts_job = NONE, NONE if kind.admitted else kind.account, True
     charge(cluster, alloc, 1)
 
@@ -68,8 +71,7 @@ def victim_left(replay: Replay, v: int) -> None:
     claimant = replay.jobs[j]
     claimant.awaited -= 1
     if claimant.awaited == 0:
-        shard = replay.shards[replay.cluster.kinds[claimant.kind].shard]
-        claimant.up, shard.claims = shard.claims, j
+        set_linked(replay.claims, replay.cluster.kinds[claimant.kind].shard, j, True)
 
 
 @compiled

@@ -7,15 +7,15 @@ from whywait_replay.cluster.placement import place_within
 from whywait_replay.cluster.state import Alloc, Cluster, Shape
 from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled, entry_point
+from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Flags, Ints, Table
-from whywait_replay.compiled.reference import by_reference
 from whywait_replay.scheduler.eviction import count_stall, evict
 from whywait_replay.scheduler.keys import remaining_work, run_seconds
 from whywait_replay.scheduler.lifecycle import keep_allocs, launch, run_at, save_progress
-from whywait_replay.scheduler.pending import next_multiple, wake_shard
 from whywait_replay.scheduler.queues import dequeue
 from whywait_replay.scheduler.speed import spread_of
 from whywait_replay.scheduler.state import DONE, QUEUED, RUNNING, Replay
+from whywait_replay.scheduler.wakeups import next_multiple, wake_shard
 
 
 class RoundJob:

@@ -3,20 +3,22 @@
 import math
 
 from whywait_replay.cluster.devices import cut_instance
-from whywait_replay.cluster.limits import charge
+from whywait_replay.cluster.limits import admitted_kind, charge
 from whywait_replay.cluster.nodes import occupy
-from whywait_replay.cluster.placement import new_alloc
-from whywait_replay.cluster.state import Alloc, Kind
+from whywait_replay.cluster.placement import quota_alloc
 from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.lists import set_linked
 from whywait_replay.compiled.records import GPU, NEVER, NONE
+from whywait_replay.compiled.worklist import add
 from whywait_replay.schedule import ALLOCATES, FINISHED, RELEASES, UNSCHEDULABLE, log
 from whywait_replay.scheduler.keys import key_now, next_demotion, next_promotion, remember
-from whywait_replay.scheduler.pending import defer_log, mark_dirty, set_timer
 from whywait_replay.scheduler.queues import enqueue
-from whywait_replay.scheduler.running import count_running
 from whywait_replay.scheduler.shares import count_demand
 from whywait_replay.scheduler.speed import modelled_speed
 from whywait_replay.scheduler.state import AS_ASKED, BACKING_OFF, DONE, QUEUED, RUNNING, Replay
+from whywait_replay.scheduler.usage import count_holding
+from whywait_replay.scheduler.wait_log import defer_log
+from whywait_replay.scheduler.wakeups import set_timer
 
 LONGEST_RUN_S = 1e13  # keeps times whole numbers however slow a job is made
 
@@ -95,20 +97,7 @@ def wait_again(replay: Replay, j: int, delay: int) -> None:
     else:
         join_queue(replay, j, job.first_kind)
     defer_log(replay, j)
-    mark_dirty(replay, replay.cluster.kinds[job.kind].shard)
-
-
-@compiled
-def quota_alloc(replay: Replay, s: int) -> Alloc:
-    shape = replay.cluster.shapes[s]
-    alloc = new_alloc(replay.cluster, NONE, shape.gpus, shape.cpus, shape.memory)
-    alloc.gpu_type = shape.gpu_type
-    return alloc
-
-
-@compiled
-def admitted_kind(kind: Kind, s: int) -> int:
-    return kind.first_admitted + s - kind.first_shape
+    add(replay.dirty_shards, replay.cluster.kinds[job.kind].shard)
 
 
 @compiled
@@ -116,7 +105,7 @@ def admit(replay: Replay, j: int, s: int) -> None:
     job = replay.jobs[j]
     kind = replay.cluster.kinds[job.kind]
     if kind.account != NONE:
-        quota_alloc(replay, s)
+        quota_alloc(replay.cluster, replay.cluster.shapes[s])
         keep_allocs(replay, j, replay.cluster.counts.allocs - 1, kind.account)
     job.since = replay.clock.now
     join_queue(replay, j, admitted_kind(kind, s))
@@ -127,12 +116,12 @@ def save_progress(replay: Replay, j: int) -> None:
     """Count the run so far as done, before its speed changes."""
     job = replay.jobs[j]
     if replay.clock.now > job.ready:
-        _account(replay, j, replay.clock.now - job.ready)
+        _record_run(replay, j, replay.clock.now - job.ready)
         job.since, job.ready = replay.clock.now, replay.clock.now
 
 
 @compiled
-def _account(replay: Replay, j: int, saved_s: int) -> None:
+def _record_run(replay: Replay, j: int, saved_s: int) -> None:
     job, outcome, gpus, a = replay.jobs[j], replay.outcomes[j], 0.0, replay.jobs[j].allocs
     while a != NONE:
         gpus += replay.cluster.allocs[a].gpus / GPU if replay.cluster.allocs[a].node != NONE else 0.0
@@ -150,10 +139,24 @@ def _account(replay: Replay, j: int, saved_s: int) -> None:
 
 
 @compiled
+def _count_running(replay: Replay, j: int, sign: int) -> None:
+    job, rules = replay.jobs[j], replay.rules
+    kind = replay.cluster.kinds[job.kind]
+    replay.clock.running += sign
+    if rules.lists_running:
+        replay.clock.resized += sign * (job.sizing != AS_ASKED)
+        set_linked(replay.shard_running, kind.shard, j, sign > 0)
+    if rules.preempts:
+        set_linked(replay.tenant_running, kind.tenant_line, j, sign > 0)
+    if rules.tracks_consumers and not rules.allocates:
+        count_holding(replay, replay.queues[job.kind].consumer, replay.cluster.shapes[job.shape], sign)
+
+
+@compiled
 def stop_running(replay: Replay, j: int, saved_s: int) -> None:
     """Of its time since it was ready, `saved_s` counts as work done; all else is overhead."""
-    _account(replay, j, saved_s)
-    count_running(replay, j, -1)
+    _record_run(replay, j, saved_s)
+    _count_running(replay, j, -1)
     replay.jobs[j].sizing = AS_ASKED
     release(replay, j)
 
@@ -198,7 +201,7 @@ def launch(replay: Replay, j: int, s: int) -> None:
         cluster.allocs[a].launch, cluster.allocs[a].ready = now, job.ready
         a = cluster.allocs[a].next
     outcome.start = min(outcome.start, now)
-    count_running(replay, j, 1)
+    _count_running(replay, j, 1)
     defer_log(replay, j)
     if job.finish == now:
         finish(replay, j)

@@ -5,10 +5,10 @@ used, and leaves out what None rules out, so a simple policy does not wait for t
 """
 
 from whywait_replay.cluster.limits import apply_next_change, next_change
-from whywait_replay.compiled.instructions import prefetch
 from whywait_replay.compiled.jit import compiled, entry_point
+from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY
-from whywait_replay.compiled.reference import by_reference
+from whywait_replay.compiled.worklist import add, take_last
 from whywait_replay.schedule import DEADLOCKED, LIVELOCKED, PENDING, UNSCHEDULABLE
 from whywait_replay.scheduler.attempt import attempt
 from whywait_replay.scheduler.eviction import count_stall, evict, victim_left
@@ -22,7 +22,6 @@ from whywait_replay.scheduler.lifecycle import (
     stop_running,
     wait_again,
 )
-from whywait_replay.scheduler.pending import log_waiting, mark_dirty, next_multiple, wake_shard
 from whywait_replay.scheduler.queues import dequeue
 from whywait_replay.scheduler.shares import (
     count_demand,
@@ -43,11 +42,12 @@ from whywait_replay.scheduler.state import (
 )
 from whywait_replay.scheduler.timers import drop_earliest
 from whywait_replay.scheduler.usage import update_scores
+from whywait_replay.scheduler.wait_log import log_waiting
+from whywait_replay.scheduler.wakeups import next_multiple, wake_shard
 from whywait_replay.scheduler.walk import walk
 
 ENDED, PAUSED, NEEDS_ALLOCATOR = range(3)
 EVENTS_PER_CALL = 50_000  # between calls, Python can act on Ctrl+C
-LOOK_AHEAD = 4  # arrivals
 STALLS_PER_JOB = 100  # so many evictions and timeouts with nothing achieved make a livelock
 
 
@@ -55,7 +55,6 @@ STALLS_PER_JOB = 100  # so many evictions and timeouts with nothing achieved mak
 def _is_due(replay: Replay) -> bool:
     """Whether the earliest timer still stands."""
     timer = replay.timers.heap[1]
-    prefetch(replay.outcomes[max(0, timer.item)])
     set_for = replay.jobs[timer.item].timer if timer.item >= 0 else replay.shards[-1 - timer.item].wake
     return set_for == timer.time
 
@@ -96,8 +95,8 @@ def _waited_too_long(replay: Replay, j: int) -> None:
 def _fire_timer(replay: Replay, j: int) -> None:
     job = replay.jobs[j]
     job.timer, shard = NEVER, replay.cluster.kinds[job.kind].shard
-    if job.state != RUNNING or replay.shards[shard].queues != NONE or not replay.rules.starts_on_arrival:
-        mark_dirty(replay, shard)
+    if job.state != RUNNING or replay.shard_queues.first[shard] != NONE or not replay.rules.starts_on_arrival:
+        add(replay.dirty_shards, shard)
     if job.state == TERMINATING:
         victim_left(replay, j)
     if job.state in (RUNNING, TERMINATING) and job.finish == replay.clock.now:
@@ -122,7 +121,7 @@ def _fire_timers(replay: Replay) -> None:
         if due and item >= 0:
             _fire_timer(replay, item)
         elif due:
-            mark_dirty(replay, -1 - item)
+            add(replay.dirty_shards, -1 - item)
 
 
 @compiled
@@ -142,30 +141,18 @@ def _apply_changes(replay: Replay) -> None:
     while next_change(cluster) <= replay.clock.now:
         n = cluster.changes[cluster.counts.changes].node
         _count_capacity(replay, n, -1)
-        mark_dirty(replay, apply_next_change(cluster))
+        add(replay.dirty_shards, apply_next_change(cluster))
         _count_capacity(replay, n, 1)
     replay.clock.shares_stale = True
-    for i in range(replay.clock.dirty_shards):
-        k = replay.shards[replay.dirty_shards[i]].queues
+    for i in range(replay.dirty_shards.filled.size):
+        k = replay.shard_queues.first[replay.dirty_shards.items[i]]
         while k != NONE:
             queue = replay.queues[k]
             while queue.root != NONE and cluster.kinds[k].fits_until <= replay.clock.now:
                 j = queue.first
                 dequeue(replay, j)
                 leave(replay, j, UNSCHEDULABLE)
-            k = queue.after
-
-
-@compiled
-def _count_arrival(replay: Replay) -> None:
-    clock, arrivals = replay.clock, replay.arrivals
-    clock.arrived += 1
-    clock.next_arrival = (
-        NEVER if clock.arrived == len(arrivals) else replay.jobs[arrivals[clock.arrived]].eligible
-    )
-    if clock.arrived + LOOK_AHEAD < len(arrivals):
-        prefetch(replay.jobs[arrivals[clock.arrived + LOOK_AHEAD]])
-        prefetch(replay.outcomes[arrivals[clock.arrived + LOOK_AHEAD]])
+            k = replay.shard_queues.links[k].after
 
 
 @compiled
@@ -176,28 +163,30 @@ def _may_go_first(replay: Replay, shard: int) -> bool:
         rules.by_arrival_alone or replay.clock.next_arrival > replay.clock.now
     ):
         return False
-    are_stuck = rules.blocking == SKIP and not rules.plans and not replay.shards[shard].dirty
-    return replay.shards[shard].queues == NONE or are_stuck
+    are_stuck = rules.blocking == SKIP and not rules.plans and not replay.dirty_shards.listed[shard]
+    return replay.shard_queues.first[shard] == NONE or are_stuck
 
 
 @compiled
 def _arrive(replay: Replay, j: int) -> None:
-    job, rules = replay.jobs[j], replay.rules
+    job, rules, clock = replay.jobs[j], replay.rules, replay.clock
     if rules.predicts:
         predict(replay, j)
-    job.since, job.relaxes = replay.clock.now, replay.clock.now + rules.relax_after_s
-    _count_arrival(replay)
-    replay.clock.present += 1
-    replay.clock.stalls = 0
+    job.since, job.relaxes = clock.now, clock.now + rules.relax_after_s
+    clock.arrived += 1
+    is_last = clock.arrived == len(replay.arrivals)
+    clock.next_arrival = NEVER if is_last else replay.jobs[replay.arrivals[clock.arrived]].eligible
+    clock.present += 1
+    clock.stalls = 0
     if rules.computes_shares:
         count_demand(replay, j, 1)
     shard = replay.cluster.kinds[job.kind].shard
-    replay.clock.epoch += 1
+    clock.epoch += 1
     tried = _may_go_first(replay, shard)
     if not (tried and attempt(replay, j) == STARTED):
         join_queue(replay, j, job.first_kind)
         if not tried or rules.blocking != SKIP or rules.plans:
-            mark_dirty(replay, shard)
+            add(replay.dirty_shards, shard)
 
 
 @compiled
@@ -207,7 +196,7 @@ def _lift_caps(replay: Replay) -> bool:
     for at in range(len(replay.cluster.limits)):
         if replay.cluster.limits[at].share < PLENTY:
             set_cap(replay, at, PLENTY)
-            mark_dirty(replay, replay.cluster.limits[at].shard)
+            add(replay.dirty_shards, replay.cluster.limits[at].shard)
             lifted = True
     return lifted
 
@@ -218,12 +207,9 @@ def _decide(replay: Replay, may_plan: bool | None, may_preempt: bool | None) -> 
     if rules.computes_shares and clock.shares_stale:
         update_shares(replay)
     round_is_due = rules.round_s == 0 or clock.now % rules.round_s == 0
-    while clock.dirty_shards or (
-        rules.caps_at_share and round_is_due and not clock.running and _lift_caps(replay)
-    ):
-        clock.dirty_shards -= 1
-        shard = replay.dirty_shards[clock.dirty_shards]
-        replay.shards[shard].dirty = False
+    may_lift_caps = rules.caps_at_share and round_is_due
+    while replay.dirty_shards.filled.size or (may_lift_caps and not clock.running and _lift_caps(replay)):
+        shard = take_last(replay.dirty_shards)
         if round_is_due:
             walk(replay, shard, may_plan, may_preempt)
         else:
@@ -233,12 +219,8 @@ def _decide(replay: Replay, may_plan: bool | None, may_preempt: bool | None) -> 
 @compiled
 def _allocator_is_due(replay: Replay) -> bool:
     rules, clock = replay.rules, replay.clock
-    return (
-        rules.allocates
-        and clock.dirty_shards > 0
-        and clock.now % rules.round_s == 0
-        and clock.allocated_at < clock.now
-    )
+    is_round = rules.allocates and clock.now % rules.round_s == 0
+    return is_round and replay.dirty_shards.filled.size > 0 and clock.allocated_at < clock.now
 
 
 @compiled
@@ -248,11 +230,11 @@ def _is_livelocked(replay: Replay) -> bool:
         return False
     clock.stalls = 0
     for shard in range(len(replay.shards)):
-        j = replay.shards[shard].newest
+        j = replay.shard_running.first[shard]
         while j != NONE:
             if replay.jobs[j].since <= clock.stalled_since:
                 return False  # this one is getting somewhere, and its end may free the rest
-            j = replay.jobs[j].left
+            j = replay.shard_running.links[j].after
     return clock.arrived == len(replay.arrivals) and next_change(replay.cluster) == NEVER
 
 

@@ -58,14 +58,14 @@ def _by_limit(replay: Replay, at: int) -> float:
 @compiled
 def find_heads(replay: Replay, shard: int) -> None:
     """Kueue ranks a tenant by what its first job would borrow, so that its own jobs keep their order."""
-    k = replay.shards[shard].queues
+    k = replay.shard_queues.first[shard]
     while k != NONE:
         queue = replay.queues[k]
         if queue.tenant_limit != NONE and not replay.cluster.kinds[k].admitted:
             share = replay.shares[queue.tenant_limit]
             if share.head_walk != replay.clock.walk or goes_before(replay, queue.first, share.head):
                 share.head, share.head_walk = queue.first, replay.clock.walk
-        k = queue.after
+        k = replay.shard_queues.links[k].after
 
 
 @compiled

@@ -60,14 +60,14 @@ def plan_end(replay: Replay, j: int) -> None:
 def begin_plan(replay: Replay, shard: int) -> None:
     replay.clock.plan += 1
     replay.clock.steps = 0
-    j = replay.shards[shard].newest
+    j = replay.shard_running.first[shard]
     while j != NONE:
         # On a node with many jobs, adding the latest end first keeps each insertion short.
         if replay.cluster.nodesets[replay.cluster.kinds[replay.jobs[j].kind].nodeset].largest > 16 * GPU:
             push(replay.sorter, -float(expected_end(replay.jobs[j], replay.clock.now)), 0.0, 0, j, j)
         else:
             plan_end(replay, j)
-        j = replay.jobs[j].left
+        j = replay.shard_running.links[j].after
     while replay.sorter.filled.size:
         plan_end(replay, pop(replay.sorter))
 

@@ -3,9 +3,9 @@
 from whywait_replay.cluster.placement import place, undo
 from whywait_replay.compiled.heap import pop
 from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.worklist import add
 from whywait_replay.scheduler.attempt import find_room
 from whywait_replay.scheduler.eviction import begin_claim, evict, give_notice, keep_node, victim_left
-from whywait_replay.scheduler.pending import mark_dirty
 from whywait_replay.scheduler.plan import give_back, withhold
 from whywait_replay.scheduler.resizing import make_room
 from whywait_replay.scheduler.state import REORDERED, STARTED, Replay
@@ -106,7 +106,7 @@ def _find_victims(replay: Replay, j: int, reasons: int, verdict: int) -> int:
 def preempt_for(replay: Replay, j: int, verdict: int) -> int:
     """REORDERED if room was made; else the verdict as it was."""
     if replay.rules.resizes and make_room(replay, j):
-        mark_dirty(replay, replay.cluster.kinds[replay.jobs[j].kind].shard)
+        add(replay.dirty_shards, replay.cluster.kinds[replay.jobs[j].kind].shard)
         return REORDERED
     for defragmenting in (True, False):
         reasons = reasons_for(replay, j, verdict, defragmenting)
@@ -120,6 +120,6 @@ def preempt_for(replay: Replay, j: int, verdict: int) -> int:
                 victim_left(replay, replay.victims[i])
                 evict(replay, replay.victims[i])
             if taken:
-                mark_dirty(replay, replay.cluster.kinds[replay.jobs[j].kind].shard)
+                add(replay.dirty_shards, replay.cluster.kinds[replay.jobs[j].kind].shard)
                 return REORDERED
     return verdict

@@ -1,7 +1,8 @@
 """Each kind's waiting jobs, in order: a treap that also knows the least estimate in each subtree."""
 
-from whywait_replay.compiled.instructions import prefetch
 from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.lists import insert, remove, set_linked
+from whywait_replay.compiled.prefetch import prefetch
 from whywait_replay.compiled.records import NONE
 from whywait_replay.scheduler.state import Queue, Replay
 
@@ -18,7 +19,7 @@ def goes_before(replay: Replay, a: int, b: int) -> bool:
 
 
 @compiled
-def _height(job: int) -> int:
+def heap_priority(job: int) -> int:
     """A fixed, well-mixed number, which keeps the tree balanced."""
     mixed = (int(job) * 0x5BD1E995) & 0xFFFFFFFF
     return ((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) & 0xFFFFFFFF
@@ -71,36 +72,23 @@ def _rotate_up(replay: Replay, queue: Queue, j: int) -> None:
 
 
 @compiled
-def _link(replay: Replay, shard: int, before: int, after: int) -> None:
-    if before == NONE:
-        replay.shards[shard].queues = after
-    else:
-        replay.queues[before].after = after
-    if after == NONE:
-        replay.shards[shard].last_queue = before
-    else:
-        replay.queues[after].before = before
-
-
-@compiled
-def _take_place(replay: Replay, shard: int, q: int, before: int, after: int) -> None:
+def _insert_in_order(replay: Replay, shard: int, q: int, before: int, after: int) -> None:
     """Put a queue among its shard's, in order of their first jobs, searching from between these two."""
-    queues, first = replay.queues, replay.queues[q].first
+    queues, links, first = replay.queues, replay.shard_queues.links, replay.queues[q].first
     while before != NONE and goes_before(replay, first, queues[before].first):
-        before, after = queues[before].before, before
+        before, after = links[before].before, before
     while after != NONE and goes_before(replay, queues[after].first, first):
-        before, after = after, queues[after].after
-    _link(replay, shard, before, q)
-    _link(replay, shard, q, after)
+        before, after = after, links[after].after
+    insert(replay.shard_queues, shard, q, before, after)
 
 
 @compiled
 def _first_changed(replay: Replay, shard: int, q: int) -> None:
-    queue = replay.queues[q]
+    queue, link = replay.queues[q], replay.shard_queues.links[q]
     if queue.root == NONE or replay.rules.keeps_order:
-        _link(replay, shard, queue.before, queue.after)
+        remove(replay.shard_queues, shard, q)
         if queue.root != NONE:
-            _take_place(replay, shard, q, queue.before, queue.after)
+            _insert_in_order(replay, shard, q, link.before, link.after)
 
 
 @compiled
@@ -131,14 +119,13 @@ def enqueue(replay: Replay, j: int) -> None:
     if queue.root == NONE:
         queue.root, queue.first, queue.last = j, j, j
         if replay.rules.keeps_order:
-            _take_place(replay, shard, q, replay.shards[shard].last_queue, NONE)
+            _insert_in_order(replay, shard, q, replay.shard_queues.last[shard], NONE)
         else:
-            _link(replay, shard, q, replay.shards[shard].queues)
-            _link(replay, shard, NONE, q)
+            set_linked(replay.shard_queues, shard, q, True)
         return
     _attach(replay, queue, j)
     _refresh_upwards(replay, job.up)
-    while job.up != NONE and _height(j) > _height(job.up):
+    while job.up != NONE and heap_priority(j) > heap_priority(job.up):
         _rotate_up(replay, queue, j)
     if queue.first == j:
         _first_changed(replay, shard, q)
@@ -171,7 +158,9 @@ def dequeue(replay: Replay, j: int) -> None:
     queue = replay.queues[q]
     queue.holders -= job.placed > 0
     while job.left != NONE and job.right != NONE:
-        _rotate_up(replay, queue, job.left if _height(job.left) > _height(job.right) else job.right)
+        _rotate_up(
+            replay, queue, job.left if heap_priority(job.left) > heap_priority(job.right) else job.right
+        )
     child = job.left if job.left != NONE else job.right
     _replace(replay, queue, job.up, j, child)
     _refresh_upwards(replay, job.up)

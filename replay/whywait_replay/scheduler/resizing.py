@@ -57,7 +57,7 @@ def _can_share(replay: Replay, j: int, s: int, v: int, n: int) -> bool:
 def make_room(replay: Replay, j: int) -> bool:
     """Shrink one grown job on the job's nodes; failing that, pack the job with another."""
     kind = replay.cluster.kinds[replay.jobs[j].kind]
-    s, partner, v = kind.first_shape, NONE, replay.shards[kind.shard].newest
+    s, partner, v = kind.first_shape, NONE, replay.shard_running.first[kind.shard]
     shape = replay.cluster.shapes[s]
     packs = replay.rules.pack and shape.gpus == GPU and shape.workers == 1 and not shape.exclusive
     packs = packs and not kind.admitted and within_limits(replay, kind, s)
@@ -68,7 +68,7 @@ def make_room(replay: Replay, j: int) -> bool:
                 _resize(replay, v, n, AS_ASKED)
                 return True
             partner = v if packs and partner == NONE and _can_share(replay, j, s, v, n) else partner
-        v = replay.jobs[v].left
+        v = replay.shard_running.links[v].after
     if partner != NONE:
         n = _node_of(replay, partner)
         _resize(replay, partner, n, PACKED)
@@ -108,9 +108,9 @@ def _may_grow(replay: Replay, j: int, n: int) -> bool:
 
 @compiled
 def use_idle_gpus(replay: Replay, shard: int) -> None:
-    others_wait, j = replay.shards[shard].queues != NONE, replay.shards[shard].newest
+    others_wait, j = replay.shard_queues.first[shard] != NONE, replay.shard_running.first[shard]
     while j != NONE and (replay.clock.resized or not others_wait):
-        older, n = replay.jobs[j].left, _node_of(replay, j)
+        older, n = replay.shard_running.links[j].after, _node_of(replay, j)
         if n != NONE and replay.jobs[j].sizing == PACKED:
             if within_limits(replay, replay.cluster.kinds[replay.jobs[j].kind], replay.jobs[j].shape):
                 _unpack(replay, j, n, others_wait)

@@ -8,7 +8,9 @@ import numpy as np
 from whywait_replay.compiled.heap import new_heap
 from whywait_replay.compiled.hooks import address_of
 from whywait_replay.compiled.jit import loaded
+from whywait_replay.compiled.lists import new_lists
 from whywait_replay.compiled.records import NEVER, NONE, Table, blank, single, table
+from whywait_replay.compiled.worklist import new_worklist
 from whywait_replay.plugins import Allocator, JobView, NodeView, Plugins, Speeds, recorded_speeds
 from whywait_replay.problem.build import Problem, with_room
 from whywait_replay.schedule import CANCELLED, Outcome, Schedule, new_journal
@@ -52,7 +54,7 @@ def _new_replay(
     cluster = problem.fresh_cluster(room + problem.widest_gang)
     rules, columns = rules_of(problem.policy, jobs["tier"].max(initial=-np.inf)), job_columns(problem)
     rules.priority_function = address_of(plugins.priority, JobView)
-    cluster.counts.placement_function = address_of(plugins.placement, NodeView)
+    cluster.search.placement_function = address_of(plugins.placement, NodeView)
     if problem.policy.allocates:
         cluster = cluster._replace(shapes=cluster.shapes.copy(), groups=cluster.groups.copy())
     by_service = problem.policy.order.by == "attained_service"
@@ -72,11 +74,15 @@ def _new_replay(
         arrivals=arrivals,
         journal=new_journal(3 * room),
         timers=new_timers(room),
-        to_log=np.zeros(len(jobs), np.int64),
+        to_log=new_worklist(len(jobs)),
         queues=initial.queues,
         turns=new_heap(len(cluster.kinds)),
         shards=table(Shard, problem.shards),
-        dirty_shards=np.zeros(problem.shards, np.int64),
+        dirty_shards=new_worklist(problem.shards),
+        shard_queues=new_lists(problem.shards, len(cluster.kinds)),
+        shard_running=new_lists(problem.shards, len(jobs)),
+        tenant_running=new_lists(problem.lines, len(jobs)),
+        claims=new_lists(problem.shards, len(jobs)),
         lines=table(Line, problem.lines),
         overlaps=problem.overlaps,
         failed=np.full(len(cluster.shapes), NONE),
@@ -99,6 +105,7 @@ def _new_replay(
         reserved_nodes=np.zeros(nodes, np.int64),
         picks=blank(Pick, nodes),
         victims=np.zeros(len(jobs), np.int64),
+        to_rekey=np.zeros(len(jobs), np.int64),
     )
 
 

@@ -5,9 +5,10 @@ import math
 from whywait_replay.cluster.state import Limit
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY, Ints, Table
+from whywait_replay.compiled.worklist import add
 from whywait_replay.schedule import BUDGET_SET, SHARE_SET, log
-from whywait_replay.scheduler.pending import mark_dirty, next_multiple
 from whywait_replay.scheduler.state import Replay, Share
+from whywait_replay.scheduler.wakeups import next_multiple
 
 SLACK = 1e-6  # of a thousandth of a GPU, against rounding
 
@@ -111,7 +112,7 @@ def spend_budgets(replay: Replay) -> None:
         if limit.spent_out != (share.spent >= share.budget):
             limit.spent_out = not limit.spent_out
             log(replay.journal, clock.now, BUDGET_SET, at, int(limit.spent_out))
-            mark_dirty(replay, limit.shard)
+            add(replay.dirty_shards, limit.shard)
     clock.budgets_at = clock.now
 
 

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from whywait_replay.cluster.state import Cluster
 from whywait_replay.compiled.heap import Heap
+from whywait_replay.compiled.lists import Lists
 from whywait_replay.compiled.records import NEVER, NONE, Code, Floats, Index, Ints, Table
+from whywait_replay.compiled.worklist import Worklist
 from whywait_replay.plugins import JobView
 from whywait_replay.problem.nodesets import Ragged
 from whywait_replay.schedule import Journal, Outcome
@@ -58,18 +60,15 @@ class Job:
     state: Code
     timer: int = NEVER
     logged: Index = NONE  # how the journal has it waiting
-    to_log: bool
 
     # Its place in line: tier, key, eligible time, pods placed, row.
     tier: float
     key: float
     placed: Index
-    # While queued, its kind's tree; while running, `left` and `right` are its neighbours by start time.
+    # Its place in its queue's tree.
     left: Index
     right: Index
     up: Index
-    older: Index  # while running, its neighbours among its tenant's
-    newer: Index
     shortest: int  # least estimate in its subtree
 
     since: int  # when it last began to wait, or to run
@@ -93,8 +92,6 @@ class Queue:
     first: Index = NONE
     last: Index = NONE
     cursor: Index  # the next job that this walk will try
-    before: Index  # neighbours among its shard's queues that are not empty
-    after: Index
     holders: Index  # jobs that hold some of their nodes
     unseen_holders: Index
     too_long: int  # in this walk, no job with such an estimate can be backfilled
@@ -106,19 +103,17 @@ class Queue:
 
 
 class Shard:
-    queues: Index = NONE
-    last_queue: Index = NONE
-    newest: Index = NONE  # of its running jobs
+    """Kinds that share no node and no limit with any others."""
+
     lines: Index = NONE  # that have a blocker
-    claims: Index = NONE  # jobs whose victims have left, linked through `Job.up`
-    dirty: bool
     wake: int = -NEVER
 
 
 class Line:
-    job: Index = NONE
-    next: Index
-    newest: Index = NONE  # of a tenant's running jobs
+    """Where jobs stand behind a blocker."""
+
+    job: Index = NONE  # the blocker
+    next: Index  # in its shard's list
     renewed: int  # the last walk in which it had a blocker
     blocked: int  # the last walk in which it was held back
 
@@ -295,6 +290,8 @@ class Rules:
 
 
 class Clock:
+    """The time, and the counters that move with it."""
+
     now: int
     arrived: int
     next_arrival: int
@@ -302,8 +299,6 @@ class Clock:
     running: int
     resized: int  # running jobs that are packed or grown
     allocated_at: int = -NEVER
-    to_log: int
-    dirty_shards: int
     walk: int
     epoch: int  # a shape that failed in this epoch would fail again
     plan: int
@@ -331,11 +326,15 @@ class Replay(NamedTuple):
     arrivals: Ints
     journal: Journal
     timers: Timers
-    to_log: Ints  # jobs whose waiting may have changed in this second
+    to_log: Worklist  # jobs whose waiting may have changed in this second
     queues: Table[Queue]
     turns: Heap  # queues, by the rank of their cursor
     shards: Table[Shard]
-    dirty_shards: Ints
+    dirty_shards: Worklist  # whose queues the next decision walks
+    shard_queues: Lists  # those that are not empty
+    shard_running: Lists  # of jobs, newest first
+    tenant_running: Lists  # the same, by tenant's line
+    claims: Lists  # each shard's jobs whose victims have left
     lines: Table[Line]
     overlaps: Ragged
     failed: Ints  # [shape]: an epoch
@@ -356,3 +355,4 @@ class Replay(NamedTuple):
     reserved_nodes: Ints
     picks: Table[Pick]
     victims: Ints
+    to_rekey: Ints

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from whywait_replay.compiled.heap import Size
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import NEVER, OutOfRoomError, Table, blank, single
+from whywait_replay.compiled.records import NEVER, OutOfRoomError, Size, Table, blank, single
 
 
 class Timer:

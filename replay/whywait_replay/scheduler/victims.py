@@ -11,8 +11,8 @@ from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, PLENTY
 from whywait_replay.scheduler.keys import key_now
 from whywait_replay.scheduler.order import rank_of
-from whywait_replay.scheduler.pending import wake_shard
 from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, RUNNING, By, Replay
+from whywait_replay.scheduler.wakeups import wake_shard
 
 # Reasons to evict, as bits.
 RECLAIM, PRIORITY, DEFRAGMENT, ORDER = 1, 2, 4, 8
@@ -162,11 +162,12 @@ def sort_candidates(replay: Replay, j: int, reasons: int, verdict: int) -> int:
     """Fill the sorter with possible victims, and return how many GPUs they hold."""
     kind, gpus = replay.cluster.kinds[replay.jobs[j].kind], 0
     own_only = _takes_only_from_tenant(replay, kind, verdict)
-    v = replay.lines[kind.tenant_line].newest if own_only else replay.shards[kind.shard].newest
+    running = replay.tenant_running if own_only else replay.shard_running
+    v = running.first[kind.tenant_line if own_only else kind.shard]
     while v != NONE:
         victim = replay.jobs[v]
         evictable = victim.state == RUNNING and -victim.tier < replay.rules.protected_from
         if evictable and _consider(replay, j, v, reasons, verdict == OVER_LIMIT):
             gpus += replay.cluster.shapes[victim.shape].gpus
-        v = victim.older if own_only else victim.left
+        v = running.links[v].after
     return gpus

@@ -1,6 +1,7 @@
 """One decision for one shard: going down the queue and starting what the policy lets start."""
 
 from whywait_replay.compiled.jit import compiled
+from whywait_replay.compiled.lists import remove
 from whywait_replay.compiled.records import NEVER, NONE
 from whywait_replay.scheduler.attempt import attempt, awaits_admission, might_start
 from whywait_replay.scheduler.backfill import walk_with_reservations
@@ -15,7 +16,6 @@ from whywait_replay.scheduler.lines import (
     tenant_is_blocked,
 )
 from whywait_replay.scheduler.order import find_heads, next_turn, offer_turn
-from whywait_replay.scheduler.pending import next_multiple, wake_shard
 from whywait_replay.scheduler.preemption import preempt_for
 from whywait_replay.scheduler.queues import dequeue, enqueue, goes_before, next_shorter
 from whywait_replay.scheduler.resizing import use_idle_gpus
@@ -31,13 +31,14 @@ from whywait_replay.scheduler.state import (
     By,
     Replay,
 )
+from whywait_replay.scheduler.wakeups import next_multiple, wake_shard
 
 
 @compiled
 def _gather(replay: Replay, shard: int, admitting: bool, only_if_might_start: bool) -> None:
     """Give a turn to the first job of each kind that awaits admission, or of each that awaits nodes."""
     replay.turns.filled.size = 0
-    k = replay.shards[shard].queues
+    k = replay.shard_queues.first[shard]
     while k != NONE:
         queue = replay.queues[k]
         in_phase = awaits_admission(replay, replay.cluster.kinds[k]) == admitting
@@ -45,7 +46,7 @@ def _gather(replay: Replay, shard: int, admitting: bool, only_if_might_start: bo
         if in_phase and (not only_if_might_start or might_start(replay, k)):
             queue.unseen_holders = queue.holders
             offer_turn(replay, k, queue.first)
-        k = queue.after
+        k = replay.shard_queues.links[k].after
 
 
 @compiled
@@ -60,10 +61,10 @@ def _hold_back_others(replay: Replay, j: int, verdict: int, blocking: int) -> No
 @compiled
 def _walk_first_jobs(replay: Replay, shard: int) -> None:
     """Where the shard's queues are kept in order, no turns need be handed out."""
-    blocking, k = replay.rules.blocking, replay.shards[shard].queues
+    blocking, links, k = replay.rules.blocking, replay.shard_queues.links, replay.shard_queues.first[shard]
     while k != NONE:
         queue, kind = replay.queues[k], replay.cluster.kinds[k]
-        before, j, after = queue.before, queue.first, queue.after
+        before, j, after = links[k].before, queue.first, links[k].after
         if blocking == SKIP:
             passed_over = queue.least_gpus > replay.cluster.nodesets[queue.nodeset].free_gpus
         else:
@@ -71,7 +72,7 @@ def _walk_first_jobs(replay: Replay, shard: int) -> None:
         if not passed_over:
             verdict, queue.key = attempt(replay, j), replay.jobs[j].key
             if verdict == STARTED:  # which has moved its queue further on
-                after = replay.shards[shard].queues if before == NONE else replay.queues[before].after
+                after = replay.shard_queues.first[shard] if before == NONE else links[before].after
             elif blocking != SKIP:
                 _hold_back_others(replay, j, verdict, blocking)
                 if blocking == STRICT and verdict == NO_ROOM and kind.blocks_shard:
@@ -115,9 +116,9 @@ def _walk_in_order(replay: Replay, blocking: int, may_preempt: bool | None) -> N
 @compiled
 def _start_claimants(replay: Replay, shard: int) -> None:
     """Jobs whose victims have left go first, into the room that was kept for them."""
-    while replay.shards[shard].claims != NONE:
-        j = replay.shards[shard].claims
-        replay.shards[shard].claims = replay.jobs[j].up
+    while replay.claims.first[shard] != NONE:
+        j = replay.claims.first[shard]
+        remove(replay.claims, shard, j)
         end_claim(replay, j)
         join_queue(replay, j, replay.jobs[j].kind)
         while replay.jobs[j].state == QUEUED and attempt(replay, j) < OVER_LIMIT:
@@ -126,12 +127,12 @@ def _start_claimants(replay: Replay, shard: int) -> None:
 
 @compiled
 def _age_keys(replay: Replay, shard: int) -> None:
-    waiting, count, k = replay.victims, 0, replay.shards[shard].queues  # no victim is listed between walks
+    waiting, count, k = replay.to_rekey, 0, replay.shard_queues.first[shard]
     while k != NONE:
         j = replay.queues[k].first
         while j != NONE:
             waiting[count], count, j = j, count + 1, next_shorter(replay, j, NEVER)
-        k = replay.queues[k].after
+        k = replay.shard_queues.links[k].after
     for i in range(count):
         j = waiting[i]
         key = key_now(replay, j)
@@ -156,7 +157,11 @@ def _ask_for_wake_ups(replay: Replay, shard: int, backfilled: bool) -> None:
 @compiled
 def walk(replay: Replay, shard: int, may_plan: bool | None, may_preempt: bool | None) -> None:
     rules, clock = replay.rules, replay.clock
-    if may_preempt is None and replay.shards[shard].queues == NONE and replay.shards[shard].lines == NONE:
+    if (
+        may_preempt is None
+        and replay.shard_queues.first[shard] == NONE
+        and replay.shards[shard].lines == NONE
+    ):
         return
     clock.walk += 1
     clock.epoch += 1
@@ -182,7 +187,7 @@ def walk(replay: Replay, shard: int, may_plan: bool | None, may_preempt: bool | 
         else:
             _walk_in_order(replay, blocking, may_preempt)
     clear_blockers(replay, shard)
-    if may_preempt is not None and rules.resizes and not replay.shards[shard].dirty:
+    if may_preempt is not None and rules.resizes and not replay.dirty_shards.listed[shard]:
         use_idle_gpus(replay, shard)
-    if replay.shards[shard].queues != NONE:
+    if replay.shard_queues.first[shard] != NONE:
         _ask_for_wake_ups(replay, shard, backfills)

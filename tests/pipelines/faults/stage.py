@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from dataclasses import dataclass
 from functools import cache
 
@@ -60,11 +61,15 @@ class Stage:
         victim = Victim(self.root, arguments, fault)
         try:
             while victim.is_running():
-                self.require_whole(rehearsal)
+                self.look_on(rehearsal)
         finally:
             ending = victim.finish()
         self.require_recovery(arguments, rehearsal)
         return ending
+
+    def look_on(self, rehearsal):
+        self.require_whole(rehearsal)
+        time.sleep(0.5)  # A reader that never paused would take a core from the command.
 
     def require_recovery(self, arguments, rehearsal):
         self.require_whole(rehearsal)

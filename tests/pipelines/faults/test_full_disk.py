@@ -31,7 +31,10 @@ def require_one_message(status, output):
     assert "free space" in output, output
 
 
-@pytest.mark.parametrize("what", WRITES)
+@pytest.mark.parametrize(
+    "what",
+    [pytest.param(name, marks=[] if WRITES[name][0] == "ingest" else pytest.mark.slow) for name in WRITES],
+)
 def test_each_kind_of_file_may_fail_halfway(stage, what):
     command, pattern = WRITES[what]
     step = [fnmatch(step, pattern) for step in stage.rehearsal(command).steps].index(True)
@@ -40,7 +43,8 @@ def test_each_kind_of_file_may_fail_halfway(stage, what):
 
 
 def test_the_disk_may_fill_while_duckdb_writes_the_catalog(stage):
-    step = [fnmatch(step, WRITES["catalog"][1]) for step in stage.rehearsal("ingest").steps].index(True)
+    # The command takes the lock for the last time to publish the catalog.
+    step = max(step for step, text in enumerate(stage.rehearsal("ingest").steps) if text == "open data/.lock")
     empty = empty_catalog(read_manifest(stage.workspace).current_columns())
     ending = stage.suffer("ingest", FullDisk(step, room=len(empty)))
     require_one_message(ending.status, ending.output)

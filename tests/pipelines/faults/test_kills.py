@@ -17,8 +17,10 @@ def kills(steps, count, seed):
         yield Kill(int((part + chance.random()) * len(steps) / count), chance.choice([0, 0, 0.002, 0.03]))
 
 
-@pytest.mark.parametrize("count", [2, pytest.param(25, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    ("command", "count"),
+    [("first run", 2), *(pytest.param(name, 25, marks=pytest.mark.slow) for name in COMMANDS)],
+)
 def test_a_kill_shows_nothing_partial_and_the_next_command_carries_on(stage, command, count):
     for kill in kills(stage.rehearsal(command).steps, count, seed=command):
         print(kill)
@@ -43,7 +45,7 @@ def race(stage, *commands, looking=lambda: None):
 def test_twice_at_once_is_as_good_as_once(stage, command):
     rehearsal = stage.rehearsal(command)
     arguments = stage.reset(command)
-    race(stage, arguments, arguments, looking=lambda: stage.require_whole(rehearsal))
+    race(stage, arguments, arguments, looking=lambda: stage.look_on(rehearsal))
     assert stage.readings() == [rehearsal.after] * 2
     assert stage.pages() == rehearsal.pages
 

@@ -4,10 +4,12 @@ import json
 import re
 import shlex
 import shutil
+from contextlib import nullcontext
 
 import duckdb
 import pytest
 
+from tests.pipelines.launchers import services_only
 from tests.promises.freeze import readings
 from tests.promises.frozen import figures_of, thaw
 from whywait._cli import main
@@ -52,20 +54,24 @@ def test_a_damaged_file_is_named_with_a_command_that_rebuilds_it(full, tmp_path,
     (tmp_path / "dcgm.json").write_text(readings())
     command = re.search(r"Rebuild it with: whywait (.*)", message)[1]
     command = command.replace("SOURCE", str(tmp_path / "dcgm.json")).replace("and its other options", SWEEP)
-    full(*shlex.split(command))
+    with nullcontext() if "advise" in command else services_only():
+        full(*shlex.split(command))
     assert full("traces").stderr == ""
     assert full.rows(sizes) == before
     assert plain_client(full, sizes) == [tuple(map(int, before[0]))]
 
 
 @pytest.mark.parametrize("carry", [shutil.move, shutil.copytree])
+@pytest.mark.usefixtures("without_dagster")
 def test_a_workspace_works_elsewhere_and_leaves_its_original_alone(full, shell_at, tmp_path, carry):
     full("run", "log", "-p", "fifo")
     figures, there = figures_of(full.workspace), shell_at(carry(full.workspace.root, tmp_path / "it's here"))
     left_behind = full.files()
     there("traces")
     assert plain_client(there, "SELECT count(*) FROM duckdb_views() WHERE contains(sql, '/full/')") == [(0,)]
-    assert all(found == pytest.approx(figures[view]) for view, found in figures_of(there.workspace).items())
+    for view, found in figures_of(there.workspace).items():
+        # A comparison and its reverse cancel in a sum, up to a rounding that depends on the rows' order.
+        assert found == pytest.approx(figures[view], rel=1e-9, abs=1e-6), view
     there("ingest", "lab")  # from its history, which came along
     assert "fifo is up to date" in there("run", "log", "-p", "fifo", "-p", "greedy").stderr
     assert plain_client(there, "SELECT count(*) FROM runs") == [(6,)]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from whywait._store.catalog import connect_quickly
+from whywait._store.catalog import connect
 from whywait._store.manifest import read_manifest
 
 START = 1_704_067_200  # 2024-01-01
@@ -49,7 +49,7 @@ class Site:
         return self.shell("utilisation", "site", self.save(*series)).stdout
 
     def rows(self, query):
-        with connect_quickly(self.shell.workspace, read_manifest(self.shell.workspace)) as con:
+        with connect(self.shell.workspace, read_manifest(self.shell.workspace)) as con:
             return con.sql(query).fetchall()
 
     def minutes(self, key):

@@ -12,6 +12,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.pipelines.launchers import services_only
 from whywait._services.monitoring.metrics import PACKAGE
 
 HOSTILE = '<b>"a\\b"}\n{c=1'
@@ -49,7 +50,8 @@ def site(site_at, tmp_path_factory):
     for name, rows in tables.items():
         with (site.folder / f"{name}.csv").open("w", newline="") as file:
             csv.writer(file).writerows(rows)
-    site.shell("run", site.folder, "--name", TRACE, "-p", "fifo")
+    with services_only():
+        site.shell("run", site.folder, "--name", TRACE, "-p", "fifo")
     series = [
         site.series(gpu, [0] * 101, step=60, Hostname=node) for node in ("n1", "n2") for gpu in range(4)
     ]

@@ -6,9 +6,10 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from whywait._dagster.objectives import checks, evaluations
+from tests.pipelines.launchers import services_only
+from whywait._dagster.objectives import findings, objectives
+from whywait._dagster.resources import resources
 from whywait._services.monitoring.verdicts import judge
-from whywait._services.work import Work
 from whywait._store.objectives_file import read_objectives
 
 # Two nodes of 4 GPUs for 10 h. Jobs 1 and 2 leave a GPU free on each for 4 h, while 3 waits 3 h for two on
@@ -30,7 +31,8 @@ def stored(site_at, tmp_path_factory):
     site = site_at(tmp_path_factory.mktemp("objectives"))
     (site.folder / "sacct.txt").write_text(re.sub(r"\d\d:00", r"2024-01-01T\g<0>:00", SACCT))
     (nodes := site.folder.with_name("nodes.csv")).write_text("node,gpus\nn1,4\nn2,4\n")
-    site.shell("run", site.folder, "--nodes", nodes, "-p", "fifo")
+    with services_only():
+        site.shell("run", site.folder, "--nodes", nodes, "-p", "fifo")
     return site
 
 
@@ -154,17 +156,17 @@ def test_a_broken_file_stops_neither_queries_nor_runs(site):
     ],
 )
 def test_dagster_checks_warn_and_do_not_block(site, text, passed):
-    @dg.asset(partitions_def=next(iter(checks[0].check_specs)).partitions_def)
+    @dg.asset(partitions_def=next(iter(objectives.check_specs)).partitions_def)
     def report():
         pass
 
     site.objectives.write_text(text)
-    with dg.instance_for_test() as instance:
+    with dg.DagsterInstance.ephemeral() as instance:
         instance.add_dynamic_partitions("trace", ["site"])
-        work = {"work": Work(site.shell.workspace)}
-        run = dg.materialize([report, *checks], instance=instance, resources=work, partition_key="site")
+        given = resources(site.shell.workspace)
+        run = dg.materialize([report, objectives], instance=instance, resources=given, partition_key="site")
     assert run.success
-    for found in (run.get_asset_check_evaluations(), evaluations(site.shell.workspace, "site")):
+    for found in (run.get_asset_check_evaluations(), findings(site.shell.workspace, "site")):
         assert [(each.passed, each.severity.value) for each in found] == [(each, "WARN") for each in passed]
 
 
@@ -183,6 +185,7 @@ def test_measured_utilisation_needs_half_of_the_period(site):
     assert "Allocated but idle" in site.shell.workspace.report("site").read_text()
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_what_a_replay_or_a_format_cannot_show_is_not_met(whywait, write_cluster, tmp_path):
     jobs = "job_id,submit_time,start_time,duration,gpus,priority\nfits,0,0,10,1,1\nhuge,5,5,10,99,2\n"
     whywait("run", write_cluster(tmp_path / "lab", jobs), "-p", "fifo")

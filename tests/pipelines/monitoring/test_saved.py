@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from whywait._services.monitoring.sources import dcgm
+from whywait._services.monitoring.readers import dcgm
 
 HALF_IDLE = [0, 0, 50, 50]
 

@@ -12,7 +12,7 @@ import pytest
 import requests
 
 from whywait._services.monitoring import measuring
-from whywait._services.monitoring.sources.server import TOKEN_VARIABLE
+from whywait._services.monitoring.readers.server import TOKEN_VARIABLE
 
 DAY = 1440  # minutes
 END = 9 * DAY  # 12,960 one-minute steps: more than the 11,000 of one query

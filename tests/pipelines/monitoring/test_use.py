@@ -120,7 +120,7 @@ def test_damaged_files_are_named_and_their_remedies_work(site):
     site.ingest(PAIR)
     site.measure(*gpus(site, IDLE, IDLE, IDLE, IDLE))
     workspace = site.shell.workspace
-    folder = read_manifest(workspace).measurements["site", USE].folder
+    folder = read_manifest(workspace).measurements("site", USE).folder
     (workspace.parquet / folder / "job_use.parquet").unlink()
     assert site.shell.refused("sql", "FROM utilisation").endswith("whywait utilisation site\n")
     site.shell("utilisation", "site")

@@ -8,9 +8,10 @@ import pytest
 import whywait
 from whywait import Grants, WhywaitError, load_policy
 from whywait._engine import compute_run
+from whywait._services.ingest.reading import NewTrace
+from whywait._services.ingest.storing import ingest
 from whywait._services.policies import find_policy
 from whywait._services.run import ensure_runs
-from whywait._store.entries import put_trace
 from whywait._store.layout import Workspace
 from whywait._store.manifest import Source
 
@@ -141,7 +142,7 @@ def test_a_bad_file_is_named_before_anything_runs(tmp_path, source, message):
 @pytest.mark.parametrize("by_its_file", [True, False], ids=["policy file", "stored settings"])
 def test_a_stored_run_stands_until_its_function_changes(tmp_path, by_its_file):
     workspace = Workspace(tmp_path / "workspace")
-    put_trace(workspace, three_jobs(4), Source("demo", "demo", {}))
+    ingest(workspace, NewTrace(three_jobs(4), Source("demo", "demo", {})))
     file = str(policy_file(tmp_path / "elsewhere", "def key(job): return +job.row"))
 
     def reused(spec):

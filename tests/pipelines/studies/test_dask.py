@@ -10,8 +10,8 @@ import pytest
 
 from tests.pipelines.studies.clusters import small_quota, write
 from tests.pipelines.studies.dask_cluster import WITHOUT_WHYWAIT, Cluster, eventually
+from whywait._dagster.resources import resources
 from whywait._dagster.studies import sweep
-from whywait._services.work import Work
 from whywait._studies.runners import cluster as cluster_module
 
 TABLES = small_quota(jobs=300)
@@ -132,7 +132,7 @@ def test_advice_on_a_sites_configuration_is_the_local_one(whywait, local, cluste
 def test_the_sweep_job_takes_an_address(whywait, made, cluster):
     replays = cluster.workers["steady"].count("replays")
     config = {"ops": {"sweep_trace": {"config": {"trace": "made", "vary": [], "dask": cluster.address}}}}
-    assert sweep.execute_in_process(config, resources={"work": Work(whywait.workspace)}).success
+    assert sweep.execute_in_process(config, resources=resources(whywait.workspace)).success
     assert cluster.workers["steady"].count("replays") == replays + 2 * 9
 
 

@@ -165,6 +165,16 @@ def test_a_configuration_that_is_no_policy_does_not_stop_the_jobs(export):
     assert len(trace.jobs) == 78 and "PriorityWeightAge=lots should be" in trace.site["problem"].item()
 
 
+def test_advice_starts_from_the_stored_site_and_takes_no_oracle(export):
+    results = library.replay(library.load_trace(export), "fifo", ranges=False)
+    shutil.rmtree(export)
+    results.advise()
+    assert results.sql("SELECT baseline, baseline_source FROM advice").rows() == [("site-slurm", "site")]
+    with pytest.raises(library.WhywaitError, match="reads true run times"):
+        results.advise("sjf")
+
+
+@pytest.mark.slow
 def test_the_command_and_python_advise_alike_after_the_export_is_gone(whywait, export):
     trace, conf = library.load_trace(export), library.load_policy(export / "slurm.conf")
     whywait("run", export, "-p", "greedy", "-p", export / "slurm.conf")
@@ -178,5 +188,3 @@ def test_the_command_and_python_advise_alike_after_the_export_is_gone(whywait, e
     for baseline in (None, conf):
         results.advise(baseline)
         assert results.sql("SELECT title FROM advice_trials ORDER BY ALL").rows() == tried
-    with pytest.raises(library.WhywaitError, match="reads true run times"):
-        results.advise("sjf")

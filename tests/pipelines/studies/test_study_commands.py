@@ -76,11 +76,11 @@ def test_an_interrupted_sweep_carries_on(whywait, made, monkeypatch):
 
 
 def test_the_sweep_job_stores_its_points(whywait, made):
+    from whywait._dagster.resources import resources
     from whywait._dagster.studies import sweep
-    from whywait._services.work import Work
 
     config = {"ops": {"sweep_trace": {"config": {"trace": "made", "vary": ["load=2"]}}}}
-    assert sweep.execute_in_process(config, resources={"work": Work(whywait.workspace)}).success
+    assert sweep.execute_in_process(config, resources=resources(whywait.workspace)).success
     assert whywait.rows("SELECT count(*) FROM stored.sweep_points") == [("3",)]
 
 

@@ -274,7 +274,7 @@ def test_a_kill_at_any_step_loses_nothing_and_doubles_nothing(workspace, drop, t
         with monkeypatch.context() as patch:
             for owner, name in [(Path, "rename"), (Path, "replace"), (shutil, "move"), (inbox, "discard")]:
                 patch.setattr(owner, name, dying(getattr(owner, name), last))
-            patch.setattr(history, "store_reading", dying(history.store_reading, last))
+            patch.setattr(history, "ingest", dying(history.ingest, last))
             try:
                 take()
                 break

@@ -10,7 +10,6 @@ from tests.pipelines.unattended.test_inbox import FIRST, SECOND
 from whywait._dagster.automation import watch_inbox
 from whywait._services.refresh import lock
 from whywait._services.report.dated import write_dated_report
-from whywait._services.work import Work
 
 AT_ONCE = "[inbox]\nsettle_s = 0\n"
 FIFO = AT_ONCE + '[refresh]\npolicies = ["fifo"]\n'
@@ -39,6 +38,7 @@ def test_cron_reports_on_what_is_good_and_names_what_is_not(whywait, workspace, 
     assert whywait("refresh", "--only-new").stdout == ""
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_dated_reports_are_kept_and_say_what_changed(whywait, workspace, lab):
     def write(day, only_if_changed=False):
         page = write_dated_report(workspace, "lab", date(2026, 3, day), only_if_changed)
@@ -60,6 +60,7 @@ def test_dated_reports_are_kept_and_say_what_changed(whywait, workspace, lab):
     assert "2026-03-01_2" in (workspace.dated_folder("lab") / "2026-03-08.md").read_text().replace("\\", "")
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_a_killed_refresh_is_finished_with_the_same_policies(
     whywait, workspace, drop, settings, tmp_path, monkeypatch
 ):
@@ -71,7 +72,7 @@ def test_a_killed_refresh_is_finished_with_the_same_policies(
     policies = whywait.rows("SELECT policy FROM runs ORDER BY 1")
     settings(AT_ONCE), drop("lab/next.txt", SECOND)
     with monkeypatch.context() as patch:
-        patch.setattr("whywait._services.work.ensure_runs", killed)
+        patch.setattr("whywait._services.refresh.refreshing.ensure_runs", killed)
         assert whywait.attempt("refresh").exit_code != 0
     assert whywait.rows("FROM runs") == []
     whywait("refresh", "--only-new")
@@ -83,7 +84,7 @@ def test_the_sensor_starts_one_run_for_each_piece_of_news(workspace, drop, setti
     instance = dg.DagsterInstance.ephemeral()
 
     def tick():
-        result = watch_inbox(dg.build_sensor_context(instance=instance), work=Work(workspace))
+        result = watch_inbox(dg.build_sensor_context(instance=instance), workspace=workspace)
         if isinstance(result, dg.SkipReason):
             return result.skip_message
         tags = {**result.tags, "dagster/sensor_name": watch_inbox.name}
@@ -97,17 +98,18 @@ def test_the_sensor_starts_one_run_for_each_piece_of_news(workspace, drop, setti
     assert tick() == "run"  # which fails with the message
     assert "whywait.toml: refresh.policies" in tick()
     settings(AT_ONCE)
-    with pytest.raises(KeyboardInterrupt), lock.turn(workspace):
+    with lock.refresh_lock(workspace):
+        lock.unfinished_marker(workspace).touch()
         assert tick() == "A refresh is running."
-        raise KeyboardInterrupt
     assert (tick(), tick() == "run") == ("run", False)
     (workspace.inbox / "a.txt").unlink()
     assert "Nothing new" in tick()
-    os.utime(workspace.root / "data" / ".refreshing.json", (1, 1))
+    os.utime(lock.unfinished_marker(workspace), (1, 1))
     assert tick() == "run"
 
 
-def test_a_report_that_could_not_be_written_is_owed_by_the_next_refresh(whywait, workspace, drop, settings):
+@pytest.mark.usefixtures("without_dagster")
+def test_a_report_that_could_not_be_written_is_left_to_the_next_refresh(whywait, workspace, drop, settings):
     settings(FIFO), drop("lab/1.txt", FIRST)
     in_the_way = workspace.index.parent
     in_the_way.touch()
@@ -116,11 +118,11 @@ def test_a_report_that_could_not_be_written_is_owed_by_the_next_refresh(whywait,
     in_the_way.unlink()
     whywait("refresh", "--only-new")
     assert len(workspace.dated_reports("lab")) == 1
-    assert not (workspace.root / "data" / ".refreshing.json").exists()
+    assert not lock.unfinished_marker(workspace).exists()
 
 
 @pytest.mark.slow
-def test_two_refreshes_at_once_take_turns(workspace, drop, settings, executable):
+def test_two_refreshes_at_once_run_one_after_the_other(workspace, drop, settings, executable):
     settings(FIFO), drop("lab/1.txt", FIRST), drop("lab/2.txt", SECOND), drop("lab/bad.txt", "x\n")
     both = [subprocess.Popen([executable, "refresh", "-w", workspace.root]) for _ in range(2)]
     assert sorted(each.wait() for each in both) == [0, 1]

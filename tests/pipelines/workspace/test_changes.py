@@ -6,12 +6,13 @@ import dagster as dg
 import pytest
 
 from tests.analytics.pages import text_of
+from tests.pipelines.launchers import services_only
 from tests.promises.frozen import thaw
 from whywait._dagster import assets
 from whywait._dagster.home import open_instance
 from whywait._dagster.partitions import offer
+from whywait._dagster.resources import resources
 from whywait._services import run as replays
-from whywait._services.work import Work
 from whywait._systems.policies import load_policy
 
 RUNS = """
@@ -40,8 +41,8 @@ def by_asset(whywait, lab):
     grow(lab)
     with dg.DagsterInstance.ephemeral() as instance:
         offer(instance, whywait.workspace)
-        work = {"work": Work(whywait.workspace)}
-        dg.materialize([assets.trace], instance=instance, resources=work, partition_key="lab")
+        given = resources(whywait.workspace)
+        dg.materialize([assets.trace], instance=instance, resources=given, partition_key="lab")
 
 
 WAYS = {
@@ -55,7 +56,8 @@ WAYS = {
 
 @pytest.fixture
 def ran(whywait, workspace, lab):
-    whywait("run", lab, "-p", "fifo")
+    with services_only():
+        whywait("run", lab, "-p", "fifo")
     workspace.settings.write_text('[inbox]\nsettle_s = 0\n[refresh]\npolicies = ["fifo"]\n')
     return whywait
 
@@ -66,8 +68,9 @@ def comparison(workspace):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.usefixtures("without_dagster")
 def test_every_run_and_page_follows_and_a_sweep_is_kept(ran, workspace, lab, way):
-    list(replays.ensure_runs(workspace, "lab", [load_policy("greedy", ["blocking.round_s=60"])], seed=7))
+    replays.ensure_runs(workspace, "lab", [load_policy("greedy", ["blocking.round_s=60"])], seed=7)
     ran("sweep", "lab", "--vary", "size=2"), ran("compare", "lab", *PERIODS)
     before = ran.rows(RUNS)
     WAYS[way](ran, lab)
@@ -80,6 +83,7 @@ def test_every_run_and_page_follows_and_a_sweep_is_kept(ran, workspace, lab, way
     assert ran.rows(STUDIES) == [("sweep", "false", "4", "0", "500")]
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_a_kill_loses_no_run_and_leaves_every_page_marked(ran, workspace, lab, monkeypatch):
     def killed(*_):
         raise KeyboardInterrupt
@@ -97,6 +101,7 @@ def test_a_kill_loses_no_run_and_leaves_every_page_marked(ran, workspace, lab, m
     assert not any("utdated" in text_of(page.read_text()) for page in (*pages, workspace.index))
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_a_run_that_cannot_be_computed_stops_no_other_and_is_not_forgotten(ran, lab, tmp_path):
     (code := tmp_path / "mine.py").write_text("def key(job):\n    return job.gpus\n")
     (tmp_path / "mine.toml").write_text('[order]\nby = "function"\nfunction = "mine.py:key"\n')
@@ -109,6 +114,7 @@ def test_a_run_that_cannot_be_computed_stops_no_other_and_is_not_forgotten(ran, 
     assert [(run[0], run[3]) for run in ran.rows(RUNS)] == [("fifo", "4"), ("mine", "4")]
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_a_comparison_that_cannot_be_made_again_stays_marked(ran, workspace, lab):
     ran("compare", "lab", *PERIODS)
     (lab / "jobs.csv").write_text("job_id,submit_time,duration,gpus\na,0,100,6\n")
@@ -147,6 +153,7 @@ def test_outdated_advice_is_marked_in_the_index_and_in_dagster(ran, workspace, l
     ]
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_the_first_releases_studies_get_their_data_when_the_trace_grows(tmp_path, shell_at):
     old = shell_at(thaw(tmp_path / "old").root)
     ((first, last),) = old.rows("SELECT min(submit_s), max(submit_s) FROM jobs WHERE trace = 'lab'")

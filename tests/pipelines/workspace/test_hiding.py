@@ -12,7 +12,7 @@ import pytest
 import whywait as api
 from tests.pipelines.readers.kubernetes import dumps
 from tests.promises.frozen import figures_of, thaw
-from whywait._services.ingest import hiding
+from whywait._services.ingest import pseudonymising
 
 T0 = 1_700_000_000
 NAMES = re.compile(rb"(?i)jsmith|marley|alicia|merger")
@@ -116,6 +116,7 @@ def test_the_owner_looks_a_pseudonym_up_both_ways(whywait, site):
     assert whywait("pseudonyms", "site", "pi-JSmith").stdout == line
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_a_lost_key_is_never_replaced_in_silence(whywait, workspace, site):
     whywait("ingest", site, "--pseudonyms")
     (workspace.root / "data" / "pseudonyms.key").unlink()
@@ -179,7 +180,7 @@ def test_a_killed_purge_is_finished_and_an_edited_file_is_named(whywait, workspa
     (notes,) = workspace.dated_folder("site").glob("*.md")
     notes.write_text("My remarks on pi-JSmith\n")
     with monkeypatch.context() as patch:
-        patch.setattr(hiding, "remove", killed)
+        patch.setattr(pseudonymising, "remove", killed)
         assert whywait.attempt("run", "site", "--pseudonyms").exit_code != 0
     assert f"{notes} may still hold the names" in whywait("run", "site", "-p", "fifo").stderr
     assert holding_names(workspace) == [notes]
@@ -192,15 +193,18 @@ def test_a_dagster_home_of_the_users_own_is_not_erased(whywait, workspace, site)
     for file, text in theirs.items():
         file.write_text(text)
     whywait("ingest", "site", "--pseudonyms")
+    assert "dagster" in whywait.refused("advise", "site")
     assert {file: file.read_text() for file in workspace.dagster_home.rglob("*")} == theirs
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_a_trace_whose_source_is_gone_can_get_them(whywait, workspace, site):
     whywait("run", site, "-p", "fifo"), shutil.rmtree(site)
     whywait("run", "site", "-p", "fifo", "--pseudonyms")
     assert holding_names(workspace) == []
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_a_copy_with_pseudonyms_takes_nothing_from_the_original(whywait, workspace, site):
     whywait("run", site, "-p", "fifo")
     said = whywait("ingest", site, "--name", "shared", "--pseudonyms").stderr
@@ -209,6 +213,7 @@ def test_a_copy_with_pseudonyms_takes_nothing_from_the_original(whywait, workspa
     assert "has the pseudonyms of 'shared'" in whywait.refused("run", "site", "-p", "site-slurm")
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_kubernetes_queues_and_pod_labels_still_match(shell_at, tmp_path):
     pods = [dumps.pod(name, gpus=4, on="n1", finished=3000) for name in ("merger", "merger-two")]
     (dump := tmp_path / "pods.json").write_text(json.dumps(dumps.listing([dumps.node("n1"), *pods])))
@@ -260,6 +265,7 @@ def test_real_traces_give_the_same_waits_and_causes(real_traces, source, policy)
     assert found[0].equals(found[1])
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_the_first_releases_files_are_purged_too(tmp_path, shell_at):
     old = shell_at(thaw(tmp_path / "old").root)
     old("ingest", "lab", "--pseudonyms")
@@ -272,6 +278,7 @@ def test_the_first_releases_files_are_purged_too(tmp_path, shell_at):
 
 
 @pytest.mark.parametrize("command", ["run lab -p fifo", "refresh"])
+@pytest.mark.usefixtures("without_dagster")
 def test_pseudonyms_without_a_key_are_replaced_and_dated_reports_put_away(tmp_path, shell_at, command):
     old = shell_at(thaw(tmp_path / "old").root)
     as_released(old.workspace)

@@ -1,5 +1,9 @@
 """Cases one step aside from the usual ones."""
 
+import pytest
+
+pytestmark = pytest.mark.usefixtures("without_dagster")
+
 CHURN = 'base = "greedy"\n[order]\nby = "turns"\n[preemption]\nwhen = ["order"]\nmin_run_s = 60\n'
 
 

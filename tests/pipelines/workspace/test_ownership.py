@@ -13,6 +13,8 @@ from tests.pipelines.faults.victim import FullDisk, Kill, Victim
 from tests.promises.frozen import thaw
 from whywait._store import catalog
 
+pytestmark = pytest.mark.usefixtures("without_dagster")
+
 MINE = b"my own work\n"
 PERIODS = ("--period", "..15", "--period", "15..")
 

@@ -6,8 +6,10 @@ import pytest
 from tests.pipelines.readers.slurm.exports import job, pending, sacct
 from whywait._dagster import assets
 from whywait._dagster.partitions import offer
+from whywait._dagster.resources import resources
 from whywait._errors import WhywaitError
-from whywait._services.work import Work
+
+pytestmark = pytest.mark.usefixtures("without_dagster")
 
 HEADER = "job_id,user,submit_time,duration,gpus\n"
 TOKYO = ("--timezone", "Asia/Tokyo")
@@ -106,7 +108,7 @@ def test_neither_a_refresh_nor_the_asset_loses_jobs(whywait, workspace, site):
     with dg.DagsterInstance.ephemeral() as instance, pytest.raises(WhywaitError, match="lacks 28"):
         offer(instance, workspace)
         dg.materialize(
-            [assets.trace], instance=instance, resources={"work": Work(workspace)}, partition_key="site"
+            [assets.trace], instance=instance, resources=resources(workspace), partition_key="site"
         )
     assert whywait.rows(COUNT) == [("40",)]
 

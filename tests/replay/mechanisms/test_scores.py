@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from whywait_replay.cluster import scores
-from whywait_replay.cluster.state import Counts, Device, Node, Search, TypicalWorker
+from whywait_replay.cluster.state import Device, Node, Search, TypicalWorker
 from whywait_replay.compiled.records import GPU, NONE, single, table
 
 
@@ -26,9 +26,9 @@ def node(capacity, used=(0, 0, 0)):
 
 
 def seeking(pod, weights=(0, 1, 1)):
+    weighted = {"gpu_weight": weights[0], "cpu_weight": weights[1], "memory_weight": weights[2]}
     return SimpleNamespace(
-        search=single(Search, gpus=pod[0] * GPU, cpus=pod[1] * GPU, memory=pod[2]),
-        counts=single(Counts, gpu_weight=weights[0], cpu_weight=weights[1], memory_weight=weights[2]),
+        search=single(Search, gpus=pod[0] * GPU, cpus=pod[1] * GPU, memory=pod[2], **weighted)
     )
 
 

@@ -1,1 +1,1 @@
-"""Ingest: `reading` a source, `storing` its trace, and `hiding` its names when it gets pseudonyms."""
+"""Ingest: `reading` a source, the `checks` that no job is lost, `storing` the trace, and `hiding` names."""

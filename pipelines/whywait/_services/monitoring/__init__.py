@@ -2,6 +2,6 @@
 
 - `verdicts` reads from the views whether the objectives are met.
 - `metrics` writes the headline figures for Prometheus, and `alerts.yml` has rules for them.
-- `measuring` takes readings from the `sources`, `merging` adds them to those stored, and `use` joins them
+- `measuring` imports readings from the `sources`, `merging` adds them to those stored, and `use` joins them
   to history. `text` puts the result in words.
 """

@@ -8,53 +8,63 @@ from pathlib import Path
 import polars as pl
 
 from whywait._errors import WhywaitError
-from whywait._model import monitoring as model
-from whywait._model.tables import conform
-from whywait._services.monitoring.merging import merged, scan
+from whywait._services.monitoring.merging import merged
 from whywait._services.monitoring.pseudonyms import hidden_notes
-from whywait._services.monitoring.sources import read_files
-from whywait._services.monitoring.sources.importing import Intake
-from whywait._services.monitoring.sources.server import Server
+from whywait._services.monitoring.readers import read_files
+from whywait._services.monitoring.readers.importing import Importer
+from whywait._services.monitoring.readers.server import Server
+from whywait._services.monitoring.text import describe_use
 from whywait._services.monitoring.use import join_history
-from whywait._store import parquet
-from whywait._store.damage import find_damage, table_path
+from whywait._services.report.pages import Report
+from whywait._services.report.traces import write_report
+from whywait._store.catalog import publish_catalog
+from whywait._store.damage import find_damage, require_intact, table_path
+from whywait._store.entries import put_measurements
 from whywait._store.layout import Workspace
 from whywait._store.manifest import READINGS, USE, Manifest, StoredMeasurements, editing, read_manifest
+from whywait._store.ownership import require_own_outputs
+from whywait._store.parquet import Frames, read_table, scan_table
 
 # A server may not have the latest minutes yet.
 SETTLING_S = 120
 
 
-def add_measurements(
-    workspace: Workspace, trace: str, source: str, match: str = "", replace: bool = False
-) -> Intake:
-    """SOURCE is the address of a Prometheus server, or a file, folder or archive."""
-    if "://" in source:
-        server, intake = Server(source, match), _intake(workspace, trace, replace)
-        return _store(intake, server.readings(intake, intake.first_s, _now()), replace)
-    if match:
+def measure(workspace: Workspace, trace: str, source: str | None, match: str, replace: bool) -> Report | str:
+    """SOURCE is a Prometheus server, or a file, folder or archive. Says what was allocated but idle."""
+    require_own_outputs(workspace, [trace])
+    if source and "://" in source:
+        server, importer = Server(source, match), _importer(workspace, trace, replace)
+        _store(importer, server.readings(importer, importer.first_s, _now()), replace)
+    elif match:
         raise WhywaitError("--match narrows what a server is asked for. Leave it out for a file.")
-    intake = _intake(workspace, trace, replace)
-    return _store(intake, read_files(Path(source), intake), replace)
+    elif source:
+        importer = _importer(workspace, trace, replace)
+        _store(importer, read_files(Path(source), importer), replace)
+    elif not _rejoin(workspace, trace):
+        return describe_use(workspace, trace)
+    publish_catalog(workspace)
+    said, has_runs = describe_use(workspace, trace), read_manifest(workspace).runs_of(trace)
+    return Report(write_report(workspace, trace).path, said) if has_runs else said
 
 
 def fetch_new(workspace: Workspace, trace: str, url: str, match: str = "") -> str:
     """Fetch what the server has measured since the last stored reading, and say so in a line."""
-    server, intake = Server(url, match), _intake(workspace, trace)
-    since = intake.first_s
-    if stored := read_manifest(workspace).measurements.get((trace, READINGS)):
-        since = scan([table_path(workspace, stored, "readings")]).select(pl.max("until_s")).collect().item()
+    server, importer = Server(url, match), _importer(workspace, trace)
+    since = importer.first_s
+    if stored := read_manifest(workspace).measurements(trace, READINGS):
+        since = scan_table(workspace, stored, "readings").select(pl.max("until_s")).collect().item()
         if since > _now() - 2 * SETTLING_S:
             return f"{trace}: the measurements are up to date"
-    return f"{trace}: {_store(intake, server.readings(intake, since, _now())).summary}"
+    _store(importer, server.readings(importer, since, _now()))
+    return f"{trace}: {importer.summary}"
 
 
-def rejoin(workspace: Workspace, trace: str) -> bool:
+def _rejoin(workspace: Workspace, trace: str) -> bool:
     """Join the readings to history again if that result is lost or damaged. Says whether it was."""
     manifest = read_manifest(workspace).about(trace)
     if not _kept(workspace, manifest, trace):
         raise WhywaitError(f"The trace {trace!r} has no measurements. Give a SOURCE to read them from.")
-    use = manifest.measurements.get((trace, USE))
+    use = manifest.measurements(trace, USE)
     if use and not find_damage(workspace, use):
         return False
     with editing(workspace) as manifest:
@@ -67,11 +77,10 @@ def _now() -> int:
     return int(time.time()) - SETTLING_S
 
 
-def _intake(workspace: Workspace, name: str, replace: bool = False) -> Intake:
+def _importer(workspace: Workspace, name: str, replace: bool = False) -> Importer:
     manifest = read_manifest(workspace)
     trace = manifest.trace(name)
-    if damage := find_damage(workspace, trace):
-        raise WhywaitError(damage)
+    require_intact(workspace, [trace])
     if not trace.tables["placements"].rows:
         raise WhywaitError(
             f"The trace {name!r} does not record on which nodes its jobs ran, so no measurement can be set "
@@ -80,44 +89,37 @@ def _intake(workspace: Workspace, name: str, replace: bool = False) -> Intake:
         )
     if not replace:
         _kept(workspace, manifest, name)
-    return Intake(workspace, trace)
+    return Importer(workspace, trace)
 
 
 def _kept(workspace: Workspace, manifest: Manifest, trace: str) -> StoredMeasurements | None:
-    stored = manifest.measurements.get((trace, READINGS))
-    if stored and (damage := find_damage(workspace, stored)):
-        raise WhywaitError(damage)
+    stored = manifest.measurements(trace, READINGS)
+    require_intact(workspace, [stored] if stored else [])
     return stored
 
 
-def _store(intake: Intake, frames: Iterable[pl.DataFrame], replace: bool = False) -> Intake:
-    workspace, name = intake.workspace, intake.trace.trace
+def _store(importer: Importer, frames: Iterable[pl.DataFrame], replace: bool = False) -> None:
+    workspace, name = importer.workspace, importer.trace.trace
     with tempfile.TemporaryDirectory(prefix="whywait-") as scratch:
         fresh: list[Path] = []
         for frame in frames:
             fresh.append(Path(scratch, f"fresh-{len(fresh)}"))
-            intake.admit(frame).write_parquet(fresh[-1])
-        intake.require_readings()
+            importer.admit(frame).write_parquet(fresh[-1])
+        importer.require_readings()
         with editing(workspace) as manifest:
             kept = None if replace else _kept(workspace, manifest, name)
             earlier = [table_path(workspace, kept, "readings")] if kept else []
-            tables: parquet.Frames = {
+            tables: Frames = {
                 "readings": merged(earlier, fresh, Path(scratch)),
-                "reading_notes": _notes(intake, kept),
+                "reading_notes": _notes(importer, kept),
             }
-            manifest.measurements[name, READINGS] = parquet.write_measurements(
-                workspace, name, READINGS, tables
-            )
+            put_measurements(workspace, manifest, name, READINGS, tables)
             join_history(workspace, manifest, name)
-    return intake
 
 
-def _notes(intake: Intake, kept: StoredMeasurements | None) -> pl.DataFrame:
+def _notes(importer: Importer, kept: StoredMeasurements | None) -> pl.DataFrame:
     """A source's notes take the place of those from its last import."""
-    schema = model.READING_TABLES["reading_notes"]
-    earlier = (
-        parquet.read_table(intake.workspace, kept, "reading_notes", schema) if kept else conform(None, schema)
-    )
-    notes = pl.DataFrame({"subject": intake.source, "text": [intake.summary, *intake.notes()]}, schema)
-    notes = hidden_notes(intake.names, notes) if intake.names else notes
+    notes = pl.DataFrame({"subject": importer.source, "text": [importer.summary, *importer.notes()]})
+    notes = hidden_notes(importer.names, notes) if importer.names else notes
+    earlier = read_table(importer.workspace, kept, "reading_notes") if kept else notes
     return pl.concat([earlier.filter(pl.col("subject") != notes["subject"][0]), notes])

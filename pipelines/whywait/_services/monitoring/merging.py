@@ -8,12 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from whywait._model.monitoring import READINGS
+from whywait._store.parquet import scan
 
 READINGS_AT_ONCE = 2_000_000
-
-
-def scan(paths: list[Path]) -> pl.LazyFrame:
-    return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
 
 def node_batches(readings: pl.LazyFrame) -> pl.DataFrame:

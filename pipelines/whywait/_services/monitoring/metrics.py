@@ -9,11 +9,12 @@ from duckdb import DuckDBPyConnection
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from whywait._errors import WhywaitError
-from whywait._services.monitoring.statements import statement
-from whywait._store.catalog import connect_quickly
-from whywait._store.layout import Workspace, replacing
+from whywait._store.atomic import write_whole
+from whywait._store.catalog import connect
+from whywait._store.database import fetch_rows, read_sql
+from whywait._store.layout import Workspace
 from whywait._store.manifest import read_manifest
-from whywait._store.ownership import record, require_ours
+from whywait._store.ownership import require_ours, write_files
 
 PACKAGE = files("whywait._services.monitoring")
 
@@ -24,7 +25,7 @@ def metrics_text(workspace: Workspace) -> str:
         raise WhywaitError(f"{workspace.root} has no traces. Add one with `whywait run`, or give -w.")
     meanings = tomllib.loads(PACKAGE.joinpath("metrics.toml").read_text(encoding="utf-8"))
     registry, gauges = CollectorRegistry(), dict[str, Gauge]()
-    with connect_quickly(workspace, manifest) as con:
+    with connect(workspace, manifest) as con:
         for name, labels, value in _samples(con, set(meanings)):
             if name not in gauges:
                 gauges[name] = Gauge(f"whywait_{name}", meanings[name], list(labels), registry=registry)
@@ -40,13 +41,10 @@ def write_metrics(workspace: Workspace, path: Path) -> None:
         raise WhywaitError(f"There is no folder {path.parent}. Give the node exporter's textfile directory.")
     content = metrics_text(workspace).encode()
     require_ours(workspace, [path])
-    if path.absolute().is_relative_to(
-        workspace.root
-    ):  # Otherwise it takes no right to write in the workspace.
-        with workspace.locked():
-            record(workspace, {path: content}, read_manifest(workspace).traces)
-    with replacing(path, mode=0o644, locked=False) as draft:
-        draft.write_bytes(content)
+    if path.absolute().is_relative_to(workspace.root):
+        write_files(workspace, {path: content}, read_manifest(workspace).traces, mode=0o644)
+    else:  # This takes no right to write in the workspace.
+        write_whole(path, content, mode=0o644, locked=False)
 
 
 def alert_rules() -> str:
@@ -55,16 +53,9 @@ def alert_rules() -> str:
 
 def _samples(con: DuckDBPyConnection, names: set[str]) -> Iterator[tuple[str, dict[str, str], float]]:
     """A column named as a metric is its value, and the others are labels. Null is no sample."""
-    for query in con.extract_statements(statement("metrics")):
-        result = con.execute(query)
-        columns = [column[0] for column in result.description]
-        for values in result.fetchall():
-            row = dict(zip(columns, values, strict=True))
-            labels = {
-                column: "" if row[column] is None else str(row[column])
-                for column in columns
-                if column not in names
-            }
-            for name in columns:
-                if name in names and row[name] is not None:
-                    yield name, labels, float(f"{float(row[name]):.12g}")  # Threads add floats in any order.
+    for query in con.extract_statements(read_sql(__package__, "metrics")):
+        for row in fetch_rows(con.execute(query)):
+            labels = {key: "" if row[key] is None else str(row[key]) for key in row if key not in names}
+            for name, value in row.items():
+                if name in names and value is not None:
+                    yield name, labels, float(f"{float(value):.12g}")  # Threads add floats in any order.

@@ -2,14 +2,13 @@
 
 import polars as pl
 
-from whywait._errors import WhywaitError
 from whywait._model import monitoring as model
 from whywait._pseudonyms.names import Pseudonyms
-from whywait._services.monitoring.merging import scan
-from whywait._store import parquet
-from whywait._store.damage import find_damage, table_path
+from whywait._store.damage import require_intact
+from whywait._store.entries import put_measurements
 from whywait._store.layout import Workspace
 from whywait._store.manifest import READINGS, Manifest
+from whywait._store.parquet import Frames, read_table, scan_table
 
 STRANGERS = "Hosts left out, as they match no node of the trace"
 
@@ -35,21 +34,19 @@ def hidden_notes(names: Pseudonyms, notes: pl.DataFrame) -> pl.DataFrame:
 
 def hide_readings(workspace: Workspace, manifest: Manifest, trace: str, names: Pseudonyms) -> None:
     """Put a copy of the trace's readings with pseudonyms in the manifest. They cannot be fetched again."""
-    if not (stored := manifest.measurements.get((trace, READINGS))):
+    if not (stored := manifest.measurements(trace, READINGS)):
         return
-    if damage := find_damage(workspace, stored):
-        raise WhywaitError(damage)
-    readings = scan([table_path(workspace, stored, "readings")]).select(*model.READINGS)
+    require_intact(workspace, [stored])
+    readings = scan_table(workspace, stored, "readings").select(*model.READINGS)
     nodes, labels = (
         readings.select(pl.col(column).drop_nulls().unique()).collect(engine="streaming").to_series()
         for column in ("node", "label")
     )
-    notes = parquet.read_table(workspace, stored, "reading_notes", model.READING_TABLES["reading_notes"])
-    tables: parquet.Frames = {
+    tables: Frames = {
         "readings": readings.with_columns(
             pl.col("node").replace({node: names.of("node", node) for node in nodes}),
             pl.col("label").replace({label: hidden_label(names, label) for label in labels}),
         ),
-        "reading_notes": hidden_notes(names, notes),
+        "reading_notes": hidden_notes(names, read_table(workspace, stored, "reading_notes")),
     }
-    manifest.measurements[trace, READINGS] = parquet.write_measurements(workspace, trace, READINGS, tables)
+    put_measurements(workspace, manifest, trace, READINGS, tables)

@@ -1,6 +1,6 @@
 """A trace's measured use, in words for a terminal."""
 
-from whywait._store.catalog import connect_quickly
+from whywait._store.catalog import connect
 from whywait._store.layout import Workspace
 from whywait._store.manifest import read_manifest
 from whywait_analytics.queries import Row, query
@@ -10,7 +10,7 @@ MOST_TENANTS = 10
 
 
 def describe_use(workspace: Workspace, trace: str) -> str:
-    with connect_quickly(workspace, read_manifest(workspace).about(trace)) as con:
+    with connect(workspace, read_manifest(workspace).about(trace)) as con:
         whole, tenants, notes = (
             query(con, f"report/measured_{name}", trace=trace).rows for name in ("use", "tenants", "notes")
         )

@@ -7,9 +7,8 @@ from duckdb import DuckDBPyConnection
 
 from whywait._errors import WhywaitError
 from whywait._pseudonyms.names import PSEUDONYM
-from whywait._services.monitoring.statements import statement
-from whywait._store.catalog import connect_quickly
-from whywait._store.database import objectives_view
+from whywait._store.catalog import connect
+from whywait._store.database import listed_view, read_sql
 from whywait._store.keys import pseudonyms_of
 from whywait._store.layout import Workspace
 from whywait._store.manifest import read_manifest
@@ -41,13 +40,14 @@ def judge(
         raise WhywaitError(f"{workspace.root} has no trace to check. Add one with `whywait run`.")
     verdicts = []
     for trace in dict.fromkeys(chosen):
-        with connect_quickly(workspace, manifest.with_runs(trace)) as con:
+        with connect(workspace, manifest.with_runs(trace)) as con:
             if objectives:
                 names = pseudonyms_of(workspace, manifest.trace(trace))
                 _require_matches(
                     con, {place: each.renamed(names) for place, each in objectives.items()}, trace
                 )
-                con.execute(objectives_view(manifest, rows_of(objectives, trace, names)))
+                columns = manifest.current_columns()["objectives"]
+                con.execute(listed_view("objectives", columns, rows_of(objectives, trace, names)))
             verdicts += query(
                 con, "report/objectives", trace=trace, policy=_schedule(con, trace, policy)
             ).rows
@@ -90,7 +90,7 @@ def _schedule(con: DuckDBPyConnection, trace: str, policy: str | None) -> str | 
 
 def _require_matches(con: DuckDBPyConnection, objectives: dict[str, Objective], trace: str) -> None:
     """A name that no job has is a slip. One that only had no job in the period is not: that is no data."""
-    known = con.execute(statement("selectors"), [trace]).fetchall()[0]
+    known = con.execute(read_sql(__package__, "selectors"), [trace]).fetchall()[0]
     for place, objective in objectives.items():
         if isinstance(objective, OfJobs) and objective.trace in (None, trace):
             for key, values in zip(("tenant", "qos", "priority"), known, strict=True):

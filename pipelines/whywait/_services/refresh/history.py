@@ -2,7 +2,6 @@
 
 import logging
 import shlex
-import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
@@ -10,13 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from whywait._errors import WhywaitError
-from whywait._model.trace import Trace
-from whywait._services.ingest.reading import Reading, options_for
-from whywait._services.ingest.storing import store_reading
-from whywait._services.sources import is_gone
-from whywait._store.entries import require_free_name
-from whywait._store.layout import Workspace, replacing
-from whywait._store.losses import lost_jobs
+from whywait._services.ingest.checks import lost_jobs, require_free_name
+from whywait._services.ingest.reading import NewTrace
+from whywait._services.ingest.storing import ingest
+from whywait._services.sources import is_gone, restored_options
+from whywait._store.atomic import write_whole
+from whywait._store.layout import Workspace
 from whywait._store.manifest import Source, StoredTrace, read_manifest
 from whywait._store.privacy import KEPT_EXPORT, is_history, make_private_folder
 from whywait._systems import system_of
@@ -49,11 +47,9 @@ class History:
         self._require_own_folder()
         if not (stored := self.stored()):
             return
-        kept, source, lost = self._kept(), self._source(stored.format), stored.tables["jobs"].rows
-        if kept:
-            trace = self._read(kept, source, [])
-            require_free_name(self.workspace, read_manifest(self.workspace), trace, source, force=False)
-            lost = lost_jobs(self.workspace, stored, trace, source)
+        lost = stored.tables["jobs"].rows
+        if kept := self._kept():
+            lost = lost_jobs(self.workspace, stored, self._read(kept, self._source(stored.format), []))
         if lost:
             raise WhywaitError(
                 f"{self._location} now lacks {lost:,} of the trace's jobs. Restore it from a backup, or "
@@ -74,12 +70,10 @@ class History:
         files = self._kept()
         for delivery in deliveries:
             files = _joined(files, delivery)
-        trace = self._read(files, source, exports)
-        if stored and lost_jobs(self.workspace, stored, trace, source):
+        new = self._read(files, source, exports)
+        if stored and lost_jobs(self.workspace, stored, new):
             self.check()  # A later export may rightly regroup jobs, but a deleted one must not pass unseen.
-        require_free_name(self.workspace, read_manifest(self.workspace), trace, source, force=False)
-        self._keep(files)
-        store_reading(self.workspace, Reading(trace, source, force=True))
+        self._store(files, new)
 
     def adopt(self, scratch: Path) -> None:
         """Start from a copy of the source of the trace that `whywait ingest` made under this name, if any."""
@@ -99,18 +93,16 @@ class History:
             )
         exports = source_exports(self.workspace.root / origin.location, scratch)
         files = {export.kept_as: export.content for export in exports if export.format == stored.format}
-        source = replace(self._source(stored.format), copied_from=origin.location)
-        trace = self._read(files, source, exports)
-        require_free_name(self.workspace, read_manifest(self.workspace), trace, origin, force=False)
+        new = self._read(files, replace(origin, options=self._source(stored.format).options), exports)
         self._require_own_folder()
-        if lost := lost_jobs(self.workspace, stored, trace, source):
+        if lost := lost_jobs(self.workspace, stored, new):
             raise WhywaitError(
                 f"{origin.location} now lacks {lost:,} jobs of the trace {self.name!r}, which would be lost. "
                 f"Put the earlier export back, accept the loss with `{stored.rebuild_command} --replace`, "
                 f"{remedy}."
             )
-        self._keep(files)
-        store_reading(self.workspace, Reading(trace, source, force=True))
+        copy = replace(new.source, location=self._location, copied_from=origin.location)
+        self._store(files, replace(new, source=copy))
         log.info("%s: copied %s to %s, to grow there", self.name, origin.location, self._location)
 
     @property
@@ -133,21 +125,23 @@ class History:
     def _kept(self) -> Files:
         return {path.name: path for path in self.folder.glob("[!.]*")}
 
-    def _read(self, files: Files, source: Source, new: Iterable[Export]) -> Trace:
+    def _read(self, files: Files, source: Source, exports: Iterable[Export]) -> NewTrace:
         """Read them through a folder of links, and have any message name the real files."""
         with tempfile.TemporaryDirectory(prefix="whywait-") as folder:
             for name, content in files.items():
                 Path(folder, name).symlink_to(content)
             try:
-                return read_trace(Path(folder), options_for(self.workspace, source))
+                new = NewTrace(read_trace(Path(folder), restored_options(self.workspace, source)), source)
             except WhywaitError as error:
                 message = str(error)
-                for export in new:
+                for export in exports:
                     message = message.replace(f"{folder}/{export.kept_as}", export.label)
                 message = message.replace(f"{folder}/", f"{self._location}/")
                 raise WhywaitError(message.replace(folder, f"The history of {self.name!r}")) from None
+        require_free_name(self.workspace, read_manifest(self.workspace), new)
+        return new
 
-    def _keep(self, files: Files) -> None:
+    def _store(self, files: Files, new: NewTrace) -> None:
         before = self._kept()
         replaced = self.folder / ".replaced" / str(time.time_ns())
         with self.workspace.locked():
@@ -155,18 +149,14 @@ class History:
             for name, path in before.items():
                 if files.get(name) != path:
                     make_private_folder(self.workspace, replaced)
-                    _copy(path, replaced / name)
+                    write_whole(replaced / name, path, mode=0o600)
             # Those by which the folder is known as a history go first.
             for name in sorted(files, key=lambda name: not KEPT_EXPORT.fullmatch(name)):
                 if before.get(name) != files[name]:
-                    _copy(files[name], self.folder / name)
+                    write_whole(self.folder / name, files[name], mode=0o600)
             for name in before.keys() - files.keys():
                 before[name].unlink()
-
-
-def _copy(export: Path, target: Path) -> None:
-    with replacing(target, mode=0o600) as draft:
-        shutil.copyfile(export, draft)
+        ingest(self.workspace, replace(new, force=True))
 
 
 def _joined(files: Files, delivery: Sequence[Export]) -> Files:

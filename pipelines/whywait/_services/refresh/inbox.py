@@ -13,7 +13,8 @@ from itertools import count
 from pathlib import Path
 
 from whywait._files.file import printable
-from whywait._store.layout import Workspace, replacing
+from whywait._store.atomic import write_whole
+from whywait._store.layout import Workspace
 from whywait._store.privacy import REASON, make_private, make_private_folder
 
 log = logging.getLogger("whywait")
@@ -91,8 +92,7 @@ def set_aside(workspace: Workspace, delivery: Delivery, reason: str) -> Path:
     names = (f"{number}-{name}" if number > 1 else name for number in count(1))
     text = f"{reason}\n".encode()
     target = next(folder / each for each in names if _is_free(folder / each, text))
-    with replacing(Path(f"{target}{REASON}"), mode=0o600) as draft:
-        draft.write_bytes(text)
+    write_whole(Path(f"{target}{REASON}"), text, mode=0o600)
     shutil.move(delivery.path, target)
     discard(delivery)
     return target
@@ -125,10 +125,10 @@ def _open_for_writing() -> set[Path]:
 def _looks_unfinished(path: Path) -> bool:
     if not path.is_file() or not os.access(path, os.R_OK):
         return False
-    return not path.stat().st_size or not (path.name.lower().endswith(NOT_IN_LINES) or ends_its_line(path))
+    return not path.stat().st_size or not (path.name.lower().endswith(NOT_IN_LINES) or _ends_its_line(path))
 
 
-def ends_its_line(path: Path) -> bool:
+def _ends_its_line(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 1))
         return file.read(1) in (b"\n", b"\r")

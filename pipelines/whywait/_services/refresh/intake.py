@@ -4,7 +4,6 @@ import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from whywait._errors import WhywaitError
@@ -22,29 +21,24 @@ log = logging.getLogger("whywait")
 DEFAULT_CLUSTER = "cluster"
 
 
-@dataclass
-class Intake:
-    """What came of it."""
-
-    added: dict[str, list[str]] = field(default_factory=dict)  # files, by cluster
-    problems: list[str] = field(default_factory=list)
-
-
-def take_in(workspace: Workspace, settings: Inbox) -> Intake:
+def take_in(workspace: Workspace, settings: Inbox) -> "Intake":
     """Add every completely written file to its cluster's history, or set it aside. One caller at a time."""
     protect_exports(workspace)
     with tempfile.TemporaryDirectory(prefix="whywait-") as scratch:
-        sorter = _Sorter(workspace, settings, Path(scratch))
-        sorter.take()
-        sorter.sort()
+        intake = Intake(workspace, settings, Path(scratch))
+        intake.take()
+        intake.sort()
     protect_exports(workspace)
-    return sorter.intake
+    return intake
 
 
-class _Sorter:
+class Intake:
+    """One pass over the inbox. `added` and `problems` say what came of it."""
+
     def __init__(self, workspace: Workspace, settings: Inbox, scratch: Path) -> None:
         self.workspace, self.settings, self.scratch = workspace, settings, scratch
-        self.intake = Intake()
+        self.added: dict[str, list[str]] = {}  # files, by cluster
+        self.problems: list[str] = []
         self.exports: dict[Delivery, list[Export]] = {}
 
     def take(self) -> None:
@@ -54,7 +48,7 @@ class _Sorter:
                 inbox.take(self.workspace, path)
             except OSError as error:
                 problem = f"{path} cannot be moved ({error.strerror}). Let whywait write to its folder."
-                self.intake.problems.append(printable(problem))
+                self.problems.append(printable(problem))
         for path in inbox.settling_times(self.workspace, self.settings.settle_s).keys() - settled.keys():
             log.info("%s is still being written, and is left for next time", printable(str(path)))
         for delivery in inbox.taken(self.workspace):
@@ -108,7 +102,7 @@ class _Sorter:
         try:
             self._add(history, deliveries)
         except (WhywaitError, OSError) as error:
-            self.intake.problems.append(printable(f"Nothing more can be added to {name!r} for now: {error}"))
+            self.problems.append(printable(f"Nothing more can be added to {name!r} for now: {error}"))
 
     def _add(self, history: History, deliveries: list[Delivery], is_first_try: bool = True) -> None:
         """All in one reading if they are good, or else by halves until the bad ones stand alone."""
@@ -127,7 +121,7 @@ class _Sorter:
             return self._add(history, deliveries[middle:], is_first_try=False)
         for delivery in deliveries:
             log.info("%s: added %s", history.name, delivery)
-            self.intake.added.setdefault(history.name, []).append(str(delivery))
+            self.added.setdefault(history.name, []).append(str(delivery))
             inbox.discard(delivery)
             del self.exports[delivery]
 
@@ -139,7 +133,7 @@ class _Sorter:
     def _reject(self, delivery: Delivery, error: WhywaitError) -> None:
         reason = printable(str(error).replace(delivery.path.as_posix(), delivery.path.name))
         target = inbox.set_aside(self.workspace, delivery, reason).relative_to(self.workspace.root)
-        self.intake.problems.append(f"{delivery} is set aside as {printable(target.as_posix())}. {reason}")
+        self.problems.append(f"{delivery} is set aside as {printable(target.as_posix())}. {reason}")
         self.exports.pop(delivery, None)
 
 

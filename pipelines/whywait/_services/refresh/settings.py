@@ -4,23 +4,17 @@ import os
 from typing import Annotated
 from zoneinfo import available_timezones
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
-from pydantic_core import ErrorDetails
+from pydantic import Field, field_validator
 
 from whywait._errors import WhywaitError
-from whywait._files.file import configuration_text
-from whywait._files.toml import parse_toml
 from whywait._policies import Policy
 from whywait._services.policies import resolve_policies
 from whywait._store.layout import Workspace
+from whywait._store.user_toml import Table, read_toml, validated
 
 PERIODS = {"daily": "0 6 * * *", "weekly": "0 6 * * 1", "monthly": "0 6 1 * *"}
 
 Text = Annotated[str, Field(min_length=1)]
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
 class Schedule(Table):
@@ -52,9 +46,9 @@ class Schedule(Table):
         return zone
 
 
-class Refresh(Table):
-    traces: list[Text] = []  # none: every stored trace
-    policies: list[Text] = []  # none: those that each trace has runs of
+class RefreshSettings(Table):
+    traces: list[Text] = Field([])  # none: every stored trace
+    policies: list[Text] = Field([])  # none: those that each trace has runs of
     advise: bool = False
     metrics: Text | None = None
 
@@ -71,21 +65,15 @@ class Prometheus(Table):
 
 class Settings(Table):
     schedule: Schedule = Schedule()
-    refresh: Refresh = Refresh()
+    refresh: RefreshSettings = RefreshSettings()
     inbox: Inbox = Inbox()
-    prometheus: dict[str, Prometheus] = {}  # by trace
+    prometheus: dict[str, Prometheus] = Field({})  # by trace
 
 
 def read_settings(workspace: Workspace) -> Settings:
     path = workspace.settings
-    if not os.path.lexists(path):
-        return Settings()
-    try:
-        return Settings.model_validate(parse_toml(configuration_text(path)))
-    except ValidationError as error:
-        raise WhywaitError(f"{path}: {_complaint(error.errors()[0])}") from None
-    except ValueError as error:
-        raise WhywaitError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    stated = read_toml(path, str(path)) if os.path.lexists(path) else {}
+    return validated(Settings, stated, str(path), _no_such_key)
 
 
 def chosen_policies(workspace: Workspace, settings: Settings) -> list[Policy]:
@@ -98,13 +86,7 @@ def chosen_policies(workspace: Workspace, settings: Settings) -> list[Policy]:
         raise WhywaitError(f"{workspace.settings}: refresh.policies: {error}") from None
 
 
-def _complaint(error: ErrorDetails) -> str:
-    key = ".".join(part for part in error["loc"] if isinstance(part, str))
-    if error["type"] in ("extra_forbidden", "model_type"):
-        tables = Settings().model_dump(exclude={"prometheus"}) | {"prometheus.TRACE": Prometheus.model_fields}
-        known = "; ".join(f"[{name}] has {', '.join(keys)}" for name, keys in tables.items())
-        return f"there is no key {key}. {known}."
-    if error["type"] == "missing":
-        return f"{key} is missing. Add it."
-    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return f"{key} is {error['input']!r}, but {problem}."
+def _no_such_key(key: str) -> str:
+    tables = Settings().model_dump(exclude={"prometheus"}) | {"prometheus.TRACE": Prometheus.model_fields}
+    known = "; ".join(f"[{name}] has {', '.join(keys)}" for name, keys in tables.items())
+    return f"there is no key {key}. {known}"

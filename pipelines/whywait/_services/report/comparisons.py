@@ -9,22 +9,21 @@ from pathlib import Path
 from whywait._errors import WhywaitError
 from whywait._model.window import read_moment
 from whywait._services.report.pages import (
+    Rendered,
+    Report,
     comparisons_of,
     export_files,
     facts_of,
     mark_page,
-    rendering,
-    write_export,
+    publish,
     write_index,
 )
 from whywait._store.layout import Workspace, file_name
-from whywait._store.manifest import read_manifest
-from whywait._store.ownership import require_ours, write_files
 from whywait_analytics.facts import Facts
 from whywait_analytics.periods import Period
 from whywait_analytics.report.comparison import Comparison, Side
 from whywait_analytics.report.index import card_in
-from whywait_analytics.words import moment
+from whywait_analytics.words import moment, wrap
 
 log = logging.getLogger("whywait")
 
@@ -37,20 +36,18 @@ def write_comparison(
     periods: Sequence[str],
     policy: str | None,
     export: Path | None,
-) -> tuple[Path, str]:
-    """Each period of each trace is a side. Returns the page's path and its answer."""
+) -> Report:
+    """Each period of each trace is a side."""
     traces, periods = list(dict.fromkeys(traces)), list(dict.fromkeys(periods)) or [WHOLE]
     if len(traces) * len(periods) < 2:
         raise WhywaitError(
             "A comparison needs two sides. Name another trace, or give two periods: "
             "--period ..TIME --period TIME.."
         )
-    for trace in traces:
-        read_manifest(workspace).with_runs(trace)
     words = ["-vs-".join(traces), *(periods if periods != [WHOLE] else []), *([policy] if policy else [])]
     name = file_name("_".join(words))
     path, folder = workspace.comparisons / f"{name}.html", export and export / name
-    return path, _write(workspace, path, traces, periods, policy, folder)
+    return _write(workspace, path, traces, periods, policy, folder)
 
 
 def update_comparisons(workspace: Workspace, traces: Iterable[str]) -> None:
@@ -61,9 +58,8 @@ def update_comparisons(workspace: Workspace, traces: Iterable[str]) -> None:
                 _write(workspace, path, **card["request"])
             except WhywaitError as error:
                 log.info("%s is marked as outdated. %s", path, error)
-                with workspace.locked():
-                    mark_page(workspace, path)
-                    write_index(workspace)
+                mark_page(workspace, path)
+                write_index(workspace)
 
 
 def _write(
@@ -73,26 +69,17 @@ def _write(
     periods: Sequence[str],
     policy: str | None,
     folder: Path | None = None,
-) -> str:
-    def render() -> tuple[str, str, dict[Path, bytes]]:
+) -> Report:
+    def render() -> list[Rendered]:
         with ExitStack() as stack:
             everything = [stack.enter_context(facts_of(workspace, trace, policy)) for trace in traces]
             sides = [_side(facts, period, len(traces) > 1) for facts in everything for period in periods]
             made = Comparison(sides, {"traces": traces, "periods": periods, "policy": policy})
             page = made.page()
-            return (
-                made.answer,
-                page.html,
-                export_files(folder, page, made.markdown(), made.record()) if folder else {},
-            )
+            exported = export_files(folder, page, made.markdown(), made.record()) if folder else {}
+            return [Rendered(path, page.html, wrap(made.answer), traces, folder, exported)]
 
-    with rendering(workspace, traces, render) as (answer, html, exported):
-        require_ours(workspace, [path, workspace.index, *exported], folder)
-        write_files(workspace, {path: html.encode()}, traces)
-        write_index(workspace)
-        if folder:
-            write_export(workspace, folder, exported, traces)
-    return answer
+    return publish(workspace, traces, render)[0]
 
 
 def _side(facts: Facts, text: str, several_traces: bool) -> Side:

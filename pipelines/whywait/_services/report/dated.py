@@ -19,7 +19,7 @@ Summary = dict[str, Any]
 
 def write_dated_report(workspace: Workspace, trace: str, today: date, only_if_changed: bool) -> Path | None:
     """The new page. There is none if it would only repeat today's, or with `only_if_changed` any day's."""
-    previous = _latest_summary(workspace, trace)  # Only a refresh writes these, and refreshes take turns.
+    previous = _latest_summary(workspace, trace)  # Only a refresh writes these, and one runs at a time.
     with rendering(workspace, [trace], lambda: report_files(workspace, trace, previous)) as texts:
         summary = json.loads(texts.pop(".json"))
         is_same = previous is not None and _findings(previous) == _findings(summary)

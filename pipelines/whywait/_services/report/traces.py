@@ -1,72 +1,54 @@
-"""Writing a trace's report."""
+"""Writing a trace's report, and with it the catalog, the trace's comparisons and the index."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
-from whywait._policies.presets import RECORDED
+from whywait._policies.presets import RECORDED, preset
 from whywait._services.report.comparisons import update_comparisons
-from whywait._services.report.pages import (
-    export_files,
-    facts_of,
-    rendering,
-    require_room,
-    write_export,
-    write_index,
-)
+from whywait._services.report.pages import Rendered, Report, export_files, facts_of, publish
 from whywait._services.run import ensure_runs, recompute_runs
 from whywait._store.catalog import publish_catalog
 from whywait._store.layout import Workspace, file_name
-from whywait._store.manifest import read_manifest
-from whywait._store.ownership import require_ours, write_files
-from whywait._systems.policies import load_policy
+from whywait._store.manifest import PendingRun, read_manifest
+from whywait._store.ownership import require_own_outputs
 from whywait_analytics.facts import Facts
 from whywait_analytics.report import report_page
 from whywait_analytics.summary import summary_of
 from whywait_analytics.summary.changes import Changes
 from whywait_analytics.summary.record import as_json, markdown_of, record_of
 
-
-class _Report(NamedTuple):
-    trace: str
-    html: str
-    summary: str
-    folder: Path | None  # of its export
-    exported: dict[Path, bytes]
+log = logging.getLogger("whywait")
 
 
-def write_report(workspace: Workspace, trace: str) -> tuple[Path, str]:
-    """Returns the page's path and its short version."""
-    return workspace.report(trace), write_reports(workspace, [trace])[0]
+def write_report(workspace: Workspace, trace: str) -> Report:
+    return write_reports(workspace, [trace])[0]
 
 
-def write_reports(workspace: Workspace, traces: Sequence[str], export: Path | None = None) -> list[str]:
-    """With the catalog, their comparisons and the index. With `export`, each also gets a folder there."""
-    require_room(workspace, traces)
-
-    def render() -> list[_Report]:
-        return [_rendered(workspace, trace, export and export / file_name(trace)) for trace in traces]
-
-    with rendering(workspace, traces, render) as reports:
-        publish_catalog(workspace)
-        for report in reports:
-            write_files(workspace, {workspace.report(report.trace): report.html.encode()}, [report.trace])
-        write_index(workspace)
-        for report in reports:
-            if report.folder:
-                write_export(workspace, report.folder, report.exported, [report.trace])
+def write_reports(workspace: Workspace, traces: Sequence[str], export: Path | None = None) -> list[Report]:
+    """Of these traces, or else all that have runs. With `export`, each also gets a folder there."""
+    manifest = read_manifest(workspace)
+    if not (traces := traces or [trace for trace in manifest.traces if manifest.runs_of(trace)]):
+        raise WhywaitError(f"{workspace.root} has no runs to report on. Make some with `whywait run`.")
+    for trace in traces:
+        remedy = manifest.with_runs(trace).trace(trace).rebuild_command
+        if pending := ", ".join(run.policy for run in manifest.all(PendingRun, trace)):
+            log.warning("%s has changed, and lacks %s. Finish with: %s", trace, pending, remedy)
+    require_own_outputs(workspace, traces)
+    reports = publish(workspace, traces, lambda: [_rendered(workspace, trace, export) for trace in traces])
+    publish_catalog(workspace)
     update_comparisons(workspace, traces)
-    return [report.summary for report in reports]
+    return reports
 
 
-def _rendered(workspace: Workspace, trace: str, folder: Path | None) -> _Report:
+def _rendered(workspace: Workspace, trace: str, export: Path | None) -> Rendered:
     with facts_of(workspace, trace) as facts:
-        page = report_page(facts)
+        page, folder = report_page(facts), export and export / file_name(trace)
         exported = export_files(folder, page, markdown_of(facts), record_of(facts)) if folder else {}
-        require_ours(workspace, exported, folder)
-        return _Report(trace, page.html, summary_of(facts), folder, exported)
+        return Rendered(workspace.report(trace), page.html, summary_of(facts), [trace], folder, exported)
 
 
 def report_files(workspace: Workspace, trace: str, previous: dict[str, Any] | None = None) -> dict[str, str]:
@@ -83,11 +65,9 @@ def report_files(workspace: Workspace, trace: str, previous: dict[str, Any] | No
 def show_study(workspace: Workspace, trace: str, policy: Policy) -> Path:
     """Bring the catalog and the report up to date. A report needs a run: without one, `policy` is run."""
     recompute_runs(workspace, trace)
-    manifest = read_manifest(workspace)
-    if not manifest.runs_of(trace):
-        history = [load_policy(RECORDED)] if manifest.trace(trace).has_history else []
-        list(ensure_runs(workspace, trace, [*history, policy]))
-    return write_report(workspace, trace)[0]
+    if not read_manifest(workspace).runs_of(trace):
+        ensure_runs(workspace, trace, [preset(RECORDED), policy])
+    return write_report(workspace, trace).path
 
 
 def _changes(facts: Facts, previous: dict[str, Any]) -> Changes:

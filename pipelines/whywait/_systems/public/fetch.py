@@ -17,7 +17,7 @@ from whywait._files.source import Source
 from whywait._model.trace import Trace
 from whywait._systems.public.catalog import CATALOG, Download
 from whywait._systems.public.totals import check_totals
-from whywait._systems.reading import read_source
+from whywait._systems.reading import read_files
 
 log = logging.getLogger("whywait")
 
@@ -29,7 +29,7 @@ def read_public(name: str, raw_folder: Path, options: ReadOptions | None = None)
     public, options = CATALOG[name], options or ReadOptions()
     paths = [fetch(download, raw_folder) for download in public.downloads]
     with Source(*paths, only=public.members) as source:
-        trace = read_source(source, options.name or public.name, replace(options, format=public.format))
+        trace = read_files(source, options.name or public.name, replace(options, format=public.format))
     return check_totals(trace, public.totals, own_nodes=options.nodes is not None)
 
 

@@ -31,7 +31,7 @@ SELECT
 FROM (
     SELECT node, unnest([from_s, until_s]) AS at_s FROM spans
     UNION
-    SELECT node, unnest([from_s, until_s]) FROM stays WHERE node IN (SELECT node FROM spans)
+    SELECT node, unnest([from_s, until_s]) FROM allocations WHERE node IN (SELECT node FROM spans)
 );
 
 CREATE OR REPLACE MACRO by_moment(intervals) AS TABLE
@@ -41,7 +41,7 @@ JOIN moments AS first ON first.node = i.node AND first.at_s = i.from_s
 JOIN moments AS last ON last.node = i.node AND last.at_s = i.until_s;
 
 CREATE OR REPLACE TABLE held AS
-SELECT node, moment, job_id, stem, tenant, devices, sum(gpus) AS gpus FROM by_moment('stays') GROUP BY ALL;
+SELECT node, moment, job_id, stem, tenant, devices, sum(gpus) AS gpus FROM by_moment('allocations') GROUP BY ALL;
 
 -- A label is a job's id, or a pod's name: the longest id of a job on that node, a dash, and more.
 -- With pseudonyms, it is the list of its own beginnings.
@@ -58,7 +58,7 @@ beginnings AS (
 )
 SELECT node, label, arg_min(stem, words_left) AS stem
 FROM (
-    FROM beginnings SEMI JOIN stays USING (node, stem)
+    FROM beginnings SEMI JOIN allocations USING (node, stem)
     UNION ALL
     FROM beginnings WHERE words_left = 0 AND stem IN (SELECT job_id FROM jobs)
 )

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 
-from whywait._model.study import ADVICE_TABLES, SWEEP_TABLES, Tables
+from whywait._model.study import Tables
 from whywait._policies import Policy
 from whywait._store.damage import find_damage
 from whywait._store.layout import Workspace
-from whywait._store.manifest import ADVICE, StoredStudy, StoredTrace, read_manifest
+from whywait._store.manifest import StoredStudy, StoredTrace, read_manifest
 from whywait._store.parquet import read_table
 from whywait._version import engine_hash
 
@@ -25,10 +25,8 @@ def new_study(stored: StoredTrace, kind: str, name: str, asked: object) -> Store
 
 
 def saved_tables(workspace: Workspace, study: StoredStudy) -> Tables | None:
-    before = read_manifest(workspace).studies.get((study.trace, study.kind, study.name))
-    if not before or before.outdated or (before.inputs, before.engine) != (study.inputs, study.engine):
+    before = read_manifest(workspace).get(study)
+    if not isinstance(before, StoredStudy) or before.outdated or find_damage(workspace, before):
         return None
-    if find_damage(workspace, before):
-        return None
-    schemas = ADVICE_TABLES if study.kind == ADVICE else SWEEP_TABLES
-    return {table: read_table(workspace, before, table, schema) for table, schema in schemas.items()}
+    is_same = (before.inputs, before.engine) == (study.inputs, study.engine)
+    return {table: read_table(workspace, before, table) for table in before.tables} if is_same else None

@@ -9,7 +9,6 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._model.monitoring import READINGS
 from whywait._model.tables import conform
-from whywait._model.trace import TRACE_TABLES
 from whywait._pseudonyms.names import caseless_node, short_host
 from whywait._services.monitoring.pseudonyms import STRANGERS, hidden_label
 from whywait._store.keys import pseudonyms_of
@@ -21,7 +20,7 @@ from whywait_analytics.words import clip, count, listing, moment
 IMPOSSIBLE = "Values left out as impossible, such as NaN or DCGM's codes for a blank"
 
 
-class Intake:
+class Importer:
     def __init__(self, workspace: Workspace, trace: StoredTrace) -> None:
         self.workspace, self.trace = workspace, trace
         self.names = pseudonyms_of(workspace, trace)
@@ -35,8 +34,7 @@ class Intake:
         self._matched, self._strangers = set[str](), set[str]()
 
     def table(self, name: str, *columns: str) -> pl.DataFrame:
-        schema = pl.Schema({column: TRACE_TABLES[name][column] for column in columns})
-        return read_table(self.workspace, self.trace, name, schema)
+        return read_table(self.workspace, self.trace, name, *columns)
 
     def as_stored(self, column: str, name: str) -> str:
         return self.names.of(column, name) if self.names else name

@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import BaseModel, Field, ValidationError
 
 from whywait._errors import WhywaitError
-from whywait._services.monitoring.sources.importing import Intake
+from whywait._services.monitoring.readers.importing import Importer
 from whywait_analytics.words import clip
 
 LARGEST_REPLY_BYTES = 200_000_000
@@ -64,7 +64,7 @@ def parse_reply(text: str | bytes, place: str, remedy: str) -> Reply:
     )
 
 
-def whole_result(reply: Reply, place: str, intake: Intake) -> list[Series]:
+def whole_result(reply: Reply, place: str, importer: Importer) -> list[Series]:
     if reply.status != "success" or reply.data is None:
         reason = clip(reply.error, 300) or "it gives no reason"
         raise WhywaitError(f"{place} holds no result, as the query failed: {reason}. Run it again.")
@@ -75,13 +75,13 @@ def whole_result(reply: Reply, place: str, intake: Intake) -> list[Series]:
         )
     if any(series.values is None for series in reply.data.result):
         raise WhywaitError(f"{place} is of one instant. Ask /api/v1/query_range for the trace's time.")
-    intake.remarks += [f"The server remarked: {clip(info, 300)}" for info in reply.infos]
+    importer.remarks += [f"The server remarked: {clip(info, 300)}" for info in reply.infos]
     return reply.data.result
 
 
-def points(series: Sequence[Series], scales: Sequence[int], place: str, intake: Intake) -> pl.DataFrame:
+def points(series: Sequence[Series], scales: Sequence[int], place: str, importer: Importer) -> pl.DataFrame:
     """A row for each value: a reading, but with a time `at` in place of its interval."""
-    described = [_describe(each.metric, place, intake) for each in series]
+    described = [_describe(each.metric, place, importer) for each in series]
     columns = {"node": pl.String, "device": pl.String, "gpus": pl.Float64, "label": pl.String}
     values = [value for each in series for value in each.values or ()]
     number = pl.DataFrame({"n": [len(each.values or ()) for each in series]}, {"n": pl.Int64}).select(
@@ -95,7 +95,7 @@ def points(series: Sequence[Series], scales: Sequence[int], place: str, intake: 
     )
 
 
-def _describe(labels: Labels, place: str, intake: Intake) -> tuple[str, str, float, str | None]:
+def _describe(labels: Labels, place: str, importer: Importer) -> tuple[str, str, float, str | None]:
     hosts = [labels[name] for name in HOST_LABELS if labels.get(name)]
     device = labels.get("gpu") or labels.get("UUID") or labels.get("uuid")
     if not hosts or not device:
@@ -105,7 +105,7 @@ def _describe(labels: Labels, place: str, intake: Intake) -> tuple[str, str, flo
         )
     if labels.get(SLICE_LABEL):
         device += f"/{labels[SLICE_LABEL]}"
-    return next(filter(intake.node_of, hosts), hosts[0]), device, _size(labels), _workload(labels)
+    return next(filter(importer.node_of, hosts), hosts[0]), device, _size(labels), _workload(labels)
 
 
 def _size(labels: Labels) -> float:

@@ -10,7 +10,7 @@ from whywait._files.options import ReadOptions
 from whywait._files.sheet import Sheet, has_columns
 from whywait._files.source import Source
 from whywait._files.times import Clock
-from whywait._services.monitoring.sources.importing import Intake
+from whywait._services.monitoring.readers.importing import Importer
 from whywait._services.sources import source_files
 from whywait._systems.public.pai_tables import INSTANCES, Table
 
@@ -42,13 +42,13 @@ def recognises(file: SourceFile) -> bool:
     return not file.name.endswith(".header") and (is_named or SENSORS.matches(file))
 
 
-def readings(file: SourceFile, source: Source, intake: Intake) -> Iterator[pl.DataFrame]:
+def readings(file: SourceFile, source: Source, importer: Importer) -> Iterator[pl.DataFrame]:
     means = _means(SENSORS.read(file, ReadOptions()))
-    asked = intake.table("groups", "job_id", "name", "gpus").filter(pl.col("gpus") > 0)
-    workers = _workers(_instances(source, intake))
+    asked = importer.table("groups", "job_id", "name", "gpus").filter(pl.col("gpus") > 0)
+    workers = _workers(_instances(source, importer))
     keys = {
         column: pl.col(column).replace(
-            {name: intake.as_stored(column, name) for name in workers[column].unique()}
+            {name: importer.as_stored(column, name) for name in workers[column].unique()}
         )
         for column in ("job_id", "name")
     }
@@ -56,15 +56,14 @@ def readings(file: SourceFile, source: Source, intake: Intake) -> Iterator[pl.Da
         asked.rename({"job_id": "stored_id"}), on=["stored_id", "name"]
     )
     found = workers.join(means, on=WORKER)
-    intake.counts["Workers left out, as the trace has no GPU request or no lifetime for them"] += len(
-        means
-    ) - len(found)
+    unmatched = len(means) - len(found)
+    importer.counts["Workers left out, as the trace has no GPU request or no lifetime for them"] += unmatched
     # The table is in percent of one GPU, whatever the request.
     found = found.with_columns(utilisation=pl.col("percent") / 100 / pl.col("gpus"))
-    intake.counts["Workers that used more than they asked for, counted as fully busy"] += int(
+    importer.counts["Workers that used more than they asked for, counted as fully busy"] += int(
         (found["utilisation"] > 1).sum()
     )
-    intake.remarks.append(
+    importer.remarks.append(
         "PAI gives one mean for each worker's whole life. A worker counts as idle only if that mean is, "
         "so the idle time is a lower bound."
     )
@@ -78,18 +77,18 @@ def _means(sheet: Sheet) -> pl.DataFrame:
     return means.group_by(WORKER).agg(pl.max("percent"))
 
 
-def _instances(source: Source, intake: Intake) -> Sheet:
+def _instances(source: Source, importer: Importer) -> Sheet:
     """From beside the sensor table, or else from the trace's own files."""
     if sheet := INSTANCES.find(source, ReadOptions()):
         return sheet
-    own = source_files(intake.workspace, intake.trace.source)
+    own = source_files(importer.workspace, importer.trace.source)
     if paths := [path for path in own if path.name.startswith(INSTANCES.name)] or own:
         with Source(*paths) as original:
             if sheet := INSTANCES.find(original, ReadOptions()):
                 return sheet
     raise WhywaitError(
-        f"{intake.source} has no times of its own, and {INSTANCES.name}.csv is neither with it nor among the "
-        "trace's files. Put both tables in one folder, and give that."
+        f"{importer.source} has no times of its own, and {INSTANCES.name}.csv is neither with it nor among "
+        "the trace's files. Put both tables in one folder, and give that."
     )
 
 

@@ -7,17 +7,17 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._files.source import Source
-from whywait._services.monitoring.sources import pai, philly, saved
-from whywait._services.monitoring.sources.importing import Intake
+from whywait._services.monitoring.readers import pai, philly, saved
+from whywait._services.monitoring.readers.importing import Importer
 
 
-def read_files(path: Path, intake: Intake) -> Iterator[pl.DataFrame]:
-    intake.source = path.resolve().name
+def read_files(path: Path, importer: Importer) -> Iterator[pl.DataFrame]:
+    importer.source = path.resolve().name
     with Source(path) as source:
         for layout in (philly, pai, saved):
             if files := [file for file in source if layout.recognises(file)]:
                 for file in files:
-                    yield from layout.readings(file, source, intake)
+                    yield from layout.readings(file, source, importer)
                 return
         if len(source.files) == 1:
             source.files[0].check()

@@ -13,6 +13,7 @@ from typing import Any
 
 import duckdb
 
+from whywait._store.database import open_database
 from whywait._store.layout import Workspace, file_name
 from whywait._store.manifest import Manifest, read_manifest
 from whywait_analytics.resources import read_toml
@@ -45,7 +46,7 @@ def is_catalog(path: Path) -> bool:
             with suppress(OSError, duckdb.Error):
                 for ending in endings:
                     shutil.copyfile(f"{path}{ending}", f"{copy}{ending}")
-                with duckdb.connect(copy, config={"autoinstall_known_extensions": False}) as con:
+                with open_database(copy) as con:
                     tables = con.sql("SELECT table_name FROM duckdb_tables()").fetchall()
                     views = con.sql("SELECT schema_name, view_name FROM duckdb_views").fetchall()
                 shown = {name for schema, name in views if schema not in ("stored", "internal")}
@@ -57,11 +58,11 @@ def is_catalog(path: Path) -> bool:
 def files_in(workspace: Workspace) -> Iterator[Found]:
     manifest = read_manifest(workspace)
     traces = list(manifest.traces)
-    for page in filter(is_page, workspace.index.parent.glob("*.html")):
+    for page in filter(is_page, workspace.reports.glob("*.html")):
         yield page, [trace for trace in traces if workspace.report(trace) == page]
     for page in filter(is_page, workspace.comparisons.glob("*.html")):
         yield page, _compared(page, traces)
-    for file in workspace.index.parent.glob("dated/*/????-??-??*.json"):
+    for file in workspace.reports.glob("dated/*/????-??-??*.json"):
         if (summary := _summary(file)).get("date") == file.stem:
             parts = (file.with_suffix(ending) for ending in (".html", ".md", ".json"))
             yield from ((part, [summary["trace"]]) for part in parts if part.is_file())
@@ -72,7 +73,7 @@ def files_in(workspace: Workspace) -> Iterator[Found]:
     if not traces:
         return
     yield from _parquet_folders(workspace, manifest)
-    if manifest.runs and (workspace.dagster_home / "event_log.db").exists():
+    if manifest.known_runs() and (workspace.dagster_home / "event_log.db").exists():
         yield workspace.dagster_home, []
 
 

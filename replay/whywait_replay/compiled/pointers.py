@@ -1,7 +1,8 @@
 """Passing state as one pointer.
 
 numba passes a NamedTuple of arrays by value, seven words an array. `by_reference` lets a compiled
-entry point hand its callees a pointer instead, through which they read the same fields.
+entry point hand its callees a pointer instead, through which they read the same fields. `rows.py`, which
+has the figure, builds on it.
 """
 
 from typing import Any, TypeVar

@@ -1,6 +1,6 @@
 -- History's allocations. The node is null where the source does not give it; an inferred one is never used.
 -- `stem` is the id as a pod's name would begin: without the `#2` of a name that was used again.
-CREATE TABLE stays AS
+CREATE TABLE allocations AS
 SELECT
     job_id, split_part(job_id, '#', 1) AS stem, tenant, node, string_split(devices, ',') AS devices,
     coalesce(placements.gpus, attempts.gpus, jobs.gpus) AS gpus,

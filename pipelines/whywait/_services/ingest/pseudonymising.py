@@ -7,9 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
-from whywait._model.trace import Text
 from whywait._policies import Policy
 from whywait._pseudonyms.names import PSEUDONYM, Pseudonyms
 from whywait._pseudonyms.policies import policy_for
@@ -18,7 +15,17 @@ from whywait._services.report.pages import write_index
 from whywait._store.catalog import publish_catalog, retired_folders
 from whywait._store.damage import find_damage
 from whywait._store.layout import Workspace
-from whywait._store.manifest import DELETE, READINGS, WITHDRAW, Manifest, StoredTrace, editing, read_manifest
+from whywait._store.manifest import (
+    DELETE,
+    READINGS,
+    WITHDRAW,
+    Manifest,
+    PendingRun,
+    StoredStudy,
+    StoredTrace,
+    editing,
+    read_manifest,
+)
 from whywait._store.ownership import adopt_unlisted, is_ours, remove, written
 from whywait._store.parquet import read_table
 from whywait._store.privacy import make_private, make_private_folder
@@ -29,32 +36,27 @@ log = logging.getLogger("whywait")
 def hide_names(workspace: Workspace, manifest: Manifest, before: StoredTrace, names: Pseudonyms) -> None:
     """The part that is published in one step with the trace. `purge_names` does the rest."""
     name = before.trace
-    for run in manifest.owed_of(name):
-        del manifest.owed[name, run.policy]
+    for run in manifest.all(PendingRun, name):
+        manifest.drop(run)
         if PSEUDONYM.search(run.settings):
             log.warning(
                 "%s: %s names the earlier pseudonyms, so run it again from its file.", name, run.policy
             )
             continue
         policy = policy_for(names, Policy.model_validate(tomllib.loads(run.settings) | {"name": run.policy}))
-        manifest.owed[name, policy.name] = replace(run, policy=policy.name, settings=policy.to_toml())
+        manifest.put(replace(run, policy=policy.name, settings=policy.to_toml()))
     if before.key_id:  # The key was lost. What was made with it gives nothing away.
-        if (name, READINGS) in manifest.measurements:
+        if manifest.measurements(name, READINGS):
             log.warning("%s: its measurements have the earlier pseudonyms, so import them again.", name)
         return
-    for study in manifest.about(name).studies.values():
-        log.warning(
-            "%s: the %s holds names, and is removed. Make it again with: %s",
-            name,
-            study.kind,
-            study.rebuild_command,
-        )
+    for study in manifest.all(StoredStudy, name):
+        remedy = f"Make it again with: {study.rebuild_command}"
+        log.warning("%s: the %s holds names, and is removed. %s", name, study.kind, remedy)
         manifest.drop(study)
     hide_readings(workspace, manifest, name, names)
     manifest.purges[name] = WITHDRAW if before.has_unkeyed_pseudonyms else DELETE
-    manifest.dagster_holds_names |= workspace.dagster_home.exists() and is_ours(
-        workspace, workspace.dagster_home
-    )
+    if workspace.dagster_home.exists() and is_ours(workspace, workspace.dagster_home):
+        manifest.dagster_holds_names = True
 
 
 def purge_names(workspace: Workspace) -> None:
@@ -62,15 +64,15 @@ def purge_names(workspace: Workspace) -> None:
     if not read_manifest(workspace).purges:
         return
     with workspace.locked():
-        for trace, dated in read_manifest(workspace).purges.items():
+        for trace, dated in (purges := read_manifest(workspace).purges).items():
             if dated == WITHDRAW:
                 _withdraw_dated_reports(workspace, trace)
             _remove_files(workspace, trace)
         publish_catalog(workspace)
-        if workspace.index.exists() and is_ours(workspace, workspace.index):
-            write_index(workspace)
-        with editing(workspace) as manifest:
-            manifest.purges.clear()
+    if workspace.index.exists() and is_ours(workspace, workspace.index):
+        write_index(workspace)
+    with editing(workspace) as manifest:
+        manifest.purges = {trace: dated for trace, dated in manifest.purges.items() if trace not in purges}
 
 
 def _remove_files(workspace: Workspace, trace: str) -> None:
@@ -102,10 +104,10 @@ def _withdraw_dated_reports(workspace: Workspace, trace: str) -> None:
 
 
 def _advised_for_others(workspace: Workspace, trace: str) -> set[Path]:
-    studies = [study for study in read_manifest(workspace).studies.values() if study.trace != trace]
+    studies = [study for study in read_manifest(workspace).all(StoredStudy) if study.trace != trace]
     return {
         workspace.policies / f"{policy}.toml"
         for study in studies
         if not find_damage(workspace, study)
-        for policy in read_table(workspace, study, "recommendations", pl.Schema({"policy": Text}))["policy"]
+        for policy in read_table(workspace, study, "recommendations", "policy")["policy"]
     }

@@ -7,8 +7,8 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._files.file import SourceFile
 from whywait._files.source import Source
-from whywait._services.monitoring.sources import dcgm
-from whywait._services.monitoring.sources.importing import Intake
+from whywait._services.monitoring.readers import dcgm
+from whywait._services.monitoring.readers.importing import Importer
 from whywait_analytics.words import duration
 
 REMEDY = "Save the reply of /api/v1/query_range again, as it comes."
@@ -24,13 +24,13 @@ def recognises(file: SourceFile) -> bool:
     )
 
 
-def readings(file: SourceFile, _: Source, intake: Intake) -> Iterator[pl.DataFrame]:
-    intake.require_calendar()
-    intake.if_empty = ASK_FOR
-    series = _utilisation_series(dcgm.whole_result(_parse(file), file.label, intake), intake)
-    frame = dcgm.points(series, _scales(series, file), file.label, intake)
+def readings(file: SourceFile, _: Source, importer: Importer) -> Iterator[pl.DataFrame]:
+    importer.require_calendar()
+    importer.if_empty = ASK_FOR
+    series = _utilisation_series(dcgm.whole_result(_parse(file), file.label, importer), importer)
+    frame = dcgm.points(series, _scales(series, file), file.label, importer)
     if len(frame):
-        yield _with_intervals(frame, file, intake)
+        yield _with_intervals(frame, file, importer)
 
 
 def _parse(file: SourceFile) -> dcgm.Reply:
@@ -45,15 +45,15 @@ def _parse(file: SourceFile) -> dcgm.Reply:
     return dcgm.parse_reply(text, file.label, REMEDY)
 
 
-def _utilisation_series(result: Sequence[dcgm.Series], intake: Intake) -> list[dcgm.Series]:
+def _utilisation_series(result: Sequence[dcgm.Series], importer: Importer) -> list[dcgm.Series]:
     """Those of the most preferred gauge that each GPU has, so that two gauges never mix."""
     ranked: dict[tuple[str | None, ...], list[tuple[int, dcgm.Series]]] = {}
     for series in result:
         gauge = series.metric.get("__name__") or None
         if gauge and gauge not in dcgm.GAUGES:
-            intake.counts["Series left out, as they are not of GPU utilisation"] += 1
+            importer.counts["Series left out, as they are not of GPU utilisation"] += 1
         elif gauge and dcgm.whole_gpus_only(gauge) and series.metric.get(dcgm.SLICE_LABEL):
-            intake.counts["Series of MIG slices left out, as only GR_ENGINE_ACTIVE measures those"] += 1
+            importer.counts["Series of MIG slices left out, as only GR_ENGINE_ACTIVE measures those"] += 1
         else:
             gpu = tuple(map(series.metric.get, (*dcgm.HOST_LABELS, "gpu", "UUID", dcgm.SLICE_LABEL)))
             ranked.setdefault(gpu, []).append(([*dcgm.GAUGES, None].index(gauge), series))
@@ -71,14 +71,14 @@ def _scales(series: Sequence[dcgm.Series], file: SourceFile) -> list[int]:
     return [dcgm.GAUGES.get(each.metric.get("__name__", ""), 100) for each in series]
 
 
-def _with_intervals(frame: pl.DataFrame, file: SourceFile, intake: Intake) -> pl.DataFrame:
+def _with_intervals(frame: pl.DataFrame, file: SourceFile, importer: Importer) -> pl.DataFrame:
     """A value stands for one step from its time. A longer gap than that is unknown."""
     frame = frame.with_columns(from_s=pl.col("at").round().cast(pl.Int64)).sort("series", "from_s")
     frame = frame.with_columns(gap=pl.col("from_s").shift(-1).over("series") - pl.col("from_s"))
     step = frame.select(pl.col("gap").filter(pl.col("gap") > 0).mode().min()).item()
     if step is None:
         raise WhywaitError(f"{file.label} has one value for each series, so its step is unknown. {ASK_FOR}")
-    intake.remarks.append(f"Each value stands for the {duration(step)} from its time.")
+    importer.remarks.append(f"Each value stands for the {duration(step)} from its time.")
     # Raw samples come a little early or late.
     length = pl.when(pl.col("gap").is_between(1, 1.5 * step)).then("gap").otherwise(step)
     return frame.with_columns(until_s=pl.col("from_s") + length)

@@ -12,7 +12,7 @@ from whywait._files.numbers import Fail, parse_numbers
 from whywait._files.options import ReadOptions
 from whywait._files.source import Source
 from whywait._files.times import Clock
-from whywait._services.monitoring.sources.importing import Intake
+from whywait._services.monitoring.readers.importing import Importer
 
 ZONE, OFFSETS = "America/Los_Angeles", {" PDT": " -07:00", " PST": " -08:00"}
 GPU_COLUMNS = [f"gpu{number}_util" for number in range(8)]
@@ -24,9 +24,9 @@ def recognises(file: SourceFile) -> bool:
     return file.stem == "cluster_gpu_util" or {"machineid", "gpu0util"} <= set(_header(file))
 
 
-def readings(file: SourceFile, _: Source, intake: Intake) -> Iterator[pl.DataFrame]:
-    intake.require_calendar()
-    if intake.trace.source.options.get("timezone", ZONE) != ZONE:
+def readings(file: SourceFile, _: Source, importer: Importer) -> Iterator[pl.DataFrame]:
+    importer.require_calendar()
+    if importer.trace.source.options.get("timezone", ZONE) != ZONE:
         raise WhywaitError(
             f"{file.label} is in US Pacific time, and the trace was not read so. "
             f"Ingest it with --timezone {ZONE}."

@@ -12,8 +12,8 @@ import polars as pl
 import requests
 
 from whywait._errors import WhywaitError
-from whywait._services.monitoring.sources import dcgm
-from whywait._services.monitoring.sources.importing import Intake
+from whywait._services.monitoring.readers import dcgm
+from whywait._services.monitoring.readers.importing import Importer
 from whywait_analytics.words import clip
 
 log = logging.getLogger("whywait")
@@ -41,15 +41,15 @@ class Server:
         if not re.fullmatch(r"[!-~]*", self._token):
             raise WhywaitError(f"{TOKEN_VARIABLE} holds more than a token. Set it to the token alone.")
 
-    def readings(self, intake: Intake, from_s: int, until_s: int) -> Iterator[pl.DataFrame]:
-        intake.source = self.name
-        intake.require_calendar()
-        intake.if_empty = (
-            f"It was asked for {next(iter(dcgm.GAUGES))} and its like since {intake.moment(from_s)}. "
+    def readings(self, importer: Importer, from_s: int, until_s: int) -> Iterator[pl.DataFrame]:
+        importer.source = self.name
+        importer.require_calendar()
+        importer.if_empty = (
+            f"It was asked for {next(iter(dcgm.GAUGES))} and its like since {importer.moment(from_s)}. "
             "Check that it scrapes the DCGM exporter, and any --match. "
             "Prometheus keeps 15 days unless told otherwise."
         )
-        steps = min(MOST_STEPS, VALUES_AT_ONCE // max(1, sum(intake.gpus_by_node.values())) + 1)
+        steps = min(MOST_STEPS, VALUES_AT_ONCE // max(1, sum(importer.gpus_by_node.values())) + 1)
         minute, last = from_s // STEP_S, until_s // STEP_S
         with requests.Session() as session:
             while minute < last:
@@ -61,10 +61,10 @@ class Server:
                         raise
                     steps = max(1, (end - minute) // 2)
                     continue
-                if series := dcgm.whole_result(reply, f"The reply of {self.name}", intake):
-                    log.info("Read %s up to %s", self.name, intake.moment(end * STEP_S))
+                if series := dcgm.whole_result(reply, f"The reply of {self.name}", importer):
+                    log.info("Read %s up to %s", self.name, importer.moment(end * STEP_S))
                     start = (pl.col("at") - ASKED_AFTER_S).round().cast(pl.Int64)
-                    frame = dcgm.points(series, [1] * len(series), self.name, intake)
+                    frame = dcgm.points(series, [1] * len(series), self.name, importer)
                     yield frame.with_columns(from_s=start, until_s=start + STEP_S)
                 minute = end
 
