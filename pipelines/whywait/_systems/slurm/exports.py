@@ -17,7 +17,9 @@ def export_kind(file: SourceFile) -> ExportKind | None:
         return ExportKind("conf", "configures", cluster, "slurm.conf" if clusters else file.name)
     if kind in ("sacct", "json"):
         return ExportKind("sacct", "jobs", cluster)
-    return ExportKind(kind, "adds" if kind == "events" else "replaces", cluster)
+    return ExportKind(
+        kind, "adds" if kind in ("events", "reservations", "reserved", "jobs") else "replaces", cluster
+    )
 
 
 def lost_jobs(missing: pl.DataFrame, before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:

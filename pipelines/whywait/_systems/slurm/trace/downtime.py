@@ -28,6 +28,10 @@ def events_layout(file: SourceFile) -> Layout | None:
     return find_header(file.head, lambda names: names >= {"nodename", *_SPELLINGS.values()}, _SPELLINGS)
 
 
+def reservations_layout(file: SourceFile) -> Layout | None:
+    return find_header(file.head, lambda names: names >= {"name", "nodename", "timestart"}, _SPELLINGS)
+
+
 def read_outages(file: SourceFile, cluster: str | None, options: ReadOptions) -> Iterator[Outage]:
     wanted = ("cluster", "nodename", "state", *_SPELLINGS.values())
     rows = read_listing(file, events_layout(file), wanted, free={"reason"})

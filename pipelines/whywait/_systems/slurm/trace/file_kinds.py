@@ -18,10 +18,14 @@ _CLUSTER_KEY = re.compile(r'(?im)"cluster"\s*:\s*"([\w.-]+)"|^[ \t]*ClusterName[
 # The first that fits names a file's kind.
 _KINDS: dict[str, Callable[[SourceFile], object]] = {
     "json": sacct_json.recognises,
+    "jobs": lambda file: re.match(r"\s*JobId=\d+ .*JobName=", file.head),
     "sacct": sacct.recognises,
+    "reserved": lambda file: re.match(r"\s*(ReservationName=|No reservations in the system)", file.head),
+    "topology": lambda file: re.search(r"(?im)^[ \t]*SwitchName[ \t]*=", file.head),
     "scontrol": inventory.is_scontrol,
     "conf": lambda file: is_conf(file.head),
     "sinfo": inventory.sinfo_layout,
+    "reservations": downtime.reservations_layout,
     "associations": lambda file: quotas.limits_layout(file, "account"),
     "qos": lambda file: quotas.limits_layout(file, "name"),
     "events": downtime.events_layout,

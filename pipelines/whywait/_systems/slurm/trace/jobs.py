@@ -70,4 +70,4 @@ def _note_states(runs: pl.DataFrame, draft: Draft) -> None:
     text = "Runs that were suspended, taken to hold their GPUs throughout"
     draft.assume_for(runs["suspended"].sum(), "suspension", text)
     text = "Runs in a reservation, whose hold on idle nodes is not modelled"
-    draft.assume_for(runs["reserved"].sum(), "reservations", text)
+    draft.assume_for(runs["reservation"].count(), "reservations", text)

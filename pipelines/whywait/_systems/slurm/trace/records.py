@@ -10,6 +10,7 @@ from whywait._files.options import ReadOptions
 from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.hostlist import count_hosts
 from whywait._systems.slurm.trace.job_times import JobTimes
+from whywait._systems.slurm.trace.options import read_options
 from whywait._systems.slurm.trace.table import with_absent
 from whywait._systems.slurm.trace.tres import (
     amount,
@@ -25,7 +26,7 @@ _SPELLED = (
     "JobID", "JobIDRaw", "JobName", "Cluster", "User", "UID", "Account", "Partition", "QOS", "State",
     "Reservation", "Submit", "Eligible", "Start", "End", "Elapsed", "ElapsedRaw", "Suspended", "Timelimit",
     "TimelimitRaw", "ReqTRES", "AllocTRES", "ReqGRES", "AllocGRES", "ReqNodes", "NNodes", "AllocNodes",
-    "ReqCPUS", "NCPUS", "AllocCPUS", "ReqMem", "NodeList",
+    "ReqCPUS", "NCPUS", "AllocCPUS", "ReqMem", "NodeList", "Constraints", "SubmitLine",
 )
 # fmt: on
 COLUMNS = {name.lower(): name for name in _SPELLED}
@@ -81,10 +82,15 @@ def _labels(rows: pl.DataFrame) -> pl.DataFrame:
         user=pl.coalesce("user", "uid"),
         partition=pl.col("partition").str.replace_all(",", "|", literal=True),
         state=pl.col("state").str.extract(r"^(\S+)").str.to_uppercase(),
-        reserved=pl.when(pl.col("reservation").is_not_null()).then(True),
+        reservation=pl.col("reservation").cast(pl.Categorical),
         raw_id=pl.col("jobid").is_null(),
         nodelist=pl.col("nodelist").replace("None assigned", None).cast(pl.Categorical),
-    )
+    ).hstack(_options(rows))
+
+
+def _options(rows: pl.DataFrame) -> pl.DataFrame:
+    stated = pl.coalesce(rows["constraints"], "--constraint").alias("--constraint")
+    return read_options(rows["submitline"]).with_columns(stated).cast(pl.Categorical)
 
 
 def _timed(rows: pl.DataFrame, times: pl.DataFrame, given: list[str]) -> pl.DataFrame:
@@ -128,6 +134,8 @@ def _resources(
     )
     resources = pl.DataFrame([either(name) for name in ("gpus", "shards", "mps", "cpus", "memory_gb")])
     return resources.with_columns(
+        billing=either("billing"),
+        licences=either("licences").cast(pl.Categorical),
         gpu_type=asked["gpu_type"].fill_null(older["gpu_type"]),
         held_type=held["gpu_type"],
         asked_nodes=asked["nodes"].fill_null(older["asked_nodes"]),

@@ -6,11 +6,13 @@ from whywait._errors import WhywaitError
 from whywait._files.ids import repeats
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.overlaps import MERGED, VANISHED, last_moments
+from whywait._systems.slurm.trace.options import OPTIONS
 
 # What an export may lack only because its column was not asked for.
 _FACTS = (
     *("name", "user", "account", "partition", "qos", "limit", "nodelist", "gpus", "shards", "mps"),
-    *("cpus", "memory_gb", "gpu_type", "held_type", "asked_nodes", "node_count", "reserved", "suspended"),
+    *("cpus", "memory_gb", "gpu_type", "held_type", "asked_nodes", "node_count", "reservation", "suspended"),
+    *("billing", "licences", *(f"--{name}" for name in OPTIONS)),
 )
 _ZONE_STEP_S, _WIDEST_OFFSET_S = 900, 14 * 3600
 

@@ -73,6 +73,8 @@ def _row(job: dict[str, Any]) -> _Row:
         "reqtres": _tres(tres.get("requested")),
         "alloctres": _tres(tres.get("allocated")),
         "nodelist": job.get("nodes"),
+        "constraints": job.get("constraints"),
+        "submitline": job.get("submit_line"),
     }
     return _Row({name: None if value in (None, "") else str(value) for name, value in values.items()})
 

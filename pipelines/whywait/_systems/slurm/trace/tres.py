@@ -12,19 +12,21 @@ _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
 _AMOUNT = r"\d{1,15}(?:\.\d+)?[KMGTP]?"
 _TRES = rf"^[^=,]+={_AMOUNT}(?:,[^=,]+={_AMOUNT})*,?$"
 _UNREAD = r"(?:^|,)\s*(?:energy|billing|fs/\w+)=[^,]*"  # these may overflow, or be negative
+_LICENCE = r"license/[^=,]+=[^,]+"
 _TYPED = r"gres/gpu:[^=,]+=[^,]+"
 _GPU_PLUGIN_ID = "7696487"  # some versions print this in place of the name
 
 
 def read_tres(values: pl.Series, fail: Fail) -> pl.DataFrame:
-    """For each list: gpus, gpu_type, shards, mps, cpus, memory_gb and nodes; null where not listed."""
+    """For each list: gpus, gpu_type, shards, mps, cpus, memory_gb, nodes, licences and billing, or null."""
 
     def read(distinct: pl.Series) -> pl.DataFrame:
         text = distinct.str.replace_all(_UNREAD, "").str.replace_all(" ", "").str.strip_prefix(",")
         bad = distinct.filter(~text.str.contains(_TRES) & (text != ""))
         problem = "is not a list of resources. Write it like cpu=8,gres/gpu=2,mem=64G."
         refuse(values, values.is_in(bad.implode()), fail, problem)
-        return _amounts(text.to_frame("tres"))
+        billing = distinct.str.extract(r"(?:^|,)\s*billing=(\d{1,15})(?:,|$)").cast(pl.Float64)
+        return _amounts(text.to_frame("tres")).with_columns(billing=billing)
 
     sizes = per_distinct(values, read)
     return sizes.with_columns(node_counts(sizes["nodes"], values, fail))
@@ -46,6 +48,7 @@ def _amounts(lists: pl.DataFrame) -> pl.DataFrame:
         cpus=amount(listed("cpu")),
         memory_gb=memory_gb(listed("mem")),
         nodes=amount(listed("node")),
+        licences=pl.col("tres").str.extract_all(_LICENCE).list.join("|").replace("", None),
     )
 
 
