@@ -53,5 +53,7 @@ class System:
     exports: str = ""  # what `export_kind` knows, in words
     # Of the jobs that a later export lacks, those that are lost; given them, and all jobs before and after.
     lost_jobs: Callable[[pl.DataFrame, pl.DataFrame, pl.DataFrame], pl.DataFrame] | None = None
+    # Given a number of days: a shell script that exports them into the folder that it is given.
+    collect: Callable[[int], str] | None = None
     presets: tuple[str, ...] = ()  # that may stand for it where no configuration is at hand
     history: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # settings that judge its history

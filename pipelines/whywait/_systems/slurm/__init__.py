@@ -2,6 +2,7 @@
 
 from whywait._systems.common.system import System
 from whywait._systems.slurm.changes import menu
+from whywait._systems.slurm.collector import script
 from whywait._systems.slurm.exports import export_kind, lost_jobs
 from whywait._systems.slurm.policy import translate_path
 from whywait._systems.slurm.policy.stored import hide_names
@@ -9,5 +10,14 @@ from whywait._systems.slurm.trace.reader import read, recognises
 
 EXPORTS = "slurm.conf and the output of sacct, sinfo, scontrol and sacctmgr"
 SYSTEM = System(
-    recognises, read, translate_path, menu, hide_names, export_kind, EXPORTS, lost_jobs, presets=("slurm",)
+    recognises,
+    read,
+    translate_path,
+    menu,
+    hide_names,
+    export_kind,
+    EXPORTS,
+    lost_jobs,
+    script,
+    presets=("slurm",),
 )

@@ -37,10 +37,8 @@ def recognises(source: Source) -> bool:
 
 def has_our_columns(source: Source) -> bool:
     """Whether the jobs are beyond doubt in this format, whatever else lies beside them."""
-    # Of the other formats only Helios and Acme have a submit_time, and they count GPUs in gpu_num.
     texts = (file for file in uppermost(source) if not is_parquet(file))
-    timed = [file for file in texts if has_columns(file, ["submit_time"])]
-    return any(has_columns(file, ["gpus"]) or not has_columns(file, ["gpu_num"]) for file in timed)
+    return any(has_columns(file, ["submit_time", "gpus"]) for file in texts)
 
 
 def read(source: Source, options: ReadOptions) -> Draft:

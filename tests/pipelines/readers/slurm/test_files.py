@@ -155,3 +155,18 @@ def test_a_repeated_hour_that_stays_unclear_needs_the_flag(tmp_path):
             read(tmp_path, text, timezone="Europe/Berlin", repeated_hour=hour).jobs["duration_s"].item()
             == seconds
         )
+
+
+STRAYS = {
+    "squeue": "JOBID PARTITION NAME USER ST TIME NODES NODELIST(REASON)\n7 gpu a ann PD 0:00 1 (Priority)\n",
+    "squeue with times": "JOBID|PARTITION|STATE|SUBMIT_TIME|START_TIME\n7|gpu|PENDING|1767225600|N/A\n",
+    "sprio": "  JOBID PARTITION PRIORITY SITE AGE\n      7 gpu            60    0  27\n",
+    "sshare": "Account|User|RawShares|NormShares|GrpTRESMins\nroot|||0.000000|\n",
+}
+
+
+@pytest.mark.parametrize("stray", STRAYS)
+def test_a_stray_file_never_stops_the_rest(tmp_path, stray):
+    trace = read(tmp_path, CLEAN, SINFO, named={"jobs.txt": STRAYS[stray]})
+    assert trace.jobs.height == 4
+    assert "not read: jobs.txt" in assumed(trace)

@@ -15,11 +15,26 @@ Files = dict[str, list[SourceFile]]
 
 _CLUSTER_KEY = re.compile(r'(?im)"cluster"\s*:\s*"([\w.-]+)"|^[ \t]*ClusterName[ \t]*=[ \t]*([\w.-]+)')
 
+
+def _headed(*needed: str, any_of: str) -> Callable[[SourceFile], object]:
+    """For the tables that share columns with sacct's, but have no Submit."""
+
+    def fits(names: set[str]) -> bool:
+        return names >= set(needed) and "submit" not in names and not names.isdisjoint(any_of.split())
+
+    return lambda file: find_header(file.head, fits)
+
+
 # The first that fits names a file's kind.
 _KINDS: dict[str, Callable[[SourceFile], object]] = {
     "json": sacct_json.recognises,
     "jobs": lambda file: re.match(r"\s*JobId=\d+ .*JobName=", file.head),
+    "priorities": _headed("jobid", "priority", any_of="site age assoc fairshare jobsize"),  # sprio
+    "queue": _headed("jobid", any_of="st nodelistreason schednodes trespernode timeleft"),  # squeue
+    "shares": _headed("account", any_of="rawshares normshares rawusage effectvusage"),  # sshare
     "sacct": sacct.recognises,
+    "config": lambda file: re.match(r"\s*Configuration data as of ", file.head),
+    "partitions": lambda file: re.match(r"\s*PartitionName=", file.head) and "TotalNodes=" in file.head,
     "reserved": lambda file: re.match(r"\s*(ReservationName=|No reservations in the system)", file.head),
     "topology": lambda file: re.search(r"(?im)^[ \t]*SwitchName[ \t]*=", file.head),
     "scontrol": inventory.is_scontrol,

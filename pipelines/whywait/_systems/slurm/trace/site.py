@@ -4,12 +4,10 @@ import polars as pl
 
 from whywait._files.options import ReadOptions
 from whywait._files.source import Source
-from whywait._systems.common.draft import Draft, listed
+from whywait._systems.common.draft import Draft
 from whywait._systems.common.overlaps import listings_note
-from whywait._systems.common.translation import site_row
-from whywait._systems.slurm.conf import SlurmConf, parse_conf
-from whywait._systems.slurm.policy import translate
 from whywait._systems.slurm.trace import downtime, inventory, quotas
+from whywait._systems.slurm.trace.configuration import read_conf
 from whywait._systems.slurm.trace.file_kinds import Files
 
 _LISTINGS = {"scontrol": "nodes", "sinfo": "nodes", "associations": "quotas", "qos": "quotas"}
@@ -18,7 +16,7 @@ _LISTINGS = {"scontrol": "nodes", "sinfo": "nodes", "associations": "quotas", "q
 class Site:
     def __init__(self, source: Source, files: Files, options: ReadOptions, draft: Draft) -> None:
         self._files, self._options, self._draft = files, options, draft
-        self.conf, conf_label = self._read_conf(source)
+        self.conf, conf_label = read_conf(source, files, draft)
         self.nodes = inventory.merge(
             [
                 *(node for file in files["scontrol"][::-1] for node in inventory.from_scontrol(file)),
@@ -88,24 +86,3 @@ class Site:
             "quotas",
             "Partitions with a QOS, whose limits are applied only to jobs that name that QOS themselves",
         )
-
-    def _read_conf(self, source: Source) -> tuple[SlurmConf, str]:
-        """The main file is one that no other includes; of several such, the last named slurm.conf."""
-        by_name = {file.name: file for file in source}
-
-        def find(name: str) -> tuple[str, str] | None:
-            file = by_name.get(name)
-            return None if file is None else (file.label, file.text() if file.head.strip() else "")
-
-        confs = {file: parse_conf(file.text(), file.label, find) for file in self._files["conf"]}
-        included = {label for conf in confs.values() for label, _ in conf.files[1:]}
-        mains = [file for file in confs if file.label not in included]
-        if not mains:
-            return SlurmConf(), ""
-        main = min(reversed(mains), key=lambda file: (file.name != "slurm.conf", not confs[file].nodes))
-        for file in mains:
-            file.used = file is main
-        self._draft.site = site_row(source, lambda: translate(confs[main], main.name))
-        if missing := confs[main].missing_includes:
-            self._draft.assume("files", f"{main.name} includes files that are missing: {listed(missing, 8)}.")
-        return confs[main], main.label
