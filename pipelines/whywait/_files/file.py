@@ -13,6 +13,7 @@ from whywait._files import archives, limits
 from whywait._files.archives import Allowance, Opener, reading
 
 HEAD_BYTES = 64 * 1024
+ESCAPED = "backslashreplace"  # as \xe9, so that names which differ in an odd byte stay apart
 IF_CUT_OFF = "Export or copy it again. If it is whole, end it with a line break."
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also the wrapping of a workbook that has a password
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
@@ -30,9 +31,11 @@ class SourceFile:
         # A file's name need not be valid text, but what is stored about it must be.
         self.label, self.name = (text.encode(errors="replace").decode() for text in (label, name))
         self.used = False
+        self.problem = ""  # why it was passed over, if its owner should know
         self.sheet = ""  # its title, if it is a workbook's
         self.last_row_left_out = False  # as it may be cut off
         self.is_whole = False  # its reader has found so, whatever its last line
+        self.odd_bytes = "strict"  # what becomes of bytes that are not UTF-8, as `errors` of a codec
         self._was_packed = not isinstance(content, Path) or content.parent == scratch
         self._content, self._scratch, self._allowance = content, scratch, allowance
         with reading(self.label), self.opener() as stream:
@@ -98,7 +101,7 @@ class SourceFile:
 
     def blocks(self) -> Iterator[bytes]:
         """The content of a file that should consist of lines of UTF-8."""
-        decoder, lines = codecs.getincrementaldecoder("utf-8")(), 1
+        decoder, lines = codecs.getincrementaldecoder("utf-8")(self.odd_bytes), 1
         with self.open() as stream:
             try:
                 while block := stream.read(limits.LONGEST_LINE_BYTES):
@@ -137,7 +140,7 @@ class SourceFile:
                 "in one piece. Export shorter periods into one folder."
             )
         with self.open() as stream:
-            return _decoded(stream, self.label)
+            return _decoded(stream, self.label, self.odd_bytes)
 
 
 def configuration_text(path: Path) -> str:
@@ -152,12 +155,13 @@ def configuration_text(path: Path) -> str:
             f"{path} is larger than {limits.MOST_CONFIGURATION_BYTES // limits.MB} MB. "
             "Name a file that holds only settings, or the folder of a large dump."
         )
-    return _decoded(io.BytesIO(content), str(path))
+    # A comment may be in any encoding. What holds a zero byte is UTF-16, or no text at all.
+    return _decoded(io.BytesIO(content), str(path), "strict" if b"\0" in content else ESCAPED)
 
 
-def _decoded(stream: BinaryIO, label: str) -> str:
+def _decoded(stream: BinaryIO, label: str, odd_bytes: str) -> str:
     try:
-        with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+        with io.TextIOWrapper(stream, encoding="utf-8-sig", errors=odd_bytes) as text:
             return text.read()
     except UnicodeDecodeError as error:
         raise _not_utf8(label, error) from None

@@ -29,6 +29,9 @@ def read_files(source: Source, name: str, options: ReadOptions) -> Trace:
     draft.note_cuts(source)
     if unread := [file.name for file in source if not file.used]:
         draft.assume("files", f"These files were not read: {listed(unread, NAMES_TO_LIST)}.")
+    for file in source:
+        if file.problem:
+            draft.warn("files", f"Not read: {file.problem}")
     replace_cluster(draft, options)
     trace = finish(draft, name, format_name, str(source.path))
     if not options.pseudonyms:

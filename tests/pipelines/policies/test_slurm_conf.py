@@ -183,7 +183,7 @@ def test_every_scheduling_setting_that_is_not_modelled_is_named(site):
         ("PriorityMaxAge=7d", "PriorityMaxAge=7d should be minutes, or a time"),
         ("PriorityCalcPeriod=0", "should be a time above zero"),
         ("SchedulerType=sched/magic", "one of sched/backfill, sched/builtin"),
-        ("SchedulerParameters=bf_window=0", "SchedulerParameters: bf_window=0 should be"),
+        ("PriorityWeightAge=-1", "PriorityWeightAge=-1 should be a whole number"),
         ("AccountingStorageEnforce=qos, limits # both", "line 2"),
         ("PartitionName=p TRESBillingWeights=CPU=x", "partition p, TRESBillingWeights: CPU=x should be"),
         ("PreemptMode=sometimes", "PreemptMode=sometimes should be OFF"),

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from whywait._errors import WhywaitError
 from whywait._files.file import configuration_text
 from whywait._files.limits import DEEPEST_INCLUDE, MB, MOST_CONFIGURATION_BYTES, MOST_INCLUDES
+from whywait._systems.slurm.conf_values import kept_node, kept_partition, kept_settings
 from whywait._systems.slurm.hostlist import HostLists
 
 # Gives the label and text of an included file from its bare name, or None if it is not at hand.
@@ -20,7 +21,7 @@ TELLING_KEY = re.compile(
 )
 # gres.conf and the output of scontrol have lines that begin in the same way.
 _LOOKALIKE = re.compile(r"(?im)^[^#\n]*(?<!\S)(Name|AutoDetect|CPUTot|TotalNodes)=")
-_PAIR = re.compile(r'(?<!\S)([A-Za-z][\w.]*)\s*=(?:\s*"([^"]*)"|\s+(?![\w.]+=)(\S+)|(\S*))')
+_PAIR = re.compile(r'(?<!\S)([A-Za-z][\w.]*)\s*[-*+/]?=(?:\s*"([^"]*)"|\s+(?![\w.]+=)(\S+)|(\S*))')
 _TIME = re.compile(r"(?:(\d{1,6})-)?(\d{1,10})(?::(\d{1,10}))?(?::(\d{1,10}))?")
 
 
@@ -57,6 +58,10 @@ def is_conf(text: str) -> bool:
     return bool(TELLING_KEY.search(text)) and not _LOOKALIKE.search(text)
 
 
+def only_includes(name: str, text: str) -> bool:
+    return name == "slurm.conf" and bool(re.search(r"(?im)^[ \t]*include[ \t]", text))
+
+
 def beside(path: Path) -> FindInclude:
     """Included files are looked for in the same folder, whatever path the line gives."""
 
@@ -82,13 +87,13 @@ def parse_conf(text: str, label: str, find_include: FindInclude = lambda _: None
         if kind in defaults and name.upper() == "DEFAULT":
             defaults[kind] |= pairs
         elif kind == "nodename":
-            node_lines.append(((name, place), defaults[kind] | pairs))
+            node_lines.append(((name, place), kept_node(defaults[kind] | pairs)))
         elif kind == "partitionname":
-            conf.partitions[name], places[name] = defaults[kind] | pairs, place
+            conf.partitions[name], places[name] = kept_partition(defaults[kind] | pairs), place
         elif kind == "nodeset":
             conf.node_sets[name] = pairs
-        elif kind != "downnodes":
-            conf.settings |= pairs
+        elif kind not in ("downnodes", "frontendname"):
+            conf.settings |= kept_settings(pairs)
     hosts = HostLists()
     for (_, given), names in zip(node_lines, hosts.expand([listed for listed, _ in node_lines]), strict=True):
         conf.nodes |= dict.fromkeys(names, given)
@@ -99,7 +104,7 @@ def parse_conf(text: str, label: str, find_include: FindInclude = lambda _: None
 
 def time_setting_s(text: str) -> int | None:
     """Seconds for `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`; None for a word such as UNLIMITED."""
-    if not (match := _TIME.fullmatch(text)):
+    if not (match := _TIME.fullmatch(f"{text}0" if text.endswith("-") else text)):
         return None
     days, first, second, third = (int(part or 0) for part in match.groups())
     if match[1] is None and match[4] is None:
@@ -138,7 +143,7 @@ def _statements(
 def _joined_lines(text: str) -> Iterator[tuple[int, str]]:
     """Lines without comments, each joined to the next if it ends in a backslash."""
     parts: list[str] = []
-    for number, line in enumerate([*text.splitlines(), ""], start=1):
+    for number, line in enumerate([*text.split("\n"), ""], start=1):
         bare = re.split(r"(?<!\\)#", line, maxsplit=1)[0].replace("\\#", "#").rstrip()
         parts.append(bare.removesuffix("\\"))
         if not bare.endswith("\\"):
@@ -149,7 +154,7 @@ def _joined_lines(text: str) -> Iterator[tuple[int, str]]:
 
 def _members(hostlist: str, conf: SlurmConf, hosts: HostLists, place: str) -> list[str]:
     node_sets = conf.node_sets
-    if hostlist.upper() == "ALL":
+    if "ALL" in hostlist.upper().split(","):
         hosts.count(len(conf.nodes), place)
         return list(conf.nodes)
     members = []

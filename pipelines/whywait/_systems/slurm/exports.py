@@ -3,14 +3,17 @@
 import polars as pl
 
 from whywait._files.file import SourceFile
+from whywait._files.options import ReadOptions
 from whywait._systems.common.system import ExportKind
-from whywait._systems.slurm.trace.file_kinds import clusters_named, kind_of
+from whywait._systems.slurm.trace.file_kinds import check_usable, clusters_named, kind_of
 
 
 def export_kind(file: SourceFile) -> ExportKind | None:
     kind = kind_of(file)
     if kind == "other" and not file.name.endswith(".conf"):
         return None
+    if kind != "other":
+        check_usable(file, kind, ReadOptions())  # or it would be kept, and passed over in every reading
     clusters = clusters_named(file)
     cluster = min(clusters) if len(clusters) == 1 else None
     if kind in ("conf", "other"):  # An included file keeps the name that it is included by.

@@ -46,4 +46,16 @@ def _read_replacement(
         draft.assume(role, f"The {role} are those of {path.name}, not the source's own.")
         rows = read_nodes(sheet, clock) if role == "nodes" else read_quotas(sheet, clock)
         draft.note_cuts(source)
-        return rows
+        return _spelled_as(rows, draft.jobs) if "gpu_type" in rows and "gpu_type" in draft.jobs else rows
+
+
+def _spelled_as(rows: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:
+    """A100 is the jobs' a100, since a scheduler may keep its types in another case than people write."""
+    asked = jobs["gpu_type"].drop_nulls().unique().cast(pl.String)
+    known = {name for names in asked for name in names.split("|")}
+    spellings = {name.lower(): name for name in sorted(known)}
+    respelled = {
+        names: "|".join(n if n in known else spellings.get(n.lower(), n) for n in names.split("|"))
+        for names in rows["gpu_type"].drop_nulls().unique()
+    }
+    return rows.with_columns(pl.col("gpu_type").replace(respelled)) if respelled else rows

@@ -112,7 +112,8 @@ def test_a_row_that_is_cut_off_is_reported(tmp_path, columns):
         (sacct(job("1"), job("2", "many")), ["line 3, column ReqTRES", "many"]),
         (sacct(job("1"), job("2", Timelimit="long")), ["line 3, column Timelimit", "LONG"]),
         (sacct(job("1", NodeList="g[1-")), ["line 2, column NodeList", "not a host list"]),
-        (sacct(job("1"), job("2", JobName="café")).encode("latin-1"), ["line 3", "UTF-8"]),
+        (sacct(job("1"), columns=["JobID", "State", "Start", "End"]), ["no Submit column"]),
+        (CLEAN.encode("utf-16"), ["UTF-16"]),
     ],
 )
 def test_refusals_name_the_place_and_the_cause(tmp_path, text, words):
@@ -162,6 +163,17 @@ STRAYS = {
     "squeue with times": "JOBID|PARTITION|STATE|SUBMIT_TIME|START_TIME\n7|gpu|PENDING|1767225600|N/A\n",
     "sprio": "  JOBID PARTITION PRIORITY SITE AGE\n      7 gpu            60    0  27\n",
     "sshare": "Account|User|RawShares|NormShares|GrpTRESMins\nroot|||0.000000|\n",
+    "plain sacct": "JobID  JobName  Partition\n------ -------- ---------\n1      trai+    gpu\n",
+    "sacct of other columns": "JobID|Account|MaxRSS\n1|red|4K\n",
+    "squeue without a header": "7|PENDING|1767225600|1767225700\n",
+    "plain sacctmgr": "   Name  GrpTRES MaxJobsPU\n------- -------- ---------\n normal  0\n",
+    "squeue in JSON": '{"jobs": [{"job_id": 7, "derived_exit_code": 0, "job_state": ["PENDING"]}]}\n',
+    "an error in JSON": '{"meta": {"plugin": "openapi/dbv0.0.38"}, "errors": [{"error": "x"}], "jobs": []}\n',
+    "notes": "To do\nPartitionName=gpu needs more nodes\n",
+    "junk": bytes(range(256)) * 9,
+    "UTF-16": "a note".encode("utf-16"),
+    "old Office": b"\xd0\xcf\x11\xe0" + bytes(600),
+    "open quote": 'submit_time,"a\n',
 }
 
 
@@ -170,3 +182,45 @@ def test_a_stray_file_never_stops_the_rest(tmp_path, stray):
     trace = read(tmp_path, CLEAN, SINFO, named={"jobs.txt": STRAYS[stray]})
     assert trace.jobs.height == 4
     assert "not read: jobs.txt" in assumed(trace)
+
+
+def test_an_export_that_cannot_be_used_is_named_with_the_cause(tmp_path, caplog):
+    trace = read(
+        tmp_path, CLEAN, named={"may.txt": sacct(job("9"), columns=["JobID", "State", "Start", "End"])}
+    )
+    assert trace.jobs.height == 4
+    assert "Not read: may.txt has no Submit column" in caplog.text
+
+
+def test_an_odd_byte_spoils_one_name(tmp_path):
+    jobs = sacct(job("1", User="rené"), job("2", User="renè"), job("3")).encode("latin-1")
+    beside = ["# für GPUs\nClusterName=c\n", "NodeName=g1 CPUTot=8 Gres=gpu:4 RealMemory=9999 Reason=é\n"]
+    trace = read(tmp_path, jobs, *(text.encode("latin-1") for text in beside))
+    assert trace.jobs["user"].to_list() == ["ren\\xe9", "ren\\xe8", "ann"]
+    assert (trace.nodes["gpus"].item(), trace.site["problem"].item()) == (4, None)
+    assert "not UTF-8" in assumed(trace)
+
+
+@pytest.mark.parametrize(
+    ("qos", "resources"),
+    [
+        ("normal|", "cpu=4,gres/gpu=2,node=1|cpu=4,gres/gpu=2,node=1"),
+        ("", "cpu=4,gres/gpu=2,node=1|cpu=4,gres/gpu=2,node=1"),
+        ("", "gpu:2|cpu=4,node=1|cpu=4,node=1"),
+        ("", "|cpu=4,gres/gpu=2,node=1|cpu=4,gres/gpu=2,node=1"),
+        ("", "gpu:2|cpu=4,node=1"),
+    ],
+)
+def test_the_logs_of_each_version_of_xdmod(tmp_path, qos, resources):
+    times = "|".join(f"2026-01-01T00:{minute}:00" for minute in ("00", "00", "10", "30"))
+    row = f"1|1|c|gpu|{qos}lab|staff|100|ann|1001|{times}|00:20:00|0:0|COMPLETED|1|4|4|16Gn|{resources}"
+    trace = read(tmp_path, f"{row}|02:00:00|g1|a|b\n")
+    columns = ("tenant", "user", "gpus", "start_s", "time_limit_s", "name")
+    assert rows(trace.jobs, *columns) == [("lab", "ann", 2, 600, 7200, "a|b")]
+
+
+@pytest.mark.parametrize("name", ["train", "a|b", "sbatch"])
+def test_a_separator_in_the_submit_line_stays_out_of_the_name(tmp_path, name):
+    row = job("1", JobName=name, SubmitLine="/usr/bin/sbatch -C a|b --wrap cat x | srun wc")
+    columns = [*(column for column in job("1") if column != "JobName"), "JobName", "SubmitLine"]
+    assert read(tmp_path, sacct(row, columns=columns)).jobs["name"].item() == name

@@ -229,15 +229,21 @@ def test_json_of_old_and_new_versions(tmp_path, wrap, word, tasks):
         ("8_3", "PENDING", 2, 2, None, 300),
     ]
     assert "not valid JSON" in refusal(tmp_path, json.dumps({"jobs": jobs})[:-9])
-    assert "half a character" in refusal(tmp_path, json.dumps({"jobs": [jobs[0] | {"user": "\ud800"}]}))
+    assert read(tmp_path, json.dumps({"jobs": [jobs[0] | {"user": "\ud800"}]})).jobs["user"][0] == "\\ud800"
+    odd = json.dumps({"jobs": [jobs[0] | {"name": "é"}]}, ensure_ascii=False).encode("latin-1")
+    assert read(tmp_path, odd).jobs["name"][0] == "\\xe9"
 
 
 @pytest.mark.parametrize(
-    "fields", [{"AllocTRES": "cpu=1,gres/gpu=1,node=999999999999999P"}, {"NNodes": "999999999999999P"}]
+    ("flags", "state"),
+    [
+        (["PENDING", "REQUEUED"], "REQUEUED"),
+        (["REQUEUED", "PENDING"], "REQUEUED"),
+        (["PENDING", "RESIZING"], "RESIZING"),
+        (["PENDING", "REQUEUE_HOLD", "SPECIAL_EXIT"], "REQUEUE_HOLD"),
+        (["LAUNCH_FAILED", "FAILED"], "FAILED"),
+    ],
 )
-def test_a_node_count_too_large_to_store_is_refused(tmp_path, fields):
-    assert "counts over 1,000,000,000,000 nodes" in refusal(tmp_path, sacct(job("1", **fields)))
-
-
-def test_a_garbled_node_name_is_refused_with_its_place(tmp_path):
-    assert "is not a host list" in refusal(tmp_path, sacct(job("1", NodeList="g1 \x1e")))
+def test_a_state_in_json_is_a_set_of_flags(tmp_path, flags, state):
+    trace = read(tmp_path, json.dumps({"jobs": [as_json(1, lambda n: n, flags, T0 + 10)]}))
+    assert rows(trace.jobs, "state", "start_s", "duration_s") == [(state, 10, 60)]

@@ -62,8 +62,8 @@ def test_includes_are_found_beside_the_file(tmp_path):
 
 
 def test_a_file_that_includes_itself_is_refused(tmp_path):
-    message = refusal(tmp_path, JOB, named={"a.conf": "ClusterName=a\nInclude a.conf\n"})
-    assert "a.conf, line 2" in message
+    message = refusal(tmp_path, JOB, named={"slurm.conf": "ClusterName=a\nInclude slurm.conf\n"})
+    assert "slurm.conf, line 2" in message
     assert "includes itself" in message
 
 

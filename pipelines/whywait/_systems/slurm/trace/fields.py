@@ -16,7 +16,8 @@ FREE_TEXT = frozenset(
 JOB_ID = r"[0-9]+(?:_(?:[0-9]+|\[[0-9,:%.-]*\]?))?(?:\+[0-9]+)?(?:\.[A-Za-z0-9_+]+)?"
 STATE = (
     "(?:COMPLETED|COMPLETING|FAILED|TIMEOUT|OUT_OF_MEMORY|NODE_FAIL|BOOT_FAIL|DEADLINE|PREEMPTED|REQUEUED"
-    "|LAUNCH_FAILED|RESIZING|REVOKED|SUSPENDED|RUNNING|PENDING|CANCELLED(?: by -?[0-9]+)?)"
+    "|LAUNCH_FAILED|RESIZING|REVOKED|SUSPENDED|RUNNING|PENDING|CANCELLED(?: by -?[0-9]+)?"
+    "|REQUEUE_FED|REQUEUE_HOLD|SPECIAL_EXIT|RESV_DEL_HOLD|CONFIGURING|STAGE_OUT|STOPPED|SIGNALING)"
 )
 _TIME = "(?:[0-9][0-9TZ:/.+ -]{8}[0-9TZ:/.+ -]*|Unknown|None)"
 _COUNT = "[0-9.]+[KM]?"
@@ -24,6 +25,7 @@ _SPAN = "(?:[0-9:.-]*|UNLIMITED|INVALID|Partition_[Ll]imit)"
 _PAIR = "[A-Za-z0-9_/:.@-]+=[0-9.]+[KMGTP]?"
 # `node` comes last in a list, which parts two neighbouring lists when the separator is a comma.
 _TRES = f"(?:(?:{_PAIR},)*?node=[0-9]+K?|{_PAIR}(?:,{_PAIR})*|)"
+_COMMAND = f"[^{MARK} ]*(?:sbatch|salloc|srun).*"
 _WORDS = "[A-Za-z0-9_.:()*-]*(?:,[A-Za-z0-9_.:()*-]+)*?"
 
 # What a column can hold. These anchor the fields of a row that has separators to spare.
@@ -98,13 +100,18 @@ class Splitter:
         if self._free:
             late = text.str.extract_groups(self._pattern(".*?")).struct.unnest()
             sure &= (early.select(firm) == late.select(firm)).select(pl.all_horizontal(pl.all())).to_series()
+        if "submitline" in self._columns:  # It starts with a command, which parts it from a name before it.
+            parted = text.str.extract_groups(self._pattern(".*?", _COMMAND)).struct.unnest()
+            early = pl.DataFrame(parted[name].fill_null(early[name]) for name in early.columns)
         fields = early.select(pl.all().str.replace_all(MARK, self._separator, literal=True))
         return rows.select("line").hstack(fields).filter(sure)
 
-    def _pattern(self, free_text: str) -> str:
+    def _pattern(self, free_text: str, submit_line: str = "") -> str:
         shapes = [
             free_text if i in self._free else f" *{self._shape(i)} *" for i in range(len(self._columns))
         ]
+        if submit_line:
+            shapes[self._columns.index("submitline")] = submit_line
         for name, index in self._wanted.items():
             shapes[index] = f"(?P<{name}>{shapes[index]})"
         return f"(?s)^{MARK.join(shapes)}$"

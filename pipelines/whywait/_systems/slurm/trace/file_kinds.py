@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 
-from whywait._files.file import SourceFile
+from whywait._errors import WhywaitError
+from whywait._files.file import ESCAPED, SourceFile
 from whywait._files.options import ReadOptions
 from whywait._files.source import Source
-from whywait._systems.slurm.conf import is_conf
+from whywait._systems.slurm.conf import is_conf, only_includes
+from whywait._systems.slurm.policy.shown import is_config, is_partitions
 from whywait._systems.slurm.trace import downtime, inventory, quotas, sacct, sacct_json
-from whywait._systems.slurm.trace.layout import find_header, split_line
+from whywait._systems.slurm.trace.layout import find_header, is_fixed_width, split_line
 
 Files = dict[str, list[SourceFile]]
 
@@ -28,17 +30,17 @@ def _headed(*needed: str, any_of: str) -> Callable[[SourceFile], object]:
 # The first that fits names a file's kind.
 _KINDS: dict[str, Callable[[SourceFile], object]] = {
     "json": sacct_json.recognises,
-    "jobs": lambda file: re.match(r"\s*JobId=\d+ .*JobName=", file.head),
+    "jobs": lambda file: re.match(r"\s*(JobId=\d+ .*JobName=|No jobs in the system)", file.head),
     "priorities": _headed("jobid", "priority", any_of="site age assoc fairshare jobsize"),  # sprio
     "queue": _headed("jobid", any_of="st nodelistreason schednodes trespernode timeleft"),  # squeue
     "shares": _headed("account", any_of="rawshares normshares rawusage effectvusage"),  # sshare
     "sacct": sacct.recognises,
-    "config": lambda file: re.match(r"\s*Configuration data as of ", file.head),
-    "partitions": lambda file: re.match(r"\s*PartitionName=", file.head) and "TotalNodes=" in file.head,
+    "config": lambda file: is_config(file.head),
+    "partitions": lambda file: is_partitions(file.head),
     "reserved": lambda file: re.match(r"\s*(ReservationName=|No reservations in the system)", file.head),
     "topology": lambda file: re.search(r"(?im)^[ \t]*SwitchName[ \t]*=", file.head),
     "scontrol": inventory.is_scontrol,
-    "conf": lambda file: is_conf(file.head),
+    "conf": lambda file: is_conf(file.head) or only_includes(file.name, file.head),
     "sinfo": inventory.sinfo_layout,
     "reservations": downtime.reservations_layout,
     "associations": lambda file: quotas.limits_layout(file, "account"),
@@ -53,7 +55,7 @@ def kind_of(file: SourceFile) -> str:
 
 def clusters_named(file: SourceFile) -> set[str]:
     """In the file's first lines."""
-    if kind_of(file) in ("json", "conf"):
+    if kind_of(file) in ("json", "conf", "config"):
         return {"".join(name).lower() for name in _CLUSTER_KEY.findall(file.head)}
     layout = find_header(file.head, lambda names: "cluster" in names)
     if layout is None:
@@ -66,14 +68,40 @@ def clusters_named(file: SourceFile) -> set[str]:
     return {row[layout.columns.index("cluster")].strip('" ') for row in whole} - {"", "Cluster"}
 
 
+def check_usable(file: SourceFile, kind: str, options: ReadOptions) -> None:
+    """Refuse a file whose first lines show that it cannot be read as its kind."""
+    # An empty file may be a table with nothing to list, but one in UTF-16 would be missed unseen.
+    if file.head.strip():
+        file.check()
+    if kind == "sacct":
+        sacct.check(file, options)
+    elif kind == "json":
+        sacct_json.check(file)
+    elif kind in ("reservations", "associations", "qos", "events") and is_fixed_width(file.head):
+        raise WhywaitError(f"{file.label} is fixed-width output, which cuts values short. Export it with -P.")
+
+
 def sort_files(source: Source, options: ReadOptions) -> Files:
+    """A file that cannot be used stops the reading only if no jobs are left without it."""
     files: Files = defaultdict(list)
     for file in source:
+        file.odd_bytes = ESCAPED  # Names are whatever bytes their users gave.
         files[kind_of(file)].append(file)
-    for file in files["other"]:
-        # An empty file may be a table with nothing to list, but one in UTF-16 would be missed unseen.
-        if file.head.strip():
-            file.check()
     if options.sacct_columns and not files["sacct"] and len(files["other"]) == 1:
-        files["sacct"] = files["other"]
+        files["sacct"] = files.pop("other")
+    problems = []
+    for kind in sorted(files, key=lambda kind: kind not in ("sacct", "json")):
+        for file in list(files[kind]):
+            try:
+                check_usable(file, kind, options)
+            except WhywaitError as error:
+                problems.append(error)
+                pass_over(file, error)
+                files[kind].remove(file)
+    if problems and not files["sacct"] and not files["json"]:
+        raise problems[0]
     return files
+
+
+def pass_over(file: SourceFile, error: WhywaitError) -> None:
+    file.used, file.problem = False, str(error).replace(file.label, file.name)

@@ -60,6 +60,11 @@ def _has_figures(line: str, separator: str, columns: Sequence[str]) -> bool:
     return len(fields) >= len(columns) and any(field.strip('" ').isdigit() for field in fields)
 
 
+def is_fixed_width(head: str) -> bool:
+    """Without -P, Slurm rules a line under the header."""
+    return any(re.fullmatch(r" *-{3,}( +-+)+ *", line) for line in top_lines(head))
+
+
 def top_lines(head: str) -> list[str]:
     return [line[:8000] for line in re.split(r"\r\n|\r|\n", head, maxsplit=_TOP_LINES)[:_TOP_LINES]]
 

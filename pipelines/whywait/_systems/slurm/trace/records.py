@@ -68,6 +68,9 @@ def _job_rows(batch: pl.DataFrame, place: str, draft: Draft) -> pl.DataFrame:
     draft.assume_for(
         is_step.sum(), "rows", "Rows of job steps, which run inside their job's allocation, skipped"
     )
+    odd = pl.any_horizontal(pl.col("jobname", "user", "account").str.contains(r"\\x[89a-f][0-9a-f]"))
+    text = "Rows with a name that is not UTF-8, whose odd bytes are written like \\xe9"
+    draft.assume_for(rows.select(odd.sum()).item(), "names", text)
     draft.add_excluded([f"{place} {line}" for line in rows["line"].filter(is_nameless)], "it has no job id")
     return rows.filter(~is_step & ~is_nameless)
 
@@ -138,6 +141,7 @@ def _resources(
         licences=either("licences").cast(pl.Categorical),
         gpu_type=asked["gpu_type"].fill_null(older["gpu_type"]),
         held_type=held["gpu_type"],
+        typed_only=asked["gpu_type"].is_not_null() & ~rows["reqtres"].str.contains("gres/gpu=", literal=True),
         asked_nodes=asked["nodes"].fill_null(older["asked_nodes"]),
         node_count=held["nodes"].fill_null(older["nodes"]),
     )

@@ -1,11 +1,15 @@
 """One record for each run, where overlapping exports have several."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._files.ids import repeats
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.overlaps import MERGED, VANISHED, last_moments
+from whywait._systems.slurm.trace.false_records import drop_filled_in_types, drop_runaways
+from whywait._systems.slurm.trace.inventory import Node
 from whywait._systems.slurm.trace.options import OPTIONS
 
 # What an export may lack only because its column was not asked for.
@@ -52,7 +56,8 @@ def merge_repeats(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     ).drop("export", "until", "superseded", "has_eligible", "raw_id")
 
 
-def end_vanished(runs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
+def end_vanished(runs: pl.DataFrame, draft: Draft, nodes: Sequence[Node] = ()) -> pl.DataFrame:
+    runs = drop_filled_in_types(drop_runaways(runs, nodes, draft), nodes, draft)
     vanished = pl.col("end").is_null() & pl.col("gone").is_not_null()
     draft.assume_for(runs.select(vanished.sum()).item(), "run times", VANISHED)
     return runs.with_columns(end=pl.coalesce("end", "gone")).drop("gone")

@@ -7,6 +7,7 @@ from whywait._systems.slurm.trace.repeats import is_repeated, same
 
 # A requeue resets Submit to about the end of the run before. Slurm forgets a finished job in minutes.
 REQUEUE_WITHIN_S = 600
+_REQUEUED = ["REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "SPECIAL_EXIT"]
 OVERRUN_S = 86_400  # suspension and OverTimeLimit let a run last beyond its limit
 
 
@@ -22,7 +23,7 @@ def number_runs(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
 
 def _chain(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     earlier_end, start = pl.col("end").shift(), pl.col("start")
-    follows = (pl.col("state").shift() == "REQUEUED") | (pl.col("submit") <= earlier_end + REQUEUE_WITHIN_S)
+    follows = pl.col("state").shift().is_in(_REQUEUED) | (pl.col("submit") <= earlier_end + REQUEUE_WITHIN_S)
     # No export shows how an open run ended, so its name and its time limit have to tell.
     outlived = pl.col("submit") > (start + pl.col("limit")).shift() + OVERRUN_S
     may_follow = earlier_end.is_null() & ~outlived.fill_null(False) & ~_differs("name")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 
@@ -15,12 +16,16 @@ from whywait._systems.slurm.trace.records import COLUMNS
 from whywait._systems.slurm.trace.table import Table
 
 # fmt: off
-# What Open XDMoD's helper asks of sacct. Sites keep years of these logs, which have no header.
-XDMOD_COLUMNS = (
+# What Open XDMoD's helper asks of sacct, in 10.0, 9.5, 9.0 and 6.5. Its logs have no header.
+_XDMOD = (
     "jobid", "jobidraw", "cluster", "partition", "qos", "account", "group", "gid", "user", "uid", "submit",
     "eligible", "start", "end", "elapsed", "exitcode", "state", "nnodes", "ncpus", "reqcpus", "reqmem",
-    "reqtres", "alloctres", "timelimit", "nodelist", "jobname",
+    "reqgres", "reqtres", "alloctres", "timelimit", "nodelist", "jobname",
 )
+_XDMOD_VERSIONS = [
+    tuple(name for name in _XDMOD if name not in lacking)
+    for lacking in ({"reqgres"}, {"qos", "reqgres"}, {"qos"}, {"qos", "alloctres"})
+]
 _TELLING = {
     "jobidraw", "reqtres", "alloctres", "reqgres", "allocgres", "alloccpus", "ncpus", "nnodes", "nodelist",
     "exitcode", "partition", "account", "eligible", "elapsed", "elapsedraw",
@@ -35,6 +40,11 @@ def recognises(file: SourceFile) -> bool:
         return True
     rows = find_rows(file.head, [""] * 4, _is_row)
     return rows is not None and not _has_header(file, rows)
+
+
+def check(file: SourceFile, options: ReadOptions) -> None:
+    """Refuse a listing of jobs that cannot serve as their history."""
+    _layout(file, options, Draft())
 
 
 def batches(file: SourceFile, options: ReadOptions, draft: Draft) -> Iterator[pl.DataFrame]:
@@ -88,9 +98,11 @@ def _headerless(file: SourceFile, options: ReadOptions, draft: Draft) -> Layout:
             f"{file.label} has fewer fields in a row than the {len(names)} that --sacct-columns names. "
             "Give the list that followed sacct's -o."
         )
-    if layout := find_rows(file.head, XDMOD_COLUMNS, _is_xdmod_row):
-        draft.assume("columns", f"{file.name} has no header, and was read in Open XDMoD's order of columns.")
-        return layout
+    for columns in _XDMOD_VERSIONS:
+        if layout := find_rows(file.head, columns, partial(_is_xdmod_row, columns)):
+            text = f"{file.name} has no header, and was read in Open XDMoD's order of columns."
+            draft.assume("columns", text)
+            return layout
     raise WhywaitError(
         f"{file.label} looks like sacct's output without a header. Name its columns with --sacct-columns, "
         "as they followed sacct's -o, or export it again without -n."
@@ -99,7 +111,7 @@ def _headerless(file: SourceFile, options: ReadOptions, draft: Draft) -> Layout:
 
 def _is_header(names: set[str]) -> bool:
     is_own_table = bool(names & {"gpus", "numgpus", "gpunum", "submittime"})
-    is_telling = bool(names & _TELLING) or names >= {"submit", "start", "state"}
+    is_telling = bool(names & _TELLING) or len(names & {"submit", "start", "end", "state"}) >= 3
     return bool(names & {"jobid", "jobidraw"}) and is_telling and not is_own_table
 
 
@@ -114,8 +126,9 @@ def _is_row(fields: list[str]) -> bool:
     return has_times and any(re.fullmatch(STATE, field) or "node=" in field for field in fields)
 
 
-def _is_xdmod_row(fields: list[str]) -> bool:
-    row = dict(zip(XDMOD_COLUMNS, fields, strict=False))
+def _is_xdmod_row(columns: tuple[str, ...], fields: list[str]) -> bool:
+    row = dict(zip(columns, fields, strict=False))
     shapes = {"jobid": JOB_ID, "jobidraw": JOB_ID, "uid": r"\d+", "submit": _TIME.pattern, "state": STATE}
-    shapes |= {"exitcode": r"\d+:\d+", "reqtres": ".*=.*"}
-    return all(re.fullmatch(shape, row[name]) for name, shape in shapes.items())
+    shapes |= {"exitcode": r"\d+:\d+", "reqgres": "[^=]*", "reqtres": ".*=.*", "alloctres": "(.*=.*)?"}
+    shapes |= {"timelimit": r"[\d:-]*|[A-Za-z_]+"}
+    return all(re.fullmatch(shapes.get(name, ".*"), value) for name, value in row.items())

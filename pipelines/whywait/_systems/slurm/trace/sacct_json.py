@@ -8,11 +8,17 @@ from typing import Any
 import polars as pl
 
 from whywait._errors import WhywaitError
-from whywait._files.file import SourceFile
+from whywait._files.file import ESCAPED, SourceFile
 
 _NO_VALUE = (4294967294, 4294967295)
 _SIGNS = re.compile(r'"(?:allocation_nodes|derived_exit_code|submission)"\s*:|openapi\\?/(?:dbv|slurmdbd)')
 _TIMES = {"submit": "submission", "eligible": "eligible", "start": "start", "end": "end"}
+# A state is a base and flags. Of these flags, sacct's text shows the first that is set, in place of the base.
+_OUTRANKING = (
+    *("COMPLETING", "STAGE_OUT", "CONFIGURING", "RESIZING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD"),
+    *("SPECIAL_EXIT", "STOPPED", "REVOKED", "RESV_DEL_HOLD", "SIGNALING"),
+)
+_NEVER_SHOWN = ("LAUNCH_FAILED", "RECONFIG_FAIL", "POWER_UP_NODE", "UPDATE_DB")
 
 
 class _Row(dict[str, str | None]):
@@ -20,13 +26,23 @@ class _Row(dict[str, str | None]):
 
 
 def recognises(file: SourceFile) -> bool:
-    return file.head.lstrip().startswith("{") and '"jobs"' in file.head and bool(_SIGNS.search(file.head))
+    """The controller's jobs, from squeue or scontrol, have `job_state`, and no `time`."""
+    head = file.head
+    is_jobs = head.lstrip().startswith("{") and '"jobs"' in head and bool(_SIGNS.search(head))
+    return is_jobs and not re.search(r'"job_state"\s*:', head)
+
+
+def check(file: SourceFile) -> None:
+    """A query that failed still prints a document."""
+    if re.search(r'"jobs"\s*:\s*\[\s*\]', file.head) and re.search(r'"errors"\s*:\s*\[\s*\{', file.head):
+        raise WhywaitError(f"{file.label} holds sacct's error, and no jobs. Export it again.")
 
 
 def batches(file: SourceFile) -> Iterator[pl.DataFrame]:
     """`line` counts jobs, from 1."""
+    file.odd_bytes = "surrogateescape"  # JSON has no \x, so they are escaped once it is parsed
     try:
-        jobs = json.loads(file.text(), object_hook=lambda item: _row(item) if _is_job(item) else item)["jobs"]
+        jobs = json.loads(file.text(), object_hook=_shed, strict=False)["jobs"]
         if not all(isinstance(job, _Row) for job in jobs):
             raise KeyError("job_id")
     except json.JSONDecodeError as error:
@@ -40,30 +56,20 @@ def batches(file: SourceFile) -> Iterator[pl.DataFrame]:
             "Export it again, or with -P instead."
         ) from None
     if jobs:
-        yield _table(jobs, file)
+        yield pl.DataFrame(jobs, schema=dict.fromkeys(jobs[0], pl.String)).with_row_index("line", 1)
 
 
-def _table(jobs: list[_Row], file: SourceFile) -> pl.DataFrame:
-    try:
-        return pl.DataFrame(jobs, schema=dict.fromkeys(jobs[0], pl.String)).with_row_index("line", 1)
-    except UnicodeEncodeError as error:
-        raise WhywaitError(
-            f"{file.label}: {error.object[:60]!r} holds an escape for half a character. Correct or remove it."
-        ) from None
-
-
-def _is_job(item: dict[str, Any]) -> bool:
-    return "job_id" in item and "time" in item
+def _shed(item: dict[str, Any]) -> dict[str, Any]:
+    return _row(item) if "job_id" in item and "time" in item else item
 
 
 def _row(job: dict[str, Any]) -> _Row:
     time, tres = job["time"], job.get("tres") or {}
-    state = (job.get("state") or {}).get("current")
     values = {
         "jobid": _job_id(job),
         "jobname": job.get("name"),
         **{name: job.get(name) for name in ("cluster", "user", "account", "partition", "qos")},
-        "state": next(iter(state), None) if isinstance(state, list) else state,
+        "state": _state((job.get("state") or {}).get("current")),
         **{column: _number(time.get(key)) or None for column, key in _TIMES.items()},
         "elapsedraw": _number(time.get("elapsed")),
         "suspended": _number(time.get("suspended")),
@@ -76,7 +82,17 @@ def _row(job: dict[str, Any]) -> _Row:
         "constraints": job.get("constraints"),
         "submitline": job.get("submit_line"),
     }
-    return _Row({name: None if value in (None, "") else str(value) for name, value in values.items()})
+    return _Row({name: None if value in (None, "") else _text(value) for name, value in values.items()})
+
+
+def _text(value: object) -> str:
+    return str(value).encode(errors=ESCAPED).decode().replace("\\udc", "\\x")
+
+
+def _state(state: list[str] | str | None) -> str | None:
+    flags = state if isinstance(state, list) else (state or "").split(",")
+    shown = [*(flag for flag in _OUTRANKING if flag in flags), *(f for f in flags if f not in _NEVER_SHOWN)]
+    return next(iter(shown or flags), None)
 
 
 def _job_id(job: dict[str, Any]) -> str:

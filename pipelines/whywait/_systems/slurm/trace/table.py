@@ -44,7 +44,7 @@ class Table:
         # A row of empty cells is dropped here. An empty line may be a part of some free text.
         has_content = (text == "") | (text.str.strip_chars(f"{self._separator} \t\ufeff") != "")
         self._file.check_lines()
-        with self._file.path().open(encoding="utf-8-sig") as stream:
+        with self._file.path().open(encoding="utf-8-sig", errors=self._file.odd_bytes) as stream:
             if self._file.last_row_left_out:
                 has_content &= pl.col("line") < sum(1 for _ in stream)
                 stream.seek(0)

@@ -13,12 +13,15 @@ _AMOUNT = r"\d{1,15}(?:\.\d+)?[KMGTP]?"
 _TRES = rf"^[^=,]+={_AMOUNT}(?:,[^=,]+={_AMOUNT})*,?$"
 _UNREAD = r"(?:^|,)\s*(?:energy|billing|fs/\w+)=[^,]*"  # these may overflow, or be negative
 _LICENCE = r"license/[^=,]+=[^,]+"
-_TYPED = r"gres/gpu:[^=,]+=[^,]+"
+_TYPED = r"(?i)gres/gpu:[^=,]+=[^,]+"
 _GPU_PLUGIN_ID = "7696487"  # some versions print this in place of the name
 
 
 def read_tres(values: pl.Series, fail: Fail) -> pl.DataFrame:
-    """For each list: gpus, gpu_type, shards, mps, cpus, memory_gb, nodes, licences and billing, or null."""
+    """For each list: gpus, gpu_type, shards, mps, cpus, memory_gb, nodes, licences and billing, or null.
+
+    Here and below, GPU types are in lower case: Slurm's database keeps them so, whatever the nodes say.
+    """
 
     def read(distinct: pl.Series) -> pl.DataFrame:
         text = distinct.str.replace_all(_UNREAD, "").str.replace_all(" ", "").str.strip_prefix(",")
@@ -34,11 +37,11 @@ def read_tres(values: pl.Series, fail: Fail) -> pl.DataFrame:
 
 def _amounts(lists: pl.DataFrame) -> pl.DataFrame:
     def listed(key: str) -> pl.Expr:
-        return pl.col("tres").str.extract(rf"(?:^|,){key}=([^,]+)")
+        return pl.col("tres").str.extract(rf"(?i)(?:^|,){key}=([^,]+)")
 
     typed = pl.col("tres").str.extract_all(_TYPED)
     counts = typed.list.eval(amount(pl.element().str.extract("=(.*)")))
-    types = typed.list.eval(pl.element().str.extract(":(.*)=")).list.sort().list.join("|")
+    types = typed.list.eval(pl.element().str.extract(":(.*)=").str.to_lowercase()).list.sort().list.join("|")
     return lists.select(
         # The untyped count already includes the typed ones.
         gpus=pl.coalesce(amount(listed("gres/gpu")), pl.when(typed.list.len() > 0).then(counts.list.sum())),
@@ -54,8 +57,8 @@ def _amounts(lists: pl.DataFrame) -> pl.DataFrame:
 
 def typed_gpus(tres: str) -> dict[str, float]:
     """The typed entries of a list that `read_tres` has accepted."""
-    entries = re.findall(r"gres/gpu:([^=,]+)=([\d.]+)([KMGTP]?)", tres)
-    return {gpu_type: float(number) * _UNITS[unit] for gpu_type, number, unit in entries}
+    entries = re.findall(r"(?i:gres/gpu):([^=,]+)=([\d.]+)([KMGTP]?)", tres)
+    return {gpu_type.lower(): float(number) * _UNITS[unit] for gpu_type, number, unit in entries}
 
 
 def amount(text: pl.Expr, bare_unit: str = "") -> pl.Expr:
@@ -79,12 +82,12 @@ def read_gres(gres: str) -> tuple[dict[str, int], list[str]]:
     """The count of each resource by name, and the types of the GPUs."""
     counts: dict[str, int] = {}
     types = set()
-    for entry in re.sub(r"\(.*?\)", "", gres).split(","):
+    for entry in re.sub(r"\(.*?\)", "", gres).lower().split(","):
         name, *rest = (
             part for part in re.sub("^gres[:/]", "", entry.strip()).split(":") if part != "no_consume"
         )
-        name = "gpu" if name == _GPU_PLUGIN_ID else name.lower()
-        count = re.fullmatch(r"(\d{1,9})([KMG]?)", rest[-1]) if rest else None
+        name = "gpu" if name == _GPU_PLUGIN_ID else name
+        count = re.fullmatch(r"(\d{1,9})([KMGTP]?)", rest[-1].upper()) if rest else None
         counts[name] = counts.get(name, 0) + (int(count[1]) * _UNITS[count[2]] if count else 1)
         if name == "gpu":
             types |= set(rest[:-1] if count else rest)
