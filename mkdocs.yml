@@ -31,6 +31,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - how-to/explain-my-cluster.md
+      - how-to/collect-from-slurm.md
       - how-to/try-a-change.md
       - how-to/size-a-purchase.md
       - how-to/write-a-policy.md

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from whywait._cli import inspecting, monitoring, refresh, reporting, running, sql, studying, ui
+from whywait._cli import collecting, inspecting, monitoring, refresh, reporting, running, sql, studying, ui
 from whywait._cli.options import workspace_option
 from whywait._errors import WhywaitError, with_remedy
 
@@ -50,6 +50,6 @@ def main() -> None:
     log.setLevel(logging.INFO)
 
 
-for module in (running, reporting, sql, inspecting, studying, monitoring, refresh, ui):
+for module in (running, collecting, reporting, sql, inspecting, studying, monitoring, refresh, ui):
     for command in module.COMMANDS:
         main.add_command(command)

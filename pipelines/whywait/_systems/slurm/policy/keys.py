@@ -11,7 +11,7 @@ from whywait._systems.common.translation import Translation, Value
 from whywait._systems.slurm.conf import SlurmConf, time_setting_s
 from whywait._systems.slurm.conf_values import INFINITE, unsigned
 
-_KEYS = tomllib.loads((files(__package__) / "keys.toml").read_text("utf-8"))
+KEYS = tomllib.loads((files(__package__) / "keys.toml").read_text("utf-8"))
 _FOR_EVER = ("infinite", "unlimited", "none", "-1")
 # Read up to the space, `7 days` would be seven minutes.
 _STRAY_WORD = re.compile(
@@ -150,7 +150,7 @@ class Keys:
                     site.omit(f"{self.spelling(key)}={entries.written(name)}, {why}", *owners)
             elif key in self._replaced:
                 site.omit(f"{self.written(key)}, {self._replaced[key]}", *owners)
-            elif key in self._taken or value.lower() in _KEYS["neutral"].get(key, ()):
+            elif key in self._taken or value.lower() in KEYS["neutral"].get(key, ()):
                 continue
             elif is_in(key, "scheduling"):
                 site.omit(self.written(key), *owners)
@@ -159,7 +159,7 @@ class Keys:
 
 
 def is_in(key: str, group: str) -> bool:
-    return any(fnmatchcase(key, pattern) for pattern in _KEYS[group])
+    return any(fnmatchcase(key, pattern) for pattern in KEYS[group])
 
 
 class Conf(Keys):

@@ -18,11 +18,11 @@ OPTIONS = (
     "begin",
     "hold",
 )
-_SHORT = dict(zip("CwxdaLbH", (name for name in OPTIONS if name != "exclusive"), strict=True))
-_ANY = rf"\s(?:--(?:{'|'.join(OPTIONS)})|-[{''.join(_SHORT)}])"
+SHORT = dict(zip("CwxdaLbH", (name for name in OPTIONS if name != "exclusive"), strict=True))
+_ANY = rf"\s(?:--(?:{'|'.join(OPTIONS)})|-[{''.join(SHORT)}])"
 # The options of sbatch, salloc and srun that do not take the next word as their value.
-_SHORT_FLAGS = "EHIKOQXZhklsuv"
-_FLAGS = frozenset(
+SHORT_FLAGS = "EHIKOQXZhklsuv"
+FLAGS = frozenset(
     "bcast bell compress contiguous disable-status exact exclusive get-user-env hold ignore-pbs "  # noqa: SIM905
     "immediate interactive kill-on-bad-exit label multi-prog nice no-allocate no-bell no-kill no-requeue "
     "no-shell oom-kill-step overcommit overlap oversubscribe parsable preserve-env propagate pty quiet "
@@ -48,10 +48,10 @@ def _options(line: str) -> Iterator[tuple[str, str]]:
     for word in words:
         if long := re.fullmatch(r"--([\w-]+)(=?)(.*)", word):
             name, value = long[1], long[3]
-            is_whole = long[2] or name in _FLAGS or (is_batch and name == "wait")
+            is_whole = long[2] or name in FLAGS or (is_batch and name == "wait")
         elif short := re.fullmatch(r"-(\w)(.*)", word):
-            name, value = _SHORT.get(short[1], ""), short[2]
-            is_whole = value or short[1] in _SHORT_FLAGS or (is_batch and short[1] == "W")
+            name, value = SHORT.get(short[1], ""), short[2]
+            is_whole = value or short[1] in SHORT_FLAGS or (is_batch and short[1] == "W")
         else:
             return
         if name == "wrap":
