@@ -16,7 +16,10 @@ from tests.docs.pages import PAGES, blocks, shell_steps, split_command
 
 # A step that holds one of these needs what a test cannot have, and is not run. Nor is a block in any other
 # language, such as `console`. test_pages.py still has click parse their `whywait` commands.
-NEEDS_THE_OUTSIDE = {"an installation": ["make "], "a cluster": ["kubectl", "snapshot", "sacct "]}
+NEEDS_THE_OUTSIDE = {
+    "an installation": ["make "],
+    "a cluster": ["kubectl", "snapshot", "sacct ", "collect slurm mycluster", "sh collect.sh"],
+}
 TAKES_LONG = ["whywait advise", "whywait sweep", ".sweep(", ".advise("]
 
 SLURM_CONF = "ClusterName=lab\nNodeName=gpu1 CPUs=64 Gres=gpu:8\nPartitionName=gpu Nodes=gpu1\n"

@@ -29,9 +29,8 @@ def read_files(source: Source, name: str, options: ReadOptions) -> Trace:
     draft.note_cuts(source)
     if unread := [file.name for file in source if not file.used]:
         draft.assume("files", f"These files were not read: {listed(unread, NAMES_TO_LIST)}.")
-    for file in source:
-        if file.problem:
-            draft.warn("files", f"Not read: {file.problem}")
+    # Said aloud but not stored, since the reason may quote any text of the file.
+    draft.warnings += [f"Not read: {file.problem}" for file in source if file.problem]
     replace_cluster(draft, options)
     trace = finish(draft, name, format_name, str(source.path))
     if not options.pseudonyms:

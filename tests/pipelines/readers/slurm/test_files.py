@@ -182,6 +182,7 @@ def test_a_stray_file_never_stops_the_rest(tmp_path, stray):
     trace = read(tmp_path, CLEAN, SINFO, named={"jobs.txt": STRAYS[stray]})
     assert trace.jobs.height == 4
     assert "not read: jobs.txt" in assumed(trace)
+    assert "To do" not in assumed(trace)
 
 
 def test_an_export_that_cannot_be_used_is_named_with_the_cause(tmp_path, caplog):
