@@ -1,10 +1,11 @@
-"""How close a replay under a cluster's own slurm.conf comes to what Slurm did.
+"""How close whywait comes to a real Slurm: in its causes, its priorities and its replay.
 
-Each FOLDER holds one recording: sacct's, sinfo's and sacctmgr's exports, and slurm.conf.
+Each FOLDER holds one recording: `export/`, and `truth/squeue.csv` with the time, job_id, state, reason and
+priority of each job at each poll.
 """
 
 import argparse
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,70 +13,113 @@ import numpy as np
 import polars as pl
 
 from whywait._engine import compute_run
-from whywait._errors import WhywaitError
+from whywait._engine.encode import encode
+from whywait._engine.history import all_attempts, encode_history
+from whywait._model.run import Run
 from whywait._model.trace import Trace
-from whywait._policies import Policy
+from whywait._studies.replays import replay_draws
 from whywait._systems.policies import load_policy
 from whywait._systems.reading import read_trace
+from whywait._systems.site import for_history, site_policy
+from whywait_replay.attribution.loop import run_events
+from whywait_replay.attribution.precedence import priority_of
+from whywait_replay.attribution.setup import new_attribution
+from whywait_replay.compiled.jit import loaded
+from whywait_replay.history.run import reconstruct
 
-WAIT = pl.col("start_s") - pl.col("eligible_s")
-
-
-class Fidelity(NamedTuple):
-    jobs: float
-    recorded_s: float  # mean wait
-    replayed_s: float
-    ratio: float
-    correlation: float  # Pearson's, of the jobs' waits
-
-
-def fidelity(trace: Trace, policy: Policy) -> Fidelity:
-    """Over the jobs that Slurm started, each waiting from eligibility to its first start."""
-    replayed = compute_run(trace, policy).outcomes.select(replayed=WAIT)
-    both = trace.jobs.select(recorded=WAIT).hstack(replayed).drop_nulls("recorded")
-    if not both["recorded"].sum():
-        raise WhywaitError(f"{trace.name}: no job waited, so there is nothing to compare.")
-    if missing := both["replayed"].null_count():
-        raise WhywaitError(f"{trace.name}: {missing} jobs that Slurm started never start in the replay.")
-    recorded_s, replayed_s = both.mean().row(0)
-    correlation = both.select(pl.corr("recorded", "replayed")).item()
-    return Fidelity(len(both), recorded_s, replayed_s, replayed_s / recorded_s, correlation)
+LIMIT = pl.col("reason").str.contains("^(QOS|Assoc|Max|Licenses)")
+NO_ROOM = pl.col("reason").str.contains("^(Resources|Priority|ReqNodeNotAvail|Nodes required)")
 
 
-def jittered(trace: Trace, seed: int) -> Trace:
-    """sacct gives whole seconds, so each true run time is within a second of the recorded one."""
-    error = np.random.default_rng(seed).choice([-1, 0, 1], len(trace.jobs), p=[1 / 8, 3 / 4, 1 / 8])
-    return replace(trace, jobs=trace.jobs.with_columns((pl.col("duration_s") + pl.Series(error)).clip(0)))
+class Agreement(NamedTuple):
+    unexplained: float  # share of the wait
+    kinds: float  # share of polls whose cause is a limit just where Slurm's reason is
+    names: float  # of those with a limit in both, the share with Slurm's name for it
 
 
-def line(name: str, result: Fidelity) -> str:
-    jobs, recorded_s, replayed_s, ratio, correlation = result
-    return f"{name:<16}{jobs:>6.0f}{recorded_s:>9.1f} s{replayed_s:>9.1f} s{ratio:>8.2f}{correlation:>13.3f}"
+def polls(folder: Path) -> pl.DataFrame:
+    ids = {"job_id": pl.String, "start": pl.String}
+    return pl.read_csv(folder / "truth" / "squeue.csv", schema_overrides=ids).filter(state="PENDING")
 
 
-def spread(trace: Trace, policy: Policy, draws: int) -> str:
-    results = np.array([fidelity(jittered(trace, seed), policy)[-2:] for seed in range(draws)])
-    low, high = results.min(axis=0), results.max(axis=0)
-    return f"   jittered: {low[0]:.2f} to {high[0]:.2f}, and {low[1]:.2f} to {high[1]:.2f}"
+def agreement(history: Run, polled: pl.DataFrame) -> Agreement:
+    """An `unexplained` second agrees with no reason."""
+    during = pl.col("time").is_between("from_s", "until_s", closed="left")
+    waiting = polled.filter(LIMIT | NO_ROOM).join(history.waits, "job_id").filter(during)
+    judged = waiting.drop("from_s", "until_s").join(history.stretches, "kind").filter(during)
+    is_limit = pl.col("cause") == "fair_share"
+    kinds, names = judged.select(
+        ((is_limit == LIMIT) & (pl.col("cause") != "unexplained")).mean(),
+        names=(pl.col("reason") == pl.col("limit_name")).filter(LIMIT, is_limit).mean(),
+    ).row(0)
+    return Agreement(history.outcomes.select(pl.sum("unexplained_s") / pl.sum("wait_s")).item(), kinds, names)
+
+
+def priorities(trace: Trace, times: list[int]) -> Iterator[tuple[int, str, float]]:
+    """What the classifier takes each waiting job's priority to be at these moments of history."""
+    policy = for_history(load_policy("recorded"), trace.format, trace.site)
+    workload, *history = encode_history(trace, encode(trace), all_attempts(trace))
+    problem, schedule = reconstruct(workload, policy, *history)[:2]
+    for time in times:
+        so_far = schedule._replace(events=schedule.events[schedule.events["time"] <= time], end=time)
+        state = new_attribution(problem, so_far, np.array([schedule.start, time]), 0)
+        loaded(run_events, state, time)(state, time)
+        for job, waiter in zip(trace.jobs["job_id"], state.waiters, strict=True):
+            if waiter.tracker >= 0:
+                yield (
+                    time,
+                    job,
+                    priority_of(state, state.trackers[waiter.tracker].kind, state.waits[waiter.wait].start),
+                )
+
+
+def priority_agreement(trace: Trace, slurms: pl.DataFrame) -> tuple[float, float]:
+    """The median error as a share of Slurm's priority, and the share of pairs of jobs in Slurm's order."""
+    times = slurms["time"].unique().sort().gather_every(15).to_list()
+    ours = pl.DataFrame(list(priorities(trace, times)), ["time", "job_id", "ours"], orient="row")
+    both = (
+        slurms.filter(pl.col("priority") > 0)
+        .join(ours, ["time", "job_id"])
+        .select("time", "priority", "ours")
+    )
+    pairs = both.join(both, "time").filter(pl.col("priority") > pl.col("priority_right"))
+    return (
+        both.select((pl.col("ours") / pl.col("priority") - 1).abs().median()).item(),
+        pairs.select((pl.col("ours") > pl.col("ours_right")).mean()).item(),
+    )
+
+
+def ratios(trace: Trace, history: Run, draws: int) -> tuple[np.ndarray, np.ndarray]:
+    """Replayed over recorded wait in each draw: of all jobs up to the export, and of those that started."""
+    replays = replay_draws(encode(trace).workload, site_policy(trace.site), draws)
+    recorded, started = history.outcomes["wait_s"].to_numpy(), trace.jobs["start_s"].is_not_null().to_numpy()
+    so_far = np.array([each.wait if each.wait_by_export is None else each.wait_by_export for each in replays])
+    return so_far.sum(1) / recorded.sum(), so_far[:, started].sum(1) / recorded[started].sum()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", metavar="FOLDER", type=Path, nargs="+")
-    parser.add_argument("--set", dest="settings", metavar="PART.KEY=VALUE", action="append", default=[])
-    parser.add_argument("--jitter", metavar="N", type=int, default=0, help="also replay N jittered copies")
-    arguments, results = parser.parse_args(), []
-    print(f"{'recording':<16}{'jobs':>6}{'recorded':>11}{'replayed':>11}{'ratio':>8}{'correlation':>13}")
-    try:
-        for folder in arguments.folders:
-            trace, policy = read_trace(folder), load_policy(str(folder / "slurm.conf"), arguments.settings)
-            results.append(fidelity(trace, policy))
-            jitter = spread(trace, policy, arguments.jitter) if arguments.jitter > 0 else ""
-            print(line(trace.name, results[-1]) + jitter)
-    except WhywaitError as error:
-        parser.exit(1, f"{error}\n")
-    if len(results) > 1:
-        print(line("median", Fidelity(*np.median(results, axis=0))))
+    parser.add_argument("--draws", type=int, default=20)
+    arguments = parser.parse_args()
+    print("| Recording | Unexplained | Kind | Name | Priority | Order | All jobs | Draws | Started |")
+    for folder in arguments.folders:
+        trace, polled = read_trace(folder / "export"), polls(folder)
+        history = compute_run(trace, load_policy("recorded"))
+        shares = *agreement(history, polled), *priority_agreement(trace, polled)
+        every, started = ratios(trace, history, arguments.draws)
+        cells = [
+            f"`{folder.name}`",
+            *(f"{share:.1%}" if share is not None else "" for share in shares),
+            f"{every[0]:.2f}",
+        ]
+        print(
+            "|",
+            *(
+                f"{cell} |"
+                for cell in (*cells, f"{every.min():.2f} to {every.max():.2f}", f"{started[0]:.2f}")
+            ),
+        )
 
 
 if __name__ == "__main__":

@@ -7,6 +7,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import duckdb
+
+from whywait_analytics.resources import read_text
+
 
 class Fit(NamedTuple):
     """A replay beside history, as in the view `fidelity`."""
@@ -33,6 +37,13 @@ class Candidate(NamedTuple):
     is_site: bool = False  # it is the site's own configuration
     oracle: bool = False
     fit: Fit | None = None
+
+
+def is_close(pairs: object) -> bool:
+    """The rule of the view `fidelity`, for a table of one replay's waits as `rules.sql` describes it."""
+    with duckdb.connect() as con:
+        con.execute(read_text("sql/views/rules.sql"))
+        return con.register("pairs", pairs).execute(read_text("sql/closeness.sql")).fetchall() == [(True,)]
 
 
 def choose_baseline(candidates: Sequence[Candidate]) -> Candidate | None:

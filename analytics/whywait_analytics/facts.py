@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 from whywait_analytics.baseline import Candidate, Fit, choose_baseline
 from whywait_analytics.queries import Row, Table, query, written_out
 from whywait_analytics.timegrid import TimeGrid
-from whywait_analytics.words import clip
+from whywait_analytics.words import causes_for, clip
 
 MOST_TENANTS = 1000  # that a page may hold figures for
 MARKS = {"oracle": "oracle", "ignores_quotas": "ignores quotas", "failed": "failed"}
@@ -33,6 +33,7 @@ class Facts:
             raise LookupError(f"There is no trace named {trace!r}. `whywait traces` lists them.")
         self.con = con
         self.trace = found[0]
+        self.causes = causes_for(self.trace["format"])
         self.runs = {run["policy"]: run for run in query(con, "report/runs", trace=trace).rows}
         # The schedule that the headline is about; None for a trace that was only ingested.
         self.policy: str | None = policy or next(iter(self.runs), None)

@@ -7,7 +7,6 @@ from whywait_analytics.facts import Change, Facts
 from whywait_analytics.losers import who_pays
 from whywait_analytics.queries import Row
 from whywait_analytics.words import (
-    CAUSES,
     HOUR,
     VOCABULARY,
     clip,
@@ -16,6 +15,7 @@ from whywait_analytics.words import (
     duration,
     listing,
     number,
+    owner_of,
     percent,
     span,
 )
@@ -42,9 +42,25 @@ def answer(facts: Facts) -> str:
     weighted = f" ({percent(main['gpu_share'])} of {count(waits['gpu_h'], 'GPU-hour')})"
     return (
         f"{where}, {facts.noun}s waited {mean} on average, and the largest {largest} "
-        f"{CAUSES[main['cause']]['label']}: {percent(main['share'])} of "
-        f"{count(waits['job_h'], 'job-hour')} of waiting{weighted if waits['gpu_h'] else ''}."
-    )
+        f"{facts.causes[main['cause']]['label']}: {percent(main['share'])} of "
+        f"{count(waits['job_h'], 'job-hour')} of waiting{weighted if waits['gpu_h'] else ''}. "
+        f"{largest_reason(facts)}"
+    ).rstrip()
+
+
+def largest_reason(facts: Facts) -> str:
+    """Only where the trace tells more than the five causes: by named limits, reservations or priorities."""
+    waits, limits = facts.waits, facts.table("limits").rows
+    if not (limits or waits["reserved"] or waits["cycle"]):
+        return ""
+    shares = {words: waits[key] or 0 for key, words in VOCABULARY["reasons"].items()}
+    shares |= {
+        f"{row['limit_name']} of {owner_of(row)}": row["direct_job_h"] / waits["job_h"] for row in limits
+    }
+    reason = max(shares, key=shares.__getitem__)
+    if shares[reason] < facts.table("causes").where(cause="unexplained")[0]["share"]:
+        return ""
+    return f"The largest single reason, with {percent(shares[reason])} of the wait, was {reason}."
 
 
 def extent(facts: Facts) -> str:
@@ -159,9 +175,11 @@ def _over_the_draws(facts: Facts, change: Change) -> str:
     return "This rests on one replay of each, with no range around it."
 
 
-def causes_removed(recommendation: Row) -> str:
+def causes_removed(facts: Facts, recommendation: Row) -> str:
     """Where a recommendation's fall in mean wait comes from."""
-    gains = {name["label"]: recommendation.get(f"{cause}_gain_s") or 0 for cause, name in CAUSES.items()}
+    gains = {
+        name["label"]: recommendation.get(f"{cause}_gain_s") or 0 for cause, name in facts.causes.items()
+    }
     parts = [
         f"{label} {duration(abs(gain))} {'less' if gain > 0 else 'more'}"
         for label, gain in sorted(gains.items(), key=lambda item: -item[1])
@@ -181,10 +199,16 @@ def fidelity_verdict(facts: Facts) -> str | None:
         f"a mean wait of {duration(nearest['mean_wait_s'])} against the recorded "
         f"{duration(nearest['recorded_mean_wait_s'])}"
     )
-    if nearest["paired_jobs"] != facts.policies.rows[0]["compared_jobs"]:
+    if nearest["is_cut_off"]:
+        figures += f" over {count(nearest['paired_jobs'], 'job')}, up to the export"
+    elif nearest["paired_jobs"] != facts.policies.rows[0]["compared_jobs"]:
         figures += f" over the {count(nearest['paired_jobs'], 'job')} that both finished"
-    if nearest["correlation"] is not None:
-        figures += f", and a per-job correlation of {nearest['correlation']:.2f}"
+    if nearest["draws"] and nearest["high_mean_wait_s"] - nearest["low_mean_wait_s"] >= 1:
+        low, high = (duration(nearest[f"{end}_mean_wait_s"]) for end in ("low", "high"))
+        figures += f" (its draws give {low} to {high})"
+    apart = [word for word in ("tenants", "sizes", "days") if nearest[f"agreeing_{word}"] < 2 / 3]
+    if apart and 0.75 <= (nearest["mean_ratio"] or 0) <= 1.25:
+        figures += f", but it spreads the wait otherwise over {listing(apart)}"
     if nearest["is_close"]:
         return f"The replay under {facts.label(nearest['policy'])} is close to history, with {figures}."
     return (
@@ -200,7 +224,7 @@ def remarks(facts: Facts) -> Iterator[str]:
         heaviest = max(facts.table("causes").rows, key=lambda row: row["gpu_h"])
         if heaviest["gpu_h"] > main["gpu_h"]:
             yield (
-                f"In GPU-hours, which weigh large jobs more, {CAUSES[heaviest['cause']]['label']} "
+                f"In GPU-hours, which weigh large jobs more, {facts.causes[heaviest['cause']]['label']} "
                 f"comes first, with {percent(heaviest['gpu_share'])}."
             )
         if main["cause"] == "fair_share" and (facts.waits["pool_full"] or 0) > 0.5:
@@ -235,6 +259,9 @@ def remarks(facts: Facts) -> Iterator[str]:
         )
     if unfinished := unfinished_jobs(facts, str(facts.policy)):
         yield f"Not every job finished: {unfinished}."
+    if held := facts.waits["held_jobs"]:
+        hours = count(facts.waits["hold_job_h"], "job-hour")
+        yield f"Beside the wait, {count(held, 'job')} spent {hours} held between attempts, as by a requeue."
     if cut_short := facts.waits["cut_short_jobs"]:
         yield f"The wait of {count(cut_short, 'job')} was cut short, and counts as far as it went."
 

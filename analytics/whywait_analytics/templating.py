@@ -1,12 +1,14 @@
 """The environment in which the templates are rendered."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
 from whywait_analytics import findings, losers, words
+from whywait_analytics.queries import Row
 
 # Only whywait's own commands and flags count as code, so a backtick in a user's name stays a backtick.
 COMMAND = re.compile(r"`((?:whywait |--|-p )[a-z_ .=-]+)`")
@@ -36,6 +38,8 @@ def templates() -> Environment:
         words.number,
         words.percent,
         words.span,
+        words.owner_of,
+        largest,
         prose,
         markdown,
     ):
@@ -44,6 +48,10 @@ def templates() -> Environment:
         findings=findings, losers=losers, vocabulary=words.VOCABULARY, gpu_uses=words.GPU_USES
     )
     return environment
+
+
+def largest(row: Row, columns: Iterable[str]) -> str:
+    return max(columns, key=lambda column: row[column] or 0)
 
 
 def prose(text: str) -> Markup:

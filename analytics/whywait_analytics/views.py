@@ -8,6 +8,7 @@ from whywait_analytics.resources import read_text, sql_literal
 
 # Each uses only those before it.
 SCRIPTS = (
+    "rules",
     "traces",
     "schedules",
     "summaries",

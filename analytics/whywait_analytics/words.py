@@ -2,7 +2,9 @@
 
 import re
 import textwrap
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from whywait_analytics.resources import read_toml
 
@@ -111,8 +113,21 @@ def table_text(rows: list[list[str]], names: int = 1) -> str:
     return "\n".join(f"  {line.rstrip()}" for line in lines)
 
 
-def listing(items: list[str], most: int = 4) -> str:
+def listing(items: list[str], most: int = 4, last: str = "and") -> str:
     """`a, b and c`, or `a, b, c, d and 5 more`."""
     if len(items) > most + 1:
         items = [*items[:most], f"{len(items) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def owner_of(limit: Mapping[str, Any]) -> str:
+    """Whose limit it is, from the columns `limit_tenant` and the like."""
+    kinds = {"tenant": "tenant", "user": "user", "qos": "QOS", "pool": "pool", "gpu_type": "GPU type"}
+    owners = [f"{word} {clip(name)}" for kind, word in kinds.items() if (name := limit.get(f"limit_{kind}"))]
+    return ", ".join(owners) or "the cluster"
+
+
+def causes_for(*formats: str) -> dict[str, dict[str, str]]:
+    """The causes in the words of these traces' scheduler, if they have one and it has its own."""
+    own = VOCABULARY["formats"].get(formats[0], {}) if len(set(formats)) == 1 else {}
+    return {key: cause | own.get(key, {}) for key, cause in CAUSES.items()}

@@ -38,10 +38,10 @@ def compiling_in_background() -> Iterator[None]:
 
 def _read_empty_schedule() -> None:
     none = np.zeros(0, np.int64)
-    nodes = Nodes(none, none, none, none, np.zeros(0), [], [], [])
+    nodes = Nodes(none, none, none, none, np.zeros(0), [], [], [], [], [], none)
     workload = Workload(Jobs(*[none] * len(Jobs._fields)), [], [], [], nodes, Service(none, none, none), [])
     problem = prepare(workload, Policy(name="none"))
-    schedule = Schedule(blank(Event, 0), blank(Alloc, 0), 0, 0)
+    schedule = Schedule(blank(Event, 0), blank(Alloc, 0), 0, 0, none)
     attribute(problem, schedule)
     tenancy(problem, schedule)
 

@@ -2,9 +2,21 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from whywait_replay.cluster.state import Alloc
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import Code, Index, OutOfRoomError, Size, Table, blank, single
+from whywait_replay.compiled.records import (
+    Code,
+    Floats,
+    Index,
+    Ints,
+    OutOfRoomError,
+    Size,
+    Table,
+    blank,
+    single,
+)
 
 STATUSES = ("pending", "finished", "unschedulable", "cancelled", "deadlocked", "livelocked")
 PENDING, FINISHED, UNSCHEDULABLE, CANCELLED, DEADLOCKED, LIVELOCKED = range(len(STATUSES))
@@ -44,6 +56,7 @@ class Outcome:
     end: int
     run: int
     overhead: int
+    hold: int  # the part of its overhead that it was held after evictions
     work: float  # done, in seconds at the recorded speed
     gpu_seconds: float  # held while running
     lost_gpu_seconds: float
@@ -54,6 +67,14 @@ class Schedule(NamedTuple):
     allocs: Table[Alloc]
     start: int
     end: int
+    eligible: Ints  # [job]: when it first was
+
+
+def waits_until(schedule: Schedule, time: int) -> Floats:
+    """The part of each job's wait that lies before a moment."""
+    events = schedule.events[schedule.events["what"] <= STOPS_WAITING]
+    before = np.maximum(0, time - events["time"]) * np.where(events["what"] == STOPS_WAITING, -1, 1)
+    return np.bincount(events["subject"], before, len(schedule.eligible)).astype(float)
 
 
 def new_journal(room: int) -> Journal:

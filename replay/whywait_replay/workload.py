@@ -1,17 +1,19 @@
 """The kernel's input: a trace as arrays. Amounts are thousandths of a GPU or CPU, and MiB."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from whywait_replay.compiled.records import GPU, Flags, Floats, Ints
+import numpy as np
+
+from whywait_replay.compiled.records import GPU, NEVER, NONE, Flags, Floats, Ints
 from whywait_replay.policy.parts import Quota
 
 
 class Jobs(NamedTuple):
     """A column per field, in source order."""
 
-    eligible: Ints
-    duration: Ints  # NONE: it never started
+    eligible: Ints  # but for its predecessors and its array's limit
+    duration: Ints  # NONE: it takes no part
     time_limit: Ints  # NONE: not stated
     priority: Ints
     demand: Ints  # row of `demands`
@@ -37,6 +39,23 @@ class Workers(NamedTuple):
     needs: Needs
 
 
+class Restriction(NamedTuple):
+    """Which nodes a job may use, whatever its pools. An empty set allows all."""
+
+    features: frozenset[frozenset[str]] = frozenset()  # a node must have all of one of these
+    only: frozenset[str] = frozenset()
+    without: frozenset[str] = frozenset()
+
+
+class Charges(NamedTuple):
+    """What limits read of a job, besides its owner and its size."""
+
+    pool_qos: str | None = None
+    licences: tuple[tuple[str, int], ...] = ()
+    billing: int = 0
+    exempt: bool = False
+
+
 class Demand(NamedTuple):
     """What a job asks for. With `divisible`, its one worker stands for totals that may span nodes."""
 
@@ -44,6 +63,14 @@ class Demand(NamedTuple):
     divisible: bool = True
     nodes: int = 0  # a request to split the totals evenly over this many
     exclusive: bool = False
+    restriction: Restriction = Restriction()
+    reservation: str | None = None
+    charges: Charges = Charges()
+    length: int = NONE  # its time limit, filled in where reservations or limits read that
+
+    @property
+    def pools(self) -> frozenset[str]:
+        return self.groups[0].needs.pools
 
     @property
     def resizable(self) -> bool:
@@ -67,6 +94,9 @@ class Nodes(NamedTuple):
     pools: list[frozenset[str]]
     gpu_type: list[str | None]
     rack: list[str | None]
+    name: list[str]
+    features: list[frozenset[str]]
+    weight: Ints
 
 
 class Service(NamedTuple):
@@ -75,6 +105,41 @@ class Service(NamedTuple):
     node: Ints
     start: Ints
     end: Ints
+
+
+class Reservation(NamedTuple):
+    name: str
+    known: int  # from when it turns away jobs that would run into it
+    start: int
+    end: int
+    nodes: frozenset[str]
+
+
+class Qos(NamedTuple):
+    """Its limits take the place of the like limits of a lesser QOS, and of tenants."""
+
+    priority: int = 0
+    preempts: frozenset[str] = frozenset()
+    preempt_mode: str | None = None
+    grace_s: int | None = None
+    usage_factor: float = 1.0
+    limit_factor: float | None = None
+    over_pool_qos: bool = False
+
+
+def _none() -> Ints:
+    return np.zeros(0, np.int64)
+
+
+class Links(NamedTuple):
+    """When jobs come and go, where that is not fixed. A column for each job is empty if none needs it."""
+
+    leaves: Ints = _none()  # [job]: when its user withdraws it, or NEVER
+    array: Ints = _none()  # [job]: a row of `array_limits`, or NONE
+    array_limits: Ints = _none()  # how many of its jobs may be eligible or running at once
+    job: Ints = _none()  # [dependency]
+    predecessor: Ints = _none()
+    on_end: Ints = _none()  # else on its start
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +152,10 @@ class Workload:
     service: Service
     quotas: list[Quota]
     compared: Flags | None = None  # the jobs whose waits a study counts; None: all
+    reservations: tuple[Reservation, ...] = ()
+    qos: dict[str, Qos] = field(default_factory=dict)
+    links: Links = field(default_factory=Links)
+    exported: int = NEVER  # when history was cut off, if that left a backlog
 
 
 class Attempts(NamedTuple):

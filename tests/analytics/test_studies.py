@@ -13,7 +13,7 @@ def with_draws(fifo, greedy):
     con = world(QUEUE, cluster(4), policies=["fifo", "greedy"])
     for policy, waits in (("fifo", fifo), ("greedy", greedy)):
         rows = [
-            (draw, wait is None, each["job_id"], wait, wait)
+            (draw, wait is None, each["job_id"], wait, wait, None)
             for draw, wait in enumerate(waits, 1)
             for each in QUEUE
         ]

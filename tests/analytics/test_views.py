@@ -166,6 +166,15 @@ def test_fidelity_tells_the_policy_that_made_history_from_another():
     assert (greedy["recorded_p50_wait_s"], greedy["p50_wait_s"], greedy["is_close"]) == (HOUR, 0, False)
 
 
+def test_a_replay_with_the_right_mean_is_not_close_if_the_wrong_tenants_wait():
+    history = [job("a", 0, HOUR, 4, start_time=HOUR), job("b", 0, HOUR, 4, "blue", start_time=0)]
+    con = world(history, cluster(4), policies=["recorded", "fifo"])
+    fifo = one(con, "FROM fidelity")
+    assert (fifo["mean_ratio"], fifo["agreeing_tenants"], fifo["is_close"]) == (1, 0, False)
+    agreeing = rows(con, "SELECT grouped_by FROM fidelity_by_group WHERE agrees ORDER BY 1")
+    assert [row["grouped_by"] for row in agreeing] == ["all", "day", "size"]
+
+
 def test_history_under_another_name_is_not_taken_for_a_replay():
     trace = make_trace(LATE, cluster(4))
     con = catalog([trace], [replay(trace, "recorded", "placement.locality=any"), replay(trace, "fifo")])

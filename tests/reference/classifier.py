@@ -7,7 +7,8 @@ from tests.reference.scheduler import holds_back
 
 
 def direct_cause(cluster, job, held, now):
-    enough = cluster.enough_free(job, held, now)
+    is_reserved = place(cluster, job, held, now, reserving=False) and not place(cluster, job, held, now)
+    enough = cluster.enough_free(job, held, now) and not is_reserved
     # With too few GPUs free there are also too few to lend, and that is no fault of the quota.
     if cluster.over_cap(job, held, now) or (enough and cluster.over_lending(job, held, now)):
         return "fair_share"

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from math import ceil, inf
 from typing import NamedTuple
 
-from tests.reference.quotas import Limits, in_service
+from tests.reference.quotas import CAPS, OWNER, Limits, in_service, licences_of, scaled
+from tests.reference.restrictions import allows, is_open
 
 GPU = 1000
 
@@ -24,6 +25,7 @@ class Amounts(NamedTuple):
 class Worker(NamedTuple):
     needs: Amounts
     usable: tuple  # of node names, as listed
+    suited: tuple  # the same, by pool and GPU type alone
 
 
 class Piece(NamedTuple):
@@ -61,6 +63,16 @@ class Job:
         return {node for group in self.groups for node in group[0].usable}
 
     @property
+    def suited(self):
+        return {node for group in self.groups for node in group[0].suited}
+
+    @property
+    def run_time(self):
+        """None if it takes no part."""
+        times = [time for time in (self.duration_s, self.assumed_s) if time is not None]
+        return sum(times) if times and (self.withdrawn_s or inf) > self.submit_s else None
+
+    @property
     def arrival(self):
         return self.eligible_s, self.number
 
@@ -82,6 +94,7 @@ class Cluster:
         ]
         dates = {row[edge] for row in self.spells for edge in ("from_s", "until_s")}
         self.changes = (dates | set(trace.quotas["from_s"])) - {None}
+        self.reservations = trace.reservations.to_dicts()
 
     def _worker(self, job, needs, gpu_type):
         def may_use(node):
@@ -90,7 +103,8 @@ class Cluster:
             suits = node["gpus"] > 0 and roomy and _matches(gpu_type or job["gpu_type"], node["gpu_type"])
             return in_pool and (suits or needs.gpus == 0)
 
-        return Worker(needs, tuple(name for name, node in self.nodes.items() if may_use(node)))
+        suited = tuple(name for name, node in self.nodes.items() if may_use(node))
+        return Worker(needs, tuple(n for n in suited if allows(job, n, self.nodes[n]["features"])), suited)
 
     def _job(self, number, row, groups):
         needs = amounts_of(row, 0)
@@ -113,8 +127,9 @@ class Cluster:
             return Job(number, row, needs, workers, True, False)
         return Job(number, row, needs, [[whole]], False, needs.gpus > GPU)
 
-    def serving(self, now):
-        return {row["node"] for row in self.spells if in_service(row, now)}
+    def open_to(self, job, now, reserving=True):
+        serving = {row["node"] for row in self.spells if in_service(row, now)}
+        return {node for node in serving if not reserving or is_open(self.reservations, job, node, now)}
 
     def free(self, node, held):
         used = total([piece for piece in held if piece.node == node])
@@ -132,11 +147,13 @@ class Cluster:
         shared = self.shared(node, held)
         return (self.free(node, held).gpus + sum(shared.values())) // GPU - len(shared)
 
-    def enough_free(self, job, held, now):
+    def enough_free(self, job, held, now, reserving=True):
         """In total, on the nodes that it may use: GPUs, or CPUs for a job without."""
 
         def free(nodes, resource):
-            return sum(self.free(node, held)[resource] for node in self.serving(now) & set(nodes))
+            return sum(
+                self.free(node, held)[resource] for node in self.open_to(job, now, reserving) & set(nodes)
+            )
 
         if not job.needs.gpus:
             return free(job.usable, 1) >= max(1, job.needs.cpus)
@@ -145,7 +162,7 @@ class Cluster:
         return each and free(job.usable, 0) >= job.needs.gpus
 
     def _covering(self, job):
-        return self.limits.covering(job.tenant, job.user, job.qos)
+        return self.limits.covering(*map(job.row.get, OWNER))
 
     def _charged(self, holder, held):
         return [piece for piece in held if holder in self._covering(piece.job)]
@@ -153,11 +170,17 @@ class Cluster:
     def over_cap(self, job, held, now):
         for holder in self._covering(job):
             terms, pieces = self.limits.terms(holder, now), self._charged(holder, held)
-            caps = terms.cap * GPU, terms.cpus * GPU, terms.memory_gb * 1024
-            if any(n and used + n > cap for n, used, cap in zip(job.needs, total(pieces), caps, strict=True)):
-                return True
-            if len({piece.job for piece in pieces}) >= terms.jobs:
-                return True
+            jobs = {piece.job for piece in pieces}
+            caps = terms.cap * GPU, terms.cpus * GPU, terms.memory_gb * 1024, terms.jobs
+            asked = zip(CAPS, (*job.needs, 1), (*total(pieces), len(jobs)), caps, strict=True)
+            if holder.resource:
+                need, *used = (licences_of(each.licences).get(holder.resource, 0) for each in (job, *jobs))
+                asked = [(None, need, sum(used), terms.amount)]
+            for name, need, used, cap in asked:
+                if need and used + need > scaled(
+                    cap, self.limits.factor(holder, name, *map(job.row.get, OWNER))
+                ):
+                    return True
         return False
 
     def _spoken_for(self, holder, held, now):

@@ -17,6 +17,9 @@ NODE_FEATURES = {"pools", "unequal", "types", "gpu_memory", "cpus", "memory", "d
 JOB_FEATURES = {"fractions", "splits", "groups", "cpu_only", "instant", "oversized", "cancelled", "exclusive"}
 QUOTA_FEATURES = {"quotas", "dated_quotas", "tree", "users", "ceilings", "lending", "other_limits", "typed"}
 EVERYTHING = NODE_FEATURES | JOB_FEATURES | QUOTA_FEATURES | {"priorities", "time_limits", "overruns"}
+# What only a Slurm export states. These are never drawn unless asked for.
+SLURM_FEATURES = {"restrictions", "reservations", "dependencies", "backlog", "qos", "licences", "meters"}
+QOSES = ("low", "high", "part")
 
 
 def seeded(examples):
@@ -38,11 +41,15 @@ class Case(NamedTuple):
     nodes: list
     quotas: list = ()
     groups: list = ()
+    dependencies: list = ()
+    reservations: list = ()
+    qos: list = ()
 
     def trace(self, **history):
-        schemas = (model.JOBS, model.NODES, model.QUOTAS, model.GROUPS)
-        jobs, nodes, quotas, groups = (pl.DataFrame(list(r), s) for r, s in zip(self, schemas, strict=True))
-        draft = Draft(jobs.drop("end_s"), groups, nodes=nodes, quotas=quotas, calendar=False, **history)
+        tables = {
+            name: pl.DataFrame(list(rows), model.TRACE_TABLES[name]) for name, rows in self._asdict().items()
+        }
+        draft = Draft(tables.pop("jobs").drop("end_s"), **tables, calendar=False, **history)
         return finish(draft, "generated", "table", "generated")
 
 
@@ -71,6 +78,8 @@ class _Drawer:
                 "gpu_memory_gb": self.given("gpu_memory", 80, 16),
                 "cpus": self.given("cpus", 16, 8 if "unequal" in self.features else 16),
                 "memory_gb": self.given("memory", 64, 32 if "unequal" in self.features else 64),
+                "features": self.given("restrictions", "x", "y", "x|y", None),
+                "weight": self.given("restrictions", None, 5),
             }
             if n and "unequal" in self.features and self.sometimes("cpu_only"):
                 row["gpus"] = 0
@@ -104,12 +113,24 @@ class _Drawer:
             "duration_s": None if self.sometimes("cancelled") else duration,
             "tenant": self.one(*TENANTS),
             "user": self.given("users", "u", "v"),
-            "qos": self.given("other_limits", None, "low"),
+            "qos": self.given("qos", "low", "high") or self.given("other_limits", None, "low"),
+            "pool_qos": self.given("qos", None, "part"),
+            "constraint": self.given("restrictions", None, None, "x", "x&y", "x|y"),
+            "only_nodes": self.given("restrictions", None, None, None, "n0", "n0|n1"),
+            "without_nodes": self.given("restrictions", None, None, None, "n1"),
+            "reservation": self.given("reservations", None, None, None, "r0"),
+            "licences": self.given("licences", None, "l:1", "l:2|m:1"),
+            "billing": self.given("meters", 1, 4),
             "pool": self.given("pools", None, *POOLS),
             "priority": self.given("priorities", 0, 1, 2),
             "gpu_memory_gb": self.given("gpu_memory", None, 8, 40),
             "exclusive": self.sometimes("exclusive"),
         }
+        if self.sometimes("backlog"):
+            withdrawn_s = self.one(None, job["submit_s"] + self.between(1, 20))
+            job |= {"duration_s": None, "assumed_s": duration, "withdrawn_s": withdrawn_s}
+        if self.given("dependencies", False, True):
+            job |= self.one({"array": "one", "array_limit": 1}, {"array": "two", "array_limit": 2})
         if "time_limits" in self.features:
             job["time_limit_s"] = max(1, duration + (self.given("overruns", 0, -5) or self.one(0, 3, 15)))
         if (job["gpus"] == 0 or job["gpus"] >= 1) and self.sometimes("splits"):
@@ -151,13 +172,66 @@ class _Drawer:
         owners += self.given("users", [{"user": "u"}], [{"tenant": "a", "user": "v"}]) or []
         owners += self.given("other_limits", [], [{"qos": "low"}]) or []
         owners += self.given("typed", [{"tenant": "a", "parent": parent, "gpu_type": "A"}]) or []
-        return [row for whose in owners for row in self.quota(**whose)]
+        for whose in ({}, {"user": "u"}, {"tenant": "a"}):
+            owners += [whose | {"qos": qos} for qos in QOSES if self.sometimes("qos")]
+        if "pools" in self.features:
+            owners += self.given("qos", [], [{"tenant": "a", "user": "v", "pool": "p"}]) or []
+        distinct = {tuple(sorted(whose.items())): whose for whose in owners}.values()
+        return [row for whose in distinct for row in self.quota(**whose)]
+
+    def meters(self):
+        rows = (
+            [{"resource": "licence:l", "amount": self.between(2, 4)}] if "licences" in self.features else []
+        )
+        choices = [
+            {"resource": "nodes", "amount": 2},
+            {"resource": "billing", "amount": 6},
+            {"resource": "gpus", "minutes": "running", "amount": 2},
+            {"resource": "gpus", "minutes": "used", "amount": 1, "half_life_s": 30},
+            {"resource": "cpus", "minutes": "committed", "amount": 5},
+        ]
+        return rows + [
+            row | {"tenant": self.one(*TENANTS)} for row in choices if self.given("meters", False, True)
+        ]
+
+    def reservations(self, nodes):
+        rows = []
+        for number in range(self.given("reservations", 1, 2) or 0):
+            since = self.between(0, 30)
+            times = {
+                "known_s": self.one(None, since - 4),
+                "from_s": since,
+                "until_s": since + self.between(1, 20),
+            }
+            names = dict.fromkeys(self.one(*nodes)["node"] for _ in range(2))
+            rows += [times | {"reservation": f"r{number}", "node": name} for name in names]
+        return rows
+
+    def qos(self):
+        return [
+            {
+                "qos": name,
+                "preempts": "low" if name == "high" else None,
+                "preempt_mode": self.one(None, "requeue", "cancel", "off"),
+                "grace_s": self.one(None, 2),
+                "limit_factor": self.one(None, None, 2.0, 0.5),
+                "over_pool_qos": self.one(False, True),
+            }
+            for name in QOSES
+            if "qos" in self.features
+        ]
 
     def case(self, nodes):
         gpus = sum({node["node"]: node["gpus"] for node in nodes}.values())
         jobs = [self.job(number, gpus) for number in range(self.between(2, 16))]
         groups = [group for _, groups in jobs for group in groups]
-        return Case(*map(_stated, ([job for job, _ in jobs], nodes, self.quotas(), groups)))
+        dependencies = [
+            {"job_id": f"j{j}", "predecessor": f"j{self.between(0, j - 1)}", "on_end": self.one(True, False)}
+            for j in range(1, len(jobs))
+            if self.sometimes("dependencies")
+        ]
+        tables = [job for job, _ in jobs], nodes, self.quotas() + self.meters(), groups, dependencies
+        return Case(*map(_stated, (*tables, self.reservations(nodes), self.qos())))
 
 
 def _stated(rows):
@@ -242,6 +316,7 @@ SETTINGS = {
         ["reclaim"],
         ["defragment"],
         ["order"],
+        ["qos"],
         ["priority", "reclaim", "defragment"],
     ),
     "preemption.within_tenant": ("true",),
@@ -255,6 +330,8 @@ SETTINGS = {
     "preemption.checkpoint_takes_s": (0, 2),
     "preemption.restart_s": (0, 2),
     "preemption.requeue_s": (3,),
+    "preemption.hold_s": (2,),
+    "preemption.for_limits": ("false",),
     "shared_gpus.mode": _choices(parts.SharedGpus, "mode"),
     "shared_gpus.mig_layout": (["3g", "2g", "1g"],),
     "shared_gpus.recut_s": (2,),

@@ -47,10 +47,10 @@ def _divided(cluster, job, nodes, held, rule):
     return pieces
 
 
-def place(cluster, job, held, now, rule="consolidate", closed=()):
+def place(cluster, job, held, now, rule="consolidate", closed=(), reserving=True):
     """The pieces that the job would hold, or None."""
     taken = {piece.node for piece in held if piece.job and (job.exclusive or piece.job.exclusive)}
-    is_open = cluster.serving(now) - taken - set(closed)
+    is_open = cluster.open_to(job, now, reserving) - taken - set(closed)
     pieces = []
     for worker in (worker for group in job.groups for worker in group):
         nodes = [node for node in worker.usable if node in is_open]

@@ -1,4 +1,13 @@
-"""Whom a waiting job evicts, by priority or to reclaim its tenant's quota, and what a victim keeps."""
+"""Whom a waiting job evicts, by priority, by QOS or to reclaim quota, and what a victim keeps."""
+
+from tests.reference.restrictions import is_open
+
+
+def as_victim(scheduler, job):
+    """The rules of preemption, with what the job's QOS says in their place."""
+    qos = scheduler.cluster.limits.qos.get(job.qos, {})
+    own = {"mode": qos.get("preempt_mode"), "grace_s": qos.get("grace_s")}
+    return scheduler.policy.preemption.model_copy(update={k: v for k, v in own.items() if v is not None})
 
 
 def saved_seconds(rules, ran):
@@ -13,7 +22,7 @@ def saved_seconds(rules, ran):
 def victims_for(scheduler, job, stopped_by):
     """Take borrowers, then the lowest priority, then the latest start, until it fits; spare the rest."""
     rules, cluster, now = scheduler.policy.preemption, scheduler.cluster, scheduler.now
-    if not rules.when:
+    if not rules.when or (stopped_by == "tenant" and not rules.for_limits):
         return []
     guaranteed = cluster.limits.nearest(job.tenant, None) in cluster.limits.dated and job.needs.gpus
     reclaims = (
@@ -26,11 +35,15 @@ def victims_for(scheduler, job, stopped_by):
 
     def outranked(other):
         below = (job.priority or 0) - (other.priority or 0) >= rules.priority_gap
-        return "priority" in rules.when and below and (other.tenant == job.tenant or not rules.within_tenant)
+        listed = other.qos in (cluster.limits.qos.get(job.qos, {}).get("preempts") or "").split("|")
+        is_lower = ("priority" in rules.when and below) or ("qos" in rules.when and listed)
+        return is_lower and (other.tenant == job.tenant or not rules.within_tenant)
 
     def evictable(other, stint):
         protected = rules.protected_from is not None and (other.priority or 0) >= rules.protected_from
-        helps = stopped_by == "tenant" or any(piece.node in job.usable for piece in stint.pieces)
+        protected |= as_victim(scheduler, other).mode == "off"
+        nodes = {node for node in job.usable if is_open(cluster.reservations, job, node, now)}
+        helps = stopped_by == "tenant" or any(piece.node in nodes for piece in stint.pieces)
         return (
             helps and not protected and stint.leaves is None and now - stint.since >= max(1, rules.min_run_s)
         )

@@ -3,7 +3,8 @@
 from math import inf
 from typing import NamedTuple
 
-OWNER = ["tenant", "user", "qos"]
+OWNER = ["tenant", "user", "qos", "pool", "pool_qos"]
+CAPS = ("gpus", "cpus", "memory_gb", "jobs")
 LONG_AGO = -(2**60)
 
 
@@ -14,10 +15,13 @@ class Holder(NamedTuple):
     user: str | None = None
     qos: str | None = None
     gpu_type: str | None = None
+    pool: str | None = None
+    resource: str | None = None
+    minutes: str | None = None
 
     @property
     def is_tenant(self):
-        return self.tenant is not None and self.user is None and self.qos is None
+        return self.tenant is not None and self == Holder(self.tenant, gpu_type=self.gpu_type)
 
 
 class Terms(NamedTuple):
@@ -27,6 +31,7 @@ class Terms(NamedTuple):
     cpus: float
     memory_gb: float
     jobs: float
+    amount: float  # of the holder's resource
 
 
 def _holder(row):
@@ -45,7 +50,7 @@ def _terms(row, sharing):
         burst = sharing.burst if _holder(row).is_tenant else 1  # only tenants borrow
         if ceiling == inf and burst is not None:
             ceiling = guarantee * burst
-    return Terms(guarantee, ceiling, kept, stated("cpus"), stated("memory_gb"), stated("jobs"))
+    return Terms(guarantee, ceiling, kept, *map(stated, ("cpus", "memory_gb", "jobs", "amount")))
 
 
 def _rows(trace, sharing):
@@ -73,12 +78,15 @@ def _rows(trace, sharing):
 class Limits:
     def __init__(self, trace, policy):
         self.nodes = trace.nodes.to_dicts()
-        self.parents, by_date = {}, {}
+        self.qos = {row["qos"]: row for row in trace.qos.to_dicts()}
+        self.parents, self.stated, by_date = {}, {}, {}
         for row in [] if policy.sharing.mode == "none" else _rows(trace, policy.sharing):
             holder = _holder(row)
             if holder.gpu_type in (None, *(node["gpu_type"] for node in self.nodes)):
                 since = LONG_AGO if row.get("from_s") is None else row["from_s"]
                 by_date.setdefault(holder, {})[since] = _terms(row, policy.sharing)
+                caps = [holder[-2:]] if holder.resource else [c for c in CAPS if row.get(c) is not None]
+                self.stated.setdefault(holder, set()).update(caps)
                 if holder.is_tenant and row["parent"]:
                     self.parents[holder.tenant] = row["parent"]
         # The first row extends backwards, and each holds until the next.
@@ -95,12 +103,42 @@ class Limits:
     def lineage(self, tenant):
         return [] if tenant is None else [tenant, *self.lineage(self.parents.get(tenant))]
 
-    def covering(self, tenant, user, qos):
+    def covering(self, tenant, user, qos, pool, pool_qos):
         """The limits that count this owner's jobs, or those of them that are on the limit's type of GPU."""
-        tenants = (None, *self.lineage(tenant))
-        return [
-            h for h in self.dated if h.tenant in tenants and h.user in (None, user) and h.qos in (None, qos)
-        ]
+
+        def covers(holder):
+            is_inherited = holder.tenant in self.lineage(tenant) and not (
+                self.qos and (holder.user or holder.qos)
+            )
+            whose = holder.tenant in (None, tenant) or is_inherited
+            return whose and holder.user in (None, user) and holder.qos in (None, qos, pool_qos)
+
+        found = [h for h in self.dated if covers(h) and h.pool in (None, *(pool or "").split("|"))]
+        replaced = {h[:3] for h in found if h.user and h.pool}
+        return [h for h in found if h.pool or h[:3] not in replaced]
+
+    def factor(self, holder, cap, *owner):
+        """What a cap is multiplied by for an owner; infinite if a QOS that comes first sets the same cap."""
+        _, _, qos, _, pool_qos = owner
+        order = [qos, pool_qos] if self.qos.get(qos, {}).get("over_pool_qos") else [pool_qos, qos]
+        order = [name for name in order if name in self.qos]
+        cap = holder[-2:] if holder.resource else cap
+
+        def scope(h):
+            return "user" if h.user else "tenant" if h.tenant else "all"
+
+        def is_set(names, scopes):
+            rivals = (h for h in self.covering(*owner) if h.qos in names and h.gpu_type == holder.gpu_type)
+            return any(scope(h) in scopes and cap in self.stated[h] for h in rivals)
+
+        if holder.qos in order:
+            return inf if is_set(order[: order.index(holder.qos)], [scope(holder)]) else 1
+        if holder.qos or not holder.tenant:
+            return 1
+        if is_set(order, ["user", "tenant"] if holder.user and cap == "jobs" else ["all"]):
+            return inf
+        factors = [self.qos[name]["limit_factor"] for name in order if cap != "jobs" and not holder.minutes]
+        return next((factor for factor in factors if factor is not None), 1)
 
     def nearest(self, tenant, gpu_type):
         """The tenant's own limit, else its nearest ancestor's, else the cluster."""
@@ -126,3 +164,12 @@ class Limits:
 def in_service(node, now):
     since, until = node["from_s"], node["until_s"]
     return (since is None or since <= now) and (until is None or now < until)
+
+
+def scaled(size, factor):
+    return inf if factor == inf else size * factor
+
+
+def licences_of(text):
+    pairs = (licence.split(":") for licence in text.split("|")) if text else ()
+    return {f"licence:{name}": int(count) for name, count in pairs}

@@ -1,16 +1,18 @@
 """A plain scheduler that steps through every second, for small traces.
 
 It knows the orders by arrival, size, true run time and priority; every way of blocking; hard quotas and
-borrowing, but not by GPU type; and whole gangs, placed by consolidation, best fit, first fit or spread.
+borrowing, but not by GPU type, nodes or minutes; reservations, dependencies and withdrawals; and whole gangs,
+placed by consolidation, best fit, first fit or spread.
 """
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from tests.reference.backfill import Plan
 from tests.reference.cluster import Cluster, Piece
 from tests.reference.placement import place
-from tests.reference.preemption import saved_seconds, victims_for
+from tests.reference.preemption import as_victim, saved_seconds, victims_for
 
 LONGEST_S = 5000
 
@@ -23,6 +25,7 @@ class Fate:
     preemptions: int = 0
     run_s: int = 0
     overhead_s: int = 0
+    hold_s: int = 0
     launches: list = field(default_factory=list)  # of (time, pieces)
 
 
@@ -55,18 +58,21 @@ class Second(NamedTuple):
 def holds_back(blocker, what, job):
     if what == "tenant":
         return job.tenant == blocker.tenant and job.needs.gpus > 0
-    return bool(job.usable & blocker.usable) and (job.needs.gpus > 0 or blocker.needs.gpus == 0)
+    return bool(job.suited & blocker.suited) and (job.needs.gpus > 0 or blocker.needs.gpus == 0)
 
 
 class Scheduler:
     def __init__(self, trace, policy):
         self.policy, self.cluster = policy, Cluster(trace, policy)
         self.fates = {
-            job: Fate("cancelled" if job.duration_s is None else "pending") for job in self.cluster.jobs
+            job: Fate("cancelled" if job.run_time is None else "pending") for job in self.cluster.jobs
         }
         self.now = min(job.eligible_s for job in self.fates)
         self.queue, self.running, self.claims, self.blockers = [], {}, {}, {}
         self.back_at = {}  # when each evicted job may rejoin the queue
+        self.holds, self.requeued = {}, {}  # when each hold ends, or ended
+        self.future = [job for job in self.fates if job.run_time is not None]
+        self.dependencies = trace.dependencies.to_dicts()
         self.seconds, self.started, self.eventful = [], [], False
 
     def run(self):
@@ -77,6 +83,8 @@ class Scheduler:
             self._stop_jobs()
             self._take_arrivals()
             self._decide()
+            while self._take_arrivals():  # A start may release its successors.
+                self._decide()
             waiting = sorted(self.queue, key=self._rank)
             self.seconds.append(Second(self.now, self.held(), waiting, self.started, dict(self.blockers)))
             self.now += 1
@@ -91,9 +99,13 @@ class Scheduler:
 
     def _rank(self, job):
         order = self.policy.order
-        key = {"arrival": 0, "size": job.needs.gpus, "true_run_time": job.duration_s}[order.by]
+        key = {"arrival": 0, "size": job.needs.gpus, "true_run_time": job.run_time}[order.by]
         tier = -(job.priority or 0)
-        return *{"ignored": (key,), "first": (tier, key), "second": (key, tier)}[order.tiers], *job.arrival
+        keys = {"ignored": (key,), "first": (tier, key), "second": (key, tier)}[order.tiers]
+        is_evictable = "qos" in self.policy.preemption.when and any(
+            job.qos in (qos["preempts"] or "").split("|") for qos in self.cluster.limits.qos.values()
+        )
+        return is_evictable, *keys, self.requeued.get(job, job.eligible_s), job.number
 
     def _stop_jobs(self):
         for job, stint in list(self.running.items()):
@@ -103,28 +115,61 @@ class Scheduler:
     def _stop(self, job):
         stint, fate = self.running.pop(job), self.fates[job]
         done = max(0, self.now - stint.ready)
-        if self.now == stint.finish:
+        rules = as_victim(self, job)
+        if self.now == job.withdrawn_s:
+            fate.status = "cancelled"
+        elif self.now == stint.finish:
             fate.status, fate.end_s = "finished", self.now
         else:
-            done = saved_seconds(self.policy.preemption, done)
+            done = saved_seconds(rules, done)
             fate.preemptions += 1
-            self.queue.append(job)
-            self.back_at[job] = self.now + self.policy.preemption.requeue_s
+            self.back_at[job] = self.now + rules.hold_s + rules.requeue_s
+            if rules.mode == "cancel":
+                fate.status = "cancelled"
+            elif rules.hold_s:
+                self.holds[job] = self.now + rules.hold_s
+                fate.hold_s += rules.hold_s
+                fate.overhead_s += rules.hold_s
+            else:
+                self.queue.append(job)
         fate.run_s += done
         fate.overhead_s += self.now - stint.since - done
         self.eventful = True
 
+    def _is_released(self, job):
+        fates = {other.job_id: fate for other, fate in self.fates.items()}
+        before = [
+            (fates[d["predecessor"]], d["on_end"]) for d in self.dependencies if d["job_id"] == job.job_id
+        ]
+        is_met = all(fate.status != "pending" or (fate.launches and not on_end) for fate, on_end in before)
+        tasks = [t for t, fate in self.fates.items() if t.array == job.array and fate.status == "pending"]
+        return job.submit_s <= self.now and is_met and job in tasks[: job.array_limit]
+
     def _take_arrivals(self):
-        arrivals = [job for job in self.fates if job.eligible_s == self.now and job.duration_s is not None]
+        """Says whether any job came or left. One that leaves may release others."""
+        arrivals = [job for job in self.future if self._is_released(job) or job.withdrawn_s == self.now]
+        for job in arrivals:
+            self.future.remove(job)
+            job.row["eligible_s"] = self.now
+        for job in [job for job, end in self.holds.items() if end == self.now]:
+            self.requeued[job] = self.holds.pop(job)
+            arrivals.append(job)
         self.queue += arrivals
-        self.eventful |= bool(arrivals)
-        for job in [job for job in self.queue if not self._could_ever_run(job)]:
+        gone = [job for job in self.queue if job.withdrawn_s == self.now or not self._could_ever_run(job)]
+        for job in gone:
             self.queue.remove(job)
-            self.fates[job].status = "unschedulable"
+            self.fates[job].status = "cancelled" if job.withdrawn_s == self.now else "unschedulable"
+        self.eventful |= bool(arrivals or gone)
+        if gone:
+            self._take_arrivals()
+        return bool(arrivals or gone)
 
     def _could_ever_run(self, job):
         times = [self.now, *(time for time in self.cluster.changes if time > self.now)]
-        return any(not self.cluster.over_limit(job, [], t) and place(self.cluster, job, [], t) for t in times)
+        return any(
+            not self.cluster.over_limit(job, [], t) and place(self.cluster, job, [], t, reserving=False)
+            for t in times
+        )
 
     def _decide(self):
         if self.now % (self.policy.blocking.round_s or 1):
@@ -144,12 +189,14 @@ class Scheduler:
         return place(self.cluster, job, held, self.now, self.policy.placement.rule, kept) or "nodes"
 
     def _start(self, job, pieces):
-        fate, work = self.fates[job], job.duration_s
+        fate, work = self.fates[job], job.run_time
         if self.policy.blocking.kill_at_limit and job.time_limit_s is not None:
             work = min(work, job.time_limit_s)
         ready = self.now + (self.policy.preemption.restart_s if fate.preemptions else 0)
         self.queue.remove(job)
-        self.running[job] = Stint(pieces, self.now, ready, ready + work - fate.run_s)
+        self.running[job] = Stint(
+            pieces, self.now, ready, min(ready + work - fate.run_s, job.withdrawn_s or inf)
+        )
         self.started += pieces
         fate.launches.append((self.now, pieces))
         fate.start_s = fate.launches[0][0]
@@ -172,7 +219,7 @@ class Scheduler:
             nodes = {piece.node for piece in self.room_for(job, without=victims)}
             self.claims[job] = Claim([self.running[victim] for victim in victims], nodes)
             for victim in victims:
-                self.running[victim].leaves = self.now + self.policy.preemption.grace_s
+                self.running[victim].leaves = self.now + as_victim(self, victim).grace_s
             self._stop_jobs()
         return bool(victims)
 

@@ -5,7 +5,7 @@ from itertools import cycle, islice
 import polars as pl
 
 import whywait
-from tests.reference.generate import SETTINGS, Case, random_case, random_settings
+from tests.reference.generate import SETTINGS, SLURM_FEATURES, Case, random_case, random_settings
 from tests.replay.scenario import job, many, nodes
 from whywait._model.trace import ATTEMPTS, PLACEMENTS
 from whywait._systems.policies import load_policy
@@ -30,6 +30,8 @@ SELDOM = [
     ("slurm", [*FAIR_SHARE, "blocking.backfill_every_s=2"], {"time_limits", "users", "tree", "quotas"}),
     ("fifo", [*FAIR_SHARE, "order.multifactor.algorithm=classic"], {"tree", "quotas"}),
     ("fifo", ["shared_gpus.mode=mig"], {"fractions", "resized_nodes"}),
+    ("slurm", [*FAIR_SHARE, "blocking.cycle_s=3"], {"time_limits", "quotas", "users", *SLURM_FEATURES}),
+    ("slurm", ["preemption.when=['qos']", "preemption.hold_s=2"], {"qos", "meters", "dated_nodes", "racks"}),
     ("fgd", [], {"fractions"}),
     ("easy", ["placement.topology=required", "placement.relax_after_s=4"], {"racks", "many_nodes"}),
     ("greedy", ["placement.locality=any"], {"large_nodes"}),
@@ -39,6 +41,7 @@ CROWDED = [
     ("gandiva", PACKING, (2, 2), (1,)),
     ("gandiva", TURNS, (8, 8), (1, 2, 8)),
     ("easy", ["order.by=true_run_time"], (4, 4), (1, 8)),
+    ("slurm", ["order.multifactor.age=1000000", "order.period_s=2", "blocking.cycle_s=3"], (4, 4), (1, 8)),
     ("conservative", [], (64, 64), (16, 48, 100)),
     ("greedy", ["order.by=predicted_gpu_time", "placement.locality=any"], (63, 70), (20, 100)),
     ("fifo", [*BY_POD, "placement.timeout_s=5", "placement.relax_after_s=3"], (4, 4), (1, 8)),
@@ -78,7 +81,14 @@ def scenarios(random):
     """Pairs of a trace and a policy."""
     for order, rule in islice(zip(cycle(SETTINGS["order.by"]), cycle(SETTINGS["placement.rule"])), 68):
         settings = [*random_settings(random.choice), f"order.by={order}", f"placement.rule={rule}"]
-        case = random_case(random, {"priorities", random.choice(["quotas", "resized_nodes", "time_limits"])})
+        case = random_case(
+            random,
+            {
+                "priorities",
+                random.choice(["quotas", "resized_nodes", "time_limits"]),
+                random.choice(sorted(SLURM_FEATURES)),
+            },
+        )
         yield case.trace(), load_policy("fifo", settings)
     for preset, settings, features in SELDOM * 3:
         yield random_case(random, features).trace(), load_policy(preset, settings)
@@ -88,6 +98,12 @@ def scenarios(random):
     yield _crowd(random, (4, 4), (1, 2, 4)), whywait.load_policy("fifo", **own)
     for _ in range(10):
         yield _with_history(random_case(random), random), load_policy("recorded")
+    for backfills in ("conservative", "strict") * 2:
+        history = _with_history(random_case(random, {"time_limits", "restrictions", "reservations"}), random)
+        yield (
+            history,
+            load_policy("recorded", [*FAIR_SHARE, "blocking.cycle_s=3", f"blocking.mode={backfills}"]),
+        )
     rivals = Case(many("rival", 2, 8, run=5000), nodes(4, 4)).trace()
     yield rivals, load_policy("fifo", BY_POD)  # a deadlock
     yield rivals, load_policy("greedy", ["order.by=turns", "preemption.when=['order']"])  # a livelock

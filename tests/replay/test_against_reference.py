@@ -14,7 +14,7 @@ from whywait._engine import compute_run
 from whywait._model.run import CAUSES
 from whywait._systems.policies import load_policy
 
-FATE = ("status", "start_s", "end_s", "preemptions", "run_s", "overhead_s")
+FATE = ("status", "start_s", "end_s", "preemptions", "run_s", "overhead_s", "hold_s")
 SECONDS = ("wait_s", "overtaken_s", *(f"{root}{cause}_s" for root in ("", "root_") for cause in CAUSES))
 KNOWN = EVERYTHING - {"typed"}
 # Beyond these, which slot is the earliest depends on how a planner searches.
@@ -148,3 +148,29 @@ def test_preemption_by_priority(case, costs, settings):
 @given(case=cases(always={"quotas"}, maybe=STEADY - {"users", "other_limits"}), costs=COSTS)
 def test_preemption_to_reclaim(case, costs):
     assert_agrees(case, "borrow", ['preemption.when=["reclaim"]', *costs])
+
+
+@pytest.mark.parametrize("feature", ["restrictions", "reservations", "dependencies", "backlog"])
+@seeded(20)
+@given(data=st.data(), settings=some_of(blocking__mode=("skip", "strict"), sharing__pools=("keep", "merge")))
+def test_what_a_slurm_site_has(feature, data, settings):
+    case = data.draw(cases(always={feature, "time_limits"}, maybe=KNOWN | {"backlog", "restrictions"}))
+    assert_agrees(case, "fifo", settings)
+
+
+@seeded(30)
+@given(
+    case=cases(always={"quotas", "qos", "users"}, maybe={"pools", "tree", "other_limits", "cpus", "licences"})
+)
+def test_limits_in_slurms_order(case):
+    assert_agrees(case, "fifo", ["blocking.mode=skip"])
+
+
+@seeded(30)
+@given(
+    case=cases(always={"qos"}, maybe=STEADY | {"restrictions"}),
+    costs=COSTS,
+    settings=some_of(preemption__hold_s=(0, 4), preemption__for_limits=("true", "false")),
+)
+def test_preemption_by_qos(case, costs, settings):
+    assert_agrees(case, "fifo", ['preemption.when=["qos"]', *costs, *settings])

@@ -9,7 +9,7 @@ from hypothesis import given
 from polars import col
 
 from tests.reference.audit import audit, findings
-from tests.reference.generate import Case, cases, policy_settings, seeded
+from tests.reference.generate import EVERYTHING, SLURM_FEATURES, Case, cases, policy_settings, seeded
 from whywait._engine import compute_run
 from whywait._files.options import ReadOptions
 from whywait._policies.presets import presets
@@ -109,7 +109,7 @@ def test_a_sound_run_passes(sound):
         ("waits or runs twice", "waits", "next", {"until_s": 12}),
         ("did not do its work", "outcomes", "next", {"run_s": 9, "overhead_s": 1}),
         ("no status to say why", "outcomes", "huge", {"status": "running"}),
-        ("cancelled is not", "outcomes", "huge", {"status": "cancelled"}),
+        ("cancelled for no reason", "outcomes", "huge", {"status": "cancelled"}),
         ("never preempts", "outcomes", "next", {"preemptions": 1}),
         ("end - eligible", "outcomes", "next", {"end_s": 21}),
         ("direct causes", "outcomes", "next", {"fair_share_s": 1}),
@@ -146,11 +146,35 @@ def test_a_corrupted_run_is_caught(sound, rule, table, job_id, values):
         ("limit on cpus", "quotas", {"cpus": 23}),
         ("limit on memory", "quotas", {"memory_gb": 95}),
         ("limit on jobs", "quotas", {"jobs": 1}),
+        ("limit on nodes", "quotas", {"resource": "nodes", "amount": 1}),
+        ("ruled out", "jobs", {"constraint": "fast"}),
+        ("ruled out", "jobs", {"only_nodes": "n0"}),
+        ("ruled out", "jobs", {"without_nodes": "n0"}),
+        ("stayed after it was withdrawn", "jobs", {"withdrawn_s": 5}),
+        ("array passed its limit", "jobs", {"array": "all", "array_limit": 1}),
     ],
 )
 def test_a_run_that_needs_a_larger_cluster_is_caught(sound, rule, table, values):
     trace, run, policy = sound
     assert_found(rule, edited(trace, table, **values), run, policy)
+
+
+KEPT = {"reservation": "r", "node": "n0", "from_s": 30, "until_s": 40}
+
+
+@pytest.mark.parametrize(
+    ("rule", "table", "row", "values"),
+    [
+        ("ran into a reservation", "reservations", KEPT | {"from_s": 5}, {"time_limit_s": 10}),
+        ("outside its reservation", "reservations", KEPT, {"reservation": "r"}),
+        ("predecessor", "dependencies", {"job_id": "half", "predecessor": "next", "on_end": True}, {}),
+        ("limit on licence:l", "quotas", {"resource": "licence:l", "amount": 1}, {"licences": "l:1"}),
+    ],
+)
+def test_a_run_that_ignores_a_rule_of_the_site_is_caught(sound, rule, table, row, values):
+    trace, run, policy = sound
+    trace = replace(trace, **{table: pl.DataFrame([row], getattr(trace, table).schema)})
+    assert_found(rule, edited(trace, "jobs", **values), run, policy)
 
 
 @pytest.mark.parametrize(
@@ -177,13 +201,13 @@ def assert_passes(case, preset, settings=()):
 
 @pytest.mark.parametrize("preset", PRESETS)
 @seeded(4)
-@given(case=cases(always={"priorities"}))
+@given(case=cases(always={"priorities"}, maybe=EVERYTHING | SLURM_FEATURES))
 def test_presets_pass_on_generated_traces(preset, case):
     assert_passes(case, preset)
 
 
 @seeded(60)
-@given(case=cases(always={"priorities"}), settings=policy_settings())
+@given(case=cases(always={"priorities"}, maybe=EVERYTHING | SLURM_FEATURES), settings=policy_settings())
 def test_any_mix_of_parts_passes(case, settings):
     assert_passes(case, "fifo", settings)
 

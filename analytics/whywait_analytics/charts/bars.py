@@ -18,7 +18,7 @@ from whywait_analytics.charts.style import (
 )
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Table
-from whywait_analytics.words import CAUSES, DAY, GPU_USES, HOUR, MINUTE
+from whywait_analytics.words import DAY, GPU_USES, HOUR, MINUTE
 
 BAR_STEP = 26
 TICKS = alt.expr(f"{NARROW} ? 3 : 6")
@@ -32,26 +32,26 @@ WITH_UNIT = (
 
 
 def wait_by_size(table: Table, facts: Facts) -> Spec:
-    return mean_waits(table, "datum.job_size")
+    return mean_waits(table, "datum.job_size", facts.causes)
 
 
-def mean_waits(table: Table, name: str) -> Spec:
+def mean_waits(table: Table, name: str, causes: Palette) -> Spec:
     x = alt.X("amount:Q", title="mean wait", axis=alt.Axis(tickCount=TICKS, labelExpr=WITH_UNIT))
     spec = _bars(
-        table, name, present(CAUSES, table, "_s"), "_s", "datum.mean_wait_s", x, duration_text, "unit_s"
+        table, name, present(causes, table, "_s"), "_s", "datum.mean_wait_s", x, duration_text, "unit_s"
     )
     return spec | {"params": [{"name": "unit_s", "expr": UNIT_S}]}
 
 
 def wait_by_tenant(table: Table, facts: Facts) -> Spec:
     others = "format(datum.tenants, ',') + (datum.tenants > 1 ? ' other tenants' : ' other tenant')"
-    name, palette = f"datum.tenant == null ? {others} : datum.tenant", causes_in(facts.table("sizes"))
+    name, palette = f"datum.tenant == null ? {others} : datum.tenant", causes_in(facts)
     x = alt.X("amount:Q", title="wait (job-hours)", axis=alt.Axis(tickCount=TICKS))
     return _bars(table, name, palette, "_job_h", "datum.wait_job_h", x, number_text, "1")
 
 
 def wait_by_policy(table: Table, facts: Facts) -> Spec:
-    return mean_waits(table, "datum.policy + (datum.oracle ? ' (oracle)' : '')")
+    return mean_waits(table, "datum.policy + (datum.oracle ? ' (oracle)' : '')", facts.causes)
 
 
 def gpu_states(table: Table, name: str) -> Spec:

@@ -4,8 +4,9 @@ from typing import Any
 
 import altair as alt
 
+from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row, Table
-from whywait_analytics.words import CAUSES, DAY, HOUR, MINUTE
+from whywait_analytics.words import DAY, HOUR, MINUTE
 
 Spec = dict[str, Any]
 Palette = dict[str, dict[str, str]]
@@ -55,9 +56,9 @@ def present(palette: Palette, table: Table, suffix: str) -> Palette:
     return {key: series for key, series in palette.items() if any(row[key + suffix] for row in table.rows)}
 
 
-def causes_in(sizes: Table) -> Palette:
+def causes_in(facts: Facts) -> Palette:
     """Every job has a size, so these are all the causes that a narrowed chart can need."""
-    return present(CAUSES, sizes, "_s")
+    return present(facts.causes, facts.table("sizes"), "_s")
 
 
 def stacked(chart: alt.Chart, palette: Palette, suffix: str) -> alt.Chart:

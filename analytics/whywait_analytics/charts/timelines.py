@@ -14,17 +14,17 @@ from whywait_analytics.charts.style import (
 )
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Table
-from whywait_analytics.words import CAUSES, GPU_USES
+from whywait_analytics.words import GPU_USES
 
 
 def wait_by_arrival(table: Table, facts: Facts) -> Spec:
     grid = facts.submissions()
     span = (grid.origin_s, grid.until_s)
-    return _stack(causes_in(facts.table("sizes")), "_job_h", "wait (job-hours)", facts, span)
+    return _stack(causes_in(facts), "_job_h", "wait (job-hours)", facts, span)
 
 
 def queue_over_time(table: Table, facts: Facts) -> Spec:
-    return _stack(present(CAUSES, table, ""), "", "GPU jobs waiting", facts, _span(table))
+    return _stack(present(facts.causes, table, ""), "", "GPU jobs waiting", facts, _span(table))
 
 
 def gpus_over_time(table: Table, facts: Facts) -> Spec:

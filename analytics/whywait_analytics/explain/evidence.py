@@ -9,7 +9,7 @@ from collections import Counter
 from duckdb import DuckDBPyConnection
 
 from whywait_analytics.queries import Row, query
-from whywait_analytics.words import clip, count, listing, number
+from whywait_analytics.words import clip, count, duration, listing, moment, number, owner_of
 
 MOST_NAMED = 3
 
@@ -25,6 +25,24 @@ LIMITS = {
     "jobs": ("limit", "jobs", "running job"),
 }
 
+UNITS = {
+    "gpus": "GPU",
+    "cpus": "CPU",
+    "memory_gb": "GB",
+    "nodes": "node",
+    "jobs": "job",
+    "billing": "billing unit",
+}
+FACTORS = {
+    "tier": "its higher tier",
+    "qos": "the priority of its QOS",
+    "pool": "its partition's priority factor",
+    "fair_share": "the fair-share factor of its priority",
+    "age": "the age factor of its priority",
+    "size": "the size factor of its priority",
+    "gpus": "the weight of its GPUs in its priority",
+    "arrival": "its earlier submission",
+}
 MISFITS = {
     "fragmentation_scattered": "but too scattered over nodes for it",
     "fragmentation_within_gpus": "but in pieces of shared GPUs that did not fit it",
@@ -34,10 +52,11 @@ MISFITS = {
 
 
 class Evidence:
-    def __init__(self, con: DuckDBPyConnection, job: Row, settings: str) -> None:
-        self.con = con
-        pools_merged = tomllib.loads(settings or "").get("sharing", {}).get("pools") == "merge"
+    def __init__(self, con: DuckDBPyConnection, job: Row, outcome: Row, calendar: bool) -> None:
+        self.con, self.calendar = con, calendar
+        pools_merged = tomllib.loads(outcome["settings"] or "").get("sharing", {}).get("pools") == "merge"
         self.job = job | {"pool": None if pools_merged else job["pool"], "name_holders": False}
+        self.job["reach"] = outcome["reach"]
 
     def about(self, stretch: Row) -> str:
         tell = {
@@ -52,7 +71,7 @@ class Evidence:
     def never_fits(self) -> str:
         nodes = self._rows("usable_nodes", {"from_s": None})
         if not nodes:
-            return "No node matches its pool, GPU type and GPU memory."
+            return "No node matches its pool, GPU type, GPU memory and choice of nodes."
         largest = self._on_node(nodes[0], beside=True)
         text = (
             f"It may use {count(len(nodes), 'node')}, with "
@@ -60,18 +79,27 @@ class Evidence:
         )
         for limit in self._rows("smallest_limit", {}):
             if limit["gpus"] < self.job["gpus"]:
-                text += f" The quota of {_owner(limit)} is never more than {count(limit['gpus'], 'GPU')}."
+                text += f" The quota of {owner_of(limit)} is never more than {count(limit['gpus'], 'GPU')}."
         return text
 
     def _rows(self, name: str, stretch: Row) -> list[Row]:
         return query(self.con, f"explain/{name}", **self.job | stretch).rows
 
+    def _nodes(self, stretch: Row) -> list[Row]:
+        return [node for node in self._rows("usable_nodes", stretch) if not node["reserved"]]
+
     def _limit(self, stretch: Row) -> str:
+        called = f" ({stretch['limit_name']})" if stretch["limit_name"] else ""
+        if stretch["limit_rule"] == "meter":
+            return _meter(stretch, called)
         if stretch["limit_rule"] not in LIMITS:
-            return f"Starting would have passed the {stretch['limit_rule'] or 'limit'} of {_owner(stretch)}."
+            return (
+                f"Starting would have passed the {stretch['limit_rule'] or 'limit'} of {owner_of(stretch)}."
+            )
         name, column, unit = LIMITS[stretch["limit_rule"]]
         holders = [row for row in self._rows("limit_holders", stretch) if row[column]]
-        text = f"The {name} of {_owner(stretch)} was {count(stretch['limit_size'], unit)}"
+        size = count(stretch["limit_size"], unit)
+        text = f"The {'limit' if called else name} of {owner_of(stretch)}{called} was {size}"
         if holders:
             named = [
                 f"job {clip(row['job_id'])} "
@@ -83,10 +111,12 @@ class Evidence:
             text += ". It would have had to borrow, and too few GPUs were free"
         if stretch["detail"] == "fair_share_pool_full":
             text += ". That quota is the whole pool"
-        return f"{text}. {self._free(self._rows('usable_nodes', stretch))}."
+        return f"{text}. {self._free(self._nodes(stretch))}."
 
     def _too_few(self, stretch: Row) -> str:
-        nodes = self._rows("usable_nodes", stretch | {"name_holders": True})
+        if stretch["detail"] == "capacity_reserved":
+            return self._reserved(stretch)
+        nodes = self._nodes(stretch | {"name_holders": True})
         held: Counter[str] = Counter()
         for node in nodes:
             held.update({holder["tenant"]: holder["gpus"] for holder in node["holders"] or []})
@@ -98,31 +128,69 @@ class Evidence:
             )
         if stretch["detail"] == "capacity_lent":
             text += " It was within its guarantee, and borrowers held GPUs."
+        if stretch["detail"] == "capacity_downtime":
+            down = [clip(row["node"]) for row in self._rows("down_nodes", stretch)]
+            text += f" Enough were free on nodes that were down or draining: {listing(down, MOST_NAMED)}."
+        return text
+
+    def _reserved(self, stretch: Row) -> str:
+        closed = [node for node in self._rows("usable_nodes", stretch) if node["reserved"]]
+        if not closed:
+            free = self._free(self._nodes(stretch))
+            return f"It had to keep to its reservation {clip(self.job['reservation'])}. {free}."
+        spell = closed[0]["reserved"]
+        nodes = listing(
+            sorted(clip(node["node"]) for node in closed if node["reserved"] == spell), MOST_NAMED
+        )
+        until = "" if spell["until_s"] is None else f" until {moment(spell['until_s'], self.calendar)}"
+        text = (
+            f"It would have fitted, but the reservation {clip(spell['name'])} had {nodes} from "
+            f"{moment(spell['from_s'], self.calendar)}{until}."
+        )
+        if stretch["from_s"] < spell["from_s"]:
+            text += f" Its time limit of {duration(self.job['time_limit_s'])} would have run into that."
         return text
 
     def _misfit(self, stretch: Row) -> str:
-        nodes = self._rows("usable_nodes", stretch)
+        nodes = self._nodes(stretch)
         beside = stretch["detail"] == "fragmentation_cpu_memory" or not self.job["gpus"]
         free = [node for node in nodes if node["free_gpus"] or not self.job["gpus"]]
         places = listing([self._on_node(node, beside) for node in free], MOST_NAMED + 1)
         return f"{self._free(nodes)}, {MISFITS.get(stretch['detail'], 'but no placement fitted')}: {places}."
 
     def _in_front(self, stretch: Row) -> str:
+        if stretch["detail"] == "ordering_cycle":
+            return "It could have started, and the scheduler had had less than one cycle to notice."
+        for blocker in self._rows("blocker", stretch):
+            who = f"user {clip(blocker['user'])}" if blocker["user"] else f"tenant {clip(blocker['tenant'])}"
+            return (
+                f"It would have fitted, but job {clip(blocker['job_id'])} ({who}, "
+                f"{count(blocker['gpus'], 'GPU')}) came first, and was waiting for those nodes. "
+                f"That job was ahead by {self._lead(blocker, stretch['factor'])}."
+            )
         for blocker in self._rows("blockers", stretch):
             text = (
                 f"It could have started, but stood behind job {clip(blocker['job_id'])} (tenant "
                 f"{clip(blocker['tenant'])}, {count(blocker['gpus'], 'GPU')})"
             )
             others = blocker["total"] - 1
-            return f"{text} and, for less time each, {count(others, 'other job')}." if others else f"{text}."
+            text += f" and, for less time each, {count(others, 'other job')}." if others else "."
+            first = "At the start, the job in front was ahead" if others else "That job was ahead"
+            return (
+                f"{text} {first} by {self._lead(blocker, stretch['factor'])}." if stretch["factor"] else text
+            )
         return (
             "It could have started, and stood behind no waiting job: the policy held it for "
             "a round, a time slice or a grace period."
         )
 
+    def _lead(self, blocker: Row, factor: str) -> str:
+        may_preempt = factor == "tier" and self._rows("may_preempt", {"blocker": blocker["job_id"]})
+        return "its QOS, which may preempt this job's" if may_preempt else FACTORS[factor]
+
     def _unexplained(self, stretch: Row) -> str:
         return (
-            f"{self._free(self._rows('usable_nodes', stretch))}, it would have fitted, and no known limit "
+            f"{self._free(self._nodes(stretch))}, it would have fitted, and no known limit "
             "held it. The history does not say why it waited."
         )
 
@@ -148,9 +216,13 @@ def _total(rows: list[Row], column: str) -> float:
     return sum(row[column] for row in rows)
 
 
-def _owner(limit: Row) -> str:
-    kinds = {"tenant": "tenant", "user": "user", "qos": "QOS", "gpu_type": "GPU type"}
-    owners = [
-        f"{word} {clip(limit[f'limit_{kind}'])}" for kind, word in kinds.items() if limit[f"limit_{kind}"]
-    ]
-    return ", ".join(owners) or "the cluster"
+def _meter(stretch: Row, called: str) -> str:
+    resource, _, licence = stretch["limit_resource"].partition(":")
+    unit = f"{clip(licence)} licence" if licence else UNITS.get(resource, clip(resource))
+    if minutes := stretch["limit_minutes"]:
+        unit += "-minute"
+    taken = {None: "held", "running": "left in the time limits of running jobs", "used": "used"}
+    return (
+        f"The limit of {owner_of(stretch)}{called} was {count(stretch['limit_size'], unit)}, with "
+        f"{number(stretch['limit_used'])} {taken.get(minutes, 'used or promised to running jobs')}."
+    )

@@ -33,9 +33,21 @@ BASES = {
 }
 
 # Consecutive pieces of a wait are one stretch while these stay the same.
-REASON = ("cause", "line", "limit_rule", "limit_tenant", "limit_user", "limit_qos", "limit_gpu_type")
+REASON = (
+    "cause",
+    "line",
+    "limit_rule",
+    "limit_tenant",
+    "limit_user",
+    "limit_qos",
+    "limit_gpu_type",
+    "limit_name",
+    "blocker",
+)
+SAME_REASON = (None, "fair_share_gpus_free", "fair_share_pool_full", "capacity_lent", "ordering_behind")
 
 Stretch = list[Row]
+Causes = dict[str, dict[str, str]]
 
 
 class Story(NamedTuple):
@@ -64,16 +76,23 @@ def tell(facts: Facts, job_id: str, policy: str | None = None, most: int = MOST_
     policy = _chosen_policy(facts, policy)
     job = jobs[0] | {"policy": policy}
     outcome = query(con, "explain/outcome", **job).rows[0]
-    evidence = Evidence(con, job, outcome["settings"])
     calendar = facts.trace["calendar"]
-    paragraphs = [_request(job, facts), _fate(outcome, facts)]
+    evidence = Evidence(con, job, outcome, calendar)
+    paragraphs = [
+        _request(job | {"eligible_s": outcome["eligible_s"]}, facts),
+        _fate(outcome, facts, bool(job["assumed_s"] or job["duration_s"])),
+    ]
     if estimate := job["duration_estimate"]:
         paragraphs.append(f"The source gives it no end, so its run time is an estimate: {estimate}.")
+    if job["assumed_s"] and policy in facts.replays:
+        paragraphs.append(
+            f"It had not finished in history, so its run time is an estimate: {job['assumed_from']}."
+        )
     if outcome["status"] == "unschedulable":
         paragraphs.append(evidence.never_fits())
-    paragraphs.append(" ".join(_totals(outcome)))
+    paragraphs.append(" ".join(_totals(outcome, facts.causes)))
     stretches = _stretches(query(con, "explain/stretches", **job).rows)
-    return Story(list(filter(None, paragraphs)), list(_timeline(stretches, evidence, calendar, most)))
+    return Story(list(filter(None, paragraphs)), list(_timeline(stretches, evidence, facts, most)))
 
 
 def _excluded(con: DuckDBPyConnection, trace: str, job_id: str) -> str:
@@ -111,6 +130,18 @@ def _request(job: Row, facts: Facts) -> str:
     where = f" on {count(job['nodes'], 'node')}" if job["nodes"] else ""
     where += ", sharing no node" if job["exclusive"] else ""
     where += f" in pool {clip(job['pool'])}" if job["pool"] else ""
+    where += f" and QOS {clip(job['qos'])}" if job["qos"] and job["pool"] else ""
+    choices = {
+        "constraint": "with the features",
+        "only_nodes": "only on",
+        "without_nodes": "not on",
+        "reservation": "in the reservation",
+    }
+    where += "".join(
+        f", {words} {listing(list(map(clip, job[column].split('|'))), last='or')}"
+        for column, words in choices.items()
+        if job[column]
+    )
     synthetic = "Synthetic job" if facts.trace["origin"] == "synthetic" else "Job"
     text = (
         f"{synthetic} {clip(job['job_id'])} ({who}) asked for {listing(wants)}{where}, "
@@ -124,7 +155,7 @@ def _request(job: Row, facts: Facts) -> str:
     return text
 
 
-def _fate(outcome: Row, facts: Facts) -> str:
+def _fate(outcome: Row, facts: Facts, took_part: bool) -> str:
     basis = BASES[facts.runs[outcome["policy"]]["basis"]].format(policy=facts.label(outcome["policy"]))
     wait = duration(outcome["wait_s"])
     events = []
@@ -145,19 +176,24 @@ def _fate(outcome: Row, facts: Facts) -> str:
             f" Its status is {outcome['status']}: "
             f"{VOCABULARY['statuses'].get(outcome['status'], 'it did not finish')}."
         )
-    if outcome["status"] == "cancelled" and outcome["policy"] in facts.replays:
+    if outcome["status"] == "cancelled" and outcome["policy"] in facts.replays and not took_part:
         text += " The source gives it no run time, so it takes no part in a replay."
+    if outcome["hold_s"]:
+        held = duration(outcome["hold_s"])
+        text += f" It was also held for {held} between attempts, which does not count as waiting."
+    if outcome["preemptions"] and outcome["lost_gpu_s"]:
+        text += f" It lost {count(outcome['lost_gpu_s'] / 3600, 'GPU-hour')} to preemption."
     return text
 
 
-def _totals(outcome: Row) -> Iterator[str]:
+def _totals(outcome: Row, causes: Causes) -> Iterator[str]:
     if not outcome["wait_s"]:
         return
     direct = Counter({cause: outcome[f"{cause}_s"] for cause in CAUSES})
     root = Counter({cause: outcome[f"root_{cause}_s"] for cause in CAUSES})
-    yield f"Causes: {_shares(direct)}."
+    yield f"Causes: {_shares(direct, causes)}."
     if root != direct:
-        yield f"Root causes, counting what held the jobs in front: {_shares(root)}."
+        yield f"Root causes, counting what held the jobs in front: {_shares(root, causes)}."
     if outcome["overtaken_s"]:
         yield (
             f"For {duration(outcome['overtaken_s'])} of the wait, a later arrival had "
@@ -182,13 +218,14 @@ def _stretches(pieces: list[Row]) -> list[Stretch]:
 
 
 def _reason(piece: Row) -> list[object]:
-    return [*(piece[column] for column in REASON), piece["cause"] == "fragmentation" and piece["detail"]]
+    return [*(piece[column] for column in REASON), piece["detail"] not in SAME_REASON and piece["detail"]]
 
 
 def _timeline(
-    stretches: list[Stretch], evidence: Evidence, calendar: bool, most: int
+    stretches: list[Stretch], evidence: Evidence, facts: Facts, most: int
 ) -> Iterator[tuple[str, str]]:
     """The longest stretches in full, in order of time, with those between them summed up."""
+    calendar, names = facts.trace["calendar"], facts.causes
     longest = sorted(stretches, key=lambda stretch: -_length(stretch))[:most]
     told = {stretch[0]["from_s"] for stretch in longest}
     for in_full, run in groupby(stretches, key=lambda stretch: stretch[0]["from_s"] in told):
@@ -196,14 +233,18 @@ def _timeline(
         if not in_full:
             pieces = [piece for stretch in together for piece in stretch]
             several = f"{len(together):,} shorter stretches of " if len(together) > 1 else ""
-            causes = _shares(_seconds_by("cause", pieces)) if several else CAUSES[pieces[0]["cause"]]["label"]
+            causes = (
+                _shares(_seconds_by("cause", pieces), names)
+                if several
+                else names[pieces[0]["cause"]]["label"]
+            )
             yield _heading(pieces, calendar, several + causes), ""
             continue
         for stretch in together:
             text = evidence.about(stretch[0] | {"until_s": stretch[-1]["until_s"]})
             if (roots := _seconds_by("root_cause", stretch)).keys() != {stretch[0]["cause"]}:
-                text += f" Root cause: {_shares(roots)}."
-            heading = _heading(stretch, calendar, CAUSES[stretch[0]["cause"]]["label"])
+                text += f" Root cause: {_shares(roots, names)}."
+            heading = _heading(stretch, calendar, names[stretch[0]["cause"]]["label"])
             yield heading, text
 
 
@@ -222,9 +263,9 @@ def _seconds_by(column: str, pieces: list[Row]) -> Counter[str]:
     return seconds
 
 
-def _shares(seconds: Counter[str]) -> str:
+def _shares(seconds: Counter[str], causes: Causes) -> str:
     return ", ".join(
-        f"{CAUSES[cause]['label']} {percent(amount / seconds.total())}"
+        f"{causes[cause]['label']} {percent(amount / seconds.total())}"
         for cause, amount in seconds.most_common()
         if amount
     )

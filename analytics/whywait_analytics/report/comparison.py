@@ -11,7 +11,17 @@ from whywait_analytics.report.page import Page
 from whywait_analytics.resources import sql_literal
 from whywait_analytics.summary.record import FORMAT
 from whywait_analytics.templating import templates
-from whywait_analytics.words import CAUSES, clip, count, day, duration, listing, moment, number, percent
+from whywait_analytics.words import (
+    causes_for,
+    clip,
+    count,
+    day,
+    duration,
+    listing,
+    moment,
+    number,
+    percent,
+)
 
 MOST_TENANTS = 12
 
@@ -98,7 +108,7 @@ class Comparison:
         names: dict[str, list[str]] = {}
         for side in self.sides:
             if cause := side.period.main_cause:
-                names.setdefault(CAUSES[cause]["label"], []).append(side.where)
+                names.setdefault(self.causes[cause]["label"], []).append(side.where)
         causes = [
             f"{cause} {'throughout' if len(where) == len(self.sides) else listing(where, 2)}"
             for cause, where in names.items()
@@ -136,6 +146,10 @@ class Comparison:
             )
         yield "The differences have no range, and may come from the jobs as much as from the cluster."
 
+    @property
+    def causes(self) -> dict[str, dict[str, str]]:
+        return causes_for(*(side.period.facts.trace["format"] for side in self.sides))
+
     def page(self) -> Page:
         return Page(
             "comparison.html",
@@ -170,7 +184,7 @@ def _figures(side: Side) -> dict[str, str]:
     return {
         "Basis": side.basis,
         "Mean wait": duration(waits["mean_wait_s"]),
-        "Main cause": f"{CAUSES[period.main_cause]['label']}, {percent(period.main_share)}"
+        "Main cause": f"{period.facts.causes[period.main_cause]['label']}, {percent(period.main_share)}"
         if period.main_cause
         else "none",
         "Median wait": duration(waits["p50_wait_s"]),

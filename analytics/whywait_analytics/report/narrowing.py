@@ -15,7 +15,7 @@ from whywait_analytics.queries import Row
 from whywait_analytics.report.page import LONGEST_TEXT
 from whywait_analytics.resources import sql_literal
 from whywait_analytics.timegrid import TimeGrid
-from whywait_analytics.words import CAUSES, clip
+from whywait_analytics.words import clip
 
 MOST_BUCKETS = 30_000  # of time, over all choices together
 LONGEST_WAITS = 3
@@ -50,7 +50,7 @@ def narrowing_of(facts: Facts, room: int) -> Row:
         "everyone": {"sizes": choices[None]},
         "tenants": tenants,
         "sizes": [row["job_size"] for row in facts.table("sizes").rows],
-        "causes": [{"key": key} | cause for key, cause in CAUSES.items()],
+        "causes": [{"key": key} | cause for key, cause in facts.causes.items()],
         "noun": facts.noun,
         "calendar": facts.trace["calendar"],
         "grid": grid._asdict(),

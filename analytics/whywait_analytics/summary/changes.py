@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from whywait_analytics.facts import Facts
 from whywait_analytics.periods import Period
 from whywait_analytics.queries import Row
-from whywait_analytics.words import CAUSES, MISSING, clip, count, duration, listing, number, percent
+from whywait_analytics.words import MISSING, clip, count, duration, listing, number, percent
 
 if TYPE_CHECKING:
     from whywait_analytics.summary.earlier import Earlier
@@ -49,7 +49,7 @@ class Changes:
         if not (recent := self.recent):
             return f"No new {self.facts.noun} has started or queued."
         waits = recent.waits
-        cause = f" Their largest cause was {_label(recent.main_cause)}." if recent.main_cause else ""
+        cause = f" Their largest cause was {self._label(recent.main_cause)}." if recent.main_cause else ""
         return (
             f"The {count(waits['jobs'], self.facts.noun)} that arrived since waited "
             f"{'at least ' * bool(waits['cut_short_jobs'])}{duration(waits['mean_wait_s'])} on average, "
@@ -76,8 +76,8 @@ class Changes:
             )
         if before.main_cause != self._main_cause:
             yield (
-                f"Over the whole trace, the main cause has changed from {_label(before.main_cause)} to "
-                f"{_label(self._main_cause)}."
+                f"Over the whole trace, the main cause has changed from {self._label(before.main_cause)} to "
+                f"{self._label(self._main_cause)}."
             )
         for met, word in ((False, "missed"), (True, "met")):
             names = [
@@ -112,9 +112,9 @@ class Changes:
         )
         yield (
             "Main cause",
-            _label(before.main_cause),
-            _label(self._main_cause),
-            _label(recent.main_cause) if recent else MISSING,
+            self._label(before.main_cause),
+            self._label(self._main_cause),
+            self._label(recent.main_cause) if recent else MISSING,
         )
         yield (
             "GPU-hours unallocated while jobs waited",
@@ -147,9 +147,8 @@ class Changes:
     def _main_cause(self) -> str | None:
         return self.facts.main_cause["cause"] if self.facts.main_cause else None
 
-
-def _label(cause: str | None) -> str:
-    return CAUSES[cause]["label"] if cause else "none"
+    def _label(self, cause: str | None) -> str:
+        return self.facts.causes[cause]["label"] if cause else "none"
 
 
 def _unallocated(hours: Row | None) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from whywait_analytics import findings
 from whywait_analytics.facts import Facts
-from whywait_analytics.words import CAUSES, clip, count, duration, number, percent, table_text, wrap
+from whywait_analytics.words import clip, count, duration, number, percent, table_text, wrap
 
 VERDICTS = {"better": "shorter", "worse": "longer", "unclear": "no clear difference"}
 
@@ -28,7 +28,7 @@ def _causes(facts: Facts) -> Iterator[list[str]]:
     yield ["root cause", "share", "job-hours", "GPU-hours"]
     for row in facts.table("causes").rows:
         if row["job_h"]:
-            label = CAUSES[row["cause"]]["label"]
+            label = facts.causes[row["cause"]]["label"]
             yield [label, percent(row["share"]), number(row["job_h"]), number(row["gpu_h"])]
 
 

@@ -117,7 +117,7 @@ def of_advice(workspace: Workspace, trace: str, tables: Tables) -> dg.Materializ
         "verdict": found["verdict"],
         "baseline": found["baseline"],
         "jobs": found["earlier_jobs"] + found["later_jobs"],
-        "advice": verbatim(advice_text(tables)),
+        "advice": verbatim(advice_text(tables, read_manifest(workspace).trace(trace).format)),
         "report": dg.MetadataValue.url(workspace.report(trace).as_uri()),
     }
     return dg.MaterializeResult(metadata=metadata, check_results=[check(IS_CURRENT, True)])

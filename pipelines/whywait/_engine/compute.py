@@ -34,13 +34,15 @@ class Judged(NamedTuple):
 
 
 def _judged(encoded: Encoded, problem: Problem, schedule: Schedule) -> Judged:
-    causes, recorded = attribute(problem, schedule), problem.policy.recorded
+    causes = attribute(problem, schedule)
     tables = {
         "tenancy": decode.tenancy(problem, schedule),
         "waits": decode.waits(encoded, causes),
-        "stretches": decode.stretches(problem, causes, recorded),
+        "stretches": decode.stretches(encoded, problem, causes),
         "blockers": decode.blockers(encoded, schedule),
-        "timeline": decode.timeline(causes, recorded),
+        "timeline": decode.timeline(causes),
+        "limit_waits": decode.limit_waits(encoded, problem, causes),
+        "reaches": decode.reaches(encoded, problem),
     }
     return Judged(
         causes._replace(stretches=causes.stretches[:0].copy()), tables, list(evidence_notes(causes, schedule))
@@ -55,7 +57,7 @@ def replayed_run(encoded: Encoded, policy: Policy, seed: int) -> Run:
     with compiling_in_background(), blaming_functions(policy):
         problem = prepare(encoded.workload, policy)
         schedule, ended, seconds, speed_notes = replay(problem, seed, plugins_of(policy))
-    fates = replayed_fates(ended)
+    fates = replayed_fates(ended, schedule.eligible)
     del ended
     judged, allocs = _judged(encoded, problem, schedule), schedule.allocs
     del schedule
@@ -64,7 +66,7 @@ def replayed_run(encoded: Encoded, policy: Policy, seed: int) -> Run:
         decode.allocations(encoded, problem, allocs),
     )
     del allocs
-    jobs = outcomes(encoded, fates, judged.causes, recorded=False)
+    jobs = outcomes(encoded, problem, fates, judged.causes)
     return Run(
         encoded.name,
         policy.name,
@@ -86,7 +88,7 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
             f"Trace {trace.name!r} has no recorded starts, so it has no `recorded` schedule. "
             "Add a start_time column to its jobs, or choose a policy to replay."
         )
-    policy = for_history(policy, trace.format)
+    policy = for_history(policy, trace.format, trace.site)
     encoded, rows = encode(trace), all_attempts(trace)
     (workload, attempts, placements), fates = (
         encode_history(trace, encoded, rows),
@@ -119,7 +121,7 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
         False,
         policy.to_toml(),
         seconds + judged.causes.kernel_seconds,
-        outcomes(encoded, fates, judged.causes, recorded=True),
+        outcomes(encoded, problem, fates, judged.causes),
         allocations,
         notes=_notes([*notes, *judged.notes]),
         **judged.tables,

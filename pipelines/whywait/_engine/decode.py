@@ -1,6 +1,7 @@
 """The kernel's arrays as a run's tables."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,13 +9,22 @@ import polars as pl
 from whywait._engine.encode import Encoded
 from whywait._model import run as model
 from whywait._model.tables import conform
+from whywait._systems import system_of
 from whywait_replay.attribution.run import Causes
-from whywait_replay.attribution.state import CAUSES, DETAILS, FIRST_DETAIL, GAUGES, WAITING
-from whywait_replay.cluster.limits import RULES
+from whywait_replay.attribution.state import (
+    DETAILS,
+    FACTORS,
+    FIRST_DETAIL,
+    GAUGES,
+    ORDERING,
+    WAITING,
+)
+from whywait_replay.cluster.limits import METER, RULES
 from whywait_replay.cluster.state import Alloc
-from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, PLENTY, Ints, Table
+from whywait_replay.compiled.records import GPU, MIB_PER_GB, NEVER, NONE, PLENTY, Ints, Table
 from whywait_replay.measures.tenancy import tenancy as tenancy_of
 from whywait_replay.problem.build import Problem
+from whywait_replay.problem.quotas import Holder, holder_of
 from whywait_replay.schedule import BLOCKS, Schedule
 
 ALLOCS_AT_ONCE = 500_000  # bounds the memory of the steps between
@@ -28,11 +38,6 @@ def named(names: Sequence[str | None] | pl.Series, numbers: Ints) -> pl.Series:
 
 def unless(column: Ints, absent: int) -> pl.Series:
     return pl.Series(np.ascontiguousarray(column, np.int64)).replace(absent, None)
-
-
-def cause_names(recorded: bool) -> list[str]:
-    """History does not say why a job that could start was held."""
-    return ["unexplained" if recorded and cause == "ordering" else cause for cause in CAUSES]
 
 
 def allocations(encoded: Encoded, problem: Problem, allocs: Table[Alloc]) -> pl.DataFrame:
@@ -83,33 +88,74 @@ def waits(encoded: Encoded, causes: Causes) -> pl.DataFrame:
     )
 
 
-def stretches(problem: Problem, causes: Causes, recorded: bool) -> pl.DataFrame:
-    rows, holders = causes.stretches, problem.quotas.holders
+def stretches(encoded: Encoded, problem: Problem, causes: Causes) -> pl.DataFrame:
+    rows = causes.stretches
     detail = np.full(len(rows), NONE)
     for i in reversed(range(DETAILS.index("over_quota"))):
         detail[rows["counters"] >> (FIRST_DETAIL + i) & 1 == 1] = i
-    unit = np.array([{"memory": MIB_PER_GB, "jobs": 1}.get(rule, GPU) for rule in RULES])[rows["rule"]]
-    limited = rows["limit"] != NONE
+    lacks_evidence = problem.policy.recorded & (rows["cause"] == ORDERING) & (detail == NONE)
     frame = pl.DataFrame(
         {
             "kind": rows["kind"].copy(),
             "from_s": rows["start"].copy(),
             "until_s": rows["end"].copy(),
-            "cause": named(cause_names(recorded), rows["cause"]),
+            "cause": named(model.CAUSES, rows["cause"] + lacks_evidence),
             "detail": named(DETAILS, detail),
-            "root_cause": named(cause_names(recorded), rows["root"]),
+            "root_cause": named(model.CAUSES, rows["root"] + lacks_evidence),
             "free_gpus": rows["free_gpus"] / GPU,
-            "limit_rule": named(RULES, rows["rule"]),
-            "limit_size": unless(np.where(limited, rows["limit_size"], PLENTY), PLENTY) / pl.Series(unit),
-            "limit_used": unless(np.where(limited, rows["limit_used"], NONE), NONE) / pl.Series(unit),
             "line": unless(rows["line"], NONE),
-        }
-        | {
-            f"limit_{part}": named([getattr(holder, part) for holder in holders], rows["limit"])
-            for part in ("tenant", "user", "qos", "gpu_type")
+            "blocker": named(encoded.jobs["job_id"], rows["blocker"]),
+            "factor": named(FACTORS, rows["factor"]),
         }
     )
+    keys = np.where(rows["limit"] == NONE, NONE, rows["limit"].astype(np.int64) * len(RULES) + rows["rule"])
+    is_finite = (rows["limit_size"] < PLENTY) | (rows["rule"] == METER)
+    frame = frame.hstack(_limits(encoded, problem, keys)).with_columns(
+        limit_size=pl.lit(pl.Series(np.where(is_finite, rows["limit_size"], np.nan)).fill_nan(None))
+        / pl.col("limit_unit"),
+        limit_used=pl.lit(pl.Series(rows["limit_used"].copy())) / pl.col("limit_unit"),
+    )
     return conform(frame, model.STRETCHES)
+
+
+def _limits(encoded: Encoded, problem: Problem, keys: Ints) -> pl.DataFrame:
+    """A key is a limit and a rule, or NONE. Only the trace's own limits have a scheduler's names."""
+    found, number = np.unique(keys, return_inverse=True)
+    name_of, own = system_of(encoded.format).limit_name, set(map(holder_of, problem.workload.quotas))
+
+    def described(at: int, rule: int) -> dict[str, Any]:
+        holder = problem.quotas.holders[at]
+        limit = holder._asdict() | {"rule": RULES[rule]}
+        unit = holder.unit if rule == METER else {"memory": MIB_PER_GB, "jobs": 1}.get(RULES[rule], GPU)
+        return limit | {"name": name_of(limit) if holder in own else None, "unit": unit}
+
+    rows = [{} if key == NONE else described(*divmod(key, len(RULES))) for key in found.tolist()]
+    schema = pl.Schema(dict.fromkeys((*Holder._fields, "rule", "name"), pl.String()) | {"unit": pl.Float64()})
+    return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema)[number].rename(
+        "limit_{}".format
+    )
+
+
+def limit_waits(encoded: Encoded, problem: Problem, causes: Causes) -> pl.DataFrame:
+    keys = np.flatnonzero(causes.limit_seconds.sum(axis=1))
+    without_gpus, with_gpus = causes.limit_seconds[keys].T
+    frame = _limits(encoded, problem, keys).with_columns(
+        wait_s=without_gpus + with_gpus, gpu_job_wait_s=with_gpus.copy()
+    )
+    return conform(frame, model.LIMIT_WAITS)
+
+
+def reaches(encoded: Encoded, problem: Problem) -> pl.DataFrame:
+    service = encoded.workload.service
+    masks = np.array(problem.reach_nodes, bool).reshape(len(problem.reach_nodes), len(encoded.node_names))
+    reach, spell = np.nonzero(masks[:, service.node])
+    rows = {
+        "reach": reach.copy(),
+        "node": named(encoded.node_names, service.node[spell]),
+        "from_s": unless(service.start[spell], -NEVER),
+        "until_s": unless(service.end[spell], NEVER),
+    }
+    return conform(pl.DataFrame(rows), model.REACHES)
 
 
 def blockers(encoded: Encoded, schedule: Schedule) -> pl.DataFrame:
@@ -126,19 +172,19 @@ def blockers(encoded: Encoded, schedule: Schedule) -> pl.DataFrame:
     )
 
 
-def timeline(causes: Causes, recorded: bool) -> pl.DataFrame:
+def timeline(causes: Causes) -> pl.DataFrame:
     gauges, edges = dict(zip(GAUGES, causes.timeline.T, strict=True)), causes.bucket_edges
     matched = causes.timeline[:, :WAITING].sum(axis=1)
     gauges["cluster"] = gauges["in_service"] + gauges["out_of_service"]
     gauges["no_demand"] = gauges["in_service"] - gauges["allocated"] - matched
     gauges["elsewhere"] = gauges["wanted"] - matched
     gauges["allocated"] = gauges["allocated"] + gauges["draining"]
-    gauges["out_of_service"] = gauges["out_of_service"] - gauges["draining"]
-    by_root = zip(cause_names(recorded), CAUSES, strict=True)
+    gauges["out_of_service"] = gauges["out_of_service"] - gauges["draining"] + gauges["reserved"]
+    gauges["ordering"] = gauges["ordering"] + gauges["unexplained"]
     frame = pl.DataFrame(
         {"from_s": edges[:-1], "until_s": edges[1:]}
         | {f"{name}_gpu_s": gauge / GPU for name, gauge in gauges.items()}
-        | {f"waiting_{name}_job_s": gauges[f"waiting_{cause}"].copy() for name, cause in by_root}
+        | {f"waiting_{cause}_job_s": gauges[f"waiting_{cause}"].copy() for cause in model.CAUSES}
     )
     return conform(frame, model.TIMELINE).fill_null(0).filter(pl.col("from_s") < pl.col("until_s"))
 

@@ -7,19 +7,62 @@ import numpy as np
 import polars as pl
 
 from whywait._model.trace import Trace
+from whywait._systems import system_of
 from whywait_replay.compiled.records import GPU, MIB_PER_GB, NEVER, NONE, PLENTY, Ints
 from whywait_replay.policy.parts import Quota
-from whywait_replay.workload import Demand, Jobs, Needs, Nodes, Owner, Service, Workers, Workload
+from whywait_replay.problem.exemptions import with_exemptions
+from whywait_replay.workload import (
+    Charges,
+    Demand,
+    Jobs,
+    Links,
+    Needs,
+    Nodes,
+    Owner,
+    Qos,
+    Reservation,
+    Restriction,
+    Service,
+    Workers,
+    Workload,
+)
 
-NODE_TRAITS = ("node", "gpus", "pool", "rack", "gpu_type", "gpu_memory_gb", "cpus", "memory_gb")
-REPEATED = ("job_id", "tenant", "user", "gpus", "submit_s", "eligible_s")
+NODE_TRAITS = (
+    "node",
+    "gpus",
+    "pool",
+    "rack",
+    "gpu_type",
+    "gpu_memory_gb",
+    "cpus",
+    "memory_gb",
+    "features",
+    "weight",
+)
+REPEATED = ("job_id", "tenant", "user", "gpus", "submit_s")
+ASKED = (
+    "nodes",
+    "pool",
+    "gpu_type",
+    "gpu_memory_gb",
+    "exclusive",
+    "constraint",
+    "only_nodes",
+    "without_nodes",
+)
+CHARGED = ("reservation", "pool_qos", "licences")
 UNITS = {"gpus": GPU, "cpus": GPU, "memory_gb": MIB_PER_GB}
+RELEASED = pl.coalesce("released_s", "eligible_s")
+RUN_TIME = pl.when((pl.col("withdrawn_s") > RELEASED).fill_null(True)).then(
+    pl.coalesce(pl.col("duration_s").fill_null(0) + pl.col("assumed_s"), "duration_s")
+)
 
 
 class Encoded(NamedTuple):
     """All that a replay needs of a trace, so that the rest of a large one can be let go."""
 
     name: str
+    format: str
     workload: Workload
     jobs: pl.DataFrame  # the columns that `outcomes` repeats
     node_names: pl.Series  # a node that changes its size or pool is a new node to the kernel
@@ -55,13 +98,30 @@ def requests(trace: Trace) -> pl.DataFrame:
     groups = (
         trace.groups.group_by("job_id").agg(groups=worker).with_columns(pl.col("groups").list.join("\x1e"))
     )
-    asked = trace.jobs.select(*map(units, UNITS), "nodes", "pool", "gpu_type", "gpu_memory_gb", "exclusive")
+    billing = pl.when(pl.lit("billing" in trace.quotas["resource"])).then("billing")
+    asked = trace.jobs.select(*map(units, UNITS), *ASKED, *CHARGED, billing=billing)
     return asked.hstack(
         trace.jobs.select("job_id").join(groups, "job_id", "left", maintain_order="left").drop("job_id")
     )
 
 
+@cache
+def _restriction(constraint: str | None, only: str | None, without: str | None) -> Restriction:
+    features = frozenset(frozenset(names.split("&")) for names in _names(constraint))
+    return Restriction(features, _names(only), _names(without))
+
+
 def demand_of(request: dict[str, Any]) -> Demand:
+    licences = (licence.rpartition(":") for licence in sorted(_names(request["licences"])))
+    counted = tuple((name, int(count)) for name, _, count in licences)
+    return _workers(request)._replace(
+        restriction=_restriction(request["constraint"], request["only_nodes"], request["without_nodes"]),
+        reservation=request["reservation"],
+        charges=Charges(request["pool_qos"], counted, request["billing"] or 0),
+    )
+
+
+def _workers(request: dict[str, Any]) -> Demand:
     needs = Needs(_names(request["pool"]), _names(request["gpu_type"]), request["gpu_memory_gb"] or 0.0)
     if request["groups"] is None:
         whole = Workers(1, request["gpus"], request["cpus"], request["memory_gb"], needs)
@@ -86,9 +146,39 @@ def _nodes(trace: Trace) -> tuple[Nodes, Service, pl.Series]:
         pools=[_names(pool) for pool in distinct["pool"]],
         gpu_type=distinct["gpu_type"].to_list(),
         rack=distinct["rack"].to_list(),
+        name=distinct["node"].to_list(),
+        features=[_names(features) for features in distinct["features"]],
+        weight=ints(distinct["weight"], 1),
     )
     service = Service(number, ints(trace.nodes["from_s"], -NEVER), ints(trace.nodes["until_s"], NEVER))
     return nodes, service, distinct["node"]
+
+
+def _reservations(trace: Trace) -> tuple[Reservation, ...]:
+    dates = pl.col("known_s", "from_s").fill_null(-NEVER), pl.col("until_s").fill_null(NEVER)
+    spells = trace.reservations.group_by("reservation", *dates, maintain_order=True).agg("node")
+    return tuple(Reservation(name, *times, frozenset(nodes)) for name, *times, nodes in spells.iter_rows())  # type: ignore[call-arg]
+
+
+def _qos(trace: Trace) -> dict[str, Qos]:
+    rows = ({name: value for name, value in row.items() if value is not None} for row in trace.qos.to_dicts())
+    return {row.pop("qos"): Qos(preempts=_names(row.pop("preempts", None)), **row) for row in rows}
+
+
+def _links(trace: Trace) -> Links:
+    jobs, links = trace.jobs, Links()
+    if jobs["withdrawn_s"].count():
+        links = links._replace(leaves=ints(jobs["withdrawn_s"], NEVER))
+    if jobs["array_limit"].count():
+        arrays, number = numbered(jobs.select("array", "array_limit"))
+        limits = ints(arrays["array_limit"], 0)
+        links = links._replace(array=np.where(limits[number] > 0, number, NONE), array_limits=limits)
+    rows = jobs.select("job_id").with_row_index("row").head(len(trace.dependencies) and len(jobs))
+    pairs = trace.dependencies.join(rows, "job_id", maintain_order="left")
+    pairs = pairs.join(rows, left_on="predecessor", right_on="job_id", maintain_order="left")
+    return links._replace(
+        job=ints(pairs["row"]), predecessor=ints(pairs["row_right"]), on_end=ints(pairs["on_end"])
+    )
 
 
 def encode(trace: Trace) -> Encoded:
@@ -99,8 +189,8 @@ def encode(trace: Trace) -> Encoded:
     nodes, service, node_names = _nodes(trace)
     workload = Workload(
         jobs=Jobs(
-            eligible=ints(jobs["eligible_s"]),
-            duration=ints(jobs["duration_s"]),
+            eligible=ints(jobs.select(RELEASED).to_series()),
+            duration=ints(jobs.select(RUN_TIME).to_series()),
             time_limit=ints(jobs["time_limit_s"]),
             priority=ints(jobs["priority"], 0),
             demand=demand,
@@ -113,5 +203,11 @@ def encode(trace: Trace) -> Encoded:
         nodes=nodes,
         service=service,
         quotas=[Quota.model_construct(**row) for row in trace.quotas.iter_rows(named=True)],
+        reservations=_reservations(trace),
+        qos=_qos(trace),
+        links=_links(trace),
+        exported=trace.observed_until_s if jobs["assumed_s"].count() else NEVER,
     )
-    return Encoded(trace.name, workload, jobs.select(REPEATED), node_names)
+    if system_of(trace.format).checks_limits:
+        workload = with_exemptions(workload, jobs["start_s"].is_not_null().to_numpy())
+    return Encoded(trace.name, trace.format, workload, jobs.select(REPEATED), node_names)

@@ -85,38 +85,51 @@ def encode_history(
         placed=placed,
     )
     demands = workload.demands + [demand_of(request) for request in held.iter_rows(named=True)]
-    return replace(workload, demands=demands), arrays, placements
+    jobs = workload.jobs._replace(eligible=ints(trace.jobs["eligible_s"]))
+    return replace(workload, jobs=jobs, demands=demands), arrays, placements
 
 
 def recorded_fates(trace: Trace, attempts: pl.DataFrame) -> pl.DataFrame:
-    """Each job's status and times. Holds between attempts, when it was not eligible, are overhead."""
+    """Each job's status and times. Lost attempts are overhead, and so are holds, when it was not eligible."""
     waited = pl.coalesce("start_s", "end_s") - pl.col("eligible_s")
-    by_job = attempts.group_by("job").agg(
-        start_s=pl.col("start_s").min(),
-        end_s=pl.col("end_s").last(),
-        run_s=(pl.col("end_s") - pl.col("start_s")).sum(),
-        waited=waited.sum(),
-        preemptions=pl.col("preempted").sum(),
-        cut_short=pl.col("start_s").last().is_null(),
-        is_open=pl.col("is_open").last(),
+    ran, lost = pl.col("end_s") - pl.col("start_s"), pl.col("lost").fill_null(False)
+    asked = trace.jobs["gpus"].gather(attempts["job"])
+    by_job = (
+        attempts.with_columns(pl.col("gpus").fill_null(asked))
+        .group_by("job")
+        .agg(
+            start_s=pl.col("start_s").min(),
+            end_s=pl.col("end_s").last(),
+            run_s=(ran * ~lost).sum(),
+            lost_s=(ran * lost).sum(),
+            lost_gpu_s=(ran * lost * pl.col("gpus")).sum(),
+            waited=waited.sum(),
+            preemptions=pl.col("preempted").sum(),
+            cut_short=pl.col("start_s").last().is_null(),
+            is_open=pl.col("is_open").last(),
+            is_lost=lost.last(),
+        )
     )
     status = (
         pl.when(pl.col("is_open").is_null())
         .then(pl.lit("unrecorded"))
-        .when("cut_short")
+        .when(pl.col("cut_short") | pl.col("is_lost"))
         .then(pl.when("is_open").then(pl.lit("pending")).otherwise(pl.lit("cancelled")))
         .otherwise(pl.when("is_open").then(pl.lit("running")).otherwise(pl.lit("finished")))
     )
+    overhead = pl.col("end_s") - pl.col("eligible_s") - pl.col("waited") - pl.col("run_s")
     jobs = trace.jobs.select("eligible_s").with_row_index("job")
     return jobs.join(by_job, "job", "left", maintain_order="left").select(
+        "eligible_s",
         "start_s",
-        pl.col("run_s", "preemptions").fill_null(0),
+        "waited",
+        pl.col("run_s", "preemptions", "lost_gpu_s").fill_null(0),
         pl.col("cut_short").fill_null(False),
         status=status,
         end_s=pl.when(status == "finished").then("end_s"),
-        overhead_s=(pl.col("end_s") - pl.col("eligible_s") - pl.col("waited") - pl.col("run_s")).fill_null(0),
+        overhead_s=overhead.fill_null(0),
+        hold_s=(overhead - pl.col("lost_s")).fill_null(0),
         work_s=pl.col("run_s").fill_null(0),
-        lost_gpu_s=0.0,
     )
 
 

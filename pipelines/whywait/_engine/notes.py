@@ -17,7 +17,7 @@ Note = tuple[str, str]
 
 UNFINISHED = {
     "unschedulable": "fit no present or future configuration of nodes and limits. They hold nobody back",
-    "cancelled": "never started in history, so they have no run time and use nothing here",
+    "cancelled": "were withdrawn as in history, were evicted for good, or have no run time to replay",
     "deadlocked": "were left holding quota or nodes while they waited for more that never came",
     "livelocked": "kept evicting one another or timing out with nothing achieved, so the replay was ended",
     "pending": "were still waiting when nothing more could happen",
@@ -48,9 +48,16 @@ def replay_notes(problem: Problem, outcomes: pl.DataFrame) -> Iterator[Note]:
     for status, meaning in UNFINISHED.items():
         if count := int((outcomes["status"] == status).sum()):
             yield status, f"{_of(count, len(outcomes), 'jobs')} {meaning}."
+    if exempt := int(np.array([demand.charges.exempt for demand in workload.demands])[jobs.demand].sum()):
+        yield (
+            "quotas",
+            f"{_of(exempt, len(outcomes), 'jobs')} ran though each exceeds a limit by itself, so none binds.",
+        )
     unlimited = int((jobs.time_limit == NONE).sum())
     if unlimited and (policy.plans or policy.order.by == "predicted_run_time"):
         estimate = ESTIMATES[blocking.estimate].format(seconds=blocking.estimate_s)
+        if any(pool.estimate_s for pool in policy.pools.values()):
+            estimate = f"their pool's default, or else {estimate}"
         yield (
             "time limits",
             f"{_of(unlimited, len(outcomes), 'jobs')} state no time limit. Planning uses {estimate}.",
@@ -64,7 +71,11 @@ def replay_notes(problem: Problem, outcomes: pl.DataFrame) -> Iterator[Note]:
         for g in d.groups
         for a, b in zip(g[1:4], dict(policy.order.billing).values(), strict=True)
     ]
-    if policy.order.remembers_usage and not any(billed):
+    if (
+        policy.order.remembers_usage
+        and not any(billed)
+        and not any(pool.billing for pool in policy.pools.values())
+    ):
         yield (
             "usage",
             "No job asks for anything that the policy bills, so past usage has no effect on the order.",
@@ -82,6 +93,11 @@ def replay_notes(problem: Problem, outcomes: pl.DataFrame) -> Iterator[Note]:
         and len(np.unique(jobs.priority)) == 1
     ):
         yield "priorities", "All jobs have one priority, so none is evicted for priority."
+    if "qos" in policy.preemption.when and not any(qos.preempts for qos in workload.qos.values()):
+        yield (
+            "priorities",
+            "The trace lists no QOS that may preempt another, so no job is evicted for its QOS.",
+        )
     for row in policy.sharing.quotas:
         for field, known in (("tenant", problem.quotas.parents.values()), ("user", ()), ("qos", ())):
             name = getattr(row, field)
@@ -117,6 +133,11 @@ def history_notes(
             "A job is assumed to wait for the nodes that it asked for, or else for the fewest that hold it. "
             f"{_of(int(rows['spread'].sum()), starts, 'starts')} were spread wider than that. "
             "To assume no locality, run `-p recorded --set placement.locality=any`."
+        )  # fmt: skip
+    if reconstructed.problem.policy.judges_order:
+        yield "priorities", (
+            "Priorities are worked out from the site's configuration, shares and usage. Usage counts "
+            "from the trace's first job, and a job's own --nice is not known."
         )  # fmt: skip
     contradictions = {
         "over_node": ("inventory", "put more GPUs on a node than it had free"),

@@ -18,6 +18,10 @@ DETAILS = (
     "fragmentation_within_gpus",
     "fragmentation_cpu_memory",
     "fragmentation_topology",
+    "capacity_reserved",  # it would have fitted but for a reservation
+    "capacity_downtime",  # enough were free, counting nodes that were down or draining
+    "ordering_behind",  # a waiting job that came before it wanted its nodes, or held back its tenant
+    "ordering_cycle",  # in history: the scheduler had had less than one cycle to start it
     "over_quota",  # starting would have passed a guarantee, whether or not the policy enforces it
     "overtaken",  # after a later arrival started on nodes that it may use
 )
@@ -37,7 +41,8 @@ OUTCOMES = pl.Schema(
         "end_s": Whole,  # null unless finished
         "preemptions": Whole,
         "run_s": Whole,
-        "overhead_s": Whole,  # restarts, work done twice, and holds between recorded attempts
+        "overhead_s": Whole,  # restarts, work done twice, and holds between attempts
+        "hold_s": Whole,  # the holds alone
         "wait_s": Whole,
         "cut_short": Flag,  # the wait was still open when the job left or the schedule ended
         "work_s": Real,  # work done, in seconds at the recorded speed and size
@@ -46,6 +51,8 @@ OUTCOMES = pl.Schema(
         "allocated_gpu_s": Real,  # all that it held on nodes, working or not
         "active_jobs": Real,  # GPU jobs in the system, itself included, on average over its stay
         "equal_share_gpus": Real,  # the GPUs in service meanwhile, divided by that
+        "reach": Whole,
+        "wait_by_export_s": Whole,  # the part of wait_s before an export that cut a backlog off; else null
     }
     | {f"{cause}_s": Whole for cause in CAUSES}
     | {f"root_{cause}_s": Whole for cause in CAUSES}
@@ -80,20 +87,36 @@ STRETCHES = pl.Schema(
         "detail": Text,  # one of DETAILS, or null
         "root_cause": Text,
         "free_gpus": Real,  # on the nodes that the kind may use, at from_s
-        # For fair_share, the limit in the way, at from_s. The next four say whose it is, as in `quotas`.
+        # For fair_share, the limit in the way, at from_s. The next five say whose it is, as in `quotas`.
         "limit_tenant": Text,
         "limit_user": Text,
         "limit_qos": Text,
         "limit_gpu_type": Text,
-        "limit_rule": Text,  # quota, ceiling, lending, borrowing, share, budget, cpus, memory or jobs
-        "limit_size": Real,  # in GPUs, or the rule's own unit for cpus, memory (GB) and jobs
+        "limit_pool": Text,
+        # quota, ceiling, lending, borrowing, share, budget, cpus, memory or jobs; or meter, of a resource
+        "limit_rule": Text,
+        "limit_resource": Text,
+        "limit_minutes": Text,
+        "limit_name": Text,  # what the scheduler calls it
+        "limit_size": Real,  # in GPUs, or the rule's own unit for the others
         "limit_used": Real,
         "line": Whole,  # for ordering, the line of `blockers` that it stood in; null: behind no job
+        "blocker": Text,  # in history, the job that it stood behind
+        "factor": Text,  # that put that job ahead: tier, qos, pool, fair_share, age, size, gpus or arrival
     }
 )
 
 # The job at the front of each line (a tenant's or a set of nodes'), holding back those behind it.
 BLOCKERS = pl.Schema({"line": Whole, "job_id": Text, "from_s": Whole, "until_s": Whole})
+
+# The nodes that a job may use, reservations aside, are those of its `reach` in `outcomes`.
+REACHES = pl.Schema({"reach": Whole, "node": Text, "from_s": Whole, "until_s": Whole})
+
+# The direct fair_share wait, by the limit in the way. Unlike `stretches`, it is always complete.
+LIMIT_WAITS = pl.Schema(
+    {name: Text for name in STRETCHES if name.startswith("limit_") and STRETCHES[name] == Text}
+    | {"wait_s": Whole, "gpu_job_wait_s": Whole}
+)
 
 # What became of each GPU-second. These add up to `cluster_gpu_s`.
 GPU_USES = (
@@ -103,8 +126,8 @@ GPU_USES = (
     "scattered",  # wanted, but in the wrong places or pieces
     "cpu_memory",  # wanted, but with no CPU or memory beside them
     "too_few",  # wanted, but fewer than any job that waited for them needs
-    "ordering",  # wanted by jobs that could have started; unexplained in history
-    "out_of_service",
+    "ordering",  # wanted by jobs that could have started
+    "out_of_service",  # or wanted, but kept for a reservation
 )
 
 # The schedule's span, cut into a few hundred equal buckets. Each figure is an integral over its bucket.
@@ -113,6 +136,7 @@ TIMELINE = pl.Schema(
     | {f"{use}_gpu_s": Real for use in GPU_USES}
     | {
         "elsewhere_gpu_s": Real,  # the part of no_demand that jobs confined to other nodes were waiting for
+        "unexplained_gpu_s": Real,  # the part of ordering for which history has no evidence
         "over_inventory_gpu_s": Real,  # history allocated this beyond the nodes' sizes; not in `allocated`
         "waiting_gpu_s": Real,  # GPUs asked for by waiting jobs
     }
@@ -137,6 +161,8 @@ RUN_TABLES = {
     "timeline": TIMELINE,
     "tenancy": TENANCY,
     "notes": NOTES,
+    "reaches": REACHES,
+    "limit_waits": LIMIT_WAITS,
 }
 
 
@@ -159,3 +185,5 @@ class Run:
     timeline: pl.DataFrame = field(repr=False)
     tenancy: pl.DataFrame = field(repr=False)
     notes: pl.DataFrame = field(repr=False)
+    reaches: pl.DataFrame = field(repr=False, default_factory=REACHES.to_frame, kw_only=True)
+    limit_waits: pl.DataFrame = field(repr=False, default_factory=LIMIT_WAITS.to_frame, kw_only=True)

@@ -40,6 +40,7 @@ DRAWN_OUTCOMES = pl.Schema(
         "job_id": Text,
         "wait_s": Whole,  # null: it did not finish in this draw
         "completion_s": Whole,
+        "wait_by_export_s": Whole,
     }
 )
 

@@ -33,15 +33,34 @@ JOBS = pl.Schema(
         "exclusive": Flag,  # never null
         "submit_s": Whole,
         "eligible_s": Whole,  # never null, and never before submit_s
-        "duration_s": Whole,  # sum over attempts; null: it never started
+        "duration_s": Whole,  # sum over attempts that were not lost; null: it never started
         "time_limit_s": Whole,
         "start_s": Whole,  # recorded first start
         "end_s": Whole,  # when it left the system, started or not; null: still there, or not recorded
         "state": Text,  # the source's own word
         "model": Text,
         "duration_estimate": Text,  # how duration_s, and so end_s, was estimated; null: it was not
+        # Which nodes it may use, whatever its pool. Null allows all.
+        "constraint": Text,  # features of which a node must have all of one alternative, as `a&b|c`
+        "only_nodes": Text,  # `a|b`
+        "without_nodes": Text,
+        "reservation": Text,  # that it runs in
+        # What limits read of it.
+        "pool_qos": Text,  # its pool's QOS, whose limits it counts against too
+        "licences": Text,  # `a:2|b:1`
+        "billing": Whole,
+        # What replays assume of a job that had not finished.
+        "assumed_s": Whole,  # its run time beyond duration_s
+        "assumed_from": Text,  # how that was estimated
+        "withdrawn_s": Whole,  # when it was cancelled while it waited
+        # In a replay its predecessors and its array make it eligible, and not before `released_s`.
+        "released_s": Whole,  # null: eligible_s
+        "array": Text,  # the id that its array's tasks share, if they have a limit
+        "array_limit": Whole,  # how many of them may be eligible or running at once
     }
 )
+
+DEPENDENCIES = pl.Schema({"job_id": Text, "predecessor": Text, "on_end": Flag})  # else on its start
 
 # Only for jobs whose source describes their workers. Resources are per worker; workers may share a node.
 GROUPS = pl.Schema(
@@ -68,6 +87,7 @@ ATTEMPTS = pl.Schema(
         "gpus": Real,  # held, where that differs from the request; else null
         "node_count": Whole,  # how many nodes it got, where the source gives only a count
         "preempted": Flag,  # never null; it ended by eviction
+        "lost": Flag,  # its work had to be done again, so it is no part of the job's duration_s
     }
 )
 
@@ -88,11 +108,20 @@ NODES = pl.Schema(
         "memory_gb": Real,
         "from_s": Whole,
         "until_s": Whole,
+        "features": Text,  # `a|b`
+        "weight": Whole,  # the rule `consecutive` takes the lowest first
     }
 )
 
-# A row applies to jobs that match each of tenant, user and qos that it states, and every row that
-# applies must hold. Rows alike in those three and gpu_type are one limit at different dates.
+# One row for each node and time that is kept for the jobs that name the reservation. From `known_s` on, no
+# other job starts there whose time limit would run into it.
+RESERVATIONS = pl.Schema(
+    {"reservation": Text, "node": Text, "known_s": Whole, "from_s": Whole, "until_s": Whole}
+)
+
+# A row applies to jobs that match each of tenant, user, qos and pool that it states. Every row that applies
+# must hold, unless `qos` waives it. Rows alike in LIMIT are one limit at different dates.
+LIMIT = ["tenant", "user", "qos", "gpu_type", "pool", "resource", "minutes"]
 QUOTAS = pl.Schema(
     {
         "tenant": Text,
@@ -109,6 +138,26 @@ QUOTAS = pl.Schema(
         "jobs": Whole,  # most running at once
         "from_s": Whole,
         "until_s": Whole,
+        "pool": Text,  # a user's row for a pool takes the place of their row for any pool
+        # A row with a resource limits only that, to `amount`.
+        "resource": Text,  # gpus, cpus, memory_gb, nodes, jobs, billing or `licence:NAME`
+        "minutes": Text,  # running: left of time limits; used; committed: both; null: what is held at once
+        "amount": Real,
+        "half_life_s": Whole,  # of minutes used, which also count afresh from each row's date
+    }
+)
+
+# Slurm's qualities of service. A cap of one of these waives the like caps of a lesser QOS, and of tenants.
+QOS = pl.Schema(
+    {
+        "qos": Text,
+        "priority": Whole,
+        "preempts": Text,  # `a|b`
+        "preempt_mode": Text,  # of its jobs as victims: requeue, cancel or off; null: the policy's
+        "grace_s": Whole,
+        "usage_factor": Real,
+        "limit_factor": Real,  # multiplies the caps of tenants and their users
+        "over_pool_qos": Flag,  # it comes before the pool's QOS, and not after
     }
 )
 
@@ -136,6 +185,9 @@ TRACE_TABLES = {
     "excluded": EXCLUDED,
     "assumptions": ASSUMPTIONS,
     "site": SITE,
+    "dependencies": DEPENDENCIES,
+    "reservations": RESERVATIONS,
+    "qos": QOS,
 }
 
 
@@ -158,6 +210,9 @@ class Trace:
     excluded: pl.DataFrame = field(repr=False)
     assumptions: pl.DataFrame = field(repr=False)
     site: pl.DataFrame = field(repr=False, default_factory=SITE.to_frame, kw_only=True)
+    dependencies: pl.DataFrame = field(repr=False, default_factory=DEPENDENCIES.to_frame, kw_only=True)
+    reservations: pl.DataFrame = field(repr=False, default_factory=RESERVATIONS.to_frame, kw_only=True)
+    qos: pl.DataFrame = field(repr=False, default_factory=QOS.to_frame, kw_only=True)
 
     @property
     def has_history(self) -> bool:

@@ -15,10 +15,16 @@ OUTSIDE = "it was submitted outside the window"
 
 def only_jobs(trace: Trace, kept: pl.Expr) -> Trace:
     jobs = trace.jobs.filter(kept)
+    # A job whose predecessor is left out becomes eligible when it did.
+    orphans = trace.dependencies.join(jobs, left_on="predecessor", right_on="job_id", how="anti")["job_id"]
+    jobs = jobs.with_columns(
+        released_s=pl.when(~pl.col("job_id").is_in(orphans.implode())).then("released_s")
+    )
     rows = {
         table: getattr(trace, table).join(jobs, "job_id", "semi", maintain_order="left")
-        for table in ("groups", "attempts", "placements")
+        for table in ("groups", "attempts", "placements", "dependencies")
     }
+    rows["dependencies"] = rows["dependencies"].filter(pl.col("predecessor").is_in(jobs["job_id"].implode()))
     return replace(trace, jobs=jobs, **rows)
 
 
@@ -102,7 +108,10 @@ def _from_the_state_at(trace: Trace, start: int) -> Trace:
         pl.col("eligible_s").min(),
         pl.col("start_s").min(),
         duration_s=pl.when(pl.col("start_s").is_not_null().any()).then(
-            (pl.col("end_s").fill_null(trace.observed_until_s) - pl.col("start_s")).sum()
+            (
+                (pl.col("end_s").fill_null(trace.observed_until_s) - pl.col("start_s"))
+                * ~pl.col("lost").fill_null(False)
+            ).sum()
         ),
     )
     carried = trace.jobs.filter(pl.col("submit_s") < start).select("job_id").join(rest, "job_id")
@@ -113,4 +122,5 @@ def _from_the_state_at(trace: Trace, start: int) -> Trace:
         rows.with_columns(attempt="renumbered").drop("renumbered") for rows in (attempts, placements)
     )
     jobs = jobs.with_columns(submit_s=pl.min_horizontal(pl.col("submit_s").clip(start), "eligible_s"))
+    jobs = jobs.with_columns(pl.col("released_s").clip(pl.col("submit_s")))
     return replace(trace, jobs=jobs, attempts=attempts, placements=placements)

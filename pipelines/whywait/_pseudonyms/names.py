@@ -110,13 +110,27 @@ def _each(separator: str, rule: Rule) -> Rule:
     return lambda names, text: separator.join(rule(names, part.strip()) for part in text.split(separator))
 
 
+def _part(pattern: str, kind: str) -> Rule:
+    return lambda names, text: re.sub(pattern, lambda found: names._word(kind, found[0]), text, count=1)
+
+
 _RULES: dict[str, Rule] = {
     "user": _word("user"),
     "tenant": Pseudonyms._tenant,
     "parent": Pseudonyms._tenant,
     "pool": _each("|", _word("pool")),
     "qos": _word("qos"),
+    "pool_qos": _word("qos"),
+    "preempts": _each("|", _word("qos")),
     "node": Pseudonyms._node,
+    "only_nodes": _each("|", Pseudonyms._node),
+    "without_nodes": _each("|", Pseudonyms._node),
+    "features": _each("|", _word("feature")),
+    "constraint": _each("|", _each("&", _word("feature"))),
+    "reservation": _word("reservation"),
+    "licences": _each("|", _part(r"(?s).*(?=:)", "licence")),
+    "resource": _part(r"(?s)(?<=^licence:).+", "licence"),
+    "predecessor": Pseudonyms._job_id,
     "rack": _each("/", _word("rack")),
     "gpu_type": _each("|", Pseudonyms._gpu_type),
     "model": Pseudonyms._model,

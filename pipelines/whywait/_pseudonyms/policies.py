@@ -11,10 +11,14 @@ from whywait._pseudonyms.names import Pseudonyms, with_words_replaced
 
 # By a setting's path, with `*` for any key or row: the column that its value, or its table's keys, are from.
 _VALUES = {
-    **{f"sharing.quotas.*.{column}": column for column in ("tenant", "parent", "user", "qos", "gpu_type")},
+    **{
+        f"sharing.quotas.*.{column}": column
+        for column in ("tenant", "parent", "user", "qos", "gpu_type", "pool", "resource")
+    },
     "speed.recorded_on": "gpu_type",
 }
 _KEYS = {
+    "pools": "pool",
     "order.pool_tiers": "pool",
     "order.multifactor.pools": "pool",
     "order.multifactor.qoses": "qos",

@@ -11,7 +11,7 @@ import polars as pl
 from whywait._model.trace import TRACE_TABLES, Trace
 from whywait._pseudonyms.names import COLUMNS, Pseudonyms, with_words_replaced
 
-NOTE = "Users, tenants, jobs, pools, QOS, nodes and files have pseudonyms in place of their names."
+NOTE = "Users, tenants, jobs, pools, QOS, nodes, files and the like have pseudonyms in place of their names."
 
 _PLACE_IN_FILE = re.compile(r"(.+)(, [a-z]+ \d+|, last line)")  # stands for an id that a row lacks
 _LISTED_FILES = re.compile(

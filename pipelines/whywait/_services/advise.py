@@ -71,7 +71,7 @@ def show_advice(workspace: Workspace, trace: str, spec: str | None, tables: Tabl
     site = read_table(workspace, read_manifest(workspace).trace(trace), "site")
     baseline = site_policy(site) if source == "site" else None
     page = show_study(workspace, trace, baseline or find_policy(workspace, spec or name, trace=trace))
-    return Report(page, advice_text(tables))
+    return Report(page, advice_text(tables, read_manifest(workspace).trace(trace).format))
 
 
 def _renamed(policy: Policy, names: Pseudonyms | None) -> Policy:

@@ -14,6 +14,7 @@ from whywait._store.entries import get_trace, put_run
 from whywait._store.keys import pseudonyms_of
 from whywait._store.layout import Workspace
 from whywait._store.manifest import PendingRun, StoredRun, editing, read_manifest
+from whywait._store.parquet import read_table
 from whywait._systems.site import for_history
 from whywait._version import engine_hash
 
@@ -31,9 +32,9 @@ def ensure_runs(
     """
     manifest, engine, runs, done = read_manifest(workspace), engine_hash(), None, list[Ensured]()
     stored, known = manifest.trace(trace), {run.policy: run for run in manifest.known_runs(trace)}
-    names = pseudonyms_of(workspace, stored)
+    names, site = pseudonyms_of(workspace, stored), read_table(workspace, stored, "site")
     for given in (policy for policy in policies if stored.has_history or not policy.recorded):
-        policy = for_history(policy_for(names, given), stored.format)
+        policy = for_history(policy_for(names, given), stored.format, site)
         before = known.get(policy.name)
         own_seed = (before.seed if before else 0) if seed is None else seed
         if isinstance(before, StoredRun) and before.engine == engine:

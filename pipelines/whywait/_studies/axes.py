@@ -13,7 +13,7 @@ from whywait._studies.hardware import added_nodes, scaled_nodes
 from whywait._studies.quotas import map_quotas, rows_of, scaled_quota, with_quota
 from whywait_replay.compiled.records import NEVER, Ints
 from whywait_replay.policy.parts import Quota
-from whywait_replay.workload import Workload
+from whywait_replay.workload import Reservation, Workload
 
 Variant = tuple[Workload, Policy]
 
@@ -42,6 +42,11 @@ def loaded(workload: Workload, policy: Policy, factor: float) -> Variant:
         workload,
         jobs=jobs._replace(eligible=sooner(jobs.eligible)),
         service=service._replace(start=sooner(service.start), end=sooner(service.end)),
+        links=workload.links._replace(leaves=sooner(workload.links.leaves)),
+        reservations=tuple(
+            Reservation(each.name, *sooner(np.array(each[1:4])).tolist(), each.nodes)  # type: ignore[call-arg]
+            for each in workload.reservations
+        ),
     )
     return map_quotas(faster, policy, redated)
 

@@ -8,9 +8,10 @@ from whywait._policies import Policy
 from whywait._policies.settings import changed
 from whywait_replay.compiled.records import NEVER
 from whywait_replay.policy.parts import Quota
+from whywait_replay.problem.accounts import LICENCE
 from whywait_replay.workload import Workload
 
-AMOUNTS = ("gpus", "ceiling", "lendable", "cpus", "memory_gb", "gpu_hours")
+AMOUNTS = ("gpus", "ceiling", "lendable", "cpus", "memory_gb", "gpu_hours", "amount")
 
 
 def _of_tenant(rows: Iterable[Quota], tenant: str) -> list[Quota]:
@@ -77,7 +78,7 @@ def map_quotas(
 
 def scaled_quota(row: Quota, factor: float) -> Quota:
     """Tenants' quotas grow with the cluster. Limits on one user do not."""
-    if row.user is not None:
+    if row.user is not None or (row.resource or "").startswith(LICENCE):
         return row
     amounts = {name: getattr(row, name) * factor for name in AMOUNTS if getattr(row, name) is not None}
     return row.model_copy(update=amounts)

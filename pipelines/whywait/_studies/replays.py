@@ -16,9 +16,9 @@ from whywait._studies.effects import Parts
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
 from whywait_analytics.words import count
-from whywait_replay.compiled.records import Flags, Floats
+from whywait_replay.compiled.records import NEVER, Flags, Floats
 from whywait_replay.problem.build import Problem, prepare
-from whywait_replay.schedule import FINISHED, STUCK
+from whywait_replay.schedule import FINISHED, STUCK, waits_until
 from whywait_replay.scheduler.initial import InitialState
 from whywait_replay.scheduler.run import Replayed, replay
 from whywait_replay.workload import Workload
@@ -33,6 +33,7 @@ class Waits(NamedTuple):
     completion: Floats
     preemptions: Floats
     lost_gpu_s: Floats
+    wait_by_export: Floats | None  # where an export cut a backlog off
     stuck: int  # how many jobs it left deadlocked, livelocked or waiting for ever
 
 
@@ -41,9 +42,9 @@ def require_replayable(policy: Policy) -> None:
         raise WhywaitError("History cannot be varied. In place of `recorded`, name a policy to replay.")
 
 
-def waits_of(workload: Workload, result: Replayed) -> Waits:
+def waits_of(result: Replayed, exported: int) -> Waits:
     outcomes = result.outcomes
-    completion = (outcomes["end"] - workload.jobs.eligible).astype(float)
+    completion = (outcomes["end"] - result.schedule.eligible).astype(float)
     delay = completion - outcomes["run"]
     return Waits(
         outcomes["status"] == FINISHED,
@@ -52,6 +53,7 @@ def waits_of(workload: Workload, result: Replayed) -> Waits:
         completion,
         outcomes["preemptions"].astype(float),
         outcomes["lost_gpu_seconds"].copy(),
+        waits_until(result.schedule, exported) if exported < NEVER else None,
         int(np.isin(outcomes["status"], STUCK).sum()),
     )
 
@@ -72,7 +74,7 @@ def replayed(problem: Problem, seed: int = 0, shared: InitialState | None = None
 
 def replay_draw(problem: Problem, draw: int = 0, seed: int = 0, shared: InitialState | None = None) -> Waits:
     workload = drawn(problem.workload, draw)
-    return waits_of(workload, replayed(replace(problem, workload=workload), seed, shared))
+    return waits_of(replayed(replace(problem, workload=workload), seed, shared), workload.exported)
 
 
 class Draws:

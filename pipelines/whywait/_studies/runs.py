@@ -87,9 +87,11 @@ def drawn_outcomes(problem: Problem, outcomes: pl.DataFrame, draws: int, seed: i
         return (
             outcomes.select("job_id", "status", held_s=pl.col("eligible_s") - pl.col("submit_s"))
             .hstack(pl.DataFrame(columns))
+            .with_columns(wait_by_export_s=waits.wait_by_export)
             .filter(status="finished")
             .select(
                 "job_id",
+                "wait_by_export_s",
                 draw=draw,
                 failed=waits.stuck > 0,
                 wait_s=pl.when(ended).then("wait"),

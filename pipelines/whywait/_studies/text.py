@@ -8,13 +8,23 @@ from whywait._model.study import Tables
 from whywait._studies.advice.goal import OBJECTIVES
 from whywait._studies.sweep import Row
 from whywait_analytics.losers import losers_listed
-from whywait_analytics.words import CAUSES, clip, count, duration, listing, number, percent, table_text, wrap
+from whywait_analytics.words import (
+    causes_for,
+    clip,
+    count,
+    duration,
+    listing,
+    number,
+    percent,
+    table_text,
+    wrap,
+)
 
 MOST_ROWS = 50
 VERDICTS = {"unclear": "no clear difference", "strands_jobs": "leaves jobs unfinished"}
 
 
-def advice_text(tables: Tables) -> str:
+def advice_text(tables: Tables, format_name: str) -> str:
     advice = tables["advice"].row(0, named=True)
     parts = [_wrapped(advice["text"]), _wrapped(advice["baseline_text"])]
     if not tables["recommendations"].is_empty():
@@ -26,7 +36,7 @@ def advice_text(tables: Tables) -> str:
         parts.append(_wrapped(method))
     for row in tables["recommendations"].iter_rows(named=True):
         effects = tables["effects"].filter(rank=row["rank"]).to_dicts()
-        parts.append("\n".join(_recommendation(row, effects)))
+        parts.append("\n".join(_recommendation(row, effects, format_name)))
     parts.append("\n".join(_wrapped(text, "- ", "  ") for text in tables["advice_notes"]["text"]))
     return "\n\n".join(parts)
 
@@ -49,10 +59,11 @@ def _gain(row: Row, prefix: str) -> str:
     )
 
 
-def _recommendation(row: Row, effects: list[Row]) -> Iterator[str]:
+def _recommendation(row: Row, effects: list[Row], format_name: str) -> Iterator[str]:
     yield _wrapped(row["title"], f"{row['rank']}. ", "   ")
     falls = sorted(
-        ((row.get(f"{key}_gain_s", 0), cause["label"]) for key, cause in CAUSES.items()), reverse=True
+        ((row.get(f"{key}_gain_s", 0), cause["label"]) for key, cause in causes_for(format_name).items()),
+        reverse=True,
     )
     share = row["backlog_share"]
     facts = {

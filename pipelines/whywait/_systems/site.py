@@ -31,9 +31,17 @@ def menu_for(workload: Workload, policy: Policy) -> Menu | None:
     return next((menu for _, system in systems() if (menu := system.changes(workload, policy))), None)
 
 
-def for_history(policy: Policy, format_name: str) -> Policy:
-    """A policy that judges history takes on the rules of the system that made it."""
-    return changed(policy, **system_of(format_name).history) if policy.recorded else policy
+def for_history(policy: Policy, format_name: str, site: pl.DataFrame) -> Policy:
+    """A policy that judges history takes on the rules of the system that made it, and its site's order."""
+    if not policy.recorded:
+        return policy
+    policy, own = changed(policy, **system_of(format_name).history), site_policy(site)
+    if own is None or own.blocking.cycle_s is None or policy.judges_order:
+        return policy
+    parts = {name: getattr(own, name) for name in ("order", "blocking", "pools")}
+    by_qos: dict[str, object] = {"when": tuple(reason for reason in own.preemption.when if reason == "qos")}
+    judged = changed(policy, preemption=by_qos, placement={"exclusive": own.placement.exclusive})
+    return judged.model_copy(update=parts)
 
 
 def hidden_site(policy: SitePolicy, names: Pseudonyms) -> SitePolicy:

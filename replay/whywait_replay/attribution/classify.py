@@ -3,6 +3,7 @@
 from whywait_replay.attribution.state import (
     CAPACITY,
     CPU_MEMORY,
+    DOWNTIME,
     FAIR_SHARE,
     FRAGMENTATION,
     GPUS_FREE,
@@ -10,6 +11,7 @@ from whywait_replay.attribution.state import (
     ORDERING,
     OVER_QUOTA,
     POOL_FULL,
+    RESERVED,
     SCATTERED,
     TOPOLOGY,
     WITHIN_GPUS,
@@ -17,11 +19,12 @@ from whywait_replay.attribution.state import (
     Tracker,
 )
 from whywait_replay.cluster.limits import BORROWING, CEILING, LENDING, guarantee_passed, limit_in_way
+from whywait_replay.cluster.masks import free_but_down, free_for, open_mask
 from whywait_replay.cluster.nodes import occupy
 from whywait_replay.cluster.placement import enough_free, spare_nodes
-from whywait_replay.cluster.state import ANY_DOMAIN, Kind
+from whywait_replay.cluster.state import ANY_DOMAIN, EVERY, Kind, Shape
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import GPU, NONE
+from whywait_replay.compiled.records import GPU, NEVER, NONE
 
 SPARE_NODES = 8  # a shape that fits with so many to spare is not tried again for as many starts
 
@@ -47,15 +50,39 @@ def _why_fragmented(state: Attribution, s: int) -> int:
 
 
 @compiled
+def _fits_but_for_reservations(state: Attribution, shape: Shape) -> bool:
+    cluster = state.cluster
+    if open_mask(cluster, shape) == EVERY:
+        return False
+    cluster.search.ignores_reservations = True
+    fits = enough_free(cluster, shape) and spare_nodes(cluster, shape, shape.domain, 0) != NONE
+    cluster.search.ignores_reservations = False
+    return fits
+
+
+@compiled
+def _why_too_few(state: Attribution, shape: Shape) -> int:
+    down = free_but_down(state.cluster, shape) if state.cluster.counts.down else 0
+    wanted = shape.gpus or max(1, shape.cpus)
+    return (
+        DOWNTIME
+        if down and down + free_for(state.cluster, shape, shape.nodeset, wanted) >= wanted
+        else CAPACITY
+    )
+
+
+@compiled
 def room_for(state: Attribution, s: int) -> int:
-    """NONE if the shape fits; CAPACITY if too little is free; else the detail of its fragmentation."""
-    fit = state.fits[s]
-    if not enough_free(state.cluster, state.cluster.shapes[s]):
-        return CAPACITY
+    """NONE if the shape fits; else CAPACITY, or a detail of that or of fragmentation."""
+    fit, shape = state.fits[s], state.cluster.shapes[s]
+    if not enough_free(state.cluster, shape):
+        return RESERVED if _fits_but_for_reservations(state, shape) else _why_too_few(state, shape)
     if state.regions[fit.region].allocations <= fit.fits_until:
         return NONE
     if fit.checked != state.progress.epoch:
         fit.checked, fit.detail = state.progress.epoch, _why_fragmented(state, s)
+        if fit.detail != NONE and _fits_but_for_reservations(state, shape):
+            fit.detail = RESERVED
     return fit.detail
 
 
@@ -82,7 +109,7 @@ def _classify_shape(state: Attribution, tracker: Tracker, kind: Kind, s: int) ->
     cluster = state.cluster
     shape, account = cluster.shapes[s], NONE if kind.admitted else kind.account
     nodeset, room = cluster.nodesets[shape.nodeset], room_for(state, s)
-    enough = room != CAPACITY
+    enough = room != CAPACITY and room != RESERVED and room != DOWNTIME
     own, guaranteed = guarantee_passed(cluster, account, shape)
     limit, rule = limit_in_way(cluster, account, shape)
     details = 0 if own == NONE else 1 << OVER_QUOTA
@@ -101,7 +128,7 @@ def _classify_shape(state: Attribution, tracker: Tracker, kind: Kind, s: int) ->
         pool_full = rule <= CEILING and cluster.limits[limit].ceiling >= nodeset.size
         return FAIR_SHARE, details | (enough << GPUS_FREE) | (pool_full << POOL_FULL), limit, rule
     if not enough:
-        return CAPACITY, details | (lent << LENT), NONE, NONE
+        return CAPACITY, details | (lent << LENT) | (1 << room), NONE, NONE
     if room != NONE:
         return FRAGMENTATION, details | (1 << room), NONE, NONE
     return ORDERING, details, NONE, NONE
@@ -129,6 +156,8 @@ def classify(state: Attribution, tracker: Tracker) -> None:
         if cause > tracker.cause:
             tracker.cause, tracker.counters = cause, details | (1 << cause)
             tracker.limit, tracker.rule = limit, rule
+    if tracker.cause != ORDERING:
+        tracker.able_since, tracker.reason, tracker.blocker, tracker.factor = NEVER, NONE, NONE, NONE
     free_gpus = state.cluster.nodesets[kind.nodeset].free_gpus
     _count_held(state, tracker.job, 1)
     tracker.held_gpus = free_gpus - state.cluster.nodesets[kind.nodeset].free_gpus

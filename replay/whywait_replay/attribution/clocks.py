@@ -1,11 +1,15 @@
 """A running clock for each cause of each kind. A job's share is the clock as it leaves, less as it joined."""
 
-from whywait_replay.attribution.state import COUNTERS, ROOT, Attribution
-from whywait_replay.cluster.limits import BORROWING, CPUS, JOBS, MEMORY, SHARE
-from whywait_replay.cluster.state import Limit
+from whywait_replay.attribution.state import COUNTERS, FAIR_SHARE, ROOT, Attribution
+from whywait_replay.cluster.limits import BORROWING, CPUS, JOBS, MEMORY, METER, RULES, SHARE, factor_on
+from whywait_replay.cluster.masks import free_for, is_restricted
+from whywait_replay.cluster.meters import reading
+from whywait_replay.cluster.state import Cluster, Limit
 from whywait_replay.compiled.bits import lowest_bit
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import NONE, Ints
+from whywait_replay.compiled.records import NEVER, NONE, Ints
+
+RULE_COUNT = len(RULES)
 
 
 @compiled
@@ -21,6 +25,12 @@ def _advance(state: Attribution, t: int) -> None:
     while counters:
         state.clocks[t, lowest_bit(counters)] += now - tracker.counted_to
         counters &= counters - 1
+    if tracker.counting >> FAIR_SHARE & 1:
+        at, has_gpus = (
+            tracker.counted_limit * RULE_COUNT + tracker.counted_rule,
+            state.cluster.kinds[tracker.kind].has_gpus,
+        )
+        state.limit_seconds[at, int(has_gpus)] += tracker.jobs * (now - tracker.counted_to)
     if tracker.stretch != NONE:
         state.stretches[tracker.stretch].end = now
     tracker.counted_to = now
@@ -49,16 +59,15 @@ def follow(state: Attribution, t: int, leader: int) -> None:
 
 
 @compiled
-def _size_and_use(limit: Limit, rule: int) -> tuple[int, int]:
-    if rule == CPUS:
-        return limit.max_cpus, limit.cpus
-    if rule == MEMORY:
-        return limit.max_memory, limit.memory
-    if rule == JOBS:
-        return limit.max_jobs, limit.jobs
-    if rule == SHARE:
-        return limit.share, limit.gpus
-    return (limit.guarantee, limit.gpus) if rule == BORROWING else (limit.ceiling, limit.load)
+def _size_and_use(cluster: Cluster, limit: Limit, rule: int) -> tuple[float, float]:
+    if rule == METER:
+        return cluster.meters[limit.meter].size, reading(cluster, cluster.meters[limit.meter])
+    size, use = (limit.guarantee, limit.gpus) if rule == BORROWING else (limit.ceiling, limit.load)
+    if rule in (CPUS, MEMORY):
+        size, use = (limit.max_cpus, limit.cpus) if rule == CPUS else (limit.max_memory, limit.memory)
+    elif rule in (JOBS, SHARE):
+        size, use = (limit.max_jobs, limit.jobs) if rule == JOBS else (limit.share, limit.gpus)
+    return float(size), float(use)
 
 
 @compiled
@@ -72,22 +81,30 @@ def record_stretch(state: Attribution, t: int, follows: int) -> None:
     progress.stretches += 1
     new = state.stretches[tracker.stretch]
     new.kind, new.follows, new.start, new.end = t, follows, progress.now, progress.now
-    nodeset = state.cluster.nodesets[state.cluster.kinds[tracker.kind].nodeset]
-    new.free_gpus = nodeset.free_gpus + tracker.held_gpus
+    cluster, kind = state.cluster, state.cluster.kinds[tracker.kind]
+    new.free_gpus = cluster.nodesets[kind.nodeset].free_gpus + tracker.held_gpus
+    if kind.has_gpus and is_restricted(cluster, cluster.shapes[kind.first_shape]):
+        new.free_gpus = (
+            free_for(cluster, cluster.shapes[kind.first_shape], kind.nodeset, NEVER) + tracker.held_gpus
+        )
     new.cause, new.root, new.counters = tracker.cause, tracker.root, tracker.counting
     new.limit, new.rule, new.line = tracker.limit, tracker.rule, tracker.counted_line
+    new.blocker, new.factor = tracker.blocker, tracker.factor
     if tracker.limit != NONE:
-        new.limit_size, new.limit_used = _size_and_use(state.cluster.limits[tracker.limit], tracker.rule)
+        size, new.limit_used = _size_and_use(cluster, cluster.limits[tracker.limit], tracker.rule)
+        new.limit_size = size * factor_on(cluster, kind.account, tracker.limit, tracker.rule)
 
 
 @compiled
-def set_causes(state: Attribution, t: int, root: int, line: int) -> None:
+def set_causes(state: Attribution, t: int, root: int, line: int, reason: int) -> None:
     """From now on the tracker's clocks run for its present cause and this root."""
     tracker = state.trackers[t]
-    counters = tracker.counters | (1 << (ROOT + root))
+    counters = tracker.counters | (1 << (ROOT + root)) | (0 if reason == NONE else 1 << reason)
+    same_job = tracker.counted_blocker == tracker.blocker and tracker.counted_factor == tracker.factor
     same_limit = tracker.counted_limit == tracker.limit and tracker.counted_rule == tracker.rule
-    if tracker.counting != counters or tracker.counted_line != line or not same_limit:
+    if tracker.counting != counters or tracker.counted_line != line or not (same_limit and same_job):
         _advance(state, t)
         tracker.counting, tracker.root = counters, root
         tracker.counted_limit, tracker.counted_rule, tracker.counted_line = tracker.limit, tracker.rule, line
+        tracker.counted_blocker, tracker.counted_factor = tracker.blocker, tracker.factor
         record_stretch(state, t, NONE)

@@ -9,12 +9,15 @@ from whywait_replay.attribution.state import (
     HELD_BY_ORDER,
     HELD_BY_QUOTA,
     IN_SERVICE,
+    KEPT,
     NO_CPU_BESIDE,
     ORDERING,
     OUT_OF_SERVICE,
     OVER_INVENTORY,
+    RESERVED,
     STRANDED,
     TOO_FEW,
+    UNEXPLAINED,
     WAITING,
     WAITING_JOBS,
     WANTED,
@@ -22,7 +25,7 @@ from whywait_replay.attribution.state import (
     Tracker,
 )
 from whywait_replay.cluster.nodes import current_version, free_gpus
-from whywait_replay.cluster.state import Node
+from whywait_replay.cluster.state import EVERY, Node
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
 
@@ -53,13 +56,15 @@ def count_use(state: Attribution, node: Node, was_free: int, sign: int) -> None:
 
 
 @compiled
-def demand_of(tracker: Tracker) -> int:
+def demand_of(state: Attribution, tracker: Tracker) -> int:
+    """NONE if the node set's free GPUs are of no use to it: they lie outside its mask."""
     if tracker.cause == ORDERING:
-        return HELD_BY_ORDER
+        return UNEXPLAINED if state.progress.is_history and tracker.reason == NONE else HELD_BY_ORDER
     if tracker.cause == FAIR_SHARE:
         return HELD_BY_QUOTA
     if tracker.cause == CAPACITY:
-        return TOO_FEW
+        is_masked = state.cluster.shapes[state.cluster.kinds[tracker.kind].first_shape].mask != EVERY
+        return KEPT if tracker.counters >> RESERVED & 1 else NONE if is_masked else TOO_FEW
     return NO_CPU_BESIDE if tracker.counters >> CPU_MEMORY & 1 else STRANDED
 
 
@@ -69,7 +74,7 @@ def count_demand(state: Attribution, tracker: Tracker, sign: int) -> None:
     kind = state.cluster.kinds[tracker.kind]
     if tracker.counting and kind.has_gpus:
         if sign > 0:
-            tracker.demand, tracker.counted_gpus = demand_of(tracker), tracker.held_gpus
+            tracker.demand, tracker.counted_gpus = demand_of(state, tracker), tracker.held_gpus
         _add_demand(state, tracker, sign * tracker.follower_jobs)
 
 
@@ -77,9 +82,10 @@ def count_demand(state: Attribution, tracker: Tracker, sign: int) -> None:
 def _add_demand(state: Attribution, tracker: Tracker, jobs: int) -> None:
     kind = state.cluster.kinds[tracker.kind]
     wanted = jobs * (state.cluster.shapes[kind.first_shape].gpus - tracker.counted_gpus)
-    state.demands[kind.nodeset, tracker.demand] += wanted
+    if tracker.demand != NONE:
+        state.demands[kind.nodeset, tracker.demand] += wanted
     add_gauge(state, WAITING, wanted)
-    add_gauge(state, WAITING_JOBS + tracker.root, jobs)
+    add_gauge(state, WAITING_JOBS + tracker.root + (tracker.demand == UNEXPLAINED), jobs)
 
 
 @compiled

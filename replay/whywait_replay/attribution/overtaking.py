@@ -13,17 +13,17 @@ def _arrived_before(state: Attribution, a: int, b: int) -> bool:
 
 
 @compiled
-def add_candidate(state: Attribution, nodeset: int, job: int) -> None:
-    if state.waiters[job].listed == nodeset:
+def add_candidate(state: Attribution, reach: int, job: int) -> None:
+    if state.waiters[job].listed == reach:
         return
     remove_candidate(state, job)
-    before, after = state.candidates.last[nodeset], NONE
+    before, after = state.candidates.last[reach], NONE
     if before != NONE and _arrived_before(state, job, before):  # it waits again, so it is among the oldest
-        before, after = NONE, state.candidates.first[nodeset]
+        before, after = NONE, state.candidates.first[reach]
         while _arrived_before(state, after, job):
             before, after = after, state.candidates.links[after].after
-    insert(state.candidates, nodeset, job, before, after)
-    state.waiters[job].listed = nodeset
+    insert(state.candidates, reach, job, before, after)
+    state.waiters[job].listed = reach
 
 
 @compiled
@@ -38,11 +38,10 @@ def remove_candidate(state: Attribution, job: int) -> None:
 def mark_overtaken(state: Attribution, alloc: Alloc) -> None:
     if alloc.node == NONE:
         return
-    node = state.cluster.nodes[alloc.node]
-    for i in range(node.first_nodeset, node.last_nodeset):
-        nodeset = state.cluster.node_nodesets[i]
-        first = state.candidates.first[nodeset]
+    for i in range(state.node_reaches.first[alloc.node], state.node_reaches.first[alloc.node + 1]):
+        reach = state.node_reaches.items[i]
+        first = state.candidates.first[reach]
         while first != NONE and _arrived_before(state, first, alloc.job):
             state.waiters[first].overtaken_at = state.progress.now
             remove_candidate(state, first)
-            first = state.candidates.first[nodeset]
+            first = state.candidates.first[reach]

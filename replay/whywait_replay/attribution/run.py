@@ -22,6 +22,7 @@ class Causes(NamedTuple):
     rows: Ints  # [job]: its row of `counters`. Jobs that never waited share the first
     counters: Ints
     overtaken: Ints
+    limit_seconds: Ints
     waits: Table[Wait]
     stretches: Table[Stretch]
     recorded_until: int  # NEVER: all stretches were kept
@@ -76,6 +77,7 @@ def attribute(problem: Problem, schedule: Schedule) -> Causes:
         state.waiters["row"].copy(),
         state.seconds[: state.progress.waiters + 1],
         state.waiters["overtaken"].copy(),
+        state.limit_seconds,
         state.waits,
         _copy_to_followers(state.stretches[: state.progress.stretches]),
         state.progress.recorded_until,

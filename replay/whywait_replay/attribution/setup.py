@@ -12,6 +12,7 @@ from whywait_replay.attribution.state import (
     Gauge,
     IndexEntry,
     Progress,
+    Ranking,
     Region,
     RootGroup,
     Stretch,
@@ -19,18 +20,30 @@ from whywait_replay.attribution.state import (
     Wait,
     Waiter,
 )
+from whywait_replay.cluster.limits import RULES
 from whywait_replay.cluster.state import Cluster, Kind
+from whywait_replay.compiled.heap import new_heap
 from whywait_replay.compiled.lists import new_lists
 from whywait_replay.compiled.records import NEVER, NONE, Ints, Table, blank, single, table
 from whywait_replay.compiled.worklist import new_worklist
+from whywait_replay.priority.terms import TERMS, fixed_terms, job_tiers
+from whywait_replay.priority.tree import billing_rates, consumers, priority_rules
 from whywait_replay.problem.build import Problem
-from whywait_replay.problem.nodesets import codes, components, pairs, ragged
+from whywait_replay.problem.nodesets import Ragged, codes, components, pairs, ragged
 from whywait_replay.schedule import BLOCKS, WAITS, WAITS_UNQUEUED, Schedule
 
 
-def _with_shared_kinds(kinds: Table[Kind]) -> tuple[Table[Kind], Ints]:
+def _ranks(problem: Problem) -> bool:
+    """Whether priorities are followed, which takes a tracker for each kind."""
+    policy = problem.policy
+    return policy.blocking.cycle_s is not None and policy.order.by in ("arrival", "multifactor")
+
+
+def _with_shared_kinds(problem: Problem) -> tuple[Table[Kind], Ints]:
     """Add a pair of kinds without limits for each shape that several have, and say which is each kind's."""
-    simple = np.flatnonzero(kinds["last_shape"] - kinds["first_shape"] == 1)
+    kinds = problem.cluster.kinds
+    apart = np.append(problem.cluster.accounts["counts_nodes"], False)[kinds["account"]] | _ranks(problem)
+    simple = np.flatnonzero((kinds["last_shape"] - kinds["first_shape"] == 1) & ~apart)
     _, first, number, count = np.unique(
         kinds["first_shape"][simple], return_index=True, return_inverse=True, return_counts=True
     )
@@ -51,14 +64,14 @@ def _trackers(kinds: int, shared: Ints, holders: int) -> Table[Tracker]:
 
 def _limit_groups(cluster: Cluster) -> tuple[Ints, Ints]:
     """Each limit's group and each account's, after one for jobs that have no account."""
-    limits = cluster.account_limits.tolist()
+    limits = cluster.charges["limit"].tolist()
     links = [(i, parent) for i, parent in enumerate(cluster.limits["parent"].tolist()) if parent != NONE]
     for first, last in zip(
         cluster.accounts["first"].tolist(), cluster.accounts["last"].tolist(), strict=True
     ):
         links += [(limits[first], limit) for limit in limits[first:last]]
     groups = components(len(cluster.limits), links)
-    return groups, np.append(len(groups), groups[cluster.account_limits[cluster.accounts["first"]]])
+    return groups, np.append(len(groups), groups[cluster.charges["limit"][cluster.accounts["first"]]])
 
 
 def _regions(cluster: Cluster, problem: Problem) -> tuple[Ints, Ints]:
@@ -72,8 +85,46 @@ def _regions(cluster: Cluster, problem: Problem) -> tuple[Ints, Ints]:
     return of_nodeset, of_node
 
 
+def _node_reaches(problem: Problem) -> Ragged:
+    nodes = len(problem.cluster.nodes)
+    node, reach = np.nonzero(np.array(problem.reach_nodes, bool).reshape(len(problem.reach_nodes), nodes).T)
+    return Ragged(np.searchsorted(node, np.arange(nodes + 1)), np.ascontiguousarray(reach))
+
+
+def _ranking(problem: Problem, schedule: Schedule, trackers: int) -> Ranking:
+    order, kinds, needed = problem.policy.order, problem.cluster.kinds, _ranks(problem)
+    jobs, (tree, leaves) = slice(None if needed else 0), consumers(problem)
+    terms = (
+        fixed_terms(problem) if needed and order.by == "multifactor" else np.zeros((len(kinds), len(TERMS)))
+    )
+    rules, shapes = priority_rules(order), problem.cluster.shapes[kinds["first_shape"]]
+    rules.age_weight *= order.by == "multifactor"
+    return Ranking(
+        rules=rules,
+        consumers=tree,
+        sorter=new_heap(len(tree)),
+        kind_consumers=leaves[kinds["owner"]],
+        billing_rates=billing_rates(problem),
+        terms=terms,
+        kinds=problem.job_kinds[jobs],
+        tiers=job_tiers(problem) if needed else np.zeros(0),
+        time_limits=problem.workload.jobs.time_limit[jobs],
+        queued=new_lists(trackers, len(problem.job_kinds[jobs])),
+        ends=new_heap(len(schedule.allocs) * needed),
+        claiming=new_worklist(len(kinds)),
+        first_claimant=np.zeros(len(kinds), np.int64),
+        groups=codes(
+            list(
+                zip(
+                    kinds["reach"].tolist(), shapes["window"].tolist(), shapes["claims"].tolist(), strict=True
+                )
+            )
+        ),
+    )
+
+
 def new_attribution(problem: Problem, schedule: Schedule, edges: Ints, stretch_room: int) -> Attribution:
-    kinds, shared = _with_shared_kinds(problem.cluster.kinds)
+    kinds, shared = _with_shared_kinds(problem)
     cluster, jobs = problem.fresh_cluster(problem.widest_gang)._replace(kinds=kinds), problem.workload.jobs
     whats = schedule.events["what"].copy()
     waits = int(np.count_nonzero(whats <= WAITS_UNQUEUED))
@@ -96,6 +147,10 @@ def new_attribution(problem: Problem, schedule: Schedule, edges: Ints, stretch_r
         spare_tracker=len(kinds),
         stretch_room=stretch_room,
         lends=problem.policy.sharing.mode in ("borrow", "shares"),
+        is_history=problem.policy.recorded,
+        cycle_s=problem.policy.blocking.cycle_s if _ranks(problem) else NONE,
+        backfills=problem.policy.plans,
+        resolution_s=problem.policy.blocking.resolution_s,
     )
     return Attribution(
         cluster=cluster,
@@ -104,7 +159,9 @@ def new_attribution(problem: Problem, schedule: Schedule, edges: Ints, stretch_r
         held_with=np.zeros(len(schedule.allocs), np.int64),
         overlaps=problem.overlaps,
         cells=problem.cells,
-        waiters=table(Waiter, len(jobs.eligible), eligible=jobs.eligible),
+        node_reaches=_node_reaches(problem),
+        ranking=_ranking(problem, schedule, len(trackers)),
+        waiters=table(Waiter, len(jobs.eligible), eligible=schedule.eligible),
         trackers=trackers,
         fits=table(Fit, len(cluster.shapes), region=nodeset_regions[cluster.shapes["nodeset"]]),
         blockers=blockers,
@@ -128,9 +185,10 @@ def new_attribution(problem: Problem, schedule: Schedule, edges: Ints, stretch_r
         dirty_regions=new_worklist(regions),
         dirty_shards=new_worklist(problem.shards),
         demands=np.zeros((len(cluster.nodesets), WAITING), np.int64),
-        candidates=new_lists(len(cluster.nodesets), len(jobs.eligible)),
+        candidates=new_lists(len(problem.reach_nodes), len(jobs.eligible)),
         clocks=np.zeros((len(trackers), COUNTERS), np.int64),
         seconds=np.zeros((min(waits, len(jobs.eligible)) + 1, COUNTERS), np.int64),
+        limit_seconds=np.zeros((len(cluster.limits) * len(RULES), 2), np.int64),
         waits=blank(Wait, waits),
         stretches=blank(Stretch, stretch_room),
         unclaimed=np.zeros(len(cluster.nodesets), np.int64),

@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 from whywait_replay.cluster.state import Alloc, Cluster
+from whywait_replay.compiled.heap import Heap
 from whywait_replay.compiled.lists import Lists
 from whywait_replay.compiled.records import NEVER, NONE, Code, Floats, Index, Ints, Table
 from whywait_replay.compiled.worklist import Worklist
+from whywait_replay.priority.state import Consumer, PriorityRules
+from whywait_replay.priority.terms import TERMS
 from whywait_replay.problem.nodesets import Ragged
 from whywait_replay.schedule import Event
 
@@ -21,23 +24,33 @@ DETAILS = (
     "fragmentation_within_gpus",
     "fragmentation_cpu_memory",
     "fragmentation_topology",
+    "capacity_reserved",
+    "capacity_downtime",
+    "ordering_behind",
+    "ordering_cycle",
     "over_quota",
 )
 ROOT, FIRST_DETAIL, COUNTERS = len(CAUSES), 2 * len(CAUSES), 2 * len(CAUSES) + len(DETAILS)
-GPUS_FREE, POOL_FULL, LENT, SCATTERED, WITHIN_GPUS, CPU_MEMORY, TOPOLOGY, OVER_QUOTA = range(
-    FIRST_DETAIL, COUNTERS
+GPUS_FREE, POOL_FULL, LENT, SCATTERED, WITHIN_GPUS, CPU_MEMORY, TOPOLOGY = range(
+    FIRST_DETAIL, FIRST_DETAIL + 7
 )
+RESERVED, DOWNTIME, BEHIND, CYCLE, OVER_QUOTA = range(TOPOLOGY + 1, COUNTERS)
+# What put one job ahead of another.
+FACTORS = (*TERMS, "fair_share", "age", "tier", "arrival")
+BY_FAIR_SHARE, BY_AGE, BY_TIER, BY_ARRIVAL = range(len(TERMS), len(FACTORS))
 
-# The timeline's columns. A free GPU goes to the first of the five demands that wants it.
+# The timeline's columns. A free GPU goes to the first of the seven demands that wants it.
 GAUGES = (
-    *("ordering", "cpu_memory", "scattered", "quota", "too_few"),
-    *("waiting", *(f"waiting_{cause}" for cause in CAUSES)),
+    *("ordering", "unexplained", "cpu_memory", "scattered", "quota", "reserved", "too_few"),
+    *("waiting", *(f"waiting_{cause}" for cause in CAUSES), "waiting_unexplained"),
     *("in_service", "allocated", "out_of_service", "draining", "over_inventory"),
     "wanted",  # free GPUs that waiting jobs would fill if they could use any node
 )
-HELD_BY_ORDER, NO_CPU_BESIDE, STRANDED, HELD_BY_QUOTA, TOO_FEW, WAITING, WAITING_JOBS = range(7)
+HELD_BY_ORDER, UNEXPLAINED, NO_CPU_BESIDE, STRANDED, HELD_BY_QUOTA, KEPT, TOO_FEW, WAITING, WAITING_JOBS = (
+    range(9)
+)
 IN_SERVICE, ALLOCATED, OUT_OF_SERVICE, DRAINING, OVER_INVENTORY, WANTED = range(
-    WAITING_JOBS + len(CAUSES), len(GAUGES)
+    WAITING_JOBS + len(CAUSES) + 1, len(GAUGES)
 )
 
 
@@ -54,9 +67,11 @@ class Stretch:
     limit: Index
     rule: Code
     line: Index
+    blocker: Index
+    factor: Code
     free_gpus: int
-    limit_size: int
-    limit_used: int
+    limit_size: float
+    limit_used: float
 
 
 class Tracker:
@@ -83,12 +98,20 @@ class Tracker:
     limit: Index = NONE
     rule: Code
     held_gpus: int
+    # As last ranked.
+    priority: float
+    able_since: int = NEVER  # from when it could start, and stood behind nobody
+    reason: Code = NONE  # for not starting: BEHIND or CYCLE
+    blocker: Index = NONE  # a job
+    factor: Code = NONE
     # What its clocks run for, and what it adds to the timeline.
     counting: Index
     counted_to: int
     counted_limit: Index
     counted_rule: Code
     counted_line: Index
+    counted_blocker: Index
+    counted_factor: Code
     root: Code
     demand: Code
     counted_gpus: int  # that it held
@@ -108,7 +131,7 @@ class Waiter:
     tracker: Index = NONE
     wait: Index  # its open row of `waits`
     held: Index = NONE  # allocations, linked through `Attribution.held_with`
-    listed: Index = NONE  # the node set among whose `candidates` it is
+    listed: Index = NONE  # the reach among whose `candidates` it is
     overtaken_at: int = NEVER
     overtaken: int
 
@@ -172,6 +195,30 @@ class Progress:
     recorded_until: int = NEVER  # when the table of stretches filled up
     spare_tracker: Index
     lends: bool
+    is_history: bool
+    cycle_s: int  # NONE: priorities are not followed
+    backfills: bool
+    resolution_s: int
+    rank_again: int = NEVER
+
+
+class Ranking(NamedTuple):
+    """For following a site's priorities. All are empty otherwise."""
+
+    rules: PriorityRules
+    consumers: Table[Consumer]
+    sorter: Heap
+    kind_consumers: Ints
+    billing_rates: Floats  # [kind]
+    terms: Floats  # [kind, term]
+    kinds: Ints  # [job]
+    tiers: Floats  # [job]
+    time_limits: Ints  # [job]
+    queued: Lists  # each tracker's jobs, the longest waiting first
+    ends: Heap  # allocations, by when their time limit ends
+    claiming: Worklist  # groups in which some kind waits for nodes
+    first_claimant: Ints  # [group]: a tracker
+    groups: Ints  # [kind]: those of one group may use the same nodes at every moment
 
 
 class Attribution(NamedTuple):
@@ -181,6 +228,8 @@ class Attribution(NamedTuple):
     held_with: Ints
     overlaps: Ragged
     cells: Ragged
+    node_reaches: Ragged
+    ranking: Ranking
     waiters: Table[Waiter]
     trackers: Table[Tracker]
     fits: Table[Fit]
@@ -205,9 +254,10 @@ class Attribution(NamedTuple):
     dirty_regions: Worklist  # whose free GPUs, or the demand for them, have changed
     dirty_shards: Worklist  # whose root causes may have changed
     demands: Ints  # [node set, demand]: GPUs wanted
-    candidates: Lists  # each node set's waiting jobs not yet overtaken, in order of arrival
+    candidates: Lists  # each reach's waiting jobs not yet overtaken, in order of arrival
     clocks: Ints  # [tracker, counter]; a follower's count on from its leader's
     seconds: Ints  # [waiter's row, counter]
+    limit_seconds: Ints  # [limit * rules + rule, whether the jobs have GPUs]
     waits: Table[Wait]
     stretches: Table[Stretch]
     unclaimed: Ints  # [node set]: a cell's free GPUs that no demand has yet been matched with

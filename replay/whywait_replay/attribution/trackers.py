@@ -6,7 +6,7 @@ from whywait_replay.attribution.idle import count_jobs
 from whywait_replay.attribution.overtaking import add_candidate, remove_candidate
 from whywait_replay.attribution.state import Attribution
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.lists import set_linked
+from whywait_replay.compiled.lists import insert, remove, set_linked
 from whywait_replay.compiled.records import NEVER, NONE
 from whywait_replay.compiled.worklist import add
 from whywait_replay.schedule import WAITS, WAITS_UNQUEUED
@@ -24,17 +24,20 @@ def set_needs_root(state: Attribution, t: int, needs_root: bool) -> None:
 
 @compiled
 def _set_leading(state: Attribution, t: int, leading: bool) -> None:
-    """One that holds nodes, or has a choice of shapes, is under its region's number: any change counts."""
+    """One that holds nodes, has a choice of shapes, or has a limit on nodes, is under its region's number:
+    any change counts.
+    """
     tracker = state.trackers[t]
     kind = state.cluster.kinds[tracker.kind]
     region = state.nodeset_regions[kind.nodeset]
     may_hold = tracker.job != NONE and kind.admitted
-    simple = not may_hold and kind.last_shape == kind.first_shape + 1
+    counts_nodes = kind.account != NONE and state.cluster.accounts[kind.account].counts_nodes
+    simple = not may_hold and not counts_nodes and kind.last_shape == kind.first_shape + 1
     shape = kind.first_shape if simple else len(state.cluster.shapes) + region
     if set_linked(state.by_shape, shape, t, leading) and simple:
         set_linked(state.region_shapes, region, shape, leading)
     set_needs_root(state, t, False)
-    tracker.counting, tracker.stretch = 0, NONE
+    tracker.counting, tracker.stretch, tracker.able_since = 0, NONE, NEVER
     add(state.stale, t)
 
 
@@ -79,6 +82,10 @@ def _count_job(state: Attribution, t: int, job: int, sign: int) -> None:
     kind = state.cluster.kinds[tracker.kind]
     read_clocks(state, t, state.waiters[job].row, -sign)
     tracker.jobs += sign
+    if state.progress.cycle_s != NONE and sign > 0:
+        insert(state.ranking.queued, t, job, state.ranking.queued.last[t], NONE)
+    elif state.progress.cycle_s != NONE:
+        remove(state.ranking.queued, t, job)
     if tracker.leader != NONE:
         count_jobs(state, state.trackers[tracker.leader], sign)
     if tracker.jobs == max(0, sign):
@@ -103,7 +110,7 @@ def begin_wait(state: Attribution, job: int, k: int, how: int) -> None:
     wait = state.waits[waiter.wait]
     wait.job, wait.kind, wait.start = job, t, progress.now
     if waiter.overtaken_at == NEVER:
-        add_candidate(state, state.cluster.kinds[k].nodeset, job)
+        add_candidate(state, state.cluster.kinds[k].reach, job)
 
 
 @compiled

@@ -4,8 +4,9 @@ from whywait_replay.attribution.classify import classify, leader_for, room_for
 from whywait_replay.attribution.clocks import set_causes
 from whywait_replay.attribution.dirty import mark_list
 from whywait_replay.attribution.idle import count_demand, match_demand
+from whywait_replay.attribution.precedence import give_reasons, name_factors
 from whywait_replay.attribution.roots import root_behind
-from whywait_replay.attribution.state import ORDERING, Attribution
+from whywait_replay.attribution.state import BEHIND, ORDERING, Attribution, Tracker
 from whywait_replay.attribution.trackers import move_to, set_needs_root
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
@@ -48,13 +49,25 @@ def _update_roots(state: Attribution, shard: int) -> None:
 
 
 @compiled
+def root_of(state: Attribution, tracker: Tracker) -> tuple[int, int, int]:
+    """The root cause, the line stood in, and the detail of `ordering`. In history, none means no evidence."""
+    if not tracker.needs_root:
+        return tracker.cause, NONE, NONE
+    if tracker.blocker != NONE:
+        return state.trackers[state.waiters[tracker.blocker].tracker].cause, NONE, BEHIND
+    if state.progress.is_history:
+        return ORDERING, NONE, tracker.reason
+    group = state.root_groups[state.kind_groups[tracker.kind]]
+    return group.root, group.line, NONE if group.line == NONE else BEHIND
+
+
+@compiled
 def _restart_clocks(state: Attribution, t: int) -> None:
     tracker = state.trackers[t]
     if tracker.followers:
-        group = state.root_groups[state.kind_groups[tracker.kind]]
         count_demand(state, tracker, -1)
-        root, line = (group.root, group.line) if tracker.needs_root else (tracker.cause, NONE)
-        set_causes(state, t, root, line)
+        root, line, reason = root_of(state, tracker)
+        set_causes(state, t, root, line, reason)
         count_demand(state, tracker, 1)
         add(state.dirty_regions, state.nodeset_regions[state.cluster.kinds[tracker.kind].nodeset])
 
@@ -74,6 +87,10 @@ def update_causes(state: Attribution) -> None:
         _update_cause(state, state.stale.items[i])
     for i in range(state.dirty_shards.filled.size):
         _update_roots(state, state.dirty_shards.items[i])
+        if state.progress.cycle_s != NONE and not state.progress.is_history:
+            name_factors(state, state.dirty_shards.items[i])
+    if state.progress.cycle_s != NONE and state.progress.is_history:
+        give_reasons(state)
     for i in range(state.stale.filled.size):
         _restart_clocks(state, state.stale.items[i])
     for i in range(state.dirty_regions.filled.size):

@@ -101,8 +101,11 @@ def current_version(cluster: Cluster, n: int) -> Node:
 
 
 @compiled
-def set_service(cluster: Cluster, n: int, in_service: bool) -> None:
+def set_service(cluster: Cluster, n: int, in_service: bool, is_down: bool) -> None:
     node = cluster.nodes[n]
+    if is_down != (cluster.down[node.word] & node.bit != 0):
+        cluster.down[node.word] ^= node.bit
+        cluster.counts.down += 1 if is_down else -1
     gained = (int(in_service) - int(node.in_service)) * node.gpus * GPU
     for i in range(node.first_nodeset, node.last_nodeset):
         cluster.nodesets[cluster.node_nodesets[i]].size += gained

@@ -1,6 +1,7 @@
 """Placing a whole gang: its allocations are pushed on `cluster.allocs` and put on their nodes."""
 
 from whywait_replay.cluster.devices import device_for, mig_run
+from whywait_replay.cluster.masks import free_for, is_restricted, open_mask
 from whywait_replay.cluster.nodes import occupy
 from whywait_replay.cluster.scores import (
     BEST_FIT,
@@ -16,7 +17,7 @@ from whywait_replay.cluster.search import (
     largest_offer,
     tightest_node,
 )
-from whywait_replay.cluster.state import ANY_DOMAIN, TOP_LEVEL, Alloc, Cluster, Group, Shape
+from whywait_replay.cluster.state import ANY_DOMAIN, EVERY, TOP_LEVEL, Alloc, Cluster, Group, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, OutOfRoomError
 
@@ -66,6 +67,7 @@ def _put(cluster: Cluster, n: int) -> None:
 def search_for(cluster: Cluster, group: Group) -> None:
     search = cluster.search
     search.gpus, search.cpus, search.memory = group.gpus, group.cpus, group.memory
+    search.workers = 1
     search.nodeset, search.mig_slots, search.mig_starts = group.nodeset, group.mig_slots, group.mig_starts
 
 
@@ -106,9 +108,10 @@ def _place_divided(cluster: Cluster, group: Group, loose: bool) -> bool:
 @compiled
 def _place_group(cluster: Cluster, group: Group, loose: bool) -> bool:
     search_for(cluster, group)
-    if group.divisible and group.gpus > cluster.nodesets[group.nodeset].largest:
+    if group.divisible and group.gpus > group.largest:
         return _place_divided(cluster, group, loose)
-    for _ in range(group.workers):
+    for worker in range(group.workers):
+        cluster.search.workers = group.workers - worker
         if not place_worker(cluster, cluster.search.rule):
             return loose and group.divisible and _place_divided(cluster, group, loose)
     return True
@@ -118,6 +121,8 @@ def _place_group(cluster: Cluster, group: Group, loose: bool) -> bool:
 def begin_search(cluster: Cluster, shape: Shape, rule: int, domain: int) -> None:
     search = cluster.search
     search.rule, search.domain, search.exclusive, search.apart = rule, domain, shape.exclusive, shape.apart
+    search.mask, search.open = shape.mask, open_mask(cluster, shape)
+    search.restricted = is_restricted(cluster, shape) or search.confined != EVERY
     search.mark += 1
 
 
@@ -159,13 +164,14 @@ def _next_domain(cluster: Cluster, level: int, gpus: int, after: int) -> int:
 @compiled
 def enough_free(cluster: Cluster, shape: Shape) -> bool:
     """Whether the nodes that it may use have enough free in total: GPUs, or CPUs for a job without."""
-    if shape.gpus == 0:
-        return cluster.nodesets[shape.nodeset].free_cpus >= max(1, shape.cpus)
+    totals, wanted = cluster.nodesets[shape.nodeset], shape.gpus or max(1, shape.cpus)
+    if (totals.free_gpus if shape.gpus else totals.free_cpus) < wanted:
+        return False
     for g in range(shape.first_group, shape.last_group if shape.workers > 1 else 0):
         group = cluster.groups[g]
-        if cluster.nodesets[group.nodeset].free_gpus < group.workers * group.gpus:
+        if free_for(cluster, shape, group.nodeset, group.workers * group.gpus) < group.workers * group.gpus:
             return False
-    return cluster.nodesets[shape.nodeset].free_gpus >= shape.gpus
+    return free_for(cluster, shape, shape.nodeset, wanted) >= wanted
 
 
 @compiled
@@ -193,6 +199,8 @@ def may_fit(cluster: Cluster, shape: Shape) -> bool:
 def place_by_count(cluster: Cluster, shape: Shape, rule: int) -> bool:
     """A short cut for the commonest job: whole GPUs on the fullest node. False leaves the question open."""
     if rule > BEST_FIT or not shape.countable or shape.empty_nodes or shape.loose or shape.seeks_domain:
+        return False
+    if cluster.search.confined != EVERY:
         return False
     if cluster.nodesets[shape.nodeset].levels >> shape.level == 0:
         return False
@@ -223,7 +231,7 @@ def spare_nodes(cluster: Cluster, shape: Shape, widest: int, enough: int) -> int
     if shape.countable:
         return 0 if _fits_by_count(cluster, shape) else NONE
     group = cluster.groups[shape.first_group]
-    whole_workers = not shape.loose and group.gpus <= cluster.nodesets[shape.nodeset].largest
+    whole_workers = not shape.loose and group.gpus <= group.largest
     if group.workers == shape.workers and whole_workers and widest == ANY_DOMAIN:
         begin_search(cluster, shape, CONSOLIDATE, NONE)
         search_for(cluster, group)

@@ -28,10 +28,16 @@ RULE_NAMES = get_args(Placement.model_fields["rule"].annotation)
     PACK_THEN_SPREAD,
     LEAST_FRAGMENTATION,
     AFFINITY,
+    CONSECUTIVE,
     FUNCTION,
 ) = range(len(RULE_NAMES))
 # The scored rules that read nothing of a node but its resources.
-BY_RESOURCES = frozenset(range(LEAST_ALLOCATED, len(RULE_NAMES))) - {FEWEST_JOBS, AFFINITY, FUNCTION}
+BY_RESOURCES = frozenset(range(LEAST_ALLOCATED, len(RULE_NAMES))) - {
+    FEWEST_JOBS,
+    AFFINITY,
+    CONSECUTIVE,
+    FUNCTION,
+}
 
 RAY_SPREAD_THRESHOLD = 0.5
 

@@ -4,11 +4,11 @@ import math
 
 from whywait_replay.cluster.devices import device_for
 from whywait_replay.cluster.nodes import free_gpus
-from whywait_replay.cluster.scores import BEST_FIT, CONSOLIDATE, FIRST_FIT, SPREAD, scored_cost
+from whywait_replay.cluster.scores import BEST_FIT, CONSECUTIVE, CONSOLIDATE, FIRST_FIT, SPREAD, scored_cost
 from whywait_replay.cluster.state import TOP_LEVEL, Cluster, Group, Node
 from whywait_replay.compiled.bits import WORD, highest_bit, lowest_bit
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import GPU, NONE
+from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY
 
 
 @compiled
@@ -34,12 +34,20 @@ def has_room(cluster: Cluster, node: Node) -> bool:
 
 
 @compiled
-def _candidates(cluster: Cluster, level: int, word: int) -> int:
-    search = cluster.search
-    nodes = cluster.at_level[level, word] & cluster.members[search.nodeset, word]
+def _searched(cluster: Cluster, word: int) -> int:
+    search, masks = cluster.search, cluster.masks
+    nodes = cluster.members[search.nodeset, word]
     if search.domain != NONE:
         nodes &= cluster.members[search.domain, word]
-    return nodes & cluster.sharing[word] if level == 0 and search.gpus > 0 else nodes
+    if search.restricted:
+        nodes &= masks[search.mask, word] & masks[search.open, word] & masks[search.confined, word]
+    return nodes
+
+
+@compiled
+def _candidates(cluster: Cluster, level: int, word: int) -> int:
+    nodes = cluster.at_level[level, word] & _searched(cluster, word)
+    return nodes & cluster.sharing[word] if level == 0 and cluster.search.gpus > 0 else nodes
 
 
 @compiled
@@ -95,10 +103,50 @@ def _best_at_level(cluster: Cluster, level: int, rule: int) -> tuple[int, float]
 
 
 @compiled
+def _in_best_run(cluster: Cluster, levels: int) -> int:
+    """As Slurm's cons_tres. Of the lightest runs of neighbours with room, take the one with fewest free CPUs
+    that holds the job, or else the one with most. Of that, the fullest node for one worker, else the first.
+    """
+    search, span = cluster.search, cluster.nodesets[cluster.search.nodeset]
+    best, lowest, chosen, last, nodes, cpus = NONE, (NEVER, 0, 0), NONE, NONE, 0, 0
+    for word in range(span.first_word, span.last_word + 1):
+        bits, left = (
+            int(word == span.last_word),
+            levels if word < span.last_word else 0,
+        )  # a bit ends the last run
+        while left:
+            bits, left = bits | _candidates(cluster, lowest_bit(left), word), left & (left - 1)
+        while bits:
+            n, bits = word * WORD + lowest_bit(bits) if word < span.last_word else NONE, bits & (bits - 1)
+            if n != NONE and not has_room(cluster, cluster.nodes[n]):
+                continue
+            if nodes and (n != last + 1 or cluster.nodes[n].weight != cluster.nodes[last].weight):
+                too_few = int(nodes < search.workers)
+                cost = cluster.nodes[last].weight, too_few, -cpus if too_few else cpus
+                if cost < lowest:
+                    best, lowest = chosen, cost
+                nodes, cpus = 0, 0
+            if n != NONE:
+                if nodes == 0 or (search.workers == 1 and _spare(cluster, n) < _spare(cluster, chosen)):
+                    chosen = n
+                last, nodes, cpus = n, nodes + 1, cpus + _spare(cluster, n)
+    return best
+
+
+@compiled
+def _spare(cluster: Cluster, n: int) -> int:
+    """Its free CPUs. GPUs stand in for them where the node list does not state them."""
+    node = cluster.nodes[n]
+    return node.free_cpus if node.cpus < PLENTY else free_gpus(node)
+
+
+@compiled
 def choose_node(cluster: Cluster, rule: int) -> int:
     """The node that the rule prefers for the searched worker, or NONE. Ties go to the first listed."""
     nodeset = cluster.nodesets[cluster.search.nodeset]
     levels = nodeset.levels & -(1 << min(cluster.search.gpus // GPU, TOP_LEVEL))
+    if rule == CONSECUTIVE:
+        return _in_best_run(cluster, levels)
     best, lowest = NONE, math.inf
     while levels:
         level = highest_bit(levels) if rule == SPREAD else lowest_bit(levels)

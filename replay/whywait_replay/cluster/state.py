@@ -7,6 +7,7 @@ from whywait_replay.compiled.records import NEVER, NONE, PLENTY, Code, Index, In
 from whywait_replay.plugins import NodeView
 
 TOP_LEVEL = WORD - 1  # nodes with this many free GPUs or more share one level of the index
+EVERY, SCRATCH = 0, 1  # rows of `masks`: all nodes, and one that any search may fill
 
 
 class Node:
@@ -34,6 +35,7 @@ class Node:
     free_cpus: int
     free_memory: int
     allocs: Index
+    weight: int  # the rule `consecutive` takes the lowest first
     affinity: int  # the size of the worker that last found it empty
     in_service: bool
     closed: Index  # exclusive jobs and claims that keep others off
@@ -77,6 +79,7 @@ class Group:
     cpus: int
     memory: int
     nodeset: Index
+    largest: int  # most GPUs on one node that it may use
     divisible: bool
     mig_slots: Index  # the size of its MIG instance, and the slots where that may start
     mig_starts: Index
@@ -96,6 +99,12 @@ class Shape:
     memory: int
     workers: Index
     nodeset: Index  # all the nodes that any worker may use
+    mask: Index  # a row of `masks`: those of them that its own restriction leaves
+    window: Index  # a row of `windows`: those that reservations leave to a job of its length
+    claims: Index  # a row of `masks`: what it keeps from later jobs where Slurm does not backfill
+    in_reservation: bool
+    nodes: Index  # the fewest that it takes
+    rule: Code = NONE  # its own choice of node, in place of the policy's
     gpu_type: Index = NONE  # set where typed limits make it choose one
     apart: bool  # no two workers on one node
     loose: bool  # divisible groups take GPUs wherever they are free
@@ -143,14 +152,44 @@ class Limit:
     cpus: int
     memory: int
     jobs: int
+    meter: Index = NONE  # if it has one, that is all that it limits
+
+
+class Meter:
+    """A limit on something else than GPUs, CPUs, memory and jobs at once."""
+
+    resource: Code
+    span: Code
+    decay: float  # what is left of past use after a period
+    held_nodes: Index  # if it counts nodes at once: its row of `masks`, and of `node_uses`
+    uses: Index
+    size: float
+    rate: float  # held now
+    due: float  # each running job's rate times the end of its time limit
+    accrued: float  # with the rate times now: the use since the last period
+    spent: float  # up to the last period
+
+
+class Charge:
+    """One limit of an account, which leads on to its parents. A factor of infinity waives a cap."""
+
+    limit: Index
+    gpus: float  # and a meter's size
+    cpus: float
+    memory: float
+    jobs: float
+    amount: int  # of a meter's resource, where allocations do not show that
 
 
 class Account:
-    """The limits that a job starts from, as a range of `account_limits`; each leads on to its parents."""
+    """The limits that a job starts from, as a range of `charges`."""
 
     first: Index
     last: Index
-    sole: Index = NONE  # its only limit, if that has no parent and no GPU type
+    sole: Index = NONE  # its only limit, if that is a plain one without parent or GPU type
+    length: int  # the time limit of its jobs, where a meter reads that
+    usage_factor: float
+    counts_nodes: bool
 
 
 class Kind:
@@ -163,7 +202,9 @@ class Kind:
     shard: Index
     line: Index  # where it stands if it finds no nodes: its node set's, for jobs with or without GPUs
     tenant_line: Index
-    owner: Index
+    reach: Index  # kinds with the same node set and mask share it
+    owner: Index  # of one of its jobs
+    demand: Index  # the same
     has_gpus: bool
     admitted: bool  # it has its quota
     first_admitted: Index = NONE  # the kind that it becomes when admitted with its first shape
@@ -173,13 +214,17 @@ class Kind:
 
 
 class Change:
-    """A node entering or leaving service, or a limit's new terms."""
+    """A node entering or leaving service, a limit's new terms, or a window's new mask."""
 
     time: int
     previous: Index  # the change that this one overrides
     node: Index = NONE
     limit: Index = NONE
+    window: Index = NONE
+    mask: Index
     in_service: bool
+    is_down: bool  # it has been in service, and will be again
+    size: int  # of a meter
     guarantee: int
     ceiling: int
     kept: int
@@ -215,6 +260,12 @@ class Search:
 
     nodeset: Index
     domain: Index  # another node set that the node must be in, or NONE
+    restricted: bool  # by any of these three rows of `masks`
+    mask: Index
+    open: Index
+    confined: Index
+    ignores_reservations: bool  # asks whether those are what stands in the way
+    workers: Index  # still to place, this one included
     gpus: int
     cpus: int
     memory: int
@@ -237,6 +288,16 @@ class Counts:
     allocs: int
     parts: int
     changes: int  # applied so far
+    down: int  # nodes
+
+
+class MeterClock:
+    """Use over time is brought up to date once a period, as in Slurm."""
+
+    period_s: int
+    now: int = -NEVER
+    tick: int = -NEVER  # the start of this period
+    drifts: bool  # the next period may change some meter
 
 
 class Score:
@@ -260,6 +321,9 @@ class Cluster(NamedTuple):
     devices: Table[Device]
     nodesets: Table[NodeSet]
     members: Ints  # [node set, word]: a bit for each node
+    masks: Ints  # [mask, word]: sets of nodes that are applied at search time, and have no totals
+    windows: Ints  # [window]: its present mask
+    down: Ints  # [word]
     at_level: Ints  # [level, word]: open nodes with that many free GPUs
     sharing: Ints  # [word]: nodes with room on a shared GPU
     level_counts: Ints  # [node set, level]
@@ -272,7 +336,10 @@ class Cluster(NamedTuple):
     scores: Table[Score]
     limits: Table[Limit]
     accounts: Table[Account]
-    account_limits: Ints
+    charges: Table[Charge]
+    meters: Table[Meter]
+    meter_clock: MeterClock
+    node_uses: Ints  # [a meter's row, node]: its allocations there
     borrowed: Ints  # [shard]: GPUs that tenants hold beyond their guarantees
     kinds: Table[Kind]
     changes: Table[Change]

@@ -96,6 +96,8 @@ def reconstruct(
         events = history.journal.events[: history.journal.filled.size]
         allocs = history.cluster.allocs[: history.cluster.counts.allocs]
         end = int(attempts.end.max(initial=problem.start))
-        return Reconstructed(problem, Schedule(events, allocs, problem.start, end), rows, seconds)
+        return Reconstructed(
+            problem, Schedule(events, allocs, problem.start, end, workload.jobs.eligible), rows, seconds
+        )
 
     return with_room(attempt)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from whywait_replay.cluster.devices import device_for
 from whywait_replay.cluster.limits import admitted_kind, apply_next_change, charge, limit_in_way, next_change
+from whywait_replay.cluster.meters import advance_meters
 from whywait_replay.cluster.nodes import free_gpus, is_member, occupy
 from whywait_replay.cluster.placement import begin_search, make_exclusive, new_alloc, place, quota_alloc
 from whywait_replay.cluster.scores import CONSOLIDATE
@@ -207,7 +208,7 @@ def _start(history: History, attempt: Attempt, inferred: bool) -> None:
         attempt.off_service |= not node.in_service
         cluster.allocs[a].inferred = inferred
         _keep(history, attempt, a, kind.account, attempt.start)
-    fewest = max(asked.workers, -(-asked.gpus // max(GPU, cluster.nodesets[asked.nodeset].largest)))
+    fewest = max(asked.workers, -(-asked.gpus // max(GPU, cluster.groups[asked.first_group].largest)))
     attempt.spread = asked.gpus > 0 and not asked.loose and nodes > fewest
     if attempt.end == attempt.start:
         _end(history, attempt)
@@ -221,6 +222,7 @@ def reconstruct(arrays: History) -> None:
         attempt = history.attempts[transition.attempt]
         while next_change(history.cluster) <= transition.time:
             apply_next_change(history.cluster)
+        advance_meters(history.cluster, transition.time)
         if transition.what == ENDS:
             _end(history, attempt)
         elif transition.what == BEGINS_WAITING:

@@ -10,6 +10,7 @@ from whywait_replay.policy.mig import mig_starts
 from whywait_replay.policy.research import Allocation, Speed
 
 MigProfile = Literal["1g", "2g", "3g", "4g", "7g"]
+PreemptMode = Literal["requeue", "cancel", "off"]
 
 
 class Weights(Part):
@@ -114,6 +115,11 @@ class Quota(Part):
     memory_gb: Amount | None = None
     jobs: Annotated[int, Field(ge=0, le=10**10)] | None = None
     gpu_hours: Budget | None = None
+    pool: str | None = None
+    resource: str | None = None
+    minutes: Literal["running", "used", "committed"] | None = None
+    amount: Annotated[float, Field(ge=0)] | None = None
+    half_life_s: Seconds | None = None
     from_s: int | None = None
     until_s: int | None = None
 
@@ -162,6 +168,10 @@ class Blocking(Part):
         "`estimate_s`, or the true run time."
     )  # fmt: skip
     estimate_s: Period = Field(3600, description="The fixed estimate, and the one for a user's first job.")
+    cycle_s: Seconds | None = Field(
+        None, description="How long the real scheduler may take to notice room. If set, history is judged "
+        "by this order and cycle."
+    )  # fmt: skip
     kill_at_limit: bool = Field(False, description="Jobs end at their time limit.")
 
 
@@ -182,6 +192,7 @@ class Placement(Part):
         "pack_then_spread",
         "least_fragmentation",
         "affinity",
+        "consecutive",
         "function",
     ] = Field("consolidate", description="Which node a worker goes to.")
     weights: Weights = Field(Weights(cpus=1, memory=1), description="What the scored rules look at.")
@@ -209,9 +220,15 @@ class Placement(Part):
 
 
 class Preemption(Part):
-    when: tuple[Literal["priority", "reclaim", "defragment", "order"], ...] = Field(
+    when: tuple[Literal["priority", "qos", "reclaim", "defragment", "order"], ...] = Field(
         (), description="Reasons for which a waiting job may evict others."
     )
+    mode: PreemptMode = Field("requeue", description="What becomes of a victim; `off` shelters jobs.")
+    youngest_first: bool = Field(
+        True,
+        description="Of equals, evict the latest to start; else the one on fewest nodes, then the first.",
+    )
+    for_limits: bool = Field(True, description="A job that a limit holds may evict others to get under it.")
     within_tenant: bool = Field(False, description="Priority evicts only a tenant's own jobs.")
     priority_gap: Count = Field(1, description="How far below the claimant's a victim's priority must be.")
     protected_from: int | None = Field(None, description="Jobs of this priority or more are never evicted.")
@@ -229,6 +246,22 @@ class Preemption(Part):
     )
     restart_s: Seconds = Field(60, description="How long a victim holds GPUs before it works again.")
     requeue_s: Seconds = Field(0, description="How long a victim stays out of the queue.")
+    hold_s: Seconds = Field(0, description="The same, as a hold: it is no wait, and the job arrives anew.")
+
+
+class Pool(Part):
+    """Settings for the jobs of one pool, in place of the policy's own."""
+
+    default: bool = Field(False, description="Its settings also hold for jobs in no listed pool.")
+    estimate_s: Period | None = Field(None, description="Stands in for a missing time limit.")
+    exclusive: bool = Field(False, description="Its jobs have their nodes to themselves.")
+    least_allocated: bool = Field(False, description="Its jobs are placed by the rule `least_allocated`.")
+    billing: Weights | None = Field(None, description="What a second of its jobs adds to usage.")
+    preempt_mode: PreemptMode | None = Field(None, description="What becomes of its jobs as victims.")
+    grace_s: Seconds | None = Field(None, description="How long they run on.")
+
+
+_PLAIN_POOL = Pool()
 
 
 class SharedGpus(Part):
@@ -260,6 +293,12 @@ class Policy(Part):
     shared_gpus: SharedGpus = SharedGpus()
     speed: Speed = Speed()
     allocation: Allocation = Allocation()
+    pools: dict[str, Pool] = Field({}, description="Settings that differ by pool.")
+
+    def of_pools(self, pools: frozenset[str]) -> Pool:
+        """For a job with a choice of pools, the first by name that is listed counts."""
+        own = [self.pools[name] for name in sorted(pools) if name in self.pools]
+        return (own or [pool for pool in self.pools.values() if pool.default] or [_PLAIN_POOL])[0]
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -284,6 +323,11 @@ class Policy(Part):
             if broken:
                 raise ValueError(rule)
         return self
+
+    @property
+    def judges_order(self) -> bool:
+        """Whether it knows enough of the scheduler that made history to say whom a job stood behind."""
+        return self.recorded and self.blocking.cycle_s is not None
 
     @property
     def allocates(self) -> bool:

@@ -10,13 +10,13 @@ import numpy as np
 from whywait_replay.cluster.scores import BY_RESOURCES, RULE_NAMES
 from whywait_replay.cluster.state import (
     TOP_LEVEL,
-    Account,
     Alloc,
     Cluster,
     Counts,
     Device,
     Group,
-    Limit,
+    Kind,
+    MeterClock,
     Node,
     NodeSet,
     Part,
@@ -41,6 +41,7 @@ from whywait_replay.compiled.records import (
 )
 from whywait_replay.plugins import NodeView
 from whywait_replay.policy.parts import Policy
+from whywait_replay.problem.accounts import Accounts
 from whywait_replay.problem.changes import dated_changes
 from whywait_replay.problem.feasibility import check_feasibility
 from whywait_replay.problem.kinds import (
@@ -50,7 +51,8 @@ from whywait_replay.problem.kinds import (
     simplified_demands,
     sort_into_kinds,
 )
-from whywait_replay.problem.nodesets import NodeSets, Ragged, domain_codes
+from whywait_replay.problem.masks import Masks, as_words
+from whywait_replay.problem.nodesets import NodeSets, Ragged, codes, domain_codes
 from whywait_replay.problem.quotas import Quotas
 from whywait_replay.problem.shapes import Shapes
 from whywait_replay.workload import Workload
@@ -70,6 +72,7 @@ class Problem:
     job_kinds: Ints
     owner_tenants: Ints
     nodeset_nodes: list[Flags]
+    reach_nodes: list[Flags]  # those that a kind may use, but for reservations
     overlaps: Ragged  # by node set
     cells: Ragged
     lines: int
@@ -91,7 +94,18 @@ class Problem:
 
     def fresh_cluster(self, room: int) -> Cluster:
         index = ("nodesets", "at_level", "sharing", "level_counts")
-        changing = ("nodes", "devices", "limits", "borrowed", *index)
+        changing = (
+            "nodes",
+            "devices",
+            "limits",
+            "borrowed",
+            "masks",
+            "windows",
+            "down",
+            "meters",
+            "node_uses",
+            *index,
+        )
         weights = self.policy.placement.weights
         return self.cluster._replace(
             **{name: getattr(self.cluster, name).copy() for name in changing},
@@ -102,6 +116,7 @@ class Problem:
             ),
             node_view=single(NodeView),
             counts=single(Counts),
+            meter_clock=single(MeterClock, period_s=self.policy.order.period_s),
         )
 
 
@@ -152,6 +167,7 @@ def _nodes(
         free_cpus=given.cpus,
         memory=given.memory,
         free_memory=given.memory,
+        weight=given.weight,
         gpu_type=nodesets.node_types,
         word=np.arange(len(versions)) // WORD,
         bit=1 << np.arange(len(versions)) % WORD,
@@ -190,7 +206,7 @@ def _typical_workers(
 def _scores(rows: Table[NodeSet], nodesets: NodeSets, cells: Ragged, policy: Policy) -> Table[Score]:
     """Give room for its scores to each node set whose nodes the rule can tell apart only by free GPUs."""
     nodes, size = nodesets.nodes, 0
-    if RULE_NAMES.index(policy.placement.rule) in BY_RESOURCES:
+    if RULE_NAMES.index(policy.placement.rule) in BY_RESOURCES and not policy.pools:
         unstated = (nodes.cpus >= PLENTY) & (nodes.memory >= PLENTY)
         for nodeset in np.flatnonzero(np.diff(cells.first) == 1):
             gpus = np.unique(nodes.gpus[nodesets.masks[nodeset]])
@@ -199,11 +215,11 @@ def _scores(rows: Table[NodeSet], nodesets: NodeSets, cells: Ragged, policy: Pol
     return blank(Score, size)
 
 
-def _accounts(accounts: Ragged, limits: Table[Limit]) -> Table[Account]:
-    first, last = accounts.first[:-1], accounts.first[1:]
-    limit = accounts.items[first]
-    is_sole = (last - first == 1) & (limits["parent"][limit] == NONE) & (limits["gpu_type"][limit] == NONE)
-    return table(Account, len(first), first=first, last=last, sole=np.where(is_sole, limit, NONE))
+def _set_reaches(kinds: Table[Kind], shapes: Table[Shape]) -> Ints:
+    """Return the node set and the mask of each reach."""
+    pairs = list(zip(kinds["nodeset"].tolist(), shapes["mask"][kinds["first_shape"]].tolist(), strict=True))
+    kinds["reach"][:] = codes(pairs)
+    return np.array(list(dict.fromkeys(pairs)), np.int64).reshape(-1, 2)
 
 
 def _with_feasibility(problem: Problem) -> Problem:
@@ -235,8 +251,9 @@ def prepare(
     """History says whether it has admissions, which demands it must place, and whether it splits GPUs."""
     sizes = workload.nodes.gpus - _fixed_mig_gpus(workload, policy)
     nodesets = NodeSets(workload.nodes, sizes, policy.sharing.pools == "merge")
-    quotas, planner = Quotas(workload, policy, nodesets.gpu_types), Shapes(nodesets, policy)
-    kinds = sort_into_kinds(workload, policy, planner, quotas, admits or policy.admits)
+    quotas, masks = Quotas(workload, policy, nodesets.gpu_types), Masks(workload)
+    planner, payers = Shapes(nodesets, masks, policy), Accounts(workload, quotas)
+    kinds = sort_into_kinds(workload, policy, planner, quotas, payers, admits or policy.admits)
     demands = simplified_demands(workload, policy, quotas) if held else []
     held_shapes = {d: (planner.stages(demands[d], False)[0][0], planner.loosest(demands[d])) for d in held}
     if policy.allocates:
@@ -251,7 +268,9 @@ def prepare(
     kinds.table["tenant_line"] = 2 * usable + kinds.tenants[kinds.table["owner"]]
     limits, overlaps = quotas.table(), nodesets.overlaps()
     nodes_change = len(set(workload.nodes.machine)) < len(sizes)
-    nodeset_shards = assign_shards(kinds, limits, overlaps, policy, nodes_change)
+    all_in_one = nodes_change or bool(workload.reservations) or policy.judges_order
+    nodeset_shards = assign_shards(kinds, limits, overlaps, policy, all_in_one)
+    reaches = _set_reaches(kinds.table, shapes)
     kinds.table["blocks_shard"][:] = blocks_shard(kinds.table, overlaps)
     cells = nodesets.add_cells()
     domains = nodesets.add_domains(bool(shapes["seeks_domain"].any()))
@@ -263,12 +282,18 @@ def prepare(
         shares_gpus or policy.shared_gpus.pack or bool((groups["gpus"] % GPU).any()),
     )
     by_fragments = policy.placement.rule == "least_fragmentation"
-    accounts = kinds.accounts
+    accounts, charges = payers.tables(kinds.accounts, limits)
+    changes = dated_changes(workload, quotas, masks, nodesets.node_types)
+    meters = quotas.meters(policy.order.period_s, len(masks.rows))
+    node_meters = int(np.count_nonzero(meters["held_nodes"]))
     cluster = Cluster(
         nodes=nodes,
         devices=devices,
         nodesets=nodeset_table,
         members=members,
+        masks=np.pad(as_words(np.array(masks.rows)), [(0, node_meters), (0, 0)]),
+        windows=np.zeros(len(masks.windows), np.int64),
+        down=np.zeros(members.shape[1], np.int64),
         at_level=np.zeros((TOP_LEVEL + 1, members.shape[1]), np.int64),
         sharing=np.zeros(members.shape[1], np.int64),
         level_counts=np.zeros((len(nodeset_table), TOP_LEVEL + 1), np.int64),
@@ -282,11 +307,14 @@ def prepare(
         else blank(TypicalWorker, 0),
         scores=_scores(nodeset_table, nodesets, cells, policy) if not len(devices) else blank(Score, 0),
         limits=limits,
-        accounts=_accounts(accounts, limits),
-        account_limits=accounts.items,
+        accounts=accounts,
+        charges=charges,
+        meters=meters,
+        meter_clock=single(MeterClock),
+        node_uses=np.zeros((node_meters, len(nodes)), np.int32),
         borrowed=np.zeros(1 + max(nodeset_shards.max(initial=0), limits["shard"].max(initial=0)), np.int64),
         kinds=kinds.table,
-        changes=dated_changes(workload, quotas, nodesets.node_types),
+        changes=changes,
         allocs=blank(Alloc, 0),
         search=single(Search),
         node_view=single(NodeView),
@@ -302,6 +330,7 @@ def prepare(
             kinds.of_job,
             kinds.tenants,
             nodesets.masks,
+            [nodesets.masks[nodeset] & masks.rows[mask] for nodeset, mask in reaches],
             overlaps,
             cells,
             lines,

@@ -5,18 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whywait_replay.cluster.state import Kind, Limit
-from whywait_replay.compiled.records import GPU, NONE, PLENTY, Flags, Ints, Table, table
+from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY, Flags, Ints, Table, table
 from whywait_replay.policy.parts import Policy
-from whywait_replay.problem.nodesets import Ragged, codes, components, pairs, ragged
+from whywait_replay.problem.accounts import AccountPlan, Accounts
+from whywait_replay.problem.nodesets import Ragged, codes, components, pairs
 from whywait_replay.problem.quotas import Quotas
 from whywait_replay.problem.shapes import Shapes
-from whywait_replay.workload import Demand, Workload
+from whywait_replay.workload import Demand, Owner, Workload
 
 
 class Kinds(NamedTuple):
     table: Table[Kind]
     of_job: Ints
-    accounts: Ragged
+    accounts: list[AccountPlan]
     tenants: Ints  # each owner's tenant, numbered
 
 
@@ -42,7 +43,8 @@ def _at_least_size(demand: Demand) -> Demand:
 def simplified_demands(workload: Workload, policy: Policy, quotas: Quotas) -> list[Demand]:
     """The demands, less any CPUs and memory that nothing would read, so that more jobs are alike."""
     terms = [terms for dated in quotas.terms.values() for terms in dated.values()]
-    ordered = policy.order.remembers_usage
+    read = {holder.resource for holder in quotas.metered}
+    ordered = policy.order.remembers_usage or not read.isdisjoint(["cpus", "memory_gb"])
     cpus = ordered or (workload.nodes.cpus < PLENTY).any() or any(t.max_cpus < PLENTY for t in terms)
     memory = ordered or (workload.nodes.memory < PLENTY).any() or any(t.max_memory < PLENTY for t in terms)
     demands = [_at_least_size(d) for d in workload.demands] if policy.allocation.elastic else workload.demands
@@ -58,22 +60,23 @@ def simplified_demands(workload: Workload, policy: Policy, quotas: Quotas) -> li
     ]
 
 
-def _owner_classes(workload: Workload, policy: Policy, accounts: Ints) -> Ints:
-    """Owners are alike unless the policy's order, limits or lines tell them apart."""
-    by_user = policy.order.consumer == "user"
-    by_tenant = (
-        policy.order.consumer == "tenant"
-        or policy.blocking.mode == "per_tenant"
-        or policy.preemption.within_tenant
-        or policy.allocates
-        or (accounts != NONE).any()
-    )
-    return codes(
-        [
-            (account, owner if by_user else owner.tenant if by_tenant else "")
-            for account, owner in zip(accounts.tolist(), workload.owners, strict=True)
-        ]
-    )
+def _with_lengths(workload: Workload, demands: list[Demand], are_timed: bool) -> tuple[list[Demand], Ints]:
+    """Demands, told apart by time limit where it can matter, and each job's. None counts as a second."""
+    jobs = workload.jobs
+    if not (workload.reservations or are_timed):
+        return demands, jobs.demand
+    last = NEVER if are_timed else max(each.end for each in workload.reservations)
+    lengths = np.where(jobs.eligible < last, np.maximum(1, jobs.time_limit), NONE)
+    examples, number = distinct(np.unique(lengths, return_inverse=True)[1] * len(demands) + jobs.demand)
+    return [demands[jobs.demand[j]]._replace(length=int(lengths[j])) for j in examples], number
+
+
+def _owner_class(policy: Policy, owner: Owner, by_tenant: bool) -> object:
+    """Owners of one account are alike unless the policy's order or lines tell them apart."""
+    if policy.order.consumer == "user":
+        return owner
+    by_qos = policy.order.remembers_usage or policy.preempts
+    return owner.tenant if by_tenant else "", owner.qos if by_qos else None
 
 
 def _stage_rows(
@@ -100,27 +103,42 @@ def _stage_rows(
 
 
 def sort_into_kinds(
-    workload: Workload, policy: Policy, shapes: Shapes, quotas: Quotas, admits: bool
+    workload: Workload, policy: Policy, shapes: Shapes, quotas: Quotas, accounts: Accounts, admits: bool
 ) -> Kinds:
-    jobs, demands = workload.jobs, simplified_demands(workload, policy, quotas)
-    charged = [quotas.charged(owner) or None for owner in workload.owners]
-    accounts = codes(charged)
+    jobs, owners = workload.jobs, workload.owners
+    demands, demand_of = _with_lengths(
+        workload, simplified_demands(workload, policy, quotas), accounts.are_timed
+    )
+    requests = [accounts.request(demand) for demand in demands]
+    payers, payer = distinct(codes(requests)[demand_of] * len(owners) + jobs.owner)
+    plans = [accounts.plan(owners[jobs.owner[j]], requests[demand_of[j]]) for j in payers]
+    account = codes(plans)
+    by_tenant = (
+        policy.order.consumer == "tenant"
+        or policy.blocking.mode == "per_tenant"
+        or policy.preemption.within_tenant
+        or policy.allocates
+        or any(plans)
+    )
+    alike = [_owner_class(policy, owners[owner], by_tenant) for owner in jobs.owner[payers]]
     keys = (
-        codes(demands)[jobs.demand] * len(workload.owners)
-        + _owner_classes(workload, policy, accounts)[jobs.owner]
+        codes(demands)[demand_of] * len(payers)
+        + codes(list(zip(account.tolist(), alike, strict=True)))[payer]
     )
     if policy.order.by == "multifactor" and policy.order.multifactor.priority:
         keys = distinct(keys)[1] * len(keys) + np.unique(jobs.priority, return_inverse=True)[1]
     examples, number = distinct(keys)
     rows: list[dict[str, Any]] = []
     first, stages = [], {}
-    for demand, owner in zip(jobs.demand[examples].tolist(), jobs.owner[examples].tolist(), strict=True):
-        by_type = any(quotas.holders[limit].gpu_type is not None for limit in charged[owner] or ())
+    typed = [plan and any(quotas.holders[charge[0]].gpu_type for charge in plan.charges) for plan in plans]
+    columns = (column[examples].tolist() for column in (demand_of, jobs.demand, jobs.owner, payer))
+    for demand, asked, owner, paid_by in zip(*columns, strict=True):
+        by_type = bool(typed[paid_by])
         if (demand, by_type) not in stages:
             stages[demand, by_type] = shapes.stages(demands[demand], by_type)
         first.append(len(rows))
         has_gpus = any(group.gpus for group in demands[demand].groups)
-        shared = {"account": accounts[owner], "owner": owner, "has_gpus": has_gpus}
+        shared = {"account": account[paid_by], "owner": owner, "demand": asked, "has_gpus": has_gpus}
         rows += _stage_rows(shapes, stages[demand, by_type], len(rows), admits, **shared)
     kinds = table(
         Kind, len(rows), **{name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
@@ -128,13 +146,13 @@ def sort_into_kinds(
     return Kinds(
         kinds,
         np.array(first, np.int64)[number],
-        ragged([limits for limits in dict.fromkeys(charged) if limits]),
+        [plan for plan in dict.fromkeys(plans) if plan],
         codes([owner.tenant for owner in workload.owners]),
     )
 
 
 def assign_shards(
-    kinds: Kinds, limits: Table[Limit], overlaps: Ragged, policy: Policy, nodes_change: bool
+    kinds: Kinds, limits: Table[Limit], overlaps: Ragged, policy: Policy, all_in_one: bool
 ) -> Ints:
     """Set the shard of each kind and limit, and return each node set's."""
     nodesets, rows = len(overlaps.first) - 1, kinds.table
@@ -149,11 +167,10 @@ def assign_shards(
         zip(*(rows[c].tolist() for c in ("nodeset", "account", "owner")), strict=True)
     ):
         if account != NONE:
-            entries = kinds.accounts.items[kinds.accounts.first[account] : kinds.accounts.first[account + 1]]
-            links += [(nodeset, nodesets + limit) for limit in entries.tolist()]
+            links += [(nodeset, nodesets + charge[0]) for charge in kinds.accounts[account].charges]
         if account != NONE or policy.blocking.mode == "per_tenant":
             links.append((nodeset, nodesets + len(limits) + int(kinds.tenants[owner])))
-    if nodes_change or policy.computes_shares or policy.allocates or policy.order.by == "dominant_share":
+    if all_in_one or policy.computes_shares or policy.allocates or policy.order.by == "dominant_share":
         links += [(0, item) for item in range(items)]
     shards = components(items, links)[: nodesets + len(limits)]
     rows["shard"][:] = shards[rows["nodeset"]]

@@ -7,6 +7,7 @@ import numpy as np
 from whywait_replay.cluster.state import NodeSet
 from whywait_replay.compiled.bits import WORD
 from whywait_replay.compiled.records import GPU, NONE, Flags, Ints, Table, table
+from whywait_replay.problem.masks import as_words
 from whywait_replay.workload import Needs, Nodes
 
 
@@ -131,9 +132,7 @@ class NodeSets:
     def tables(self) -> tuple[Table[NodeSet], Ints, Ragged]:
         """The node sets, their members as bits, and each node's node sets."""
         masks, words = self.matrix(), len(self.sizes) // WORD + 1
-        members = np.zeros((len(masks), words), np.int64)
-        node, nodeset = np.nonzero(masks.T)
-        np.add.at(members, (nodeset, node // WORD), 1 << (node % WORD))
+        members, (node, nodeset) = as_words(masks), np.nonzero(masks.T)
         nodesets = table(
             NodeSet,
             len(masks),

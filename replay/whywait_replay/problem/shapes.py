@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whywait_replay.cluster.state import ANY_DOMAIN, LEAF, NVLINK, SPINE, TOP_LEVEL, Group, Shape
-from whywait_replay.compiled.records import GPU, NONE, PLENTY, Table, table
+from whywait_replay.cluster.scores import LEAST_ALLOCATED
+from whywait_replay.cluster.state import ANY_DOMAIN, EVERY, LEAF, NVLINK, SPINE, TOP_LEVEL, Group, Shape
+from whywait_replay.compiled.records import GPU, NONE, PLENTY, Flags, Table, table
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.fractions import slice_for
+from whywait_replay.problem.masks import Masks
 from whywait_replay.problem.nodesets import NodeSets
 from whywait_replay.workload import Demand, Needs
 
@@ -34,6 +36,11 @@ class ShapePlan(NamedTuple):
     seeks_domain: bool
     domain: int
     slowdown: float
+    mask: int = EVERY
+    window: int = 0
+    rule: int = NONE
+    in_reservation: bool = False
+    claims: int = EVERY
 
 
 def _part_of(total: GroupPlan, workers: int, gpus: int) -> GroupPlan:
@@ -62,8 +69,9 @@ def _pooled(group: GroupPlan) -> GroupPlan:
 class Shapes:
     """Collects, for each demand, the shapes to try in turn."""
 
-    def __init__(self, nodesets: NodeSets, policy: Policy) -> None:
-        self.nodesets, self.policy = nodesets, policy
+    def __init__(self, nodesets: NodeSets, masks: Masks, policy: Policy) -> None:
+        self.nodesets, self.masks, self.policy = nodesets, masks, policy
+        self._largest: dict[tuple[int, int], int] = {}
         self.plans: list[ShapePlan] = []
         self._ranges: dict[tuple[ShapePlan, ...], range] = {}
         self._has_racks = any(nodesets.nodes.rack)
@@ -87,6 +95,16 @@ class Shapes:
         group = GroupPlan(1, 0, 0, 0, self.nodesets.usable(Needs(), True))
         self.plans.append(ShapePlan((group,), NONE, False, True, False, False, ANY_DOMAIN, 1.0))
 
+    def _usable(self, nodeset: int, mask: int) -> Flags:
+        return self.nodesets.masks[nodeset] & self.masks.rows[mask]
+
+    def largest(self, nodeset: int, mask: int) -> int:
+        if (nodeset, mask) not in self._largest:
+            self._largest[nodeset, mask] = int(
+                self.nodesets.sizes[self._usable(nodeset, mask)].max(initial=0)
+            )
+        return self._largest[nodeset, mask] * GPU
+
     def _register(self, plans: tuple[ShapePlan, ...]) -> range:
         if plans not in self._ranges:
             self._ranges[plans] = range(len(self.plans), len(self.plans) + len(plans))
@@ -102,7 +120,7 @@ class Shapes:
         if not workers or not (by_type or by_memory):
             return [(NONE, 0.0)]
         masks = [self.nodesets.masks[self.nodesets.usable(group.needs, True)] for group in workers]
-        usable = np.logical_and.reduce(masks)
+        usable = np.logical_and.reduce([*masks, self.masks.rows[self.masks.of(demand.restriction)]])
         types = np.where(by_type, self.nodesets.node_types[usable], NONE).tolist()
         memories = np.where(by_memory, self.nodesets.nodes.gpu_memory_gb[usable], 0.0).tolist()
         return list(dict.fromkeys(zip(types, memories, strict=True))) or [(NONE, 0.0)]
@@ -115,14 +133,14 @@ class Shapes:
             mask = mask & (self.nodesets.nodes.gpu_memory_gb == gpu_memory)
         return nodeset if mask is self.nodesets.masks[nodeset] else self.nodesets.number(mask)
 
-    def _nodes_for_cpus(self, total: GroupPlan) -> int:
-        mask, nodes = self.nodesets.masks[total.nodeset], self.nodesets.nodes
-        cpus, memory = nodes.cpus[mask].max(initial=1), nodes.memory[mask].max(initial=1)
+    def _nodes_for_cpus(self, total: GroupPlan, mask: int) -> int:
+        usable, nodes = self._usable(total.nodeset, mask), self.nodesets.nodes
+        cpus, memory = nodes.cpus[usable].max(initial=1), nodes.memory[usable].max(initial=1)
         return int(max(1, -(-total.cpus // cpus), -(-total.memory // memory)))
 
-    def _pods(self, total: GroupPlan) -> list[GroupPlan]:
+    def _pods(self, total: GroupPlan, mask: int) -> list[GroupPlan]:
         """The largest pods of which the cluster could hold enough."""
-        sizes = self.nodesets.sizes[self.nodesets.masks[total.nodeset]] * GPU
+        sizes = self.nodesets.sizes[self._usable(total.nodeset, mask)] * GPU
         enough = [int(s) for s in np.unique(sizes[sizes > 0]) if (sizes // s).sum() * s >= total.gpus]
         size = min(max(enough, default=total.gpus), total.gpus)
         return [
@@ -131,7 +149,8 @@ class Shapes:
         ]
 
     def _plan(self, demand: Demand, flavor: tuple[int, float], required: bool, loose: bool) -> ShapePlan:
-        placement = self.policy.placement
+        placement, pool = self.policy.placement, self.policy.of_pools(demand.pools)
+        mask, window = self.masks.of(demand.restriction), self.masks.window(demand)
         groups, slowdown = [], 1.0
         for workers in demand.groups:
             nodeset = self.nodesets.usable(workers.needs, workers.gpus > 0)
@@ -144,29 +163,43 @@ class Shapes:
             groups.append(GroupPlan(*amounts, nodeset, divisible, part.mig_slots, part.mig_starts))
         total, nodes = groups[0], demand.nodes
         if demand.divisible and not nodes and total.gpus == 0:
-            nodes = self._nodes_for_cpus(total)
+            nodes = self._nodes_for_cpus(total, mask)
         loose = loose and any(group.gpus >= GPU and group.workers * group.gpus > GPU for group in groups)
         if loose:
             groups, nodes = [_pooled(group) for group in groups], 0
         elif nodes:
             groups = _split_evenly(total, nodes)
         if not placement.gangs:
-            groups = [pod for group in groups for pod in self._as_pods(group, loose)]
+            groups = [pod for group in groups for pod in self._as_pods(group, loose, mask)]
         groups = sorted(
             (group for group in groups if group.workers), key=lambda g: (-g.gpus, -g.cpus, -g.memory)
         )
-        spans = (
-            sum(g.workers for g in groups) > 1 or groups[0].gpus > self.nodesets.largest[groups[0].nodeset]
-        )
+        spans = sum(g.workers for g in groups) > 1 or groups[0].gpus > self.largest(groups[0].nodeset, mask)
         seeks = placement.topology != "ignored" and self._has_racks and (spans or loose)
         domain = DOMAINS[placement.domain] if seeks and required else ANY_DOMAIN
-        exclusive = demand.exclusive or placement.exclusive
-        return ShapePlan(tuple(groups), flavor[0], nodes > 1, loose, exclusive, seeks, domain, slowdown)
+        exclusive = demand.exclusive or placement.exclusive or pool.exclusive
+        claims = self._claims(demand, mask) if self.policy.judges_order and not self.policy.plans else EVERY
+        own = (
+            mask,
+            window,
+            LEAST_ALLOCATED if pool.least_allocated else NONE,
+            demand.reservation is not None,
+            claims,
+        )
+        return ShapePlan(tuple(groups), flavor[0], nodes > 1, loose, exclusive, seeks, domain, slowdown, *own)
 
-    def _as_pods(self, group: GroupPlan, loose: bool) -> list[GroupPlan]:
+    def _claims(self, demand: Demand, mask: int) -> int:
+        """Slurm's main loop closes the whole partition, unless the job names its nodes."""
+        if demand.restriction.only or not demand.pools:
+            return mask if demand.restriction.only else EVERY
+        return self.masks.number(
+            np.array([not demand.pools.isdisjoint(p) for p in self.nodesets.nodes.pools], bool)
+        )
+
+    def _as_pods(self, group: GroupPlan, loose: bool, mask: int) -> list[GroupPlan]:
         if not group.divisible:
             return [group]
-        return [_part_of(group, group.gpus // GPU, GPU)] if loose else self._pods(group)
+        return [_part_of(group, group.gpus // GPU, GPU)] if loose else self._pods(group, mask)
 
     def nodeset_of(self, shapes: range) -> int:
         return self.nodesets.union({group.nodeset for shape in shapes for group in self.plans[shape].groups})
@@ -180,7 +213,7 @@ class Shapes:
             group.memory and nodes.memory[mask].min() < PLENTY
         ):
             return False
-        if plan.domain != ANY_DOMAIN:
+        if plan.domain != ANY_DOMAIN or plan.mask != EVERY or plan.window:
             return False
         if plan.loose:
             return group.divisible and not nodes_close
@@ -193,6 +226,12 @@ class Shapes:
     def _nodes_needed(self, plan: ShapePlan) -> tuple[int, int]:
         gpus, largest = plan.groups[0].gpus // GPU, self.nodesets.largest[plan.groups[0].nodeset] // GPU
         return divmod(gpus, largest) if gpus > largest > 0 else (0, gpus)
+
+    def _fewest_nodes(self, plan: ShapePlan) -> int:
+        if plan.apart:
+            return sum(group.workers for group in plan.groups)
+        gpus = sum(group.workers * group.gpus for group in plan.groups)
+        return max(1, -(-gpus // max(GPU, self.largest(plan.groups[0].nodeset, plan.mask))))
 
     def tables(self) -> tuple[Table[Shape], Table[Group]]:
         plans = self.plans
@@ -214,8 +253,10 @@ class Shapes:
             countable=[self._countable(plan, nodes_close) for plan in plans],
             empty_nodes=needs[:, 0],
             level=needs[:, 1],
+            nodes=[self._fewest_nodes(plan) for plan in plans],
             **totals,
             **{name: [getattr(plan, name) for plan in plans] for name in ShapePlan._fields[1:]},
         )
         columns = {name: [getattr(group, name) for group in groups] for name in GroupPlan._fields}
-        return shapes, table(Group, len(groups), **columns)
+        largest = [self.largest(group.nodeset, plan.mask) for plan in plans for group in plan.groups]
+        return shapes, table(Group, len(groups), largest=largest, **columns)

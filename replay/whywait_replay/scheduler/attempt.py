@@ -1,6 +1,7 @@
 """Trying one job: admitting it, placing its gang, or placing its next pod."""
 
 from whywait_replay.cluster.limits import admitted_kind, limit_in_way
+from whywait_replay.cluster.meters import confinement
 from whywait_replay.cluster.placement import (
     begin_search,
     may_fit,
@@ -10,7 +11,7 @@ from whywait_replay.cluster.placement import (
     search_for,
     undo,
 )
-from whywait_replay.cluster.state import Kind, Shape
+from whywait_replay.cluster.state import EVERY, Kind, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
 from whywait_replay.compiled.worklist import add
@@ -60,10 +61,15 @@ def might_start(replay: Replay, k: int) -> bool:
 
 
 @compiled
+def rule_for(replay: Replay, shape: Shape) -> int:
+    return replay.rules.rule if shape.rule == NONE else shape.rule
+
+
+@compiled
 def _place_pods(replay: Replay, job: Job, shape: Shape, pods: int) -> bool:
     """Place the job's next `pods` workers, all or none."""
     cluster, mark, a = replay.cluster, replay.cluster.counts.allocs, job.allocs
-    begin_search(cluster, shape, replay.rules.rule, NONE)
+    begin_search(cluster, shape, rule_for(replay, shape), NONE)
     while a != NONE:
         if cluster.allocs[a].node != NONE:
             cluster.nodes[cluster.allocs[a].node].mark = cluster.search.mark
@@ -73,7 +79,7 @@ def _place_pods(replay: Replay, job: Job, shape: Shape, pods: int) -> bool:
         while worker >= before + cluster.groups[g].workers:
             g, before = g + 1, before + cluster.groups[g].workers
         search_for(cluster, cluster.groups[g])
-        if not place_worker(cluster, replay.rules.rule):
+        if not place_worker(cluster, cluster.search.rule):
             undo(cluster, mark)
             return False
     return True
@@ -94,12 +100,17 @@ def find_room(replay: Replay, j: int, whole_gang: bool) -> tuple[int, int]:
             if _place_pods(replay, job, shape, shape.workers - job.placed if whole_gang else 1):
                 return STARTED, s
         elif replay.failed[s] != replay.clock.epoch:
-            rule = replay.rules.rule
-            if place_by_count(cluster, shape, rule) or (
-                may_fit(cluster, shape) and place(cluster, shape, rule, shape.domain)
-            ):
+            rule, confined = (
+                rule_for(replay, shape),
+                confinement(cluster, NONE if kind.admitted else kind.account, shape),
+            )
+            cluster.search.confined = confined
+            placed = place_by_count(cluster, shape, rule) or place(cluster, shape, rule, shape.domain)
+            cluster.search.confined = EVERY
+            if placed:
                 return STARTED, s
-            replay.failed[s] = replay.clock.epoch
+            if confined == EVERY:
+                replay.failed[s] = replay.clock.epoch
     return verdict, NONE
 
 

@@ -6,7 +6,7 @@ from whywait_replay.compiled.records import NEVER, NONE
 from whywait_replay.scheduler.attempt import any_within_limits, attempt, find_room, might_start
 from whywait_replay.scheduler.lines import block_nodes, block_tenant, nodes_are_blocked, tenant_is_blocked
 from whywait_replay.scheduler.order import next_turn, offer_turn
-from whywait_replay.scheduler.plan import begin_plan, give_back, plan_end, withhold
+from whywait_replay.scheduler.plan import begin_plan, give_back, leave_out_victims, plan_end, withhold
 from whywait_replay.scheduler.preemption import preempt_for
 from whywait_replay.scheduler.queues import next_shorter
 from whywait_replay.scheduler.reservations import reserve
@@ -104,6 +104,8 @@ def walk_with_reservations(replay: Replay, shard: int, may_preempt: bool | None)
                 break
             if clock.reserved_nodes == 0:
                 begin_plan(replay, shard)
+            if may_preempt is not None and rules.whole_nodes:
+                leave_out_victims(replay, j, shard)
             reserve(replay, j, starving and is_first)
             reservations += 1
     clock.reserved_nodes = 0

@@ -6,18 +6,20 @@ from whywait_replay.cluster.placement import quota_alloc
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.lists import set_linked
 from whywait_replay.compiled.records import NEVER, NONE
-from whywait_replay.scheduler.lifecycle import stop_running, wait_again
+from whywait_replay.compiled.worklist import add
+from whywait_replay.schedule import CANCELLED
+from whywait_replay.scheduler.lifecycle import leave, leaves_at, stop_running, wait_again
 from whywait_replay.scheduler.queues import dequeue
-from whywait_replay.scheduler.state import CLAIMING, TERMINATING, Replay, Rules
+from whywait_replay.scheduler.state import CANCEL, CLAIMING, HELD, TERMINATING, Replay, Rules
 from whywait_replay.scheduler.wait_log import defer_log
 from whywait_replay.scheduler.wakeups import set_timer
 
 
 @compiled
-def saved_seconds(rules: Rules, ran: int) -> int:
+def saved_seconds(rules: Rules, grace_s: int, ran: int) -> int:
     """How much of a run survives: up to its last periodic checkpoint, or one taken in its grace period."""
     periodic = ran // rules.checkpoint_every_s * rules.checkpoint_every_s if rules.checkpoint_every_s else 0
-    return max(periodic, ran - rules.checkpoint_takes_s if rules.grace_s >= rules.checkpoint_takes_s else 0)
+    return max(periodic, ran - rules.checkpoint_takes_s if grace_s >= rules.checkpoint_takes_s else 0)
 
 
 @compiled
@@ -31,8 +33,26 @@ def count_stall(replay: Replay) -> None:
 def evict(replay: Replay, v: int) -> None:
     count_stall(replay)
     replay.outcomes[v].preemptions += 1
-    stop_running(replay, v, saved_seconds(replay.rules, max(0, replay.clock.now - replay.jobs[v].ready)))
-    wait_again(replay, v, replay.rules.requeue_s)
+    job, rules, now = replay.jobs[v], replay.rules, replay.clock.now
+    queue = replay.queues[job.kind]
+    stop_running(replay, v, saved_seconds(rules, queue.grace_s, max(0, now - job.ready)))
+    add(replay.dirty_shards, replay.cluster.kinds[job.kind].shard)
+    if queue.preempt_mode == CANCEL:
+        leave(replay, v, CANCELLED)
+    elif rules.hold_s:
+        job.state, job.since = HELD, now
+        set_timer(replay, v, min(now + rules.hold_s, leaves_at(replay, v)))
+    else:
+        wait_again(replay, v, rules.requeue_s)
+
+
+@compiled
+def end_hold(replay: Replay, j: int) -> None:
+    job, outcome, now = replay.jobs[j], replay.outcomes[j], replay.clock.now
+    outcome.hold += now - job.since
+    outcome.overhead += now - job.since
+    job.eligible = now
+    wait_again(replay, j, replay.rules.requeue_s)
 
 
 @compiled
@@ -40,7 +60,7 @@ def give_notice(replay: Replay, v: int, claimant: int) -> None:
     victim = replay.jobs[v]
     victim.state, victim.claimant = TERMINATING, claimant
     replay.jobs[claimant].awaited += 1
-    set_timer(replay, v, min(victim.finish, replay.clock.now + replay.rules.grace_s))
+    set_timer(replay, v, min(victim.finish, replay.clock.now + replay.queues[victim.kind].grace_s))
 
 
 @compiled
@@ -62,6 +82,7 @@ def begin_claim(replay: Replay, j: int, s: int) -> None:
     defer_log(replay, j)
     alloc = quota_alloc(cluster, cluster.shapes[s])
     alloc.job, alloc.account, alloc.counts_job = NONE, NONE if kind.admitted else kind.account, True
+    alloc.start = replay.clock.now
     charge(cluster, alloc, 1)
 
 

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 from whywait_replay.cluster.limits import charge, limit_in_way
+from whywait_replay.cluster.meters import confinement
 from whywait_replay.cluster.placement import place_within
-from whywait_replay.cluster.state import Alloc, Cluster, Shape
+from whywait_replay.cluster.state import EVERY, Alloc, Cluster, Shape
 from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled, entry_point
 from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Flags, Ints, Table
+from whywait_replay.scheduler.attempt import rule_for
 from whywait_replay.scheduler.eviction import count_stall, evict
 from whywait_replay.scheduler.keys import remaining_work, run_seconds
 from whywait_replay.scheduler.lifecycle import keep_allocs, launch, run_at, save_progress
@@ -77,12 +79,12 @@ def _describe(state: RoundState, entry: RoundJob, j: int) -> None:
 def list_jobs(arrays: RoundState) -> int:
     state = by_reference(arrays)
     replay, counts, count = state.replay, state.counts, 0
-    for i in range(counts.entries + replay.clock.arrived - counts.seen):
-        j = state.entries[i].job if i < counts.entries else replay.arrivals[counts.seen + i - counts.entries]
+    for i in range(counts.entries + replay.clock.entered - counts.seen):
+        j = state.entries[i].job if i < counts.entries else replay.entered[counts.seen + i - counts.entries]
         if replay.jobs[j].state != DONE and replay.jobs[j].gpus > 0:
             _describe(state, state.entries[count], j)
             count += 1
-    counts.entries, counts.seen = count, replay.clock.arrived
+    counts.entries, counts.seen = count, replay.clock.entered
     return count
 
 
@@ -95,7 +97,14 @@ def _resized(cluster: Cluster, asked: Shape, gpus: int, nodeset: int) -> int:
     group.gpus, group.nodeset, group.workers, group.divisible = gpus, nodeset, 1, True
     group.cpus, group.memory = source.cpus * gpus // source.gpus, source.memory * gpus // source.gpus
     shape.gpus, shape.cpus, shape.memory, shape.nodeset = gpus, group.cpus, group.memory, nodeset
-    shape.gpu_type, shape.exclusive = asked.gpu_type, asked.exclusive
+    shape.gpu_type, shape.exclusive, shape.mask, shape.window = (
+        asked.gpu_type,
+        asked.exclusive,
+        asked.mask,
+        asked.window,
+    )
+    group.largest = min(source.largest, cluster.nodesets[nodeset].largest)
+    shape.nodes = -(-gpus // max(GPU, group.largest))
     return s
 
 
@@ -110,6 +119,7 @@ def _charge_trial(cluster: Cluster, entry: RoundJob, account: int, alloc: Alloc,
     if entry.tried_shape != NONE:
         shape = _sized(cluster, entry, entry.tried_shape, entry.tried_gpus)
         alloc.gpus, alloc.cpus, alloc.memory = shape.gpus, shape.cpus, shape.memory
+        alloc.node, alloc.start = NONE, cluster.meter_clock.tick
         alloc.gpu_type, alloc.account, alloc.counts_job = shape.gpu_type, account, True
         charge(cluster, alloc, sign)
 
@@ -159,9 +169,11 @@ def _start(state: RoundState, entry: RoundJob) -> None:
             else asked
         )
         allowed = limit_in_way(cluster, kind.account, cluster.shapes[s])[0] == NONE
-        if allowed and place_within(
-            cluster, cluster.shapes[s], replay.rules.rule, shape.nodeset if entry.resizable else zone
-        ):
+        cluster.search.confined = confinement(cluster, kind.account, cluster.shapes[s])
+        domain = shape.nodeset if entry.resizable else zone
+        placed = allowed and place_within(cluster, cluster.shapes[s], rule_for(replay, shape), domain)
+        cluster.search.confined = EVERY
+        if placed:
             dequeue(replay, j)
             keep_allocs(replay, j, mark, kind.account)
             launch(replay, j, s)

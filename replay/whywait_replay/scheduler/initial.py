@@ -5,10 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Ints, Table, copied, table
+from whywait_replay.priority.state import Consumer
+from whywait_replay.priority.terms import job_tiers
+from whywait_replay.priority.tree import billing_rates, consumers, weight_of
 from whywait_replay.problem.build import Problem
 from whywait_replay.problem.nodesets import Ragged, ragged
-from whywait_replay.scheduler.ranking import asked_gpus, consumers, job_keys, job_tiers, weight_of
-from whywait_replay.scheduler.state import Consumer, Job, Queue, Share
+from whywait_replay.scheduler.ranking import asked_gpus, job_keys
+from whywait_replay.scheduler.state import PREEMPT_MODES, Closure, Job, NodePlan, Queue, Share
+from whywait_replay.workload import Qos
 
 
 class InitialState(NamedTuple):
@@ -35,6 +39,12 @@ def _by_run_time(problem: Problem) -> dict[str, Ints]:
     jobs, blocking = problem.workload.jobs, problem.policy.blocking
     stated = jobs.time_limit != NONE
     guess = jobs.duration if blocking.estimate == "oracle" else blocking.estimate_s
+    if problem.policy.pools:
+        by_pool = [
+            problem.policy.of_pools(demand.pools).estimate_s or 0 for demand in problem.workload.demands
+        ]
+        own = np.array(by_pool, np.int64)[jobs.demand]
+        guess = np.where(own > 0, own, guess)
     killed = stated & blocking.kill_at_limit
     return {
         "work": np.where(killed, np.minimum(jobs.duration, jobs.time_limit), jobs.duration),
@@ -72,12 +82,47 @@ def _queues_used(problem: Problem) -> Ints:
     return first[number]
 
 
+def _as_victims(problem: Problem) -> dict[str, Ints]:
+    """For each kind. Its QOS has the say where QOS decides who is evicted, and else its pool."""
+    workload, policy, kinds = problem.workload, problem.policy, problem.cluster.kinds
+    rules, numbers, rows = policy.preemption, {name: i for i, name in enumerate(workload.qos)}, []
+    for owner, demand in zip(
+        kinds["owner"].tolist(), kinds["demand"].tolist() * policy.preempts, strict=False
+    ):
+        qos, pool = workload.owners[owner].qos or "", policy.of_pools(workload.demands[demand].pools)
+        own = workload.qos.get(qos, Qos()) if "qos" in rules.when else pool
+        mode, grace_s = own.preempt_mode or rules.mode, rules.grace_s if own.grace_s is None else own.grace_s
+        rows.append((numbers.get(qos, len(numbers)), PREEMPT_MODES.index(mode), grace_s))
+    columns = np.array(rows, np.int64).T if rows else np.array([0, 0, rules.grace_s])
+    return dict(zip(("qos", "preempt_mode", "grace_s"), columns, strict=True))
+
+
+def may_preempt(problem: Problem) -> Ints:
+    """A last row and column stand for any QOS that is not listed."""
+    listed = problem.workload.qos
+    rows = [[victim in qos.preempts for victim in [*listed, None]] for qos in [*listed.values(), Qos()]]
+    return np.array([[any(row), *row] for row in rows], np.int64)
+
+
+def node_plans(problem: Problem) -> tuple[Table[NodePlan], Table[Closure]]:
+    names, reservations = problem.workload.nodes.name, problem.workload.reservations * problem.policy.plans
+    spells: dict[str, list[tuple[int, int, int]]] = {}
+    for each in sorted(reservations, key=lambda each: each.start):
+        for name in each.nodes:
+            spells.setdefault(name, []).append((each.known, each.start, each.end))
+    ends = np.cumsum([0, *(len(spells.get(name, ())) for name in names)])
+    known, start, end = (
+        np.array([spell for name in names for spell in spells.get(name, ())], np.int64).reshape(-1, 3).T
+    )
+    plans = table(NodePlan, len(names), first_closure=ends[:-1], last_closure=ends[1:])
+    return plans, table(Closure, len(known), known=known, start=start, end=end)
+
+
 def _queues(problem: Problem, owner_consumers: Ints) -> Table[Queue]:
     cluster = problem.cluster
-    first_limits = cluster.account_limits[cluster.accounts["first"]].tolist()
-    tenant_limits = np.array(
-        [*(i if problem.quotas.holders[i].in_tree else NONE for i in first_limits), NONE]
-    )
+    in_tree = np.array([holder.in_tree for holder in problem.quotas.holders], bool)
+    limits = np.split(cluster.charges["limit"], cluster.accounts["last"])[:-1]
+    tenant_limits = np.array([*(next(iter(own[in_tree[own]]), NONE) for own in limits), NONE])
     kinds = cluster.kinds
     has_choice = kinds["last_shape"] - kinds["first_shape"] > 1
     return table(
@@ -87,7 +132,9 @@ def _queues(problem: Problem, owner_consumers: Ints) -> Table[Queue]:
         nodeset=kinds["nodeset"],
         least_gpus=np.where(has_choice, 0, cluster.shapes["gpus"][kinds["first_shape"]]),
         consumer=owner_consumers[kinds["owner"]],
+        billing_rate=billing_rates(problem),
         tenant_limit=tenant_limits[kinds["account"]],
+        **_as_victims(problem),
     )
 
 

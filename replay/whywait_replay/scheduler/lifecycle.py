@@ -10,13 +10,14 @@ from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.lists import set_linked
 from whywait_replay.compiled.records import GPU, NEVER, NONE
 from whywait_replay.compiled.worklist import add
-from whywait_replay.schedule import ALLOCATES, FINISHED, RELEASES, UNSCHEDULABLE, log
+from whywait_replay.priority.usage import count_holding
+from whywait_replay.schedule import ALLOCATES, CANCELLED, FINISHED, RELEASES, UNSCHEDULABLE, log
+from whywait_replay.scheduler.dependents import pass_place_on, tell_successors
 from whywait_replay.scheduler.keys import key_now, next_demotion, next_promotion, remember
 from whywait_replay.scheduler.queues import enqueue
 from whywait_replay.scheduler.shares import count_demand
 from whywait_replay.scheduler.speed import modelled_speed
-from whywait_replay.scheduler.state import AS_ASKED, BACKING_OFF, DONE, QUEUED, RUNNING, Replay
-from whywait_replay.scheduler.usage import count_holding
+from whywait_replay.scheduler.state import AS_ASKED, BACKING_OFF, DEPENDENT, DONE, QUEUED, RUNNING, Replay
 from whywait_replay.scheduler.wait_log import defer_log
 from whywait_replay.scheduler.wakeups import set_timer
 
@@ -52,10 +53,19 @@ def release(replay: Replay, j: int) -> None:
 
 @compiled
 def _mark_done(replay: Replay, j: int, status: int) -> None:
+    if replay.rules.computes_shares and replay.jobs[j].state != DEPENDENT:
+        count_demand(replay, j, -1)
     replay.jobs[j].state, replay.jobs[j].timer, replay.outcomes[j].status = DONE, NEVER, status
     replay.clock.present -= 1
-    if replay.rules.computes_shares:
-        count_demand(replay, j, -1)
+    if len(replay.dependents.unmet):
+        for has_ended in range(int(replay.outcomes[j].start < NEVER), 2):
+            tell_successors(replay, j, has_ended)
+        pass_place_on(replay, j)
+
+
+@compiled
+def leaves_at(replay: Replay, j: int) -> int:
+    return replay.leaves[j] if len(replay.leaves) else NEVER
 
 
 @compiled
@@ -70,14 +80,16 @@ def _set_waiting_timer(replay: Replay, j: int) -> None:
     kind = replay.cluster.kinds[job.kind]
     relaxes = max(job.relaxes, replay.clock.now + 1) if kind.relaxed != NONE else NEVER
     times_out = job.since + rules.timeout_s if kind.admitted else NEVER
-    set_timer(replay, j, min(relaxes, times_out, next_promotion(replay, job)))
+    set_timer(replay, j, min(relaxes, times_out, next_promotion(replay, job), leaves_at(replay, j)))
 
 
 @compiled
 def join_queue(replay: Replay, j: int, k: int) -> None:
     job, kind = replay.jobs[j], replay.cluster.kinds[k]
     job.kind, job.state = k, QUEUED
-    if kind.fits_until <= replay.clock.now:
+    if leaves_at(replay, j) <= replay.clock.now:
+        leave(replay, j, CANCELLED)
+    elif kind.fits_until <= replay.clock.now:
         leave(replay, j, UNSCHEDULABLE)
     else:
         if replay.rules.rekeys:
@@ -93,7 +105,7 @@ def wait_again(replay: Replay, j: int, delay: int) -> None:
     job = replay.jobs[j]
     job.kind, job.state, job.since = job.first_kind, BACKING_OFF, replay.clock.now
     if delay:
-        set_timer(replay, j, replay.clock.now + delay)
+        set_timer(replay, j, min(replay.clock.now + delay, max(replay.clock.now, leaves_at(replay, j))))
     else:
         join_queue(replay, j, job.first_kind)
     defer_log(replay, j)
@@ -149,7 +161,16 @@ def _count_running(replay: Replay, j: int, sign: int) -> None:
     if rules.preempts:
         set_linked(replay.tenant_running, kind.tenant_line, j, sign > 0)
     if rules.tracks_consumers and not rules.allocates:
-        count_holding(replay, replay.queues[job.kind].consumer, replay.cluster.shapes[job.shape], sign)
+        queue, shape = replay.queues[job.kind], replay.cluster.shapes[job.shape]
+        count_holding(
+            replay.priority,
+            replay.consumers,
+            queue.consumer,
+            shape,
+            queue.billing_rate,
+            sign,
+            replay.clock.now,
+        )
 
 
 @compiled
@@ -166,6 +187,7 @@ def run_at(replay: Replay, j: int, speed: float) -> None:
     job = replay.jobs[j]
     seconds = math.ceil(min(job.work / speed, LONGEST_RUN_S) - 1e-6)
     job.speed, job.finish = speed, max(job.ready + seconds, replay.clock.now + (job.work > 0))
+    job.finish = min(job.finish, leaves_at(replay, j))
     set_timer(
         replay, j, min(job.finish, next_demotion(replay, job)) if len(replay.thresholds) else job.finish
     )
@@ -174,8 +196,8 @@ def run_at(replay: Replay, j: int, speed: float) -> None:
 @compiled
 def finish(replay: Replay, j: int) -> None:
     job, outcome = replay.jobs[j], replay.outcomes[j]
-    stop_running(replay, j, job.finish - job.ready)
-    _mark_done(replay, j, FINISHED)
+    stop_running(replay, j, max(0, job.finish - job.ready))
+    _mark_done(replay, j, CANCELLED if job.finish == leaves_at(replay, j) else FINISHED)
     outcome.end = replay.clock.now
     if replay.rules.predicts:
         remember(replay, j, outcome.run)
@@ -200,6 +222,8 @@ def launch(replay: Replay, j: int, s: int) -> None:
     while a != NONE:
         cluster.allocs[a].launch, cluster.allocs[a].ready = now, job.ready
         a = cluster.allocs[a].next
+    if outcome.start == NEVER and len(replay.dependents.unmet):
+        tell_successors(replay, j, 0)
     outcome.start = min(outcome.start, now)
     _count_running(replay, j, 1)
     defer_log(replay, j)

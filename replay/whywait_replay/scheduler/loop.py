@@ -4,19 +4,22 @@
 used, and leaves out what None rules out, so a simple policy does not wait for the rest to compile.
 """
 
-from whywait_replay.cluster.limits import apply_next_change, next_change
+from whywait_replay.cluster.limits import METER, apply_next_change, limit_in_way, next_change
+from whywait_replay.cluster.meters import advance_meters, next_period
 from whywait_replay.compiled.jit import compiled, entry_point
 from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY
 from whywait_replay.compiled.worklist import add, take_last
-from whywait_replay.schedule import DEADLOCKED, LIVELOCKED, PENDING, UNSCHEDULABLE
+from whywait_replay.priority.usage import update_scores
+from whywait_replay.schedule import CANCELLED, DEADLOCKED, LIVELOCKED, PENDING, UNSCHEDULABLE
 from whywait_replay.scheduler.attempt import attempt
-from whywait_replay.scheduler.eviction import count_stall, evict, victim_left
+from whywait_replay.scheduler.eviction import count_stall, end_hold, evict, victim_left
 from whywait_replay.scheduler.keys import predict
 from whywait_replay.scheduler.lifecycle import (
     finish,
     join_queue,
     leave,
+    leaves_at,
     release,
     run_at,
     stop_running,
@@ -32,8 +35,11 @@ from whywait_replay.scheduler.shares import (
 )
 from whywait_replay.scheduler.state import (
     BACKING_OFF,
+    DEPENDENT,
     DONE,
     FUTURE,
+    HELD,
+    QUEUED,
     RUNNING,
     SKIP,
     STARTED,
@@ -41,9 +47,8 @@ from whywait_replay.scheduler.state import (
     Replay,
 )
 from whywait_replay.scheduler.timers import drop_earliest
-from whywait_replay.scheduler.usage import update_scores
 from whywait_replay.scheduler.wait_log import log_waiting
-from whywait_replay.scheduler.wakeups import next_multiple, wake_shard
+from whywait_replay.scheduler.wakeups import next_multiple, set_timer, wake_shard
 from whywait_replay.scheduler.walk import walk
 
 ENDED, PAUSED, NEEDS_ALLOCATOR = range(3)
@@ -64,15 +69,20 @@ def _next_event(replay: Replay) -> int:
     while replay.timers.filled.size and not _is_due(replay):
         drop_earliest(replay.timers)
     time = min(replay.timers.heap[1].time, replay.clock.next_arrival)
+    if replay.clock.present > replay.clock.running:
+        time = min(time, next_period(replay.cluster))
     return min(time, next_change(replay.cluster), next_budget_event(replay))
 
 
 @compiled
 def _waited_too_long(replay: Replay, j: int) -> None:
-    """It times out and starts over, is promoted, or settles for less locality."""
+    """It is withdrawn, times out and starts over, is promoted, or settles for less locality."""
     job = replay.jobs[j]
     kind = replay.cluster.kinds[job.kind]
     dequeue(replay, j)
+    if leaves_at(replay, j) <= replay.clock.now:
+        leave(replay, j, CANCELLED)
+        return
     if kind.admitted and replay.clock.now >= job.since + replay.rules.timeout_s:
         count_stall(replay)
         release(replay, j)
@@ -92,6 +102,20 @@ def _waited_too_long(replay: Replay, j: int) -> None:
 
 
 @compiled
+def _become_eligible(replay: Replay, j: int) -> None:
+    job, rules, clock = replay.jobs[j], replay.rules, replay.clock
+    if rules.predicts:
+        predict(replay, j)
+    job.eligible, job.since, job.relaxes = clock.now, clock.now, clock.now + rules.relax_after_s
+    clock.stalls = 0
+    if rules.computes_shares:
+        count_demand(replay, j, 1)
+    if rules.allocates:
+        replay.entered[clock.entered] = j
+        clock.entered += 1
+
+
+@compiled
 def _fire_timer(replay: Replay, j: int) -> None:
     job = replay.jobs[j]
     job.timer, shard = NEVER, replay.cluster.kinds[job.kind].shard
@@ -107,6 +131,12 @@ def _fire_timer(replay: Replay, j: int) -> None:
         job.demoted = replay.clock.now
         run_at(replay, j, job.speed)
     elif job.state == BACKING_OFF:
+        join_queue(replay, j, job.first_kind)
+    elif job.state == HELD:
+        end_hold(replay, j)
+    elif job.state == DEPENDENT:
+        replay.first_eligible[j] = replay.clock.now
+        _become_eligible(replay, j)
         join_queue(replay, j, job.first_kind)
     else:
         _waited_too_long(replay, j)
@@ -170,16 +200,15 @@ def _may_go_first(replay: Replay, shard: int) -> bool:
 @compiled
 def _arrive(replay: Replay, j: int) -> None:
     job, rules, clock = replay.jobs[j], replay.rules, replay.clock
-    if rules.predicts:
-        predict(replay, j)
-    job.since, job.relaxes = clock.now, clock.now + rules.relax_after_s
     clock.arrived += 1
     is_last = clock.arrived == len(replay.arrivals)
     clock.next_arrival = NEVER if is_last else replay.jobs[replay.arrivals[clock.arrived]].eligible
     clock.present += 1
-    clock.stalls = 0
-    if rules.computes_shares:
-        count_demand(replay, j, 1)
+    if len(replay.dependents.unmet) and replay.dependents.unmet[j]:
+        job.state = DEPENDENT
+        set_timer(replay, j, leaves_at(replay, j))
+        return
+    _become_eligible(replay, j)
     shard = replay.cluster.kinds[job.kind].shard
     clock.epoch += 1
     tried = _may_go_first(replay, shard)
@@ -239,6 +268,21 @@ def _is_livelocked(replay: Replay) -> bool:
 
 
 @compiled
+def _drop_unaffordable(replay: Replay) -> bool:
+    """Once nothing more can happen, a job whose minutes are used up will never start."""
+    cluster, dropped = replay.cluster, False
+    for j in range(len(replay.jobs) if len(cluster.meters) else 0):
+        kind = cluster.kinds[replay.jobs[j].kind]
+        waits, shape = replay.jobs[j].state == QUEUED and not kind.admitted, cluster.shapes[kind.first_shape]
+        if waits and limit_in_way(cluster, kind.account, shape)[1] == METER:
+            dequeue(replay, j)
+            leave(replay, j, UNSCHEDULABLE)
+            add(replay.dirty_shards, kind.shard)
+            dropped = True
+    return dropped
+
+
+@compiled
 def _close(replay: Replay, livelocked: bool) -> None:
     """The schedule ends with jobs that will never finish."""
     for j in range(len(replay.jobs)):
@@ -246,6 +290,8 @@ def _close(replay: Replay, livelocked: bool) -> None:
         if FUTURE < job.state < DONE:
             if job.state in (RUNNING, TERMINATING):
                 stop_running(replay, j, 0)
+            elif job.state == DEPENDENT:
+                replay.first_eligible[j] = replay.clock.now
             leave(replay, j, LIVELOCKED if livelocked else DEADLOCKED if job.allocs != NONE else PENDING)
     log_waiting(replay)
 
@@ -256,10 +302,13 @@ def run(arrays: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
     replay = by_reference(arrays)
     clock, livelocked = replay.clock, False
     for _ in range(EVENTS_PER_CALL):
+        if advance_meters(replay.cluster, clock.now):
+            for shard in range(len(replay.shards)):
+                add(replay.dirty_shards, shard)
         if len(replay.budgets):
             spend_budgets(replay)
         if replay.rules.remembers_usage:
-            update_scores(replay)
+            update_scores(replay.priority, replay.consumers, replay.sorter, clock.now)
         _fire_timers(replay)
         _apply_changes(replay)
         while clock.next_arrival <= clock.now:
@@ -272,6 +321,8 @@ def run(arrays: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
         if clock.present == 0 and clock.arrived == len(replay.arrivals):
             return ENDED
         livelocked, time = _is_livelocked(replay), _next_event(replay)
+        if time == NEVER and _drop_unaffordable(replay):
+            continue
         if livelocked or time == NEVER:
             _close(replay, livelocked)
             return ENDED

@@ -5,8 +5,10 @@ import math
 from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, PLENTY
+from whywait_replay.priority.state import Consumer
+from whywait_replay.priority.usage import multifactor
 from whywait_replay.scheduler.queues import goes_before
-from whywait_replay.scheduler.state import By, Consumer, Job, Replay
+from whywait_replay.scheduler.state import By, Job, Replay
 
 CONDOR_PRIORITY_FLOOR = 0.5
 
@@ -17,18 +19,10 @@ def _over(amount: float, weight: float) -> float:
 
 
 @compiled
-def _multifactor(replay: Replay, job: Job, consumer: Consumer) -> float:
-    rules = replay.rules
-    age = min(1.0, max(0, replay.clock.scores_at - job.eligible) / rules.max_age_s)
-    fair_share = rules.fair_share_weight * consumer.score if rules.fair_share_weight > 0 else 0.0
-    return max(1.0, float(math.floor(rules.age_weight * age + fair_share - job.key)))
-
-
-@compiled
 def _by_consumer(replay: Replay, job: Job, consumer: Consumer) -> float:
     rules, clock = replay.rules, replay.clock
     if rules.order == By.MULTIFACTOR:
-        return -_multifactor(replay, job, consumer)
+        return -multifactor(replay.priority, -job.key, job.eligible, consumer)
     if rules.order == By.DOMINANT_SHARE:
         shares = (
             consumer.gpus / max(1, clock.gpus),
@@ -40,7 +34,8 @@ def _by_consumer(replay: Replay, job: Job, consumer: Consumer) -> float:
         return _over(consumer.score, consumer.weight)
     # Serving the least of priority times holdings gives each user a slice in proportion to 1 / priority.
     return _over(
-        max(CONDOR_PRIORITY_FLOOR, consumer.score * (1 - rules.decay)) * (consumer.rate + 1), consumer.weight
+        max(CONDOR_PRIORITY_FLOOR, consumer.score * (1 - replay.priority.decay)) * (consumer.rate + 1),
+        consumer.weight,
     )
 
 

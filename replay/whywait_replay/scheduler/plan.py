@@ -5,6 +5,7 @@ from whywait_replay.compiled.heap import pop, push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NEVER, NONE, OutOfRoomError
 from whywait_replay.scheduler.state import TERMINATING, Job, Replay
+from whywait_replay.scheduler.victims import is_evictable, outranks
 
 
 @compiled
@@ -59,7 +60,7 @@ def plan_end(replay: Replay, j: int) -> None:
 @compiled
 def begin_plan(replay: Replay, shard: int) -> None:
     replay.clock.plan += 1
-    replay.clock.steps = 0
+    replay.clock.steps, replay.clock.planned_for = 0, NONE
     j = replay.shard_running.first[shard]
     while j != NONE:
         # On a node with many jobs, adding the latest end first keeps each insertion short.
@@ -73,7 +74,35 @@ def begin_plan(replay: Replay, shard: int) -> None:
 
 
 @compiled
-def earliest_start(replay: Replay, n: int, needs: tuple[int, int, int], not_before: int, length: int) -> int:
+def _leave_out(replay: Replay, v: int, sign: int) -> None:
+    victim, now = replay.jobs[v], replay.clock.now
+    end, a, victim.left_out_of = expected_end(victim, now), victim.allocs, replay.clock.plan * (sign > 0)
+    while a != NONE:
+        alloc = replay.cluster.allocs[a]
+        for time, way in ((now, sign), (end, -sign)):
+            if alloc.node != NONE:
+                add_step(replay, alloc.node, time, way * alloc.gpus, way * alloc.cpus, way * alloc.memory)
+        a = alloc.next
+
+
+@compiled
+def leave_out_victims(replay: Replay, j: int, shard: int) -> None:
+    """Slurm plans a job as if all those that it may evict were gone."""
+    job, last, replay.clock.planned_for = replay.jobs[j], replay.clock.planned_for, j
+    if last != NONE and not replay.rules.within_tenant:
+        other = replay.jobs[last]
+        if job.tier == other.tier and replay.queues[job.kind].qos == replay.queues[other.kind].qos:
+            return
+    v = replay.shard_running.first[shard]
+    while v != NONE:
+        is_gone = is_evictable(replay, v) and outranks(replay, j, v)
+        if is_gone != (replay.jobs[v].left_out_of == replay.clock.plan):
+            _leave_out(replay, v, 1 if is_gone else -1)
+        v = replay.shard_running.links[v].after
+
+
+@compiled
+def _earliest_room(replay: Replay, n: int, needs: tuple[int, int, int], not_before: int, length: int) -> int:
     """When a node first has these GPUs, CPUs and memory free for `length` on end, or NEVER."""
     node, at = replay.cluster.nodes[n], first_step(replay, n)
     gpus, cpus, memory = free_gpus(node) - needs[0], node.free_cpus - needs[1], node.free_memory - needs[2]
@@ -83,6 +112,23 @@ def earliest_start(replay: Replay, n: int, needs: tuple[int, int, int], not_befo
         gpus, cpus, memory = gpus + step.gpus, cpus + step.cpus, memory + step.memory
         start = min(start, max(step.time, not_before)) if min(gpus, cpus, memory) >= 0 else NEVER
         at = step.next
+    return start
+
+
+@compiled
+def earliest_start(replay: Replay, n: int, needs: tuple[int, int, int], not_before: int, length: int) -> int:
+    """The same, keeping clear of the site's reservations."""
+    plan, start = replay.node_plans[n], _earliest_room(replay, n, needs, not_before, length)
+    while (
+        plan.first_closure < plan.last_closure and replay.closures[plan.first_closure].end <= replay.clock.now
+    ):
+        plan.first_closure += 1
+    for i in range(plan.first_closure, plan.last_closure):
+        closure = replay.closures[i]
+        if closure.start >= start + length:
+            break
+        if closure.end > start and closure.known <= replay.clock.now:
+            start = NEVER if closure.end == NEVER else _earliest_room(replay, n, needs, closure.end, length)
     return start
 
 

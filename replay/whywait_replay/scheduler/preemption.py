@@ -116,9 +116,10 @@ def preempt_for(replay: Replay, j: int, verdict: int) -> int:
             give_back(replay)
             for i in range(taken):
                 give_notice(replay, replay.victims[i], j)
-            for i in range(0 if replay.rules.grace_s else taken):
-                victim_left(replay, replay.victims[i])
-                evict(replay, replay.victims[i])
+            for i in range(taken):
+                if replay.queues[replay.jobs[replay.victims[i]].kind].grace_s == 0:
+                    victim_left(replay, replay.victims[i])
+                    evict(replay, replay.victims[i])
             if taken:
                 add(replay.dirty_shards, replay.cluster.kinds[replay.jobs[j].kind].shard)
                 return REORDERED

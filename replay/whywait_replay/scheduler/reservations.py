@@ -1,5 +1,6 @@
 """Reserving real nodes for a job that cannot start yet."""
 
+from whywait_replay.cluster.masks import usable
 from whywait_replay.cluster.nodes import free_gpus
 from whywait_replay.cluster.state import ANY_DOMAIN, Node, Part, Shape
 from whywait_replay.compiled.bits import WORD, lowest_bit
@@ -23,9 +24,8 @@ def _sort_nodes(replay: Replay, shape: Shape, part: Part, domain: int, start: in
     """By when they are free. With no `length` the job drains them, and by how little they lack."""
     cluster = replay.cluster
     for word in range(cluster.nodesets[part.nodeset].first_word, cluster.nodesets[part.nodeset].last_word):
-        nodes = cluster.members[part.nodeset, word] & (
-            -1 if domain == NONE else cluster.members[domain, word]
-        )
+        nodes = usable(cluster, shape, part.nodeset, word)
+        nodes &= -1 if domain == NONE else cluster.members[domain, word]
         while nodes:
             n = word * WORD + lowest_bit(nodes)
             nodes &= nodes - 1
@@ -93,6 +93,9 @@ def reserve(replay: Replay, j: int, drain: bool) -> None:
     """Book the job's earliest slot; or, to `drain`, the nodes nearest to free, from now until it starts."""
     job, cluster, rules, now = replay.jobs[j], replay.cluster, replay.rules, replay.clock.now
     kind, length = cluster.kinds[job.kind], 0 if drain else job.estimate
+    if cluster.shapes[kind.first_shape].in_reservation:  # It waits for nodes that the rest cannot take.
+        return
+    cluster.search.ignores_reservations = not drain  # A slot is sought around them instead.
     best, best_shape, best_domain, tries = NEVER, NONE, NONE, 0
     for s in range(kind.first_shape, kind.last_shape):
         level = cluster.shapes[s].domain
@@ -103,10 +106,10 @@ def reserve(replay: Replay, j: int, drain: bool) -> None:
             cost, tries = _find_slot(replay, cluster.shapes[s], domain, length), tries + 1
             if -NEVER < cost < best:
                 best, best_shape, best_domain = cost, s, domain
-    if best == NEVER or (not drain and best - now > rules.horizon_s):
-        return
-    if tries > 1:
-        _find_slot(replay, cluster.shapes[best_shape], best_domain, length)
-    step = rules.resolution_s
-    start, end = (now, NEVER) if drain else (best // step * step, -(-(best + length) // step) * step)
-    _book(replay, cluster.shapes[best_shape], start, end)
+    if best < NEVER and (drain or best - now <= rules.horizon_s):
+        if tries > 1:
+            _find_slot(replay, cluster.shapes[best_shape], best_domain, length)
+        step = rules.resolution_s
+        start, end = (now, NEVER) if drain else (best // step * step, -(-(best + length) // step) * step)
+        _book(replay, cluster.shapes[best_shape], start, end)
+    cluster.search.ignores_reservations = False

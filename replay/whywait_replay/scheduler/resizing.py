@@ -2,7 +2,8 @@
 
 from whywait_replay.cluster.devices import device_for
 from whywait_replay.cluster.limits import limit_in_way
-from whywait_replay.cluster.nodes import is_member, occupy
+from whywait_replay.cluster.masks import may_use
+from whywait_replay.cluster.nodes import occupy
 from whywait_replay.cluster.placement import new_alloc, place
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
@@ -63,7 +64,7 @@ def make_room(replay: Replay, j: int) -> bool:
     packs = packs and not kind.admitted and within_limits(replay, kind, s)
     while v != NONE and (replay.clock.resized or (packs and partner == NONE)):
         n = _node_of(replay, v)
-        if n != NONE and is_member(replay.cluster, shape.nodeset, n):
+        if n != NONE and may_use(replay.cluster, shape, shape.nodeset, n):
             if replay.jobs[v].sizing == GROWN:
                 _resize(replay, v, n, AS_ASKED)
                 return True

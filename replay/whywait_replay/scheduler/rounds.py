@@ -21,6 +21,15 @@ from whywait_replay.scheduler.state import Replay
 
 ROUND_COLUMNS = [field.name for field in fields(Round) if field.name in RoundJob.__annotations__]
 
+CHARGED = (
+    "limits",
+    "borrowed",
+    "meters",
+    "node_uses",
+    "masks",
+    "windows",
+)  # what a trial of limits reads and changes
+
 
 def _zone_nodesets(problem: Problem) -> Ints:
     cells = np.unique(problem.cells.items)
@@ -76,7 +85,7 @@ class _LimitTrial:
 
     def __init__(self, state: RoundState) -> None:
         self.real, self.alloc = state.replay.cluster, single(Alloc)
-        self.copy = self.real._replace(limits=self.real.limits.copy(), borrowed=self.real.borrowed.copy())
+        self.copy = self.real._replace(**{name: getattr(self.real, name).copy() for name in CHARGED})
         self.state = state._replace(replay=state.replay._replace(cluster=self.copy))
         ints = np.zeros(0, np.int64)
         self.try_limits = loaded(try_limits, self.state, self.alloc, ints, ints, np.zeros(0, bool))
@@ -87,7 +96,8 @@ class _LimitTrial:
         if places.ndim != 1 or places.shape != amounts.shape or not is_known.all():
             raise AllocatorError("within_limits takes places in the round, and a number of GPUs for each.")
         allowed = np.zeros(len(places), bool)
-        self.copy.limits[:] = self.real.limits
+        for name in CHARGED:
+            getattr(self.copy, name)[:] = getattr(self.real, name)
         self.try_limits(self.state, self.alloc, places, amounts, allowed)
         return allowed
 

@@ -8,7 +8,6 @@ from whywait_replay.policy.base import Part
 from whywait_replay.policy.parts import Policy
 from whywait_replay.scheduler.state import BLOCKING_NAMES, By, Rules
 
-SLURM_LOG_2 = 0.693  # Slurm's own rounding, kept so that its factors come out the same
 BY_PROGRESS = ("remaining_time", "remaining_gpu_time", "attained_service", "turns", "function")
 
 
@@ -33,14 +32,6 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "shifting_order": order.shifts,
         "tracks_consumers": order.consumer is not None,
         "remembers_usage": order.remembers_usage,
-        "decay": 1 - SLURM_LOG_2 / order.half_life_s if order.half_life_s else 1.0,
-        "bill_gpus": order.billing.gpus,
-        "bill_cpus": order.billing.cpus,
-        "bill_memory": order.billing.memory,
-        "age_weight": order.multifactor.age,
-        "max_age_s": order.multifactor.max_age_s,
-        "fair_share_weight": order.multifactor.fair_share if order.by == "multifactor" else 0,
-        "fair_tree": order.multifactor.algorithm == "fair_tree",
         "computes_shares": policy.computes_shares,
         "caps_at_share": sharing.mode == "shares",
         "quota_first": sharing.surplus == "over_quota",
@@ -61,6 +52,7 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "preempts": policy.preempts,
         "for_order": "order" in when,
         "for_priority": "priority" in when,
+        "for_qos": "qos" in when,
         "to_reclaim": "reclaim" in when,
         "to_defragment": "defragment" in when,
         "lowest_tier": lowest_tier,

@@ -12,10 +12,12 @@ from whywait_replay.compiled.lists import new_lists
 from whywait_replay.compiled.records import NEVER, NONE, Table, blank, single, table
 from whywait_replay.compiled.worklist import new_worklist
 from whywait_replay.plugins import Allocator, JobView, NodeView, Plugins, Speeds, recorded_speeds
+from whywait_replay.priority.tree import priority_rules
 from whywait_replay.problem.build import Problem, with_room
 from whywait_replay.schedule import CANCELLED, Outcome, Schedule, new_journal
 from whywait_replay.scheduler import loop
-from whywait_replay.scheduler.initial import InitialState, initial_state
+from whywait_replay.scheduler.dependents import new_dependents
+from whywait_replay.scheduler.initial import InitialState, initial_state, may_preempt, node_plans
 from whywait_replay.scheduler.ranking import (
     gittins_table,
     job_columns,
@@ -25,7 +27,6 @@ from whywait_replay.scheduler.rules import rules_of
 from whywait_replay.scheduler.state import (
     Clock,
     Line,
-    NodePlan,
     PastRuns,
     Pick,
     RecentRuns,
@@ -57,6 +58,7 @@ def _new_replay(
     cluster.search.placement_function = address_of(plugins.placement, NodeView)
     if problem.policy.allocates:
         cluster = cluster._replace(shapes=cluster.shapes.copy(), groups=cluster.groups.copy())
+    plans, closures = node_plans(problem)
     by_service = problem.policy.order.by == "attained_service"
     return Replay(
         cluster=cluster,
@@ -72,6 +74,11 @@ def _new_replay(
             Outcome, len(jobs), status=np.where(given.duration == NONE, CANCELLED, 0), start=NEVER
         ),
         arrivals=arrivals,
+        entered=np.zeros(len(jobs), np.int64),
+        first_eligible=given.eligible.copy(),
+        leaves=problem.workload.links.leaves,
+        dependents=new_dependents(given, problem.workload.links),
+        may_preempt=may_preempt(problem),
         journal=new_journal(3 * room),
         timers=new_timers(room),
         to_log=new_worklist(len(jobs)),
@@ -95,12 +102,14 @@ def _new_replay(
         job_view=single(JobView),
         past_runs=blank(PastRuns, columns.peers.max(initial=0) + 1),
         recent_runs=table(RecentRuns, len(problem.workload.owners)),
+        priority=priority_rules(problem.policy.order),
         consumers=initial.consumers,
         shares=initial.shares,
         siblings=initial.siblings,
         budgets=np.flatnonzero(initial.shares["budget"]),
         sorter=new_heap(len(jobs) + nodes + len(initial.consumers)),
-        node_plans=table(NodePlan, nodes),
+        node_plans=plans,
+        closures=closures,
         steps=blank(Step, room),
         reserved_nodes=np.zeros(nodes, np.int64),
         picks=blank(Pick, nodes),
@@ -149,7 +158,7 @@ def replay(
         seconds = time.perf_counter() - began
         events = state.journal.events[: state.journal.filled.size]
         allocs = state.cluster.allocs[: state.cluster.counts.allocs]
-        schedule = Schedule(events, allocs, problem.start, int(state.clock.now))
+        schedule = Schedule(events, allocs, problem.start, int(state.clock.now), state.first_eligible)
         return Replayed(schedule, state.outcomes, seconds, tuple(speeds.notes))
 
     return with_room(attempt)

@@ -9,12 +9,16 @@ from whywait_replay.compiled.lists import Lists
 from whywait_replay.compiled.records import NEVER, NONE, Code, Floats, Index, Ints, Table
 from whywait_replay.compiled.worklist import Worklist
 from whywait_replay.plugins import JobView
+from whywait_replay.priority.state import Consumer, PriorityRules
 from whywait_replay.problem.nodesets import Ragged
 from whywait_replay.schedule import Journal, Outcome
 from whywait_replay.scheduler.timers import Timers
 
-# A job's states. It waits in the three between the first and RUNNING.
-FUTURE, QUEUED, BACKING_OFF, CLAIMING, RUNNING, TERMINATING, DONE = range(7)
+# A job's states. It waits in the three between the first and RUNNING. It is DEPENDENT on other jobs before
+# it is first eligible, and HELD after an eviction.
+FUTURE, QUEUED, BACKING_OFF, CLAIMING, RUNNING, TERMINATING, DEPENDENT, HELD, DONE = range(9)
+PREEMPT_MODES = ("requeue", "cancel", "off")
+REQUEUE, CANCEL, SHELTERED = range(len(PREEMPT_MODES))
 # What came of trying a job. After REORDERED the walk starts afresh.
 STARTED, REORDERED, OVER_LIMIT, NO_ROOM = range(4)
 BLOCKING_NAMES = ("strict", "per_tenant", "skip", "easy", "conservative")
@@ -81,6 +85,7 @@ class Job:
     claimant: Index = NONE  # for whom it is terminating
     kept_quota: Index  # the allocation that keeps its quota while it claims
     awaited: Index  # victims that it waits for
+    left_out_of: int  # the plan in which it counts as gone already
     kept_nodes: Index = NONE  # nodes kept for it, linked through `NodePlan.next_kept`
 
 
@@ -99,7 +104,12 @@ class Queue:
     nodeset: Index  # none of its jobs fits unless this node set has so many GPUs free
     least_gpus: int
     consumer: Index
+    billing_rate: float
     tenant_limit: Index
+    # Its jobs as victims.
+    qos: Index
+    preempt_mode: Code
+    grace_s: int
 
 
 class Shard:
@@ -116,25 +126,6 @@ class Line:
     next: Index  # in its shard's list
     renewed: int  # the last walk in which it had a blocker
     blocked: int  # the last walk in which it was held back
-
-
-class Consumer:
-    """A tenant or user whose holdings and past usage decide its place in line. Parents come first."""
-
-    parent: Index
-    depth: Index
-    is_leaf: bool
-    weight: float  # its part of its siblings' shares
-    gpus: int
-    cpus: int
-    memory: int
-    rate: float  # of billing
-    usage: float
-    settled: int
-    norm: float  # the classic formula's share and effective usage
-    effective: float
-    rank: Index
-    score: float  # as of the last period: a fair-share factor, or usage
 
 
 class Share:
@@ -173,6 +164,16 @@ class NodePlan:
     closed: Index
     kept_for: Index = NONE
     next_kept: Index
+    first_closure: Index  # a range of `closures`, less those that are over
+    last_closure: Index
+
+
+class Closure:
+    """A time for which one of the site's reservations has a node."""
+
+    known: int
+    start: int
+    end: int
 
 
 class Pick:
@@ -219,15 +220,6 @@ class Rules:
     tracks_consumers: bool
     remembers_usage: bool
     period_s: int
-    decay: float
-    bill_gpus: float
-    bill_cpus: float
-    bill_memory: float
-    billing_max: bool
-    age_weight: float
-    max_age_s: int
-    fair_share_weight: float
-    fair_tree: bool
     by_arrival_alone: bool
     predicts: bool  # something is learnt from finished jobs
     rekeys: bool  # a job's key depends on its progress
@@ -270,6 +262,9 @@ class Rules:
 
     preempts: bool
     for_priority: bool
+    for_qos: bool
+    youngest_first: bool
+    for_limits: bool
     to_reclaim: bool
     to_defragment: bool
     for_order: bool
@@ -287,6 +282,7 @@ class Rules:
     checkpoint_takes_s: int
     restart_s: int
     requeue_s: int
+    hold_s: int
 
 
 class Clock:
@@ -295,6 +291,7 @@ class Clock:
     now: int
     arrived: int
     next_arrival: int
+    entered: int  # jobs that have been eligible
     present: int  # jobs that have arrived and are not done
     running: int
     resized: int  # running jobs that are packed or grown
@@ -302,11 +299,11 @@ class Clock:
     walk: int
     epoch: int  # a shape that failed in this epoch would fail again
     plan: int
+    planned_for: Index = NONE  # the job whose possible victims the plan leaves out
     steps: int
     reserved_nodes: int
     picks: int
     pick_round: int
-    scores_at: int = -NEVER
     budgets_at: int
     shares_stale: bool
     stalls: int  # evictions and timeouts since anything was achieved
@@ -317,6 +314,17 @@ class Clock:
     memory: int
 
 
+class Dependents(NamedTuple):
+    """What makes jobs eligible. All are empty if no job depends on another."""
+
+    unmet: Ints  # [job]: events that it still needs, a place in its array included
+    successors: Ragged  # [2 * job + whether on its end]
+    array: Ints  # [job]
+    tasks: Ragged  # [array]: its jobs, in order
+    admitted: Ints  # [array]: the position in `tasks` of the first that has no place yet
+    has_place: Ints  # [job]
+
+
 class Replay(NamedTuple):
     cluster: Cluster
     rules: Rules
@@ -324,6 +332,11 @@ class Replay(NamedTuple):
     jobs: Table[Job]
     outcomes: Table[Outcome]
     arrivals: Ints
+    entered: Ints  # jobs, in the order in which they became eligible; kept for allocators only
+    first_eligible: Ints  # [job]
+    leaves: Ints  # [job], or empty
+    dependents: Dependents
+    may_preempt: Ints  # [QOS, 1 + the victim's], and first whether it may evict any
     journal: Journal
     timers: Timers
     to_log: Worklist  # jobs whose waiting may have changed in this second
@@ -345,12 +358,14 @@ class Replay(NamedTuple):
     job_view: JobView
     recent_runs: Table[RecentRuns]
     past_runs: Table[PastRuns]  # everyone's, then each owner's, then each set of peers'
+    priority: PriorityRules
     consumers: Table[Consumer]
     shares: Table[Share]
     siblings: Ragged  # tenants' limits with one parent, parents first
     budgets: Ints
     sorter: Heap
     node_plans: Table[NodePlan]
+    closures: Table[Closure]  # by node, and then by start
     steps: Table[Step]
     reserved_nodes: Ints
     picks: Table[Pick]

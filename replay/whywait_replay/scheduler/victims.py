@@ -3,7 +3,8 @@
 import math
 
 from whywait_replay.cluster.limits import charge, limit_in_way
-from whywait_replay.cluster.nodes import free_gpus, is_member, occupy
+from whywait_replay.cluster.masks import may_use
+from whywait_replay.cluster.nodes import free_gpus, occupy
 from whywait_replay.cluster.placement import enough_free
 from whywait_replay.cluster.state import Kind
 from whywait_replay.compiled.heap import push
@@ -11,7 +12,7 @@ from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, PLENTY
 from whywait_replay.scheduler.keys import key_now
 from whywait_replay.scheduler.order import rank_of
-from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, RUNNING, By, Replay
+from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, RUNNING, SHELTERED, By, Replay
 from whywait_replay.scheduler.wakeups import wake_shard
 
 # Reasons to evict, as bits.
@@ -71,6 +72,8 @@ def reasons_for(replay: Replay, j: int, verdict: int, defragmenting: bool) -> in
     job, rules, cluster = replay.jobs[j], replay.rules, replay.cluster
     kind = cluster.kinds[job.kind]
     nodeset = cluster.nodesets[kind.nodeset]
+    if verdict == OVER_LIMIT and not rules.for_limits:
+        return 0
     if nodeset.size - nodeset.free_gpus < rules.above_use * nodeset.size:
         return 0
     if replay.clock.now < job.since + rules.after_s:
@@ -82,8 +85,19 @@ def reasons_for(replay: Replay, j: int, verdict: int, defragmenting: bool) -> in
         )
         return DEFRAGMENT if rules.to_defragment and scattered else 0
     outranks = rules.for_priority and job.tier + rules.priority_gap <= rules.lowest_tier
+    qos = replay.queues[job.kind].qos
+    outranks = outranks or (rules.for_qos and replay.may_preempt[qos, 0] != 0)
     reclaims = rules.to_reclaim and _may_reclaim(replay, j)
     return RECLAIM * reclaims | PRIORITY * outranks | ORDER * rules.for_order
+
+
+@compiled
+def is_evictable(replay: Replay, v: int) -> bool:
+    victim = replay.jobs[v]
+    is_protected = -victim.tier >= replay.rules.protected_from
+    return (
+        victim.state == RUNNING and not is_protected and replay.queues[victim.kind].preempt_mode != SHELTERED
+    )
 
 
 @compiled
@@ -91,16 +105,21 @@ def outranks(replay: Replay, j: int, v: int) -> bool:
     job, victim, kinds = replay.jobs[j], replay.jobs[v], replay.cluster.kinds
     if replay.rules.within_tenant and kinds[job.kind].tenant_line != kinds[victim.kind].tenant_line:
         return False
-    return job.tier + replay.rules.priority_gap <= victim.tier
+    if (
+        replay.rules.for_qos
+        and replay.may_preempt[replay.queues[job.kind].qos, 1 + replay.queues[victim.kind].qos]
+    ):
+        return True
+    return replay.rules.for_priority and job.tier + replay.rules.priority_gap <= victim.tier
 
 
 @compiled
-def _node_in_use(replay: Replay, v: int, nodeset: int) -> int:
-    """One of the victim's nodes that lies in the node set, or NONE."""
-    a = replay.jobs[v].allocs
+def _node_in_use(replay: Replay, v: int, kind: Kind) -> int:
+    """One of the victim's nodes that the kind may use, or NONE."""
+    a, shape = replay.jobs[v].allocs, replay.cluster.shapes[kind.first_shape]
     while a != NONE:
         alloc = replay.cluster.allocs[a]
-        if alloc.node != NONE and is_member(replay.cluster, nodeset, alloc.node):
+        if alloc.node != NONE and may_use(replay.cluster, shape, kind.nodeset, alloc.node):
             return alloc.node
         a = alloc.next
     return NONE
@@ -128,7 +147,7 @@ def _consider(replay: Replay, j: int, v: int, reasons: int, frees_quota: bool) -
     if reasons & ORDER:
         rank = key_now(replay, v) if rules.rekeys else rank_of(replay, v)
         yields = yields or _comes_after(replay, j, v, rank)
-    n = _node_in_use(replay, v, kind.nodeset) if borrows or yields else NONE
+    n = _node_in_use(replay, v, kind) if borrows or yields else NONE
     if not (borrows or yields) or (n == NONE and not frees_quota):
         return False
     if replay.clock.now < victim.since + max(1, rules.min_run_s):
@@ -141,8 +160,10 @@ def _consider(replay: Replay, j: int, v: int, reasons: int, frees_quota: bool) -
         push(replay.sorter, float(node.gpus * GPU - free_gpus(node)), float(n), -victim.since, -v, v)
     elif reasons & ORDER:
         push(replay.sorter, -math.inf if borrows else -victim.tier, -rank, -victim.eligible, -v, v)
-    else:
+    elif rules.youngest_first:
         push(replay.sorter, 0.0 if borrows else 1.0, -victim.tier, -victim.since, -v, v)
+    else:
+        push(replay.sorter, 0.0 if borrows else 1.0, -victim.tier, cluster.shapes[victim.shape].nodes, v, v)
     return True
 
 
@@ -165,9 +186,7 @@ def sort_candidates(replay: Replay, j: int, reasons: int, verdict: int) -> int:
     running = replay.tenant_running if own_only else replay.shard_running
     v = running.first[kind.tenant_line if own_only else kind.shard]
     while v != NONE:
-        victim = replay.jobs[v]
-        evictable = victim.state == RUNNING and -victim.tier < replay.rules.protected_from
-        if evictable and _consider(replay, j, v, reasons, verdict == OVER_LIMIT):
-            gpus += replay.cluster.shapes[victim.shape].gpus
+        if is_evictable(replay, v) and _consider(replay, j, v, reasons, verdict == OVER_LIMIT):
+            gpus += replay.cluster.shapes[replay.jobs[v].shape].gpus
         v = running.links[v].after
     return gpus

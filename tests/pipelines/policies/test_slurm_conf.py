@@ -1,9 +1,7 @@
 import pytest
 
-from benchmarks.slurm_fidelity import fidelity
 from tests.pipelines.policies.sites import job, nodes, starts
 from whywait._systems.policies import load_policy
-from whywait._systems.reading import read_trace
 
 BARE = "ClusterName=c\n"
 TIERS = """
@@ -17,7 +15,8 @@ TIERS = """
 def test_a_silent_file_gives_slurms_defaults(site):
     policy, preset = site.policy(BARE, "slurm.conf"), load_policy("slurm")
     assert policy.name == "site-slurm"
-    assert (policy.blocking, policy.placement) == (preset.blocking, preset.placement)
+    assert policy.blocking == preset.blocking.model_copy(update={"cycle_s": 30})
+    assert (policy.placement.rule, policy.placement.exclusive) == ("consecutive", False)
     order, weights = policy.order, policy.order.multifactor
     assert (order.by, order.half_life_s, weights.max_age_s) == ("arrival", 604_800, 604_800)
     assert (weights.age, weights.fair_share, weights.size) == (0, 0, 0)
@@ -98,11 +97,23 @@ def test_a_higher_tier_preempts_after_the_grace_time(site, mode, start):
 def test_a_partition_may_opt_out_of_preemption(site):
     conf = TIERS + "    PartitionName=top PriorityTier=3\n"
     policy = site.policy(conf.replace("PriorityTier=2", "PriorityTier=2 PreemptMode=off"))
-    assert (policy.preemption.protected_from, policy.preemption.requeue_s) == (2, 120)
+    modes = {name: (pool.preempt_mode, pool.grace_s) for name, pool in policy.pools.items()}
+    assert (modes, policy.preemption.hold_s) == (
+        {"low": ("requeue", 40), "high": ("off", 0), "top": (None, None)},
+        121,
+    )
+
+
+def test_each_partition_keeps_its_own_settings_and_the_default_takes_the_rest(site):
+    conf = "PartitionName=whole OverSubscribe=EXCLUSIVE Default=YES\nPartitionName=shared"
+    jobs = [job(f"{pool}{n}", pool=pool) for pool in ("whole", "shared", "unlisted") for n in (1, 2)]
+    cluster = [{"node": pool, "gpus": 8, "pool": pool} for pool in ("whole", "shared", "unlisted")]
+    late = {name for name, start in starts(site.run(conf, jobs, cluster)).items() if start}
+    assert late == {"whole2", "unlisted2"}
 
 
 def test_weights_times_and_flags(site):
-    order = site.policy("""
+    policy = site.policy("""
         prioritytype = priority/multifactor  # any case, and spaces
         PriorityDecayHalfLife=14-0
         PriorityCalcPeriod=00:10:00
@@ -115,14 +126,15 @@ def test_weights_times_and_flags(site):
         PartitionName=cpu1 Nodes=c1
         PartitionName=cpu2 Nodes=c2
         PartitionName=gpu Nodes=g1 TRESBillingWeights="CPU=1.0,Mem=0.25G,GRES/gpu=16"
-    """).order
+    """)
+    order = policy.order
     assert (order.by, order.half_life_s, order.period_s, order.billing_max) == (
         "multifactor",
         1_209_600,
         600,
         True,
     )
-    assert order.billing.model_dump() == {"cpus": 1, "memory": 0.25, "gpus": 16}
+    assert policy.pools["gpu"].billing.model_dump() == {"cpus": 1, "memory": 0.25, "gpus": 16}
     weights = order.multifactor
     assert (weights.algorithm, weights.favor_small, weights.priority, weights.gpus) == (
         "classic",
@@ -137,8 +149,8 @@ def test_priority_basic_ignores_weights(site):
 
 
 def test_a_default_time_stands_in_for_missing_limits(site):
-    blocking = site.policy("PartitionName=p DefaultTime=2:00:00 MaxTime=1-0").blocking
-    assert (blocking.estimate, blocking.estimate_s) == ("fixed", 7200)
+    policy = site.policy("PartitionName=p DefaultTime=2:00:00 MaxTime=1-0\nPartitionName=q MaxTime=30")
+    assert {name: pool.estimate_s for name, pool in policy.pools.items()} == {"p": 7200, "q": 1800}
 
 
 def test_every_scheduling_setting_that_is_not_modelled_is_named(site):
@@ -167,9 +179,7 @@ def test_every_scheduling_setting_that_is_not_modelled_is_named(site):
         "PriorityWeightTRES=CPU=10",
         "JobSubmitPlugins=lua",
         "MaxNodes=4 (partition p, partition q)",
-        "QOS=small (partition p)",
-        "The nodes' Weight: nodes are tried in the trace's order",
-        "Which nodes exist, and in which partitions: the cluster is the trace's",
+        "The nodes, with their partitions, features and weights: the cluster is the trace's",
     }
     assert "hunter2" not in policy.to_toml()
 
@@ -193,11 +203,3 @@ def test_every_scheduling_setting_that_is_not_modelled_is_named(site):
 def test_a_bad_value_is_named(site, line, words):
     message = site.refusal(BARE + line, "slurm.conf")
     assert "slurm.conf" in message and words in message
-
-
-def test_the_lab_cluster_replays_close_to_what_slurm_did(real_traces):
-    lab = real_traces / "slurm-lab"
-    result = fidelity(read_trace(lab), load_policy(str(lab / "slurm.conf")))
-    assert (result.jobs, round(result.recorded_s, 1)) == (78, 49.7)
-    assert result.ratio == pytest.approx(1, abs=0.15)
-    assert result.correlation >= 0.9

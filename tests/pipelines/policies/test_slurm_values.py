@@ -49,7 +49,7 @@ PriorityDecayHalfLife=14-0
 PriorityWeightAge=1000
 SchedulerParameters=bf_interval=7
 SelectType=select/linear
-PartitionName=gpu Nodes=g[1-2] PriorityTier=5
+PartitionName=gpu Default=YES Nodes=g[1-2] PriorityTier=5
 PartitionName=empty
 """
 
@@ -63,7 +63,6 @@ PartitionName=empty
         ("PriorityWeightAge=INFINITE", "order.multifactor.age", 2**32 - 1),
         ("PriorityWeightTRES=GRES/gpu=1e3", "order.multifactor.gpus", 1000),
         ("PriorityWeightTRES=GRES/gpu=2048K", "order.multifactor.gpus", 2),
-        ("PartitionName=p TRESBillingWeights=Mem=0.25GB", "order.billing.memory", 0.25),
         ("PriorityFavorSmall=up", "order.multifactor.favor_small", True),
         ("PriorityMaxAge=0", "order.multifactor.max_age_s", 1),
         ("PriorityMaxAge=UNLIMITED", "order.multifactor.max_age_s", 2**32 - 1),
@@ -73,13 +72,19 @@ PartitionName=empty
         ("AccountingStorageEnforce=2", "sharing.mode", "hard"),
         ("SchedulerParameters=bf_interval=5,bf_interval=9", "blocking.backfill_every_s", 5),
         ('SchedulerParameters="defer bf_interval=5"', "blocking.backfill_every_s", 5),
-        ("PartitionName=p Exclusive=NODE", "placement.exclusive", True),
         ("PreemptMode=ON,GANG", "preemption.when", ()),
         ("PartitionName=a Priority=7 PriorityTier=2\nPartitionName=b", "order.pool_tiers", {"a": 7, "b": 1}),
     ],
 )
 def test_what_slurm_accepts(site, line, setting, value):
     assert attrgetter(setting)(site.policy(f"ClusterName=c\n{line}\n")) == value
+
+
+def test_what_slurm_accepts_of_a_partition(site):
+    pool = site.policy("ClusterName=c\nPartitionName=p TRESBillingWeights=Mem=0.25GB Exclusive=NODE").pools[
+        "p"
+    ]
+    assert (pool.billing.memory, pool.exclusive) == (0.25, True)
 
 
 @pytest.mark.parametrize(

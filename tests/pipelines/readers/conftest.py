@@ -35,7 +35,8 @@ def assert_invariants(trace):
             trace.observed_until_s,
         ]
         assert moments == sorted(moments)
-        ran = attempts.select((pl.col("end_s").fill_null(trace.observed_until_s) - pl.col("start_s")).sum())
+        kept = attempts.filter(pl.col("lost").ne_missing(True))
+        ran = kept.select((pl.col("end_s").fill_null(trace.observed_until_s) - pl.col("start_s")).sum())
         assert ran.item() == (job["duration_s"] or 0)
     assert set(trace.placements["node"]) <= set(trace.nodes["node"])
     assert trace.placements.join(trace.attempts, on=["job_id", "attempt"], how="anti").is_empty()

@@ -1,13 +1,22 @@
 """Checks any run from its tables alone, with none of the kernel's code.
 
 History may contradict the nodes and the quotas, so a recorded run answers only for its accounts.
-Computed shares and MIG slots are not checked.
+Computed shares, limits on minutes and MIG slots are not checked.
 """
 
 from tests.reference.audit import accounts, jobs, limits, nodes
 
 ACCOUNTS = (accounts.times, accounts.causes, accounts.stretches, accounts.timeline)
-RULES = (jobs.work, jobs.gangs, nodes.placements, limits.caps, limits.lending, limits.budgets)
+RULES = (
+    jobs.work,
+    jobs.dependencies,
+    jobs.gangs,
+    nodes.placements,
+    limits.caps,
+    limits.meters,
+    limits.lending,
+    limits.budgets,
+)
 
 
 def findings(trace, run, policy):

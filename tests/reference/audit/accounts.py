@@ -22,7 +22,7 @@ def times(trace, run, policy):
         outcomes.filter(FINISHED, spent.ne_missing(col("end_s") - col("eligible_s"))),
     )
     yield "an end without a finish", outcomes.filter(~FINISHED, col("end_s").is_not_null())
-    lengths = col("^.*_s$").exclude("submit_s", "eligible_s", "start_s", "end_s")
+    lengths = col("^.*_s$").exclude("submit_s", "eligible_s", "start_s", "end_s", "wait_by_export_s")
     yield "negative or missing seconds", outcomes.filter(pl.any_horizontal(lengths.fill_null(-1) < 0))
     yield "an allocation ends before it starts", run.allocations.filter(LENGTH < 0)
     ran = run.allocations.filter(LAUNCHED, LENGTH > 0).select("job_id", from_s="start_s", until_s="end_s")
@@ -41,8 +41,9 @@ def causes(trace, run, policy):
     yield "root causes do not add up", outcomes.filter(_total(CAUSES, "root_") != col("wait_s"))
     shrunk = [col(f"root_{cause}_s") < col(f"{cause}_s") for cause in CAUSES if cause != "ordering"]
     yield "a root cause is less than its direct one", outcomes.filter(pl.any_horizontal(shrunk))
-    misnamed = "ordering_s" if policy.recorded else "unexplained_s"
-    yield "ordering and unexplained are mixed up", outcomes.filter(col(misnamed) > 0)
+    unproven = col("ordering_s") - _total(["ordering_behind", "ordering_cycle"])
+    misnamed = unproven if policy.recorded else col("unexplained_s")
+    yield "ordering and unexplained are mixed up", outcomes.filter(misnamed != 0)
     parts = [detail for detail in DETAILS if detail.startswith("fragmentation")]
     yield "fragmentation's parts do not add up", outcomes.filter(_total(parts) != col("fragmentation_s"))
     wholes = {d: next((cause for cause in CAUSES if d.startswith(cause)), "wait") for d in DETAILS}

@@ -3,7 +3,7 @@
 import polars as pl
 from polars import col
 
-from tests.reference.audit.loads import AMOUNTS, LAUNCHED, LENGTH, SLACK
+from tests.reference.audit.loads import AMOUNTS, LAUNCHED, LENGTH, SLACK, with_loads
 
 FINISHED = col("status") == "finished"
 EXCUSES = ["unschedulable", "cancelled", "pending", "deadlocked", "livelocked"]
@@ -27,7 +27,18 @@ def work(trace, run, policy):
         .group_by("job_id")
         .agg(first=col("start_s").min(), last=col("end_s").max(), on_nodes=LENGTH.sum())
     )
-    asked = _asked(trace).select("job_id", "duration_s", "time_limit_s", "shares")
+    released = pl.coalesce("released_s", "eligible_s")
+    takes_part = col("duration_s").is_not_null() | col("assumed_s").is_not_null()
+    asked = _asked(trace).select(
+        "job_id",
+        "time_limit_s",
+        "shares",
+        "withdrawn_s",
+        released_s=released,
+        duration_s=pl.when(takes_part, (col("withdrawn_s") > released).fill_null(True)).then(
+            pl.sum_horizontal("duration_s", "assumed_s")
+        ),
+    )
     jobs = run.outcomes.join(asked, "job_id").join(launches, "job_id", "left")
     least = most = col("duration_s")
     if policy.shared_gpus.mode in ("mps", "time_slice"):
@@ -43,24 +54,44 @@ def work(trace, run, policy):
         )  # on the kernel's word: speeds are not in the tables
     done = done.fill_null(False)
     yield "a finished job did not do its work", jobs.filter(FINISHED, ~done)
-    excused = col("status").is_in(EXCUSES) & col("cut_short")
+    is_cancelled = col("status") == "cancelled"
+    excused = col("status").is_in(EXCUSES) & (col("cut_short") | is_cancelled)
     yield "an unfinished job has no status to say why", jobs.filter(~FINISHED, ~excused.fill_null(False))
+    has_cause = col("duration_s").is_null() | col("withdrawn_s").is_not_null() | (col("preemptions") > 0)
+    yield "a job was cancelled for no reason", jobs.filter(is_cancelled, ~has_cause)
+    yield "a job without a run time took part", jobs.filter(col("duration_s").is_null(), ~is_cancelled)
+    left = col("eligible_s") + pl.sum_horizontal("wait_s", "run_s", "overhead_s")
     yield (
-        "cancelled is not the same as having no run time",
-        jobs.filter((col("status") == "cancelled") != col("duration_s").is_null()),
+        "a job stayed after it was withdrawn",
+        jobs.filter(left > pl.max_horizontal("withdrawn_s", "released_s"), col("withdrawn_s").is_not_null()),
     )
+    yield "a job was eligible before its release", jobs.filter(col("eligible_s") < col("released_s"))
     differs = (
         col("start_s").ne_missing(col("first"))
         | (FINISHED & col("end_s").ne_missing(col("last")))
-        | (col("run_s") + col("overhead_s") != col("on_nodes").fill_null(0))
+        | (col("run_s") + col("overhead_s") - col("hold_s") != col("on_nodes").fill_null(0))
     )
     yield "an outcome disagrees with its allocations", jobs.filter(differs)
-    early = run.allocations.join(trace.jobs.select("job_id", "eligible_s"), "job_id")
+    early = run.allocations.join(jobs.select("job_id", "eligible_s"), "job_id")
     yield "a job held something before it was eligible", early.filter(col("start_s") < col("eligible_s"))
     if not _evicts(policy):
         yield "a policy that never preempts did", jobs.filter(col("preemptions") > 0)
     if policy.blocking.round_s:
         yield "a start between rounds", jobs.filter(col("start_s") % policy.blocking.round_s != 0)
+
+
+def dependencies(trace, run, policy):
+    spans = run.outcomes.select("job_id", "status", "eligible_s", "start_s", "end_s")
+    pairs = trace.dependencies.join(spans, "job_id").join(
+        spans, left_on="predecessor", right_on="job_id", suffix="_before"
+    )
+    met = pl.when("on_end").then("end_s_before").otherwise("start_s_before")
+    yield "a job did not wait for its predecessor", pairs.filter(col("start_s") < met)
+    tasks = spans.filter(FINISHED).join(
+        trace.jobs.select("job_id", "array", "array_limit").drop_nulls(), "job_id"
+    )
+    tasks = with_loads(tasks.with_columns(start_s="eligible_s", tasks=1), ["array"], ["tasks"])
+    yield "an array passed its limit", tasks.filter(col("tasks_load") > col("array_limit"))
 
 
 def gangs(trace, run, policy):

@@ -6,6 +6,7 @@ from polars import col
 
 from tests.reference.audit.loads import (
     AMOUNTS,
+    LENGTH,
     SLACK,
     gpu_seconds_until,
     gpus_held,
@@ -13,12 +14,12 @@ from tests.reference.audit.loads import (
     with_takes,
 )
 from tests.reference.audit.nodes import on_nodes
-from tests.reference.quotas import OWNER, Limits
+from tests.reference.quotas import CAPS, OWNER, Limits, licences_of
 
 
 def _charges(trace, run):
     """What counts against quota: an admission until the gang launches, and its nodes from then on."""
-    columns = ["job_id", "state", "start_s", "end_s", *AMOUNTS]
+    columns = ["job_id", "node", "state", "start_s", "end_s", *AMOUNTS]
     launched = on_nodes(trace, run).filter(col("state") != "held").select(*columns, gpu_type="node_gpu_type")
     admitted = run.allocations.filter(col("state") == "admitted").select(columns)
     rows = with_takes(pl.concat([launched, admitted], how="diagonal"), ["job_id"])
@@ -27,44 +28,93 @@ def _charges(trace, run):
     )
 
 
-def caps(trace, run, policy):
-    limits = Limits(trace, policy)
-    if not limits.dated:
-        return
-    number = {holder: i for i, holder in enumerate(limits.dated)}
+def _under_limits(trace, run, limits, holders):
+    """Each charge once for each limit that counts it, with the terms that bind its job at its start."""
+    number = {holder: i for i, holder in enumerate(holders)}
     covered = pl.DataFrame(
         [
-            (*owner, number[holder], holder.gpu_type)
+            (*owner, number[holder], holder.gpu_type, *(limits.factor(holder, cap, *owner) for cap in CAPS))
             for owner in trace.jobs.select(OWNER).unique().iter_rows()
             for holder in limits.covering(*owner)
+            if holder in number
         ],
-        dict.fromkeys(OWNER, pl.String) | {"limit": pl.Int64, "limit_type": pl.String},
+        dict.fromkeys(OWNER, pl.String)
+        | {"limit": pl.Int64, "limit_type": pl.String}
+        | {f"factor_{cap}": pl.Float64 for cap in CAPS},
         orient="row",
     )
     terms = pl.DataFrame(
         [
-            (number[holder], since, str(holder), terms.cap, terms.cpus, terms.memory_gb, terms.jobs)
-            for holder, dated in limits.dated.items()
-            for since, terms in dated
+            (number[holder], since, str(holder), terms.cap, *terms[-4:])
+            for holder in holders
+            for since, terms in limits.dated[holder]
         ],
-        {"limit": pl.Int64, "since": pl.Int64, "whose": pl.String} | {f"most_{a}": pl.Float64 for a in SLACK},
+        {"limit": pl.Int64, "since": pl.Int64, "whose": pl.String}
+        | {f"most_{cap}": pl.Float64 for cap in (*CAPS, "amount")},
         orient="row",
     )
     rows = _charges(trace, run).join(covered, OWNER, nulls_equal=True)
     of_type = (col("limit_type") == col("gpu_type")) & (col("gpus") > 0)
-    rows = with_loads(rows.filter(col("limit_type").is_null() | of_type), ["limit"], list(SLACK))
-    rows = rows.filter("takes").join_asof(
-        terms.sort("since"), left_on="start_s", right_on="since", by="limit", check_sortedness=False
+    return (
+        rows.filter(col("limit_type").is_null() | of_type)
+        .sort("start_s")
+        .join_asof(
+            terms.sort("since"), left_on="start_s", right_on="since", by="limit", check_sortedness=False
+        )
     )
+
+
+def _passes(load, most, factor, slack=0):
+    return col(factor).is_finite() & (load > col(most) * col(factor) + slack)
+
+
+def caps(trace, run, policy):
+    limits = Limits(trace, policy)
+    holders = [holder for holder in limits.dated if not holder.resource]
+    if not holders:
+        return
+    rows = with_loads(_under_limits(trace, run, limits, holders), ["limit"], list(SLACK)).filter("takes")
+    if trace.format == "slurm":  # A job that ran, though it alone passes a limit, is let off.
+        ran = trace.jobs.drop_nulls("start_s").select("job_id", col(*AMOUNTS).name.suffix("_asked"))
+        alone = (_passes(col(f"{a}_asked"), f"most_{a}", f"factor_{a}") for a in AMOUNTS)
+        rows = rows.join(rows.join(ran, "job_id").filter(pl.any_horizontal(alone)), "job_id", "anti")
     for amount, slack in SLACK.items():
-        over = col(f"{amount}_load") > col(f"most_{amount}") + slack
+        over = _passes(col(f"{amount}_load"), f"most_{amount}", f"factor_{amount}", slack)
         yield f"a start passed a limit on {amount}", rows.filter(col(amount) > 0, over)
+
+
+def meters(trace, run, policy):
+    limits = Limits(trace, policy)
+    for holder in (holder for holder in limits.dated if holder.resource and not holder.minutes):
+        rows = _under_limits(trace, run, limits, [holder])
+        if holder.resource == "nodes":  # A node counts once, from when the first of these jobs takes it.
+            # A job that names no number of nodes is let in if the fewest that could hold it would be.
+            is_counted = col("job_id").is_in(trace.jobs.filter(col("nodes") > 0)["job_id"].implode())
+            spans = col("node").n_unique().over("job_id", "start_s")
+            fresh = (col("start_s") >= col("end_s").cum_max().shift().over("node")).fill_null(True)
+            rows = (
+                rows.filter(col("node").is_not_null(), LENGTH > 0)
+                .with_columns(spell=fresh, takes=col("takes") & (is_counted | (spans == 1)))
+                .group_by("node", col("spell").cum_sum().over("node"))
+                .agg(pl.exclude("end_s").first(), col("end_s").max(), amount=1)
+            )
+        else:
+            stated = {
+                job: {"billing": billing, **licences_of(licences)}.get(holder.resource) or 0
+                for job, billing, licences in trace.jobs.select("job_id", "billing", "licences").iter_rows()
+            }
+            rows = rows.with_columns(
+                amount=col("job_id").replace_strict(stated, return_dtype=pl.Int64) * col("jobs")
+            )
+        over = _passes(col("amount_load"), "most_amount", "factor_gpus")
+        rows = with_loads(rows, ["limit"], ["amount"])
+        yield f"a start passed a limit on {holder.resource}", rows.filter("takes", col("amount") > 0, over)
 
 
 def lending(trace, run, policy):
     """No start may eat into what a tenant keeps for itself."""
     limits = Limits(trace, policy)
-    if not limits.keeps:
+    if not limits.keeps or limits.qos:  # A QOS may waive the caps that lending is reckoned from.
         return
     rows = _charges(trace, run)
     at = np.unique(rows.filter("takes")["start_s"].to_numpy())

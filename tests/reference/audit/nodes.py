@@ -4,6 +4,7 @@ import polars as pl
 from polars import col
 
 from tests.reference.audit.loads import AMOUNTS, FOREVER, LENGTH, SLACK, with_loads, with_takes
+from tests.reference.restrictions import allows
 
 
 def on_nodes(trace, run):
@@ -48,6 +49,38 @@ def _usable(trace, rows, policy):
     yield "a job is on the wrong kind of GPU", pairs.filter("uses_gpus", unfit)
 
 
+def _restricted(trace, rows):
+    asked = trace.jobs.select("job_id", "constraint", "only_nodes", "without_nodes")
+    pairs = (
+        rows.filter("takes")
+        .join(asked, "job_id")
+        .select(*asked.columns[1:], "node", "node_features")
+        .unique()
+    )
+    barred = [not allows(pair, pair["node"], pair["node_features"]) for pair in pairs.to_dicts()]
+    yield "a job is on a node that it ruled out", pairs.filter(pl.Series(barred, dtype=pl.Boolean))
+
+
+def _reserved(trace, rows):
+    """A job that outwaits its reservation goes on as an ordinary one."""
+    kept = trace.reservations.select(
+        "node",
+        col("known_s", "from_s").fill_null(-FOREVER),
+        col("until_s").fill_null(FOREVER),
+        name="reservation",
+    )
+    ends = kept.group_by(reservation="name").agg(own_end=col("until_s").max())
+    asked = trace.jobs.select("job_id", "reservation", "time_limit_s").join(ends, "reservation", "left")
+    starts = rows.filter("takes").select("job_id", "node", "start_s").join(asked, "job_id")
+    is_inside, start = (col("start_s") < col("own_end")).fill_null(False), col("start_s")
+    pairs = starts.join(kept, "node").filter(start < col("until_s"))
+    runs_into = (start >= col("known_s")) & (start + col("time_limit_s").fill_null(1) > col("from_s"))
+    yield "a job ran into a reservation", pairs.filter(~is_inside, runs_into | (start >= col("from_s")))
+    inside = pairs.filter(col("name") == col("reservation"), start >= col("from_s"))
+    outside = starts.filter(is_inside).join(inside, ["job_id", "node", "start_s"], "anti")
+    yield "a job is outside its reservation", outside
+
+
 def _devices(rows):
     whole = col("gpus") == col("gpus").round()
     yield "a fraction has no device", rows.filter(~whole, col("device").is_null())
@@ -75,7 +108,9 @@ def _devices(rows):
 
 
 def _exclusive(trace, rows, policy):
-    alone = trace.jobs.filter(col("exclusive") | policy.placement.exclusive)["job_id"]
+    pools = [name for name, pool in policy.pools.items() if pool.exclusive]
+    is_alone = col("exclusive") | policy.placement.exclusive | col("pool").is_in(pools).fill_null(False)
+    alone = trace.jobs.filter(is_alone)["job_id"]
     if len(alone):
         stays = rows.unique(["job_id", "node", "start_s", "end_s"]).select(
             "job_id", "node", "start_s", "end_s", jobs=1, alone=col("job_id").is_in(alone.implode()) * 1
@@ -93,5 +128,7 @@ def placements(trace, run, policy):
         over = col(f"{amount}_load") > col(f"node_{amount}") + SLACK[amount]
         yield f"a node is over its {amount}", loaded.filter(col(amount) > 0, over)
     yield from _usable(trace, rows, policy)
+    yield from _restricted(trace, rows)
+    yield from _reserved(trace, rows)
     yield from _devices(rows)
     yield from _exclusive(trace, rows, policy)

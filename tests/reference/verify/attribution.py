@@ -29,10 +29,10 @@ def _waiters(state, waiting, held):
             own = [a for a in held if state.allocs[a].job == j]
             same(f"what job {j} holds", sorted(chain(waiter.held, state.held_with)), own)
     candidates = [j for j in waiting if state.waiters[j].overtaken_at == NEVER]
-    for s in range(len(state.cluster.nodesets)):
-        own = [j for j in candidates if _kind(state, state.waiters[j].tracker).nodeset == s]
+    for reach in range(len(state.candidates.first)):
+        own = [j for j in candidates if _kind(state, state.waiters[j].tracker).reach == reach]
         by_arrival = sorted(own, key=lambda j: (state.waiters[j].eligible, j))
-        same(f"node set {s}'s jobs not yet overtaken", members(state.candidates, s), by_arrival)
+        same(f"reach {reach}'s jobs not yet overtaken", members(state.candidates, reach), by_arrival)
 
 
 def _trackers(state, active):
@@ -62,6 +62,7 @@ def _lists(state, active):
     for t in {state.trackers[t].leader for t in active}:
         tracker, kind = state.trackers[t], _kind(state, t)
         any_change_counts = kind.last_shape > kind.first_shape + 1 or (tracker.job != NONE and kind.admitted)
+        any_change_counts |= kind.account != NONE and state.cluster.accounts[kind.account].counts_nodes
         by_shape.append((shapes + _region(state, t) if any_change_counts else kind.first_shape, t))
         if tracker.cause == records.ORDERING and not tracker.unqueued:
             by_root.append((state.kind_groups[tracker.kind], t))
@@ -78,10 +79,11 @@ def _classified_afresh(state, t):
     fits, tracker = state.fits.copy(), state.trackers[t : t + 1].copy()[0]
     fits["checked"], fits["fits_until"] = NONE, NONE
     classify(state._replace(fits=fits), tracker)
-    could_start = tracker.cause == records.ORDERING and not tracker.unqueued
-    tracker.root, tracker.counted_line = (
-        root_behind(state, tracker.kind) if could_start else (tracker.cause, NONE)
-    )
+    tracker.root, tracker.counted_line = tracker.cause, NONE
+    if tracker.blocker != NONE:
+        tracker.root = state.trackers[state.waiters[tracker.blocker].tracker].cause
+    elif tracker.cause == records.ORDERING and not tracker.unqueued:
+        tracker.root, tracker.counted_line = root_behind(state, tracker.kind)
     return tracker
 
 
@@ -89,6 +91,8 @@ def _causes(state, afresh):
     for t, tracker in afresh.items():
         leader = state.trackers[tracker.leader]
         counters = tracker.counters | 1 << (records.ROOT + tracker.root)
+        reason = tracker.reason if tracker.counted_line == NONE else records.BEHIND
+        counters |= 0 if reason == NONE else 1 << int(reason)
         same(f"the clocks that run for tracker {t}", bin(leader.counting), bin(counters))
         evidence = leader.counted_limit, leader.counted_rule, leader.counted_line
         same(f"tracker {t}'s evidence", evidence, (tracker.limit, tracker.rule, tracker.counted_line))
@@ -104,9 +108,10 @@ def _gauges(state, afresh):
     for t, tracker in afresh.items():
         if (kind := _kind(state, t)).has_gpus:
             wanted = tracker.jobs * (state.cluster.shapes[kind.first_shape].gpus - tracker.held_gpus)
-            demands[kind.nodeset, demand_of(tracker)] += wanted
+            if (demand := demand_of(state, tracker)) != NONE:
+                demands[kind.nodeset, demand] += wanted
             levels[records.WAITING] += wanted
-            levels[records.WAITING_JOBS + tracker.root] += tracker.jobs
+            levels[records.WAITING_JOBS + tracker.root + (demand == records.UNEXPLAINED)] += tracker.jobs
     same("the demand for GPUs", state.demands.tolist(), demands.tolist())
     scratch = state._replace(gauges=state.gauges.copy(), matched=np.zeros(state.matched.shape, np.int64))
     for region in range(len(state.regions)):

@@ -26,7 +26,7 @@ def _devices(cluster, allocs):
         same(f"GPU {d}'s MIG slots", device.slots, sum(alloc.slots for alloc in own))
 
 
-def _node(cluster, n, allocs, claims):
+def _node(cluster, n, allocs, claims, is_indexed):
     node, machine = cluster.nodes[n], versions(cluster, n)
     own = [alloc for alloc in allocs if alloc.node in machine]
     opened = {
@@ -38,6 +38,13 @@ def _node(cluster, n, allocs, claims):
     same(f"node {n}'s room on shared GPUs", node.shared_free, sum(GPU - gpu.used for gpu in shared))
     same(f"node {n}'s CPUs", node.free_cpus, node.cpus - sum(alloc.cpus for alloc in own))
     same(f"node {n}'s memory", node.free_memory, node.memory - sum(alloc.memory for alloc in own))
+    offered = (max(0, node.whole * GPU + node.shared_free), max(0, node.free_cpus))
+    if is_indexed:
+        same(
+            f"what node {n} offers",
+            (node.offered_gpus, node.offered_cpus),
+            offered if node.in_service else (0, 0),
+        )
     same(f"node {n}'s allocations", node.allocs, len(own))
     same(f"what closes node {n}", node.closed, sum(alloc.exclusive for alloc in own) + claims)
     same(f"node {n}'s current versions", sum(cluster.nodes[v].is_current for v in machine), 1)
@@ -74,7 +81,7 @@ def _limits(cluster, allocs):
         for alloc in allocs:
             if alloc.account != NONE and limits[at].gpu_type in (NONE, alloc.gpu_type):
                 account = cluster.accounts[alloc.account]
-                yield from [alloc] * cluster.account_limits[account.first : account.last].tolist().count(at)
+                yield from [alloc] * cluster.charges["limit"][account.first : account.last].tolist().count(at)
 
     def children(at):
         return [child for child, limit in enumerate(limits) if limit.parent == at]
@@ -92,6 +99,9 @@ def _limits(cluster, allocs):
         for total, part in (("gpus", "gpus"), ("cpus", "cpus"), ("memory", "memory"), ("jobs", "counts_job")):
             same(f"limit {at}'s {total}", getattr(limit, total), sum(getattr(alloc, part) for alloc in own))
         same(f"limit {at}'s load", limit.load, load(at))
+        if limit.meter != NONE and (mask := cluster.meters[limit.meter].held_nodes):
+            nodes = sorted({alloc.node for alloc in own} - {NONE})
+            same(f"the nodes that limit {at} counts", nodes_in(cluster, cluster.masks[mask]), nodes)
         borrowed[limit.shard] += max(0, limit.gpus - limit.guarantee) if limit.is_tenant else 0
     same("borrowed GPUs", cluster.borrowed.tolist(), borrowed)
 
@@ -100,7 +110,7 @@ def verify(cluster, allocs, claimed=(), unindexed=()):
     """Nodes are `claimed` once for each job that they are kept for. The index may lag for the `unindexed`."""
     _devices(cluster, allocs)
     for n in range(len(cluster.nodes)):
-        _node(cluster, n, allocs, claimed.count(n))
+        _node(cluster, n, allocs, claimed.count(n), n not in unindexed)
         if n not in unindexed:
             _bit_sets(cluster, n)
     for s, words in enumerate(cluster.members):

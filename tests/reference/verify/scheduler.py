@@ -6,8 +6,16 @@ from tests.reference.verify import cluster as cluster_checks
 from tests.reference.verify.common import chain, is_empty, members, read_journal, same, same_lists
 from whywait_replay.compiled.records import GPU, NEVER, NONE
 from whywait_replay.scheduler.queues import heap_priority
-from whywait_replay.scheduler.state import AS_ASKED, CLAIMING, DONE, FUTURE, QUEUED, RUNNING, TERMINATING
-from whywait_replay.scheduler.usage import billing
+from whywait_replay.scheduler.state import (
+    AS_ASKED,
+    CLAIMING,
+    DEPENDENT,
+    DONE,
+    FUTURE,
+    QUEUED,
+    RUNNING,
+    TERMINATING,
+)
 
 
 def _in_state(replay, *states):
@@ -68,11 +76,12 @@ def _consumers(replay):
     consumers, running = replay.consumers, [replay.jobs[j] for j in _in_state(replay, RUNNING, TERMINATING)]
     above = [chain(replay.queues[job.kind].consumer, consumers["parent"]) for job in running]
     for c, consumer in enumerate(consumers):
-        shapes = [replay.cluster.shapes[job.shape] for job, up in zip(running, above, strict=True) if c in up]
+        own = [job for job, up in zip(running, above, strict=True) if c in up]
+        shapes = [replay.cluster.shapes[job.shape] for job in own]
         for amount in ("gpus", "cpus", "memory"):
             held = sum(getattr(shape, amount) for shape in shapes)
             same(f"consumer {c}'s {amount}", getattr(consumer, amount), held)
-        rate = sum(billing(replay.rules, shape.gpus, shape.cpus, shape.memory) for shape in shapes)
+        rate = sum(replay.queues[job.kind].billing_rate for job in own)
         same(f"consumer {c}'s billing rate", consumer.rate, approx(rate, abs=1e-9))
 
 
@@ -136,4 +145,4 @@ def verify(replay):
     if replay.rules.tracks_consumers and not replay.rules.allocates:
         _consumers(replay)
     if replay.rules.computes_shares:
-        _demand(replay, present)
+        _demand(replay, [j for j in present if replay.jobs[j].state != DEPENDENT])

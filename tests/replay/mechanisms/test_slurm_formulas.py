@@ -9,12 +9,12 @@ from tests.replay.scenario import Scenario, job, nodes
 from whywait._engine.encode import encode
 from whywait._systems.policies import load_policy
 from whywait_replay.compiled.heap import new_heap
-from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, single, table
+from whywait_replay.compiled.records import NONE, single, table
+from whywait_replay.priority import usage
+from whywait_replay.priority.state import Consumer
+from whywait_replay.priority.tree import billing_rates, priority_rules
 from whywait_replay.problem.build import prepare
-from whywait_replay.scheduler import usage
 from whywait_replay.scheduler.ranking import job_keys
-from whywait_replay.scheduler.rules import rules_of
-from whywait_replay.scheduler.state import Consumer
 
 # name: (parent, shares, usage). The manual's usages leave 0.3 of the cluster's to nobody.
 MANUAL_TREE = {
@@ -46,7 +46,7 @@ ROOT_ACCOUNTS = [
 
 
 def rules(*settings):
-    return rules_of(load_policy("fifo", settings), 0.0)
+    return priority_rules(load_policy("fifo", settings).order)
 
 
 def consumers_of(tree):
@@ -105,8 +105,10 @@ def test_usage_without_decay_is_billing_times_seconds():
     ],
 )
 def test_billing(largest, cpus, gb, billed):
-    weights = rules("order.billing={gpus=0, cpus=1, memory=0.25}", f"order.billing_max={largest}")
-    assert usage.billing(weights, 8 * GPU, cpus * GPU, gb * MIB_PER_GB) == billed
+    trace = Scenario(nodes(8, cpus=64, memory_gb=256), [job("a", 8, cpus=cpus, memory_gb=gb)]).trace
+    weights = ["order.billing={gpus=0, cpus=1, memory=0.25}", f"order.billing_max={largest}"]
+    problem = prepare(encode(trace).workload, load_policy("fifo", ["order.by=decayed_usage", *weights]))
+    assert billing_rates(problem).tolist() == [billed]
 
 
 def test_classic_fair_share():

@@ -11,7 +11,8 @@ FROM allocations AS a JOIN jobs AS j USING (trace, job_id)
 WHERE a.trace = $trace AND policy = $policy AND a.start_s <= $from_s AND $from_s < a.end_s AND job_id <> $job_id
     AND ($limit_tenant::TEXT IS NULL OR j.tenant IN (SELECT tenant FROM family))
     AND ($limit_user::TEXT IS NULL OR j."user" = $limit_user)
-    AND ($limit_qos::TEXT IS NULL OR j.qos = $limit_qos)
+    AND ($limit_qos::TEXT IS NULL OR $limit_qos IN (j.qos, j.pool_qos))
+    AND ($limit_pool::TEXT IS NULL OR list_contains(string_split(j.pool, '|'), $limit_pool))
     AND (
         $limit_gpu_type::TEXT IS NULL
         OR (a.node IS NULL AND j.gpu_type = $limit_gpu_type)

@@ -1,3 +1,3 @@
 SELECT o.*, r.settings
-FROM outcomes AS o JOIN runs AS r USING (trace, policy)
+FROM stored.outcomes AS o JOIN runs AS r USING (trace, policy)
 WHERE o.trace = $trace AND o.policy = $policy AND o.job_id = $job_id

@@ -4,10 +4,10 @@ SELECT
     allocated_gpu_s / (until_s - from_s) AS allocated,
     quota_gpu_s / (until_s - from_s) AS quota,
     (scattered_gpu_s + cpu_memory_gpu_s + too_few_gpu_s) / (until_s - from_s) AS stranded,
-    CASE WHEN basis = 'replayed' THEN ordering_gpu_s ELSE 0 END / (until_s - from_s) AS ordering,
-    CASE WHEN basis = 'replayed' THEN 0 ELSE ordering_gpu_s END / (until_s - from_s) AS unexplained,
+    (ordering_gpu_s - unexplained_gpu_s) / (until_s - from_s) AS ordering,
+    unexplained_gpu_s / (until_s - from_s) AS unexplained,
     no_demand_gpu_s / (until_s - from_s) AS no_demand,
     out_of_service_gpu_s / (until_s - from_s) AS out_of_service
-FROM timeline JOIN runs USING (trace, policy)
+FROM timeline
 WHERE trace = $trace AND policy = $policy AND until_s > from_s
 ORDER BY from_s

@@ -6,7 +6,7 @@ WITH RECURSIVE own AS (
     WHERE trace = $trace AND policy = $policy AND gpus > 0
     GROUP BY tenant
 ),
-limits AS (FROM quotas WHERE trace = $trace AND "user" IS NULL AND qos IS NULL),
+limits AS (FROM quotas WHERE trace = $trace AND "user" IS NULL AND qos IS NULL AND resource IS NULL),
 family (member, tenant) AS (
     SELECT tenant, tenant FROM own
     UNION

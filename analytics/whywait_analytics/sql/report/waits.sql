@@ -15,7 +15,15 @@ SELECT
     sum(fragmentation_scattered_s) / nullif(sum(fragmentation_s), 0) AS scattered,
     sum(fragmentation_within_gpus_s) / nullif(sum(fragmentation_s), 0) AS within_gpus,
     sum(fragmentation_cpu_memory_s) / nullif(sum(fragmentation_s), 0) AS cpu_memory,
-    sum(fragmentation_topology_s) / nullif(sum(fragmentation_s), 0) AS topology
+    sum(fragmentation_topology_s) / nullif(sum(fragmentation_s), 0) AS topology,
+    sum(capacity_reserved_s) / nullif(sum(wait_s), 0) AS reserved,
+    sum(capacity_downtime_s) / nullif(sum(wait_s), 0) AS downtime,
+    sum(ordering_behind_s) / nullif(sum(wait_s), 0) AS behind,
+    sum(ordering_cycle_s) / nullif(sum(wait_s), 0) AS cycle,
+    sum(capacity_s - capacity_reserved_s - capacity_downtime_s) / nullif(sum(wait_s), 0) AS too_few,
+    sum(fragmentation_s) / nullif(sum(wait_s), 0) AS fragmented,
+    count(CASE WHEN hold_s > 0 THEN 1 END) AS held_jobs,
+    sum(hold_s) / 3600 AS hold_job_h
 FROM outcomes
 WHERE trace = $trace AND policy = $policy AND (gpus > 0 OR NOT $gpu_jobs_only)
     AND (start_s IS NOT NULL OR wait_s > 0)

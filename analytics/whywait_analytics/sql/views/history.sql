@@ -8,16 +8,15 @@ SELECT
     sum(no_demand_gpu_s) / 3600 AS no_demand_gpu_h,
     sum(quota_gpu_s) / 3600 AS quota_gpu_h,
     sum(scattered_gpu_s + cpu_memory_gpu_s + too_few_gpu_s) / 3600 AS stranded_gpu_h,
-    sum(CASE WHEN basis = 'replayed' THEN ordering_gpu_s ELSE 0 END) / 3600 AS ordering_gpu_h,
-    sum(CASE WHEN basis = 'replayed' THEN 0 ELSE ordering_gpu_s END) / 3600 AS unexplained_gpu_h,
+    sum(ordering_gpu_s - unexplained_gpu_s) / 3600 AS ordering_gpu_h,
+    sum(unexplained_gpu_s) / 3600 AS unexplained_gpu_h,
     sum(out_of_service_gpu_s) / 3600 AS out_of_service_gpu_h,
     sum(scattered_gpu_s) / 3600 AS scattered_gpu_h,
     sum(cpu_memory_gpu_s) / 3600 AS cpu_memory_gpu_h,
     sum(too_few_gpu_s) / 3600 AS too_few_gpu_h,
     sum(elsewhere_gpu_s) / 3600 AS elsewhere_gpu_h,
     sum(over_inventory_gpu_s) / 3600 AS over_inventory_gpu_h
-FROM stored.timeline
-JOIN stored.runs USING (trace, policy)
+FROM main.timeline
 GROUP BY trace, policy;
 
 CREATE OR REPLACE VIEW philly_split AS
@@ -40,6 +39,29 @@ FROM stored.outcomes
 WHERE gpus > 0
 GROUP BY ALL;
 
+-- An export that cuts a backlog off leaves its longest waits unfinished. The finished jobs are then the lucky ones,
+-- whom any replay seems to serve worse. So there all jobs are compared, by their waits up to the export.
+CREATE OR REPLACE VIEW internal.paired_waits AS
+SELECT
+    replay.trace, replay.policy, draw, tenant, gpus, submit_s,
+    coalesce(replay.wait_by_export_s, replay.wait_s) AS wait_s, history.wait_s AS recorded_s,
+    replay.wait_by_export_s IS NOT NULL AS is_cut_off
+FROM (
+    SELECT trace, policy, 0 AS draw, job_id, wait_s, wait_by_export_s FROM stored.outcomes WHERE status = 'finished'
+    UNION ALL
+    SELECT trace, policy, draw, job_id, wait_s, wait_by_export_s FROM stored.drawn_outcomes
+    WHERE wait_s IS NOT NULL AND NOT failed
+) AS replay
+JOIN stored.outcomes AS history ON history.trace = replay.trace AND history.job_id = replay.job_id
+-- History may be stored under several names, judged by other rules. The waits are the same in each.
+WHERE (history.trace, history.policy) IN (
+        SELECT trace, min(policy) FROM stored.runs WHERE basis <> 'replayed' GROUP BY trace
+    )
+    AND (replay.trace, replay.policy) IN (SELECT trace, policy FROM main.runs WHERE basis = 'replayed' AND NOT failed)
+    AND (history.status = 'finished' OR is_cut_off AND history.status <> 'unrecorded');
+
+CREATE OR REPLACE VIEW fidelity_by_group AS FROM internal.agreement('internal.paired_waits');
+
 CREATE OR REPLACE VIEW fidelity AS
 SELECT
     trace, policy, paired_jobs, mean_wait_s, recorded_mean_wait_s,
@@ -48,24 +70,19 @@ SELECT
     waits[2] AS p90_wait_s, recorded[2] AS recorded_p90_wait_s,
     waits[3] AS p99_wait_s, recorded[3] AS recorded_p99_wait_s,
     nullif(pearson, 'NaN') AS correlation,
-    identical OR coalesce(abs(mean_ratio - 1) <= 0.25 AND correlation >= 0.7, false) AS is_close
+    is_close, is_cut_off, draws, low_mean_wait_s, high_mean_wait_s, agreeing_tenants, agreeing_sizes, agreeing_days
 FROM (
     SELECT
-        replay.trace, replay.policy,
+        trace, policy,
         count(*) AS paired_jobs,
-        avg(replay.wait_s) AS mean_wait_s,
-        avg(history.wait_s) AS recorded_mean_wait_s,
-        quantile_cont(replay.wait_s, [0.5, 0.9, 0.99]) AS waits,
-        quantile_cont(history.wait_s, [0.5, 0.9, 0.99]) AS recorded,
-        corr(replay.wait_s, history.wait_s) AS pearson,
-        bool_and(replay.wait_s = history.wait_s) AS identical
-    FROM stored.outcomes AS replay
-    JOIN stored.outcomes AS history ON history.trace = replay.trace AND history.job_id = replay.job_id
-    -- History may be stored under several names, judged by other rules. The waits are the same in each.
-    WHERE (history.trace, history.policy) IN (
-            SELECT trace, min(policy) FROM stored.runs WHERE basis <> 'replayed' GROUP BY trace
-        )
-        AND (replay.trace, replay.policy) IN (SELECT trace, policy FROM main.runs WHERE basis = 'replayed' AND NOT failed)
-        AND history.status = 'finished' AND replay.status = 'finished'
-    GROUP BY replay.trace, replay.policy
-);
+        bool_or(is_cut_off) AS is_cut_off,
+        avg(wait_s) AS mean_wait_s,
+        avg(recorded_s) AS recorded_mean_wait_s,
+        quantile_cont(wait_s, [0.5, 0.9, 0.99]) AS waits,
+        quantile_cont(recorded_s, [0.5, 0.9, 0.99]) AS recorded,
+        corr(wait_s, recorded_s) AS pearson
+    FROM internal.paired_waits
+    WHERE draw = 0
+    GROUP BY trace, policy
+)
+JOIN internal.closeness('internal.paired_waits') USING (trace, policy);

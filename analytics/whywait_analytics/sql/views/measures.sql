@@ -76,7 +76,7 @@ LEFT JOIN (
         FROM stored.quotas
         JOIN (SELECT trace, min(submit_s) AS first_s, max(submit_s) + 1 AS last_s FROM stored.jobs GROUP BY trace)
             USING (trace)
-        WHERE "user" IS NULL AND qos IS NULL
+        WHERE "user" IS NULL AND qos IS NULL AND resource IS NULL
     )
     GROUP BY trace, tenant
 ) USING (trace, tenant)

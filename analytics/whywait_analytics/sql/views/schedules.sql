@@ -1,8 +1,5 @@
 -- What happened in each schedule, recorded or replayed.
 
--- Shared steps, which are not a public interface.
-CREATE SCHEMA IF NOT EXISTS internal;
-
 -- A replay that ends with jobs stuck has failed. It is compared with nothing, and takes no job from the others.
 CREATE OR REPLACE VIEW internal.failed_runs AS
 SELECT DISTINCT trace, policy
@@ -36,22 +33,17 @@ SELECT
     ) AND basis = 'replayed' AS is_site
 FROM stored.runs;
 
-CREATE OR REPLACE MACRO internal.size_class(gpus) AS
-CASE
-    WHEN gpus = 0 THEN 'no GPU'
-    WHEN gpus < 1 THEN 'part of a GPU'
-    WHEN gpus = 1 THEN '1 GPU'
-    WHEN gpus <= 4 THEN '2-4 GPUs'
-    WHEN gpus <= 8 THEN '5-8 GPUs'
-    WHEN gpus <= 32 THEN '9-32 GPUs'
-    ELSE 'over 32 GPUs'
-END;
-
 CREATE OR REPLACE VIEW outcomes AS
-SELECT trace, policy, * EXCLUDE (trace, policy), internal.size_class(gpus) AS job_size FROM stored.outcomes;
+SELECT trace, policy, * EXCLUDE (trace, policy, reach), internal.size_class(gpus) AS job_size FROM stored.outcomes;
 
 CREATE OR REPLACE VIEW allocations AS SELECT trace, policy, * EXCLUDE (trace, policy) FROM stored.allocations;
-CREATE OR REPLACE VIEW timeline AS SELECT trace, policy, * EXCLUDE (trace, policy) FROM stored.timeline;
+-- In runs stored by 0.1, all of history's ordering is unexplained.
+CREATE OR REPLACE VIEW timeline AS
+SELECT trace, policy, t.* EXCLUDE (trace, policy) REPLACE (
+    coalesce(unexplained_gpu_s, CASE WHEN basis = 'replayed' THEN 0 ELSE ordering_gpu_s END) AS unexplained_gpu_s
+)
+FROM stored.timeline AS t JOIN stored.runs USING (trace, policy);
+
 CREATE OR REPLACE VIEW notes AS SELECT trace, policy, subject, text FROM stored.notes;
 
 CREATE OR REPLACE VIEW wait_stretches AS
@@ -59,7 +51,8 @@ SELECT
     w.trace, w.policy, w.job_id,
     greatest(w.from_s, s.from_s) AS from_s,
     least(w.until_s, s.until_s) AS until_s,
-    s.cause, s.detail, s.root_cause
+    s.cause, s.detail, s.root_cause,
+    s.limit_name, s.limit_tenant, s.limit_user, s.limit_qos, s.limit_pool, s.limit_size, s.limit_used, s.blocker, s.factor
 FROM stored.waits AS w
 JOIN stored.stretches AS s
     ON s.trace = w.trace AND s.policy = w.policy AND s.kind = w.kind

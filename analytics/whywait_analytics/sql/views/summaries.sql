@@ -14,7 +14,7 @@ SELECT
         AND (trace, policy) NOT IN (SELECT (trace, policy) FROM internal.failed_runs) AS compared
 FROM internal.counted_outcomes;
 
-CREATE OR REPLACE MACRO internal.summary(dimension) AS TABLE
+CREATE OR REPLACE MACRO internal.summary(source, dimension, every_job) AS TABLE
 SELECT
     trace, policy, part, fewest_gpus, jobs, compared_jobs,
     jobs - compared_jobs AS left_out_jobs,
@@ -53,27 +53,56 @@ FROM (
     FROM (
         SELECT
             *,
-            CASE dimension WHEN 'tenant' THEN tenant WHEN 'size' THEN job_size END AS part,
-            (counted OR dimension = 'size')::INTEGER AS weight,
+            dimension AS part,
+            (counted OR every_job)::INTEGER AS weight,
             CASE WHEN compared THEN wait_s END AS compared_wait_s,
             CASE WHEN compared THEN end_s - submit_s END AS compared_completion_s
-        FROM internal.compared_outcomes
+        FROM query_table(source)
     )
     GROUP BY trace, policy, part
 );
 
 CREATE OR REPLACE VIEW by_policy AS
 SELECT trace, policy, basis, oracle, summary.* EXCLUDE (trace, policy, part, fewest_gpus), failed
-FROM internal.summary('policy') AS summary
+FROM internal.summary('internal.compared_outcomes', NULL::TEXT, false) AS summary
 JOIN main.runs USING (trace, policy);
 
 CREATE OR REPLACE VIEW by_tenant AS
 SELECT trace, policy, part AS tenant, * EXCLUDE (trace, policy, part, fewest_gpus)
-FROM internal.summary('tenant');
+FROM internal.summary('internal.compared_outcomes', tenant, false);
 
 CREATE OR REPLACE VIEW by_size AS
 SELECT trace, policy, part AS job_size, * EXCLUDE (trace, policy, part)
-FROM internal.summary('size');
+FROM internal.summary('internal.compared_outcomes', job_size, true);
+
+CREATE OR REPLACE VIEW internal.described_outcomes AS
+SELECT o.*, j.pool, j.qos, j.gpu_type
+FROM internal.compared_outcomes AS o JOIN stored.jobs AS j USING (trace, job_id);
+
+CREATE OR REPLACE VIEW by_user AS
+SELECT trace, policy, part AS "user", * EXCLUDE (trace, policy, part, fewest_gpus)
+FROM internal.summary('internal.compared_outcomes', "user", false);
+
+CREATE OR REPLACE VIEW by_pool AS
+SELECT trace, policy, part AS pool, * EXCLUDE (trace, policy, part, fewest_gpus)
+FROM internal.summary('internal.described_outcomes', pool, false);
+
+CREATE OR REPLACE VIEW by_qos AS
+SELECT trace, policy, part AS qos, * EXCLUDE (trace, policy, part, fewest_gpus)
+FROM internal.summary('internal.described_outcomes', qos, false);
+
+CREATE OR REPLACE VIEW by_gpu_type AS
+SELECT trace, policy, part AS gpu_type, * EXCLUDE (trace, policy, part, fewest_gpus)
+FROM internal.summary('internal.described_outcomes', gpu_type, false);
+
+CREATE OR REPLACE VIEW by_limit AS
+SELECT
+    trace, policy, limit_name, limit_tenant, limit_user, limit_qos, limit_pool, limit_gpu_type,
+    limit_rule, limit_resource, limit_minutes,
+    CASE WHEN trace IN (SELECT trace FROM stored.jobs WHERE gpus > 0) THEN gpu_job_wait_s ELSE wait_s END / 3600
+        AS direct_job_h,
+    wait_s / 3600 AS all_jobs_direct_job_h
+FROM stored.limit_waits;
 
 CREATE OR REPLACE VIEW causes AS
 SELECT

@@ -11,3 +11,6 @@ CREATE OR REPLACE VIEW quotas AS SELECT trace, * EXCLUDE (trace) FROM stored.quo
 CREATE OR REPLACE VIEW excluded AS SELECT trace, job_id, reason FROM stored.excluded;
 CREATE OR REPLACE VIEW assumptions AS SELECT trace, subject, text FROM stored.assumptions;
 CREATE OR REPLACE VIEW sites AS SELECT trace, * EXCLUDE (trace) FROM stored.site;
+CREATE OR REPLACE VIEW dependencies AS SELECT trace, * EXCLUDE (trace) FROM stored.dependencies;
+CREATE OR REPLACE VIEW reservations AS SELECT trace, * EXCLUDE (trace) FROM stored.reservations;
+CREATE OR REPLACE VIEW qos AS SELECT trace, * EXCLUDE (trace) FROM stored.qos;

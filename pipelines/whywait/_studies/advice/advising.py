@@ -106,7 +106,7 @@ def _advice(
             how = reproduction(found.trial, trace.name, spec) | {"rank": rank}
             rows["recommendations"].append(recommendation(found, whole, before - roots) | how)
             rows["effects"] += [row | {"rank": rank} for row in found.whole.effects]
-    faithful = fidelity(trace, whole.baseline[0])
+    faithful = fidelity(trace, whole.baseline)
     rows["trials"] = [_trial_row(trial) for trial in (*chosen, *others)]
     rows["advice_notes"] = [{"subject": subject, "text": text} for subject, text in notes]
     verdict, text = verdict_of(chooser, whole, scores, others) if split.is_enough else TOO_FEW

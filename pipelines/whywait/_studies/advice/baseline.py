@@ -1,12 +1,14 @@
 """The policy that advice starts from, and how well it stands for history."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from whywait._engine.history import all_attempts, recorded_fates
 from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
 from whywait._policies import Policy
@@ -16,7 +18,7 @@ from whywait._studies.replays import Waits, replay_draw, require_replayable
 from whywait._studies.runners import Runner
 from whywait._systems import system_of
 from whywait._systems.site import site_policy
-from whywait_analytics.baseline import Candidate, Fit, choose_baseline
+from whywait_analytics.baseline import Candidate, Fit, choose_baseline, is_close
 from whywait_replay.problem.build import prepare
 from whywait_replay.workload import Workload
 
@@ -42,17 +44,27 @@ def require_runnable(policy: Policy) -> None:
         raise WhywaitError(f"{policy.name} reads true run times, so no cluster can run it. Name another.")
 
 
-def fidelity(trace: Trace, replayed: Waits) -> Fit | None:
-    waited = trace.attempts.group_by("job_id").agg(wait=(pl.col("start_s") - pl.col("eligible_s")).sum())
-    jobs = trace.jobs.join(waited, "job_id", "left", maintain_order="left")
-    both = replayed.finished & (jobs["start_s"].is_not_null() & jobs["end_s"].is_not_null()).to_numpy()
-    if not both.any():
+def fidelity(trace: Trace, draws: Sequence[Waits]) -> Fit | None:
+    """As the view `fidelity`, for replays that are not stored. The first is of the trace itself."""
+    if not trace.has_history:
         return None
-    ours, theirs = replayed.wait[both], jobs["wait"].fill_null(0).to_numpy()[both].astype(float)
-    ratio = mean(ours) / mean(theirs) if theirs.any() else None
+    fates = recorded_fates(trace, all_attempts(trace))
+    jobs = trace.jobs.select(
+        "tenant", "gpus", "submit_s", trace=pl.lit(""), policy=pl.lit(""), recorded_s=fates["waited"]
+    )
+
+    def paired(draw: int, waits: Waits) -> pl.DataFrame:
+        is_cut_off = waits.wait_by_export is not None
+        known = fates["status"] != "unrecorded" if is_cut_off else fates["status"] == "finished"
+        rows = jobs.with_columns(draw=draw, wait_s=waits.wait_by_export if is_cut_off else waits.wait)
+        return rows.filter(known.to_numpy() & waits.finished & draws[0].finished)
+
+    pairs = [paired(draw, waits) for draw, waits in enumerate(draws) if not (draw and waits.stuck)]
+    if pairs[0].is_empty():
+        return None
+    ours, theirs = (pairs[0][name].to_numpy().astype(float) for name in ("wait_s", "recorded_s"))
     correlation = float(np.corrcoef(ours, theirs)[0, 1]) if np.ptp(ours) and np.ptp(theirs) else None
-    is_close = bool((ours == theirs).all()) or (abs((ratio or 0) - 1) <= 0.25 and (correlation or 0) >= 0.7)
-    return Fit(mean(ours), mean(theirs), correlation, is_close)
+    return Fit(mean(ours), mean(theirs), correlation, is_close(pl.concat(pairs)))
 
 
 def default_baseline(trace: Trace, workload: Workload, runner: Runner) -> Baseline:
@@ -64,7 +76,7 @@ def default_baseline(trace: Trace, workload: Workload, runner: Runner) -> Baseli
     replays = zip(policies.values(), runner.map(partial(_waits, workload), policies.values()), strict=True)
     chosen = choose_baseline(
         [
-            Candidate(policy.name, policy is site, fit=fidelity(trace, waits))
+            Candidate(policy.name, policy is site, fit=fidelity(trace, [waits]))
             for policy, waits in replays
             if not waits.stuck
         ]
@@ -87,6 +99,5 @@ def described(baseline: Baseline, found: Fit | None) -> str:
     ratio = "No job waited in history" if found.mean_ratio is None else (
         f"Its mean wait is {found.mean_ratio:.2f} times history's"
     )  # fmt: skip
-    match = "" if found.correlation is None else f", with a correlation of {found.correlation:.2f} job by job"
     trust = "so it is close" if found.is_close else "so it is not close, and the gains may not carry over"
-    return f"{text}{ratio}{match}, {trust}."
+    return f"{text}{ratio}, {trust}."

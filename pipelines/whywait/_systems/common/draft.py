@@ -36,6 +36,9 @@ class Draft:
     placements: pl.DataFrame = field(default_factory=pl.DataFrame)  # a null `gpus` is an even share
     nodes: pl.DataFrame = field(default_factory=pl.DataFrame)
     quotas: pl.DataFrame = field(default_factory=pl.DataFrame)
+    dependencies: pl.DataFrame = field(default_factory=pl.DataFrame)
+    reservations: pl.DataFrame = field(default_factory=pl.DataFrame)
+    qos: pl.DataFrame = field(default_factory=pl.DataFrame)
     excluded: pl.DataFrame = field(default_factory=EXCLUDED.to_frame)
     site: dict[str, str] | None = None  # from `site_row`
     calendar: bool = True  # times are Unix time

@@ -17,6 +17,19 @@ ALIKE: dict[str, tuple[str, ...]] = {
 }
 
 
+def mean_of_alike(known: pl.Expr, alike: Mapping[str, Sequence[str]]) -> tuple[pl.Expr, pl.Expr]:
+    """For each job, the mean of the known run times of those most like it, and how that was found."""
+    means = {
+        words: pl.when(pl.all_horizontal(pl.col(keys).is_not_null())).then(known.mean().over(keys))
+        for words, keys in alike.items()
+    } | {"of the trace": known.mean()}
+    basis = (
+        pl.when(mean.is_not_null()).then(pl.lit(f"the mean of the ended jobs {words}"))
+        for words, mean in means.items()
+    )
+    return pl.coalesce(means.values()), pl.coalesce(basis)
+
+
 def estimate_run_times(
     draft: Draft,
     endless: pl.Expr,
@@ -31,19 +44,11 @@ def estimate_run_times(
     endless = endless.fill_null(False)
     if not draft.count(endless):
         return
-    known = pl.when(~endless & (DURATION >= 0)).then(DURATION)
-    means = {
-        words: pl.when(pl.all_horizontal(pl.col(keys).is_not_null())).then(known.mean().over(keys))
-        for words, keys in alike.items()
-    } | {"of the trace": known.mean()}
-    basis = pl.coalesce(
-        pl.when(mean.is_not_null()).then(pl.lit(f"the mean of the ended jobs {words}"))
-        for words, mean in means.items()
-    )
+    mean, basis = mean_of_alike(pl.when(~endless & (DURATION >= 0)).then(DURATION), alike)
     last_seen = began if last_seen is None else pl.max_horizontal(began, last_seen)
     # An estimate must not lengthen the trace.
     last_moment = pl.max_horizontal("submit_s", "end_s", last_seen).max()
-    end = (began + pl.coalesce(means.values()).round().cast(pl.Int64)).clip(last_seen, last_moment)
+    end = (began + mean.round().cast(pl.Int64)).clip(last_seen, last_moment)
     draft.jobs = draft.jobs.with_columns(
         end_s=pl.when(endless).then(end).otherwise("end_s"),
         duration_s=pl.when(endless).then(end - began).otherwise(DURATION),

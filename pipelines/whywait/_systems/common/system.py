@@ -57,3 +57,6 @@ class System:
     collect: Callable[[int], str] | None = None
     presets: tuple[str, ...] = ()  # that may stand for it where no configuration is at hand
     history: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # settings that judge its history
+    # What the scheduler calls a limit, given its rule and the columns that tell it from others.
+    limit_name: Callable[[Mapping[str, str | None]], str | None] = _nothing
+    checks_limits: bool = False  # so a job that ran, though it alone exceeds one, was let off

@@ -52,6 +52,9 @@ class Translation:
     def set(self, part: str, **values: object) -> None:
         self.settings = layered(self.settings, nested(part, values))
 
+    def set_pool(self, name: str, **values: object) -> None:
+        self.settings = layered(self.settings, {"pools": {name: values}})
+
     def omit(self, setting: str, *owners: str) -> None:
         self._omitted.setdefault(setting, {}).update(dict.fromkeys(owners))
 

@@ -4,6 +4,7 @@ from whywait._systems.common.system import System
 from whywait._systems.slurm.changes import menu
 from whywait._systems.slurm.collector import script
 from whywait._systems.slurm.exports import export_kind, lost_jobs
+from whywait._systems.slurm.limit_names import limit_name
 from whywait._systems.slurm.policy import translate_path
 from whywait._systems.slurm.policy.stored import hide_names
 from whywait._systems.slurm.trace.reader import read, recognises
@@ -19,5 +20,7 @@ SYSTEM = System(
     EXPORTS,
     lost_jobs,
     script,
+    limit_name=limit_name,
+    checks_limits=True,
     presets=("slurm",),
 )

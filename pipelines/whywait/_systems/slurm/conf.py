@@ -44,10 +44,6 @@ class SlurmConf:
         keys = (self.spellings.get(key, key) for key in pairs)
         return " ".join(map("{}={}".format, keys, values)).replace("#", "\\#")
 
-    def gpu_partitions(self) -> list[str]:
-        with_gpus = {name for name, node in self.nodes.items() if "gpu" in node.get("gres", "").lower()}
-        return [name for name, nodes in self.members.items() if with_gpus.intersection(nodes)]
-
     def parameters(self, key: str) -> dict[str, str]:
         """A setting such as `bf_interval=30,defer`, taken apart; a bare word has an empty value."""
         parts = (part.partition("=") for part in self.settings.get(key, "").split(",") if part)

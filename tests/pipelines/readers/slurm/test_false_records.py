@@ -64,3 +64,14 @@ def test_a_type_that_accounting_filled_in_is_no_constraint(tmp_path):
     trace = read(tmp_path, sacct(*jobs), NODES)
     assert rows(trace.jobs, "gpu_type", "gpus") == [(None, 1), (None, 1), ("v100", 1), ("a100", 1)]
     assert "fills in a type" in assumed(trace)
+
+
+def test_the_nodes_show_that_a_type_was_filled_in(tmp_path):
+    row = job("1", ReqTRES=asking("a100"), AllocTRES=asking("a100"), NodeList="g2")
+    assert read(tmp_path, sacct(row), NODES).jobs["gpu_type"].item() is None
+
+
+@pytest.mark.parametrize(("node", "excluded"), [("g1", ["1"]), ("g2", [])])
+def test_a_run_without_a_limit_is_a_runaway_if_later_jobs_held_its_gpus(tmp_path, node, excluded):
+    later = job("2", Submit=DAY, Eligible=DAY, Start=DAY, End=DAY + 60, NodeList=node)
+    assert read(tmp_path, sacct(running("1", 2 * DAY), later), NODES).excluded["job_id"].to_list() == excluded

@@ -105,10 +105,11 @@ def test_waiting_array_tasks_become_jobs(tmp_path):
     assert rows(trace.jobs, "job_id", "eligible_s") == [
         ("5_1", 0),
         ("5_2", 0),
-        ("5_4", 0),
+        ("5_4", 110),
         ("5_6", 110),
         ("5_10", 110),
     ]
+    assert trace.jobs["array_limit"].to_list() == [2] * 5
 
 
 def test_a_cut_array_is_reported(tmp_path):
@@ -134,7 +135,7 @@ def test_a_requeued_job_is_one_job_with_attempts(tmp_path):
         ),
     )
     assert rows(trace.jobs, "submit_s", "end_s", "duration_s", "gpus", "state") == [
-        (0, 530, 180, 2, "COMPLETED")
+        (0, 530, 80, 2, "COMPLETED")
     ]
     assert rows(trace.attempts, "eligible_s", "start_s", "gpus", "preempted") == [
         (0, 10, None, True),
@@ -245,5 +246,6 @@ def test_json_of_old_and_new_versions(tmp_path, wrap, word, tasks):
     ],
 )
 def test_a_state_in_json_is_a_set_of_flags(tmp_path, flags, state):
-    trace = read(tmp_path, json.dumps({"jobs": [as_json(1, lambda n: n, flags, T0 + 10)]}))
-    assert rows(trace.jobs, "state", "start_s", "duration_s") == [(state, 10, 60)]
+    later = as_json(2, lambda n: n, ["COMPLETED"], T0 + 1000)  # by when any hold is over
+    trace = read(tmp_path, json.dumps({"jobs": [as_json(1, lambda n: n, flags, T0 + 10), later]}))
+    assert rows(trace.jobs, "state", "start_s", "duration_s")[0] == (state, 10, 60)

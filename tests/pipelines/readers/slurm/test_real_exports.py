@@ -17,7 +17,11 @@ def test_the_lab_needs_no_flags(recorded_lab):
     assert jobs.height == 78
     assert round((jobs["start_s"] - jobs["eligible_s"]).mean(), 1) == 49.7
     assert recorded_lab.nodes["gpus"].to_list() == [8] * 4
-    assert dict(recorded_lab.quotas.select("tenant", "gpus").rows()) == {"nlp": 8, "speech": 16, "vision": 16}
+    assert dict(recorded_lab.quotas.select("tenant", "gpus").drop_nulls().rows()) == {
+        "nlp": 8,
+        "speech": 16,
+        "vision": 16,
+    }
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +59,7 @@ def test_other_exports_give_the_same_jobs(real_traces, recorded_lab, name):
     assert_frame_equal(other.jobs.drop("name", "qos"), recorded_lab.jobs.drop("name", "qos"))
     assert_frame_equal(other.placements, recorded_lab.placements, check_row_order=False)
     assert other.jobs["name"][0] == "train|0"
-    unknown = [] if name == "." else ["cpus", "memory_gb"]
+    unknown = ["weight"] if name == "." else ["weight", "cpus", "memory_gb"]
     assert_frame_equal(other.nodes.drop(unknown), recorded_lab.nodes.drop(unknown))
 
 

@@ -108,6 +108,7 @@ def test_events_cut_a_nodes_service(tmp_path):
     assert rows(trace.nodes, "node", "from_s", "until_s") == [
         ("g1", None, 20),
         ("g1", 50, 90),
+        ("g1", 111, None),  # after the export, for the backlog
         ("g2", None, None),
     ]
 
@@ -128,16 +129,24 @@ def test_associations_give_a_tree_of_limits(tmp_path):
         "red||bo|gpu|1|gres/gpu=1|||\n"
     )
     trace = read(tmp_path, JOB, SINFO, associations)
-    assert rows(trace.quotas, "tenant", "user", "parent", "gpu_type", "gpus", "jobs", "weight") == [
-        ("lab", None, None, None, 16, None, 3),
-        ("lab", None, None, "a100", 4, None, 3),
-        ("red", None, "lab", None, None, None, None),
-        ("red", None, "lab", "a100", 2, None, None),
-        ("red", "ann", None, None, 3, 5, None),
+    plain, metered = (
+        trace.quotas.filter(trace.quotas["resource"].is_null()),
+        trace.quotas.drop_nulls("resource"),
+    )
+    assert rows(plain, "tenant", "user", "pool", "parent", "gpu_type", "gpus", "jobs", "weight") == [
+        ("lab", None, None, None, None, 16, None, 3),
+        ("lab", None, None, None, "a100", 4, None, 3),
+        ("red", None, None, "lab", None, None, None, None),
+        ("red", None, None, "lab", "a100", 2, None, None),
+        ("red", "ann", None, None, None, 3, 5, 1),
+        ("red", "bo", "gpu", None, None, 1, None, 1),
+    ]
+    assert rows(metered, "tenant", "user", "resource", "minutes", "amount") == [
+        ("lab", None, "gpus", "used", 600),
+        ("red", "ann", "jobs", None, 9),
     ]
     assert rows(trace.quotas, "cpus", "memory_gb")[0] == (99, 1024)
-    assert "GrpTRESMins" in assumed(trace)
-    assert "in one partition" in assumed(trace)
+    assert "earlier use is not known" in assumed(trace)
 
 
 def test_a_count_too_large_to_store_is_refused(tmp_path):

@@ -6,7 +6,17 @@ import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._model.tables import conform
-from whywait._model.trace import ASSUMPTIONS, DEFAULT_TENANT, GROUPS, JOBS, SITE, Trace
+from whywait._model.trace import (
+    ASSUMPTIONS,
+    DEFAULT_TENANT,
+    DEPENDENCIES,
+    GROUPS,
+    JOBS,
+    QOS,
+    RESERVATIONS,
+    SITE,
+    Trace,
+)
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.finishing.history import finish_history
 from whywait._systems.common.finishing.nodes import finish_nodes
@@ -60,6 +70,11 @@ def finish(draft: Draft, name: str, format_name: str, where: str) -> Trace:
         placements=placements,
         nodes=nodes,
         quotas=quotas,
+        dependencies=conform(draft.dependencies, DEPENDENCIES).filter(
+            pl.all_horizontal(pl.col("job_id", "predecessor").is_in(draft.jobs["job_id"].implode()))
+        ),
+        reservations=conform(draft.reservations, RESERVATIONS),
+        qos=conform(draft.qos, QOS),
         excluded=draft.excluded,
         assumptions=pl.DataFrame(notes, schema=ASSUMPTIONS, orient="row"),
     )

@@ -92,7 +92,7 @@ def _summarise_attempts(draft: Draft, attempts: pl.DataFrame, observed: int) -> 
         first_eligible=ELIGIBLE.first(),
         first_start=START.first(ignore_nulls=True),
         last_end=END.last(),
-        total=(END.fill_null(observed) - START).sum(),
+        total=((END.fill_null(observed) - START) * ~pl.col("lost").fill_null(False)).sum(),
     )
     jobs = draft.jobs.with_row_index("row").join(summary, on="row", how="left", maintain_order="left")
     has_attempts = pl.col("first_eligible").is_not_null()
@@ -117,10 +117,11 @@ def _complete_jobs(draft: Draft, observed: int) -> None:
         end_s=end,
         duration_s=DURATION.fill_null(END.fill_null(observed) - START),
     )
+    as_observed = pl.col("assumed_s").is_null()
     text = "Jobs that had not ended when the trace did, replayed for their run time so far"
-    draft.assume_where(START.is_not_null() & END.is_null(), "run times", text)
+    draft.assume_where(START.is_not_null() & END.is_null() & as_observed, "run times", text)
     text = "Jobs that never started, which have no run time and use nothing in replays"
-    draft.assume_where(DURATION.is_null(), "run times", text)
+    draft.assume_where(DURATION.is_null() & as_observed, "run times", text)
     if draft.count(START.is_not_null()):
         text = "Jobs that ran but have no recorded start, so that history lacks them"
         draft.assume_where(START.is_null() & DURATION.is_not_null(), "run times", text)
@@ -138,7 +139,7 @@ def _all_attempts(draft: Draft, stated: pl.DataFrame, observed: int) -> pl.DataF
     return attempts.with_columns(
         ELIGIBLE.clip(upper_bound=observed),
         pl.col("admitted_s").clip(ELIGIBLE, pl.coalesce(START, END, observed)),
-        pl.col("preempted").fill_null(False),
+        pl.col("preempted", "lost").fill_null(False),
     )
 
 

@@ -4,10 +4,8 @@ import polars as pl
 
 from whywait._files.trees import check_tree
 from whywait._model.tables import conform
-from whywait._model.trace import QUOTAS
+from whywait._model.trace import LIMIT, QUOTAS
 from whywait._systems.common.draft import Draft
-
-LIMIT = ["tenant", "user", "qos", "gpu_type"]
 
 
 def finish_quotas(draft: Draft, where: str) -> pl.DataFrame:

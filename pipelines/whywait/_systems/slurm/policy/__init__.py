@@ -8,8 +8,14 @@ from whywait._files.file import ESCAPED, configuration_text
 from whywait._systems.common.translation import Translation
 from whywait._systems.slurm.conf import TELLING_KEY, SlurmConf, beside, only_includes, parse_conf
 from whywait._systems.slurm.policy.keys import Conf
+from whywait._systems.slurm.policy.preemption import set_preemption
 from whywait._systems.slurm.policy.priority import set_order
-from whywait._systems.slurm.policy.scheduling import set_backfill, set_limits, set_placement, set_preemption
+from whywait._systems.slurm.policy.scheduling import (
+    set_backfill,
+    set_default_partition,
+    set_limits,
+    set_placement,
+)
 from whywait._systems.slurm.policy.shown import is_config, is_nodes, is_partitions, parse_shown
 from whywait._systems.slurm.policy.stored import stored_text
 
@@ -53,7 +59,7 @@ def _head(file: Path) -> str:
 
 def translate(parsed: SlurmConf, label: str) -> Translation:
     conf, site = Conf(parsed, label), Translation("slurm", "slurm", "Slurm", stored_text(parsed))
-    for step in (set_order, set_limits, set_backfill, set_placement, set_preemption):
+    for step in (set_order, set_limits, set_backfill, set_placement, set_preemption, set_default_partition):
         step(conf, site)
     conf.omit_the_rest(site)
     return site

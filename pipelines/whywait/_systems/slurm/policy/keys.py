@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from importlib.resources import files
 
 from whywait._errors import WhywaitError
-from whywait._systems.common.translation import Translation, Value
+from whywait._systems.common.translation import Translation
 from whywait._systems.slurm.conf import SlurmConf, time_setting_s
 from whywait._systems.slurm.conf_values import INFINITE, unsigned
 
@@ -178,23 +178,12 @@ class Conf(Keys):
             name: Keys(values, parsed.spellings, f"{path}, partition {name}")
             for name, values in parsed.partitions.items()
         }
-        # Where partitions disagree on what a policy has only one of, those with GPUs decide.
-        self.deciding = parsed.gpu_partitions() or list(self.partitions)
 
     def omit_the_rest(self, site: Translation, *owners: str) -> None:
         super().omit_the_rest(site)
         for name, partition in self.partitions.items():
             partition.omit_the_rest(site, f"partition {name}")
-        if len({node.get("weight", "1") for node in self.parsed.nodes.values()}) > 1:
-            site.omit("The nodes' Weight: nodes are tried in the trace's order")
         if self.parsed.nodes or self.partitions:
-            site.omit("Which nodes exist, and in which partitions: the cluster is the trace's")
+            site.omit("The nodes, with their partitions, features and weights: the cluster is the trace's")
         for name in self.parsed.missing_includes:
             site.omit(f"Include {name}, which is not in the same folder")
-
-    def per_partition(
-        self, site: Translation, setting: str, values: Mapping[str, Value], default: Value
-    ) -> Value:
-        labelled = {f"partition {name}": value for name, value in values.items()}
-        voters = [f"partition {name}" for name in self.deciding if name in values]
-        return site.commonest(setting, labelled, default, voters)

@@ -4,7 +4,6 @@ from whywait._systems.common.translation import Translation
 from whywait._systems.slurm.policy.keys import Conf, Keys
 
 WEEK_S = 604_800
-BY_CPUS = "CPU=1"
 
 # Slurm's reader gives each job its QOS's priority.
 _WEIGHTS = {
@@ -40,12 +39,13 @@ def set_order(conf: Conf, site: Translation) -> None:
         "Multifactor priority" if counts else "Order of arrival, as no priority weight applies"
     )
     flags = conf.entries("priorityflags")
+    _set_billing(conf, site)
     site.set(
         "order",
         by="multifactor" if counts else "arrival",
         half_life_s=conf.seconds("prioritydecayhalflife", WEEK_S) or 0,
         period_s=_period(conf, "prioritycalcperiod", 300),
-        billing=_billing(conf, site),
+        billing={"cpus": 1.0, "memory": 0.0, "gpus": 0.0},
         billing_max=flags.flag("max_tres"),
     )
     site.set(
@@ -70,16 +70,13 @@ def _algorithm(flags: Keys) -> str:
     return "classic" if flags.flag("no_fair_tree") or "depth_oblivious" in flags.values else "fair_tree"
 
 
-def _billing(conf: Conf, site: Translation) -> dict[str, float]:
-    weights = {BY_CPUS: {"cpus": 1.0, "memory": 0.0, "gpus": 0.0}}
-    written = {}
+def _set_billing(conf: Conf, site: Translation) -> None:
+    """Without weights, Slurm bills CPUs."""
     for name, partition in conf.partitions.items():
-        written[name] = partition.text("tresbillingweights", BY_CPUS)
         if (tres := partition.entries("tresbillingweights")).values:
-            found = {
+            weights = {
                 "cpus": tres.weight("cpu"),
                 "memory": tres.weight("mem"),
                 "gpus": tres.weight("gres/gpu"),
             }
-            weights[written[name]] = found
-    return weights[conf.per_partition(site, "TRESBillingWeights", written, BY_CPUS)]
+            site.set_pool(name, billing=weights)

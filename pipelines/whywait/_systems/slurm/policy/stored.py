@@ -12,8 +12,8 @@ _OF_NODES = ("nodename", "gres", "weight", "feature", "features")  # others hold
 _READ = re.compile(
     r"priority(|type|flags|tier|jobfactor|decayhalflife|calcperiod|maxage|favorsmall)"
     r"|priorityweight(age|fairshare|jobsize|partition|qos|tres)|tresbillingweights|accountingstorageenforce"
-    r"|preempt(type|mode|exempttime)|scheduler(type|parameters)|selecttype(parameters)?|topologyplugin"
-    r"|defaulttime|maxtime|gracetime|lln|oversubscribe|shared"
+    r"|preempt(type|mode|parameters|exempttime)|scheduler(type|parameters)|selecttype(parameters)?|topologyplugin"
+    r"|default|defaulttime|maxtime|gracetime|lln|oversubscribe|shared"
 )
 _NAMED_TRES = re.compile(r"(?i)(?<![^,])(?!\s*(?:cpu|mem|gres/gpu)=)[^,=]+")
 
@@ -42,10 +42,6 @@ def hide_names(text: str, names: Pseudonyms) -> str:
         }
 
     lines = [{key: value} for key, value in nameless(conf.settings).items()]
-    # The policy asks only whether a partition has GPUs, so one node stands for all that do.
-    lines.append({"NodeName": "gpus", "Gres": "gpu"})
-    with_gpus = conf.gpu_partitions()
     for name, given in conf.partitions.items():
-        nodes = {"Nodes": "gpus"} if name in with_gpus else {}
-        lines.append({"partitionname": names.of_typed("pool", name)} | nodes | nameless(given))
+        lines.append({"partitionname": names.of_typed("pool", name)} | nameless(given))
     return "\n".join([HIDDEN, *map(conf.line, lines), ""])

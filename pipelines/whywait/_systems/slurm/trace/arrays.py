@@ -15,7 +15,6 @@ _RUNS = {"row": pl.UInt32, "parent": pl.String, "cap": pl.Int64} | dict.fromkeys
 
 
 def expand_arrays(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
-    records = records.with_columns(capped=False)
     is_shared = records["id"].str.contains("_[", literal=True)
     if not is_shared.any():
         return records
@@ -34,12 +33,10 @@ def expand_arrays(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
         pl.DataFrame(runs, schema=_RUNS, orient="row")
         .select("row", "parent", "cap", task=pl.int_ranges("first", "stop", "step"))
         .explode("task")
-        .with_columns(capped=(pl.int_range(pl.len()).over("row") >= pl.col("cap")).fill_null(False))
     )
     expanded = shared[tasks["row"]].with_columns(
         id=tasks.select(pl.format("{}_{}", "parent", "task")).to_series(),
-        eligible=pl.when(~tasks["capped"]).then("eligible"),
-        capped=tasks["capped"],
+        **{"--array": pl.coalesce(("%" + tasks["cap"].cast(pl.String)).cast(pl.Categorical), "--array")},
     )
     return pl.concat([records.filter(~is_shared), expanded])
 

@@ -19,7 +19,8 @@ from whywait._systems.slurm.trace.table import failure, read_listing
 # A node that is only powered down wakes for a job, so it is in service.
 OUT_OF_SERVICE = re.compile(r"(?<![A-Z_])DOWN|DRAIN|DRNG|FAIL|MAINT|BOOT|INVAL|FUT")
 
-Outage = tuple[str, int, int | None]  # node, from, until
+Outage = tuple[str, int, int | None, bool]  # node, from, until, and whether that is when it had drained
+DRAINED_WITHIN_S = 120  # of its last job's end, which leaves time for an epilog
 
 _SPELLINGS = {"start": "timestart", "end": "timeend"}
 
@@ -48,15 +49,39 @@ def read_outages(file: SourceFile, cluster: str | None, options: ReadOptions) ->
     ]
     lists = [(row["nodename"], f"{file.label}, line {row['line']}") for row in events]
     for row, nodes in zip(events, HostLists().expand(lists), strict=True):
-        yield from ((node, row["timestart"], row["timeend"]) for node in nodes)
+        is_drain = "DRAIN" in (row["state"] or "").upper()
+        yield from ((node, row["timestart"], row["timeend"], is_drain) for node in nodes)
 
 
-def in_service(nodes: pl.DataFrame, outages: Iterable[Outage], draft: Draft) -> pl.DataFrame:
+def from_the_drain(outages: list[Outage], held: pl.DataFrame, draft: Draft) -> list[Outage]:
+    """Slurm records a drain only once the node's last job has ended. It was ordered after the last start."""
+    drains = pl.DataFrame(
+        [outage[:2] for outage in outages if outage[3]], {"node": pl.String, "at": pl.Int64}, orient="row"
+    )
+    runs = held.select("node", "start", "end").join(drains, "node", "semi").sort("start")
+    runs = runs.with_columns(pl.col("end").fill_null(2**62).cum_max().over("node"))
+    last = drains.sort("at").join_asof(
+        runs, left_on="at", right_on="start", by="node", check_sortedness=False
+    )
+    last = last.filter((pl.col("at") - pl.col("end")).is_between(-1, DRAINED_WITHIN_S))
+    since = {
+        (node, at): min(at, start + 1) for node, at, start in last.select("node", "at", "start").iter_rows()
+    }
+    text = "Drains that Slurm dates from their last job's end, taken to begin after the node's last start"
+    draft.assume_for(len(since), "downtime", text)
+    return [(node, since.get((node, start), start), end, False) for node, start, end, _ in outages]
+
+
+def in_service(nodes: pl.DataFrame, outages: Iterable[Outage], until_s: int, draft: Draft) -> pl.DataFrame:
     """A row for each node and stretch between its outages."""
     ends: dict[str, dict[int, float]] = defaultdict(dict)
-    for node, start, end in outages:
+    for node, start, end, _ in outages:
         # An earlier export shows as open what a later one shows as ended.
         ends[node][start] = min(ends[node].get(start, inf), inf if end is None else end)
+    text = "Nodes that were out of service at the export, taken to return then, for the backlog in replays"
+    draft.assume_for(sum(inf in own.values() for own in ends.values()), "downtime", text)
+    for own in ends.values():
+        own |= {start: until_s + 1 for start, end in own.items() if end == inf}
     stretches = [(node, *stretch) for node in nodes["node"] for stretch in _between(ends.pop(node, {}))]
     draft.assume_for(len(ends), "downtime", "Nodes whose downtime is left out, as no node list has them")
     schema = {"node": pl.String, "from_s": pl.Int64, "until_s": pl.Int64}
@@ -73,5 +98,4 @@ def _between(ends: dict[int, float]) -> Iterator[tuple[int | None, int | None]]:
         if start > back:
             yield None if back == -inf else int(back), start
         back = max(back, end)
-    if back != inf:
-        yield None if back == -inf else int(back), None
+    yield None if back == -inf else int(back), None

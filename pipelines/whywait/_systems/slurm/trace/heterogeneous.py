@@ -26,7 +26,7 @@ def join_components(runs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
         pl.col("eligible", "limit").max(),
         pl.when(pl.col("end").null_count() == 0).then(pl.col("end").max()),
         partitions.replace("", None).cast(pl.Categorical),
-        pl.col("name", "user", "account", "qos", "state").first(),
+        pl.col("name", "user", "account", "qos", "state", "reservation", "--dependency").first(),
     )
     draft.assume_for(
         gangs["id"].n_unique(),

@@ -31,6 +31,9 @@ class Node:
     cpus: float | None
     memory_mib: float | None
     state: str  # upper case
+    features: str = ""  # `a,b`
+    weight: int | None = None
+    reason_time: str | None = None  # when it was drained or set down
 
     @property
     def gpus(self) -> int:
@@ -42,7 +45,9 @@ def is_scontrol(file: SourceFile) -> bool:
 
 
 def from_sinfo(file: SourceFile, options: ReadOptions) -> Iterator[Node]:
-    rows = read_listing(file, sinfo_layout(file), (*_SINFO_COLUMNS, "hostnames"), free={"reason"})
+    rows = read_listing(
+        file, sinfo_layout(file), (*_SINFO_COLUMNS, "hostnames", "avail_features"), free={"reason"}
+    )
     if len(blank := rows["gres"].is_null().arg_true()):
         raise failure(file, rows, "GRES")(blank[0], "it is empty. Write (null), or remove the line.")
     # Without -N, a line stands for several nodes, and `+` marks the least of their sizes.
@@ -55,7 +60,7 @@ def from_sinfo(file: SourceFile, options: ReadOptions) -> Iterator[Node]:
     for row, names in zip(lines, HostLists().expand(lists), strict=True):
         partitions = (row["partition"].removesuffix("*"),) if row["partition"] else ()
         facts = (*read_gres(row["gres"]), row["cpus"], row["memory"], (row["state"] or "").upper())
-        yield from (Node(name, partitions, *facts) for name in names)
+        yield from (Node(name, partitions, *facts, row["avail_features"] or "") for name in names)
 
 
 def from_scontrol(file: SourceFile) -> Iterator[Node]:
@@ -75,6 +80,9 @@ def from_scontrol(file: SourceFile) -> Iterator[Node]:
             _whole(given, "cpuefctv", place) or _whole(given, "cputot", place),
             _usable_memory(given, place),
             given.get("state", "").upper(),
+            given.get("availablefeatures", ""),
+            _whole(given, "weight", place),
+            dated[1] if (dated := re.search(r"(?m)(?<!\S)Reason=.*\[[^][@]*@([^][]+)\]", block)) else None,
         )
 
 
@@ -95,7 +103,11 @@ def from_conf(conf: SlurmConf, label: str) -> Iterator[Node]:
         )
         gres, types = read_gres(given.get("gres", ""))
         memory, state = _usable_memory(given, place), given.get("state", "").upper()
-        yield Node(name, partitions.get(name, ()), gres, types, cpus, memory, state)
+        features, weight = given.get("features", given.get("feature", "")), given.get("weight", "")
+        stated = (
+            int(weight) if re.fullmatch("[0-9]{1,10}", weight) else 2**32 if weight else None
+        )  # or INFINITE
+        yield Node(name, partitions.get(name, ()), gres, types, cpus, memory, state, features, stated)
 
 
 def merge(listings: Iterable[Node]) -> list[Node]:
@@ -108,6 +120,8 @@ def merge(listings: Iterable[Node]) -> list[Node]:
             partitions=tuple(dict.fromkeys(first.partitions + node.partitions)),
             cpus=first.cpus or node.cpus,
             memory_mib=first.memory_mib or node.memory_mib,
+            features=first.features or node.features,
+            weight=node.weight if first.weight is None else first.weight,
         )
         if len(nodes) > MOST_NODES:
             raise WhywaitError(
@@ -126,11 +140,14 @@ def to_frame(nodes: list[Node]) -> pl.DataFrame:
             node.cpus,
             # 1 MiB is Slurm's default, where a site has not stated the size.
             node.memory_mib / 1024 if node.memory_mib and node.memory_mib > 1 else None,
+            node.features.replace("(null)", "").replace(",", "|") or None,
+            node.weight,
         )
         for node in nodes
     ]
     schema = {"node": pl.String, "gpus": pl.Int64, "pool": pl.String, "gpu_type": pl.String}
-    return pl.DataFrame(rows, schema=schema | {"cpus": pl.Float64, "memory_gb": pl.Float64}, orient="row")
+    schema |= {"cpus": pl.Float64, "memory_gb": pl.Float64, "features": pl.String, "weight": pl.Int64}
+    return pl.DataFrame(rows, schema=schema, orient="row")
 
 
 def sinfo_layout(file: SourceFile) -> Layout | None:

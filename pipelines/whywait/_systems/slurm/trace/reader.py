@@ -9,16 +9,24 @@ from whywait._files.options import ReadOptions
 from whywait._files.source import Source
 from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.conf import SlurmConf, time_setting_s
+from whywait._systems.slurm.policy.preemption import requeue_hold_s
 from whywait._systems.slurm.trace import sacct, sacct_json
 from whywait._systems.slurm.trace.arrays import expand_arrays
+from whywait._systems.slurm.trace.backlog import with_requeued
+from whywait._systems.slurm.trace.false_records import drop_filled_in_types, drop_runaways
 from whywait._systems.slurm.trace.file_kinds import Files, kind_of, sort_files
 from whywait._systems.slurm.trace.gpu_shares import count_shares_as_gpus
 from whywait._systems.slurm.trace.heterogeneous import join_components
 from whywait._systems.slurm.trace.job_times import PARTITION_LIMIT
 from whywait._systems.slurm.trace.jobs import add_jobs
+from whywait._systems.slurm.trace.misfits import pin_misfits
 from whywait._systems.slurm.trace.placements import spread_over_nodes, to_placements
+from whywait._systems.slurm.trace.queue import with_listed
 from whywait._systems.slurm.trace.records import read_records
+from whywait._systems.slurm.trace.releases import with_array_limits
 from whywait._systems.slurm.trace.repeats import end_vanished, merge_repeats
+from whywait._systems.slurm.trace.requests import drop_contradicted, with_requests
+from whywait._systems.slurm.trace.reservations import add_reservations, read_reservations
 from whywait._systems.slurm.trace.runs import number_runs
 from whywait._systems.slurm.trace.site import Site
 from whywait._systems.slurm.trace.unlisted import with_unlisted_nodes
@@ -47,20 +55,30 @@ def read(source: Source, options: ReadOptions) -> Draft:
     records, cluster = _one_cluster(records, source, site.conf, options, draft)
     until_s = records.select(pl.col("seen").max()).item()
     records = merge_repeats(expand_arrays(_with_partition_limits(records, site.conf), draft), draft)
-    records = end_vanished(number_runs(count_shares_as_gpus(records, site.nodes, draft), draft), draft)
+    records = number_runs(count_shares_as_gpus(records, site.nodes, draft), draft)
+    records = drop_filled_in_types(drop_runaways(records, site.nodes, draft), site.nodes, draft)
+    records = end_vanished(records, draft)
 
     held = spread_over_nodes(records, {node.name: node.gpus for node in site.nodes}, draft)
     nodes = site.listed_nodes()
     if options.nodes is None:
         nodes = with_unlisted_nodes(nodes, held, until_s, draft)
     records = join_components(records, draft)
-    add_jobs(records, until_s, draft)
+    site.read_limits(cluster)
+    records = with_requests(with_listed(records, files["jobs"], options), draft)
+    records = with_requeued(records, site.cancels(), requeue_hold_s(site.conf), until_s, draft)
+    add_jobs(with_array_limits(records, draft), until_s, draft)
+    del records
     if not (draft.jobs["gpus"] > 0).any():
         draft.assume("gpus", NO_GPU_ADVICE)
 
     draft.placements, draft.observed_until_s = to_placements(held), until_s
-    draft.nodes = site.in_service(nodes, cluster)
-    site.add_limits(cluster)
+    draft.nodes = site.in_service(nodes, held, until_s, cluster)
+    site.add_limits()
+    cpus = {node.name: node.cpus for node in site.nodes}
+    add_reservations(read_reservations(files, cluster, cpus, options, draft), draft)
+    drop_contradicted(draft)
+    pin_misfits(draft)
     draft.excluded = draft.excluded.unique(maintain_order=True)  # Exports may overlap.
     draft.notes = dict(sorted(draft.notes.items(), key=lambda note: note[1] is not None))  # counts last
     return draft

@@ -1,15 +1,11 @@
 """One record for each run, where overlapping exports have several."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._files.ids import repeats
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.overlaps import MERGED, VANISHED, last_moments
-from whywait._systems.slurm.trace.false_records import drop_filled_in_types, drop_runaways
-from whywait._systems.slurm.trace.inventory import Node
 from whywait._systems.slurm.trace.options import OPTIONS
 
 # What an export may lack only because its column was not asked for.
@@ -51,13 +47,12 @@ def merge_repeats(records: pl.DataFrame, draft: Draft) -> pl.DataFrame:
         )
     return records.with_columns(
         pl.col("gpus").fill_null(0),
-        eligible=pl.when(pl.col("has_eligible") | pl.col("capped")).then("eligible").otherwise("submit"),
+        eligible=pl.when("has_eligible").then("eligible").otherwise("submit"),
         gone=pl.when("superseded").then("until"),
     ).drop("export", "until", "superseded", "has_eligible", "raw_id")
 
 
-def end_vanished(runs: pl.DataFrame, draft: Draft, nodes: Sequence[Node] = ()) -> pl.DataFrame:
-    runs = drop_filled_in_types(drop_runaways(runs, nodes, draft), nodes, draft)
+def end_vanished(runs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     vanished = pl.col("end").is_null() & pl.col("gone").is_not_null()
     draft.assume_for(runs.select(vanished.sum()).item(), "run times", VANISHED)
     return runs.with_columns(end=pl.coalesce("end", "gone")).drop("gone")
@@ -71,7 +66,7 @@ def _merged(records: pl.DataFrame) -> pl.DataFrame:
     ordered = ordered.with_columns(kept=~outdated, run=(~outdated).shift(fill_value=True).cum_sum())
     # A null is copied from a row above only while that row is of the same run.
     source = {name: pl.col(name).is_not_null() for name in (*_FACTS, "state")}
-    source |= dict.fromkeys(("eligible", "has_eligible"), pl.col("has_eligible") & ~pl.col("capped"))
+    source |= dict.fromkeys(("eligible", "has_eligible"), pl.col("has_eligible"))
     source["state"] &= pl.col("end").is_not_null() | pl.col("kept")
     row = pl.int_range(pl.len())
     filled = ordered.with_columns(

@@ -9,6 +9,9 @@ from whywait._systems.common.overlaps import listings_note
 from whywait._systems.slurm.trace import downtime, inventory, quotas
 from whywait._systems.slurm.trace.configuration import read_conf
 from whywait._systems.slurm.trace.file_kinds import Files
+from whywait._systems.slurm.trace.limits import Limits, pool_qoses, qos_table
+from whywait._systems.slurm.trace.queue import seconds
+from whywait._systems.slurm.trace.topology import read_racks
 
 _LISTINGS = {"scontrol": "nodes", "sinfo": "nodes", "associations": "quotas", "qos": "quotas"}
 
@@ -29,7 +32,10 @@ class Site:
                 draft.assume(subject, listings_note(subject, files[kind]))
 
     def listed_nodes(self) -> pl.DataFrame:
-        frame = inventory.to_frame(self.nodes)
+        racks = read_racks(self._files["topology"])
+        frame = inventory.to_frame(self.nodes).with_columns(
+            rack=pl.col("node").replace_strict(racks, default=None, return_dtype=pl.String)
+        )
         if not self.nodes:
             return frame
         self._draft.assume(
@@ -46,28 +52,69 @@ class Site:
             return frame.drop("memory_gb")
         return frame
 
-    def in_service(self, nodes: pl.DataFrame, cluster: str | None) -> pl.DataFrame:
-        files, options = self._files["events"], self._options
-        outages = [outage for file in files for outage in downtime.read_outages(file, cluster, options)]
-        dated = {node for node, _, until in outages if until is None}
+    def _current_outages(self) -> dict[str, int]:
+        """The node list says since when a node is down or draining."""
+        out = [node for node in self.nodes if node.reason_time and downtime.OUT_OF_SERVICE.search(node.state)]
+        times = pl.Series([node.reason_time for node in out], dtype=pl.String)
+        since = seconds(times, self._files["scontrol"][-1], self._options).to_list() if out else []
+        return {node.name: time for node, time in zip(out, since, strict=True) if time is not None}
+
+    def in_service(
+        self, nodes: pl.DataFrame, held: pl.DataFrame, until_s: int, cluster: str | None
+    ) -> pl.DataFrame:
+        files, current = self._files["events"], self._current_outages()
+        outages = [outage for file in files for outage in downtime.read_outages(file, cluster, self._options)]
+        outages = [
+            (node, since, until, is_drain and (until is not None or node not in current))
+            for node, since, until, is_drain in outages
+        ]
+        outages = downtime.from_the_drain(outages, held, self._draft)
+        outages += [(node, since, None, False) for node, since in current.items()]
+        dated = {node for node, _, until, _ in outages if until is None}
         self._draft.assume_for(
             sum(bool(downtime.OUT_OF_SERVICE.search(n.state)) for n in self.nodes if n.name not in dated),
             "downtime",
             "Nodes now down or draining, taken as in service, since no event from sacctmgr gives the date",
         )
-        return downtime.in_service(nodes, outages, self._draft)
+        return downtime.in_service(nodes, outages, until_s, self._draft)
 
-    def add_limits(self, cluster: str | None) -> None:
-        draft = self._draft
-        associations, qos = (
-            quotas.read_limits(self._files[kind], cluster, self._options, draft)
+    def read_limits(self, cluster: str | None) -> None:
+        self._associations, self._qos = (
+            quotas.read_limits(self._files[kind], cluster, self._options, self._draft)
             for kind in ("associations", "qos")
         )
-        quotas.add_quotas(associations, qos, draft)
+        self._draft.qos = qos_table(self._qos)
+
+    def cancels(self) -> pl.Expr:
+        """Whether preemption ends a job for good."""
+        if "qos" in self.conf.settings.get("preempttype", "").lower():
+            column, modes = (
+                "qos",
+                dict(self._draft.qos.select("qos", "preempt_mode").drop_nulls().iter_rows()),
+            )
+        else:
+            column, modes = (
+                "partition",
+                {
+                    name: given["preemptmode"]
+                    for name, given in self.conf.partitions.items()
+                    if "preemptmode" in given
+                },
+            )
+        usual = self.conf.settings.get("preemptmode", "")
+        mode = pl.col(column).cast(pl.String).replace_strict(modes, default=usual, return_dtype=pl.String)
+        return mode.str.contains("(?i)cancel").fill_null(False)
+
+    def add_limits(self) -> None:
+        draft, associations, qos = self._draft, self._associations, self._qos
         # sacct's own Priority is an outcome of age and usage. The QOS's is what the job was given.
-        tiers = {row["name"]: int(row["priority"]) for row in qos if row["priority"] is not None}
-        tier = pl.col("qos").cast(pl.String).replace_strict(tiers, default=None, return_dtype=pl.Int64)
-        draft.jobs = draft.jobs.with_columns(priority=tier)
+        tiers = dict(draft.qos.select("qos", "priority").iter_rows())
+        first_pool = pl.col("pool").cast(pl.String).str.extract(r"^([^|]*)")
+        draft.jobs = draft.jobs.with_columns(
+            priority=pl.col("qos").cast(pl.String).replace_strict(tiers, default=None, return_dtype=pl.Int64),
+            pool_qos=first_pool.replace_strict(pool_qoses(self.conf), default=None, return_dtype=pl.String),
+        )
+        draft.quotas = Limits(self.conf, self.nodes, self._options.timezone, draft).quotas(associations, qos)
         if associations or qos:
             self._note_limits()
         elif self._options.quotas is None:
@@ -81,8 +128,3 @@ class Site:
             draft.assume(
                 "quotas", "AccountingStorageEnforce lacks `limits`, so Slurm may not have applied them."
             )
-        draft.assume_for(
-            sum("qos" in partition for partition in conf.partitions.values()),
-            "quotas",
-            "Partitions with a QOS, whose limits are applied only to jobs that name that QOS themselves",
-        )

@@ -5,18 +5,8 @@ import math
 from whywait_replay.cluster.state import Shape
 from whywait_replay.compiled.heap import Heap, pop, push
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, Table
-from whywait_replay.scheduler.state import Consumer, Replay, Rules
-
-
-@compiled
-def billing(rules: Rules, gpus: int, cpus: int, memory: int) -> float:
-    terms = (
-        rules.bill_gpus * gpus / GPU,
-        rules.bill_cpus * cpus / GPU,
-        rules.bill_memory * memory / MIB_PER_GB,
-    )
-    return max(terms[0], terms[1], terms[2]) if rules.billing_max else terms[0] + terms[1] + terms[2]
+from whywait_replay.compiled.records import NONE, Table
+from whywait_replay.priority.state import Consumer, PriorityRules
 
 
 @compiled
@@ -30,14 +20,16 @@ def settle(consumer: Consumer, decay: float, time: int) -> None:
 
 
 @compiled
-def count_holding(replay: Replay, c: int, shape: Shape, sign: int) -> None:
+def count_holding(
+    rules: PriorityRules, consumers: Table[Consumer], c: int, shape: Shape, rate: float, sign: int, now: int
+) -> None:
     while c != NONE:
-        consumer = replay.consumers[c]
-        settle(consumer, replay.rules.decay, replay.clock.now)
+        consumer = consumers[c]
+        settle(consumer, rules.decay, now)
         consumer.gpus += sign * shape.gpus
         consumer.cpus += sign * shape.cpus
         consumer.memory += sign * shape.memory
-        consumer.rate += sign * billing(replay.rules, shape.gpus, shape.cpus, shape.memory)
+        consumer.rate += sign * rate
         if consumer.gpus == 0 and consumer.cpus == 0 and consumer.memory == 0:
             consumer.rate = 0.0  # leave no rounding error behind
         c = consumer.parent
@@ -84,16 +76,30 @@ def fair_tree_factors(consumers: Table[Consumer], sorter: Heap) -> None:
 
 
 @compiled
-def update_scores(replay: Replay) -> None:
+def update_scores(rules: PriorityRules, consumers: Table[Consumer], sorter: Heap, now: int) -> None:
     """Priorities are steps in time: they are recomputed as of the start of each period."""
-    rules, clock = replay.rules, replay.clock
-    period_start = clock.now // rules.period_s * rules.period_s
-    if period_start > clock.scores_at:
-        clock.scores_at = period_start
-        for c in range(len(replay.consumers)):
-            settle(replay.consumers[c], rules.decay, period_start)
-            replay.consumers[c].score = replay.consumers[c].usage
+    period_start = now // rules.period_s * rules.period_s
+    if period_start > rules.scores_at:
+        rules.scores_at = period_start
+        for c in range(len(consumers)):
+            settle(consumers[c], rules.decay, period_start)
+            consumers[c].score = consumers[c].usage
         if rules.fair_share_weight > 0 and rules.fair_tree:
-            fair_tree_factors(replay.consumers, replay.sorter)
+            fair_tree_factors(consumers, sorter)
         elif rules.fair_share_weight > 0:
-            classic_factors(replay.consumers)
+            classic_factors(consumers)
+
+
+@compiled
+def age_term(rules: PriorityRules, since: int) -> float:
+    return rules.age_weight * min(1.0, max(0, rules.scores_at - since) / rules.max_age_s)
+
+
+@compiled
+def fair_share_term(rules: PriorityRules, consumer: Consumer) -> float:
+    return rules.fair_share_weight * consumer.score if rules.fair_share_weight > 0 else 0.0
+
+
+@compiled
+def multifactor(rules: PriorityRules, fixed: float, since: int, consumer: Consumer) -> float:
+    return max(1.0, float(math.floor(age_term(rules, since) + fair_share_term(rules, consumer) + fixed)))

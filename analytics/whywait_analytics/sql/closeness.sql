@@ -1,0 +1,1 @@
+SELECT is_close FROM internal.closeness('pairs')

@@ -1,0 +1,78 @@
+"""`scontrol show job`: what the controller knows of recent jobs, and accounting does not keep."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from whywait._errors import WhywaitError
+from whywait._files.file import SourceFile
+from whywait._files.options import ReadOptions
+from whywait._files.times import Clock
+from whywait._systems.slurm.trace.job_times import NO_TIME
+
+# Unlike SubmitLine, these also show what a script's #SBATCH lines asked for.
+_OPTIONS = {
+    "Features": "--constraint",
+    "ReqNodeList": "--nodelist",
+    "ExcNodeList": "--exclude",
+    "Dependency": "--dependency",
+    "Licenses": "--licenses",
+}
+_TIMES = {"SubmitTime": "listed_submit", "EligibleTime": "listed_eligible"}
+_COLUMNS = ("id", "array", "listed_state", *_TIMES.values(), *_OPTIONS.values(), "--exclusive", "--array")
+_LATER_S = 600  # A requeue resets a job's submission time to about the end of its run.
+
+
+def blocks(file: SourceFile, key: str) -> Iterator[dict[str, str]]:
+    """What scontrol says of each thing. A key's first use wins over words in the free text that follows."""
+    for block in re.split(rf"(?m)^[ \t]*(?={key}=)", file.text())[1:]:
+        pairs = reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", block))
+        yield {name: value for name, value in pairs if value not in ("", "(null)")}
+
+
+def seconds(times: pl.Series, file: SourceFile, options: ReadOptions) -> pl.Series:
+    def fail(_: int, problem: str) -> WhywaitError:
+        return WhywaitError(f"{file.label}: {problem}")
+
+    return Clock(options).seconds(times.replace([*NO_TIME, "None", "N/A"], None), fail)
+
+
+def _row(job: dict[str, str]) -> dict[str, str | None]:
+    array, task, throttle = map(job.get, ("ArrayJobId", "ArrayTaskId", "ArrayTaskThrottle"))
+    return {ours: job.get(key) for key, ours in (_OPTIONS | _TIMES).items()} | {
+        "id": f"{array}_{task}" if array else job.get("JobId"),
+        "array": array,
+        "listed_state": job.get("JobState"),
+        "--exclusive": "" if job.get("OverSubscribe") == "NO" else None,
+        "--array": f"%{throttle}" if throttle else None,
+    }
+
+
+def with_listed(runs: pl.DataFrame, files: Sequence[SourceFile], options: ReadOptions) -> pl.DataFrame:
+    """Fill in the options that a listing shows, and add `listed_state` and `listed_eligible`."""
+    listings = [
+        pl.DataFrame(schema=dict.fromkeys(_COLUMNS, pl.String)).cast(dict.fromkeys(_TIMES.values(), pl.Int64))
+    ]
+    for file in files:
+        rows = pl.DataFrame(list(map(_row, blocks(file, "JobId"))), dict.fromkeys(_COLUMNS, pl.String))
+        listings.append(rows.with_columns(seconds(rows[name], file, options) for name in _TIMES.values()))
+    listed = pl.concat(listings)
+    # Waiting tasks share one entry, so a task takes what any entry of its array says.
+    whole = pl.coalesce("array", "id")
+    given = [name for name in _COLUMNS if name.startswith("--")]
+    asked = listed.group_by(whole.alias("whole")).agg(
+        pl.col(given).last(ignore_nulls=True), pl.col("listed_submit").min()
+    )
+    states = listed.unique("id", keep="last").select("id", "listed_state", "listed_eligible")
+    runs = runs.join(states, "id", "left", maintain_order="left")
+    if listed.is_empty():
+        return runs
+    runs = runs.with_columns(whole=pl.col("id").str.extract(r"^(\d+)")).join(
+        asked, "whole", "left", maintain_order="left"
+    )
+    is_same = (pl.col("listed_submit") <= pl.col("end").max().over("id") + _LATER_S).fill_null(True)
+    return runs.with_columns(
+        *(pl.coalesce(name, pl.when(is_same).then(f"{name}_right").cast(pl.Categorical)) for name in given),
+        pl.when(is_same).then("listed_state").alias("listed_state"),
+    ).drop("whole", "listed_submit", *(f"{name}_right" for name in given))
