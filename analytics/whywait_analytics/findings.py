@@ -263,7 +263,7 @@ def remarks(facts: Facts) -> Iterator[str]:
         hours = count(facts.waits["hold_job_h"], "job-hour")
         yield f"Beside the wait, {count(held, 'job')} spent {hours} held between attempts, as by a requeue."
     if cut_short := facts.waits["cut_short_jobs"]:
-        yield f"The wait of {count(cut_short, 'job')} was cut short, and counts as far as it went."
+        yield f"The wait of {count(cut_short, facts.noun)} was cut short, and counts as far as it went."
 
 
 def unfinished_jobs(facts: Facts, policy: str, only: tuple[str, ...] = ()) -> str:

@@ -54,6 +54,7 @@ class Charges(NamedTuple):
     licences: tuple[tuple[str, int], ...] = ()
     billing: int = 0
     exempt: bool = False
+    escapes_types: bool = False  # limits on one type of GPU count it, but do not hold it
 
 
 class Demand(NamedTuple):

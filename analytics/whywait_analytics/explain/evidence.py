@@ -155,6 +155,9 @@ class Evidence:
         nodes = self._nodes(stretch)
         beside = stretch["detail"] == "fragmentation_cpu_memory" or not self.job["gpus"]
         free = [node for node in nodes if node["free_gpus"] or not self.job["gpus"]]
+        if self.job["only_nodes"] and self.job["nodes"] == len(nodes) and not beside:
+            fullest = self._on_node(min(nodes, key=lambda node: node["free_gpus"]), False)
+            return f"It needed free GPUs on each of the nodes that it named, and found {fullest}."
         places = listing([self._on_node(node, beside) for node in free], MOST_NAMED + 1)
         return f"{self._free(nodes)}, {MISFITS.get(stretch['detail'], 'but no placement fitted')}: {places}."
 

@@ -1,9 +1,11 @@
 """The `whywait` command. Each command imports what it needs only when it runs, to start quickly."""
 
 import atexit
+import ctypes
 import errno
 import gc
 import logging
+import platform
 from typing import Any
 
 import click
@@ -11,6 +13,8 @@ import click
 from whywait._cli import collecting, inspecting, monitoring, refresh, reporting, running, sql, studying, ui
 from whywait._cli.options import workspace_option
 from whywait._errors import WhywaitError, with_remedy
+
+M_MMAP_THRESHOLD = -3
 
 
 class Commands(click.Group):
@@ -45,6 +49,8 @@ def main() -> None:
     # Importing and compiling make millions of objects that stay. Searching them for garbage is slow.
     gc.set_threshold(100_000, 20, 100)
     atexit.register(gc.freeze)
+    if platform.libc_ver()[0] == "glibc":  # It would keep freed arrays: a fifth of a large run's memory.
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 4 << 20)
     log = logging.getLogger("whywait")
     log.handlers, log.propagate = [Stderr()], False
     log.setLevel(logging.INFO)

@@ -32,6 +32,8 @@ ALLOCS_AT_ONCE = 500_000  # bounds the memory of the steps between
 
 def named(names: Sequence[str | None] | pl.Series, numbers: Ints) -> pl.Series:
     """Look each number up; NONE is null."""
+    if not (numbers != NONE).any():  # Nulls that are never written take no memory.
+        return pl.Series(dtype=pl.String).clear(len(numbers))
     positions = pl.Series(np.ascontiguousarray(numbers, np.int64)).replace(NONE, None)
     return pl.Series(names, dtype=pl.String).gather(positions)
 
@@ -111,9 +113,10 @@ def stretches(encoded: Encoded, problem: Problem, causes: Causes) -> pl.DataFram
     keys = np.where(rows["limit"] == NONE, NONE, rows["limit"].astype(np.int64) * len(RULES) + rows["rule"])
     is_finite = (rows["limit_size"] < PLENTY) | (rows["rule"] == METER)
     frame = frame.hstack(_limits(encoded, problem, keys)).with_columns(
-        limit_size=pl.lit(pl.Series(np.where(is_finite, rows["limit_size"], np.nan)).fill_nan(None))
-        / pl.col("limit_unit"),
-        limit_used=pl.lit(pl.Series(rows["limit_used"].copy())) / pl.col("limit_unit"),
+        limit_size=(
+            pl.Series(np.where(is_finite, rows["limit_size"], np.nan)) / pl.col("limit_unit")
+        ).fill_nan(None),
+        limit_used=(pl.lit(pl.Series(rows["limit_used"].copy())) / pl.col("limit_unit")).fill_nan(None),
     )
     return conform(frame, model.STRETCHES)
 
@@ -130,10 +133,13 @@ def _limits(encoded: Encoded, problem: Problem, keys: Ints) -> pl.DataFrame:
         return limit | {"name": name_of(limit) if holder in own else None, "unit": unit}
 
     rows = [{} if key == NONE else described(*divmod(key, len(RULES))) for key in found.tolist()]
-    schema = pl.Schema(dict.fromkeys((*Holder._fields, "rule", "name"), pl.String()) | {"unit": pl.Float64()})
-    return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema)[number].rename(
-        "limit_{}".format
-    )
+    columns = {name: [row.get(name) for row in rows] for name in (*Holder._fields, "rule", "name")}
+    return pl.DataFrame(
+        {
+            f"limit_{name}": named(values, number if any(values) else np.full(len(keys), NONE))
+            for name, values in columns.items()
+        }
+    ).with_columns(limit_unit=np.array([row.get("unit", np.nan) for row in rows], float)[number])
 
 
 def limit_waits(encoded: Encoded, problem: Problem, causes: Causes) -> pl.DataFrame:

@@ -99,7 +99,9 @@ def requests(trace: Trace) -> pl.DataFrame:
         trace.groups.group_by("job_id").agg(groups=worker).with_columns(pl.col("groups").list.join("\x1e"))
     )
     billing = pl.when(pl.lit("billing" in trace.quotas["resource"])).then("billing")
-    asked = trace.jobs.select(*map(units, UNITS), *ASKED, *CHARGED, billing=billing)
+    has_typed = system_of(trace.format).checks_limits and trace.quotas["gpu_type"].count() > 0
+    escapes = pl.col("gpu_type").is_null() & has_typed
+    asked = trace.jobs.select(*map(units, UNITS), *ASKED, *CHARGED, billing=billing, escapes_types=escapes)
     return asked.hstack(
         trace.jobs.select("job_id").join(groups, "job_id", "left", maintain_order="left").drop("job_id")
     )
@@ -117,7 +119,9 @@ def demand_of(request: dict[str, Any]) -> Demand:
     return _workers(request)._replace(
         restriction=_restriction(request["constraint"], request["only_nodes"], request["without_nodes"]),
         reservation=request["reservation"],
-        charges=Charges(request["pool_qos"], counted, request["billing"] or 0),
+        charges=Charges(
+            request["pool_qos"], counted, request["billing"] or 0, escapes_types=request["escapes_types"]
+        ),
     )
 
 

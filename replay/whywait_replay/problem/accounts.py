@@ -102,9 +102,8 @@ class Accounts:
                 if holder.resource
                 else [(name, None) for name in CAPS]
             )
-            each = [
-                inf if request.charges.exempt else _factor(holder, cap, capped_by, factor) for cap in caps
-            ]
+            is_free = request.charges.exempt or (request.charges.escapes_types and holder.gpu_type)
+            each = [inf if is_free else _factor(holder, cap, capped_by, factor) for cap in caps]
             charges.append((at, each[0], each[1], each[2], each[3], stated.get(holder.resource or "", 0)))
         if not charges:
             return None

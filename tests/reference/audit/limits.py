@@ -75,6 +75,8 @@ def caps(trace, run, policy):
         return
     rows = with_loads(_under_limits(trace, run, limits, holders), ["limit"], list(SLACK)).filter("takes")
     if trace.format == "slurm":  # A job that ran, though it alone passes a limit, is let off.
+        typed = col("job_id").is_in(trace.jobs.drop_nulls("gpu_type")["job_id"].implode())
+        rows = rows.filter(col("limit_type").is_null() | typed)  # Nor does a type's limit hold the rest.
         ran = trace.jobs.drop_nulls("start_s").select("job_id", col(*AMOUNTS).name.suffix("_asked"))
         alone = (_passes(col(f"{a}_asked"), f"most_{a}", f"factor_{a}") for a in AMOUNTS)
         rows = rows.join(rows.join(ran, "job_id").filter(pl.any_horizontal(alone)), "job_id", "anti")

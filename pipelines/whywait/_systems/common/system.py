@@ -59,4 +59,6 @@ class System:
     history: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # settings that judge its history
     # What the scheduler calls a limit, given its rule and the columns that tell it from others.
     limit_name: Callable[[Mapping[str, str | None]], str | None] = _nothing
-    checks_limits: bool = False  # so a job that ran, though it alone exceeds one, was let off
+    # It checks a request against limits, so a job that ran though it alone exceeds one was let off, and a
+    # job that names no GPU type escapes the limits on types.
+    checks_limits: bool = False

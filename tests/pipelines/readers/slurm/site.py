@@ -27,6 +27,28 @@ def waits(job_id, gpus, submit, **changes):
     return pending(job_id, gpus, **{"Submit": submit, "Eligible": submit, "Timelimit": "00:20:00"} | changes)
 
 
+def listing(*rows):
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    lines = [columns, *([str(row.get(name, "")) for name in columns] for row in rows)]
+    return "".join("|".join(line) + "\n" for line in lines)
+
+
+def qos(**limits):
+    return listing(
+        *({"Name": name, "Priority": 0, "Flags": "", "GrpTRES": ""} | own for name, own in limits.items())
+    )
+
+
+def associations(account=None, user=None):
+    plain = {"Account": "red", "ParentName": "", "User": "", "Partition": "", "Share": 1, "GrpTRES": ""}
+    return listing(plain | {"ParentName": "root"} | (account or {}), plain | {"User": "ann"} | (user or {}))
+
+
+def reservation(nodes, start, end, name="maint"):
+    header = "Cluster|Name|TRES|TimeStart|TimeEnd|Flags|NodeName|Assocs"
+    return f"{header}\nlab|{name}|cpu=128|{T0 + start}|{T0 + end}|MAINT|{nodes}|2\n"
+
+
 class Schedule:
     def __init__(self, trace, policy):
         self.run = compute_run(trace, policy)

@@ -2,28 +2,11 @@
 
 import pytest
 
-from tests.pipelines.readers.slurm.site import CONF, Site, ran
+from tests.pipelines.readers.slurm.site import CONF, Site, associations, qos, ran
 
 FIRST, HELD = ran("1", 4, 0, 0, 600), ran("2", 4, 100, 600, 700)
 AT_ONCE = ran("2", 4, 100, 100, 700)
 WITH_QOS = CONF.replace("Default=YES", "Default=YES QOS=part")
-
-
-def listing(*rows):
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    lines = [columns, *([str(row.get(name, "")) for name in columns] for row in rows)]
-    return "".join("|".join(line) + "\n" for line in lines)
-
-
-def qos(**limits):
-    return listing(
-        *({"Name": name, "Priority": 0, "Flags": "", "GrpTRES": ""} | own for name, own in limits.items())
-    )
-
-
-def associations(account=None, user=None):
-    plain = {"Account": "red", "ParentName": "", "User": "", "Partition": "", "Share": 1, "GrpTRES": ""}
-    return listing(plain | {"ParentName": "root"} | (account or {}), plain | {"User": "ann"} | (user or {}))
 
 
 def assert_held_by(site, name, size, until=600):

@@ -47,7 +47,7 @@ def test_the_order_and_the_columns_of_exports_do_not_matter(tmp_path, order):
     ]
     assert len(trace.attempts) == 5
     assert "3 exports of sacct" in assumed(trace) and "its latest state: 8." in assumed(trace)
-    assert "% limit" not in assumed(trace) and "no Eligible" not in assumed(trace)
+    assert "not yet eligible" not in assumed(trace) and "no Eligible" not in assumed(trace)
 
 
 @pytest.mark.parametrize("order", [1, -1])

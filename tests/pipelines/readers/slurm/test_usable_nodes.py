@@ -3,7 +3,7 @@
 import pytest
 
 from tests.pipelines.readers.slurm.exports import T0, assumed
-from tests.pipelines.readers.slurm.site import CONF, Site, ran
+from tests.pipelines.readers.slurm.site import CONF, Site, ran, reservation
 
 BUSY = ran("1", 8, 0, 0, 1000)
 
@@ -31,11 +31,6 @@ def test_an_exclusive_job_waits_for_an_empty_node(tmp_path):
     others = [ran(n, 1, 0, 0, 500, f"g{n}", SubmitLine=f"sbatch -w g{n} a.sh") for n in "12"]
     site = Site(tmp_path, [*others, ran("3", 1, 100, 500, 600, SubmitLine="sbatch --exclusive a.sh")])
     assert site.history.causes("3") == site.replay.causes("3") == {"fragmentation": 400}
-
-
-def reservation(nodes, start, end, name="maint"):
-    header = "Cluster|Name|TRES|TimeStart|TimeEnd|Flags|NodeName|Assocs"
-    return f"{header}\nlab|{name}|cpu=128|{T0 + start}|{T0 + end}|MAINT|{nodes}|2\n"
 
 
 def test_only_a_job_that_would_run_into_a_reservation_waits_for_it(tmp_path):

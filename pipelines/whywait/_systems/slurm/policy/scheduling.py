@@ -8,15 +8,15 @@ def set_limits(conf: Conf, site: Translation) -> None:
     enforced = conf.entries("accountingstorageenforce")
     for about_submission in ("associations", "qos", "wckeys", "nojobs", "nosteps", "none", "0"):
         enforced.flag(about_submission)
-    conf.flag("licenses")  # These are limits of the trace.
+    has_licences = bool(conf.text("licenses"))  # These are limits of the trace, and always hold.
     for partition in conf.partitions.values():
         partition.flag("qos")
     applies = max(map(enforced.flag, ("limits", "safe", "all")))
-    site.set("sharing", mode="hard" if applies else "none")
+    site.set("sharing", mode="hard" if applies or has_licences else "none")
     site.models.append(
         "The trace's limits, as hard caps that hold nobody else back"
         if applies
-        else "No limits, as AccountingStorageEnforce lacks `limits`"
+        else f"No limits{' but licences' * has_licences}, as AccountingStorageEnforce lacks `limits`"
     )
 
 

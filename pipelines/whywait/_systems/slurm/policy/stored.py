@@ -13,7 +13,7 @@ _READ = re.compile(
     r"priority(|type|flags|tier|jobfactor|decayhalflife|calcperiod|maxage|favorsmall)"
     r"|priorityweight(age|fairshare|jobsize|partition|qos|tres)|tresbillingweights|accountingstorageenforce"
     r"|preempt(type|mode|parameters|exempttime)|scheduler(type|parameters)|selecttype(parameters)?|topologyplugin"
-    r"|default|defaulttime|maxtime|gracetime|lln|oversubscribe|shared"
+    r"|licenses|default|defaulttime|maxtime|gracetime|lln|oversubscribe|shared"
 )
 _NAMED_TRES = re.compile(r"(?i)(?<![^,])(?!\s*(?:cpu|mem|gres/gpu)=)[^,=]+")
 
@@ -36,6 +36,8 @@ def hide_names(text: str, names: Pseudonyms) -> str:
         return {
             key: _NAMED_TRES.sub(lambda tres: names.of("gpu_type", tres[0]), value)
             if "tres" in key
+            else "hidden"
+            if key == "licenses"
             else value
             for key, value in pairs.items()
             if _READ.fullmatch(key)

@@ -14,7 +14,8 @@ ALIKE = {
     "with the same user and GPUs": ("user", "gpus"),
 }
 IS_LAST = (pl.col("attempt").shift(-1) == 0).fill_null(True)
-LOST = (pl.col("state") == "PREEMPTED").fill_null(False) & pl.col("start").is_not_null()
+_IS_REDONE = (pl.col("state") == "PREEMPTED") | ((pl.col("state") == "NODE_FAIL") & ~IS_LAST)
+LOST = _IS_REDONE.fill_null(False) & pl.col("start").is_not_null()
 
 
 def with_requeued(
@@ -23,8 +24,8 @@ def with_requeued(
     """sacct shows no row for a requeued job until its hold is over, so give each a row that waits."""
     state, listed = pl.col("state").cast(pl.String), pl.col("listed_state")
     in_hold = (pl.col("end") + hold_s >= until_s) & ((state != "PREEMPTED") | ~cancels)
-    is_back = state.str.contains("PREEMPTED|REQUEUE") & pl.coalesce(
-        listed.str.contains("PENDING|REQUEUE"), in_hold
+    is_back = state.str.contains("PREEMPTED|REQUEUE|NODE_FAIL") & pl.coalesce(
+        listed.str.contains("PENDING|REQUEUE"), in_hold & (state != "NODE_FAIL")
     )
     runs = runs.with_row_index("row")
     back = runs.filter(IS_LAST, pl.col("start").is_not_null(), pl.col("end").is_not_null(), is_back)

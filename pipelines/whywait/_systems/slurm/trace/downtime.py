@@ -72,6 +72,29 @@ def from_the_drain(outages: list[Outage], held: pl.DataFrame, draft: Draft) -> l
     return [(node, since.get((node, start), start), end, False) for node, start, end, _ in outages]
 
 
+def until_a_start(outages: list[Outage], held: pl.DataFrame, draft: Draft) -> list[Outage]:
+    """A job that starts on a node shows that it is back. Slurm leaves some events open."""
+    began = pl.DataFrame([each[:2] for each in outages], {"node": pl.String, "at": pl.Int64}, orient="row")
+    starts = held.select("node", "start").join(began, "node", "semi").sort("start")
+    following = began.sort("at").join_asof(
+        starts,
+        left_on="at",
+        right_on="start",
+        by="node",
+        strategy="forward",
+        allow_exact_matches=False,
+        check_sortedness=False,
+    )
+    back = {(node, at): start for node, at, start in following.drop_nulls().iter_rows()}
+    cut = [
+        (node, since, min(filter(None, (until, back.get((node, since)))), default=None), False)
+        for node, since, until, _ in outages
+    ]
+    text = "Outages that are taken to end early, as a job started on the node"
+    draft.assume_for(sum(a[2] != b[2] for a, b in zip(cut, outages, strict=True)), "downtime", text)
+    return cut
+
+
 def in_service(nodes: pl.DataFrame, outages: Iterable[Outage], until_s: int, draft: Draft) -> pl.DataFrame:
     """A row for each node and stretch between its outages."""
     ends: dict[str, dict[int, float]] = defaultdict(dict)

@@ -6,6 +6,8 @@ import polars as pl
 
 from whywait._systems.common.draft import Draft, listed
 from whywait._systems.common.finishing.nodes import peak_gpus
+from whywait._systems.slurm.conf import SlurmConf
+from whywait._systems.slurm.conf_values import unsigned
 from whywait._systems.slurm.hostlist import expand_hosts
 from whywait._systems.slurm.trace.inventory import Node
 
@@ -15,9 +17,12 @@ _IS_OPEN = pl.col("start").is_not_null() & pl.col("end").is_null()
 _NOT_SUSPENDED = ~(pl.col("suspended") | (pl.col("state") == "SUSPENDED")).fill_null(False)
 
 
-def drop_runaways(runs: pl.DataFrame, nodes: Sequence[Node], draft: Draft) -> pl.DataFrame:
+def drop_runaways(
+    runs: pl.DataFrame, nodes: Sequence[Node], conf: SlurmConf, running: list[str], draft: Draft
+) -> pl.DataFrame:
     """A run stays open for ever if the database missed its end. Nothing tells how long it really ran."""
-    is_stale = _IS_OPEN & _NOT_SUSPENDED & (_is_overdue() | pl.col("id").is_in(_displaced(runs, nodes)))
+    is_stale = _IS_OPEN & _NOT_SUSPENDED & (_is_overdue(conf) | pl.col("id").is_in(_displaced(runs, nodes)))
+    is_stale &= ~pl.col("id").is_in(running)
     stale = runs.select(is_stale.fill_null(False)).to_series()
     if not stale.any():
         return runs
@@ -32,13 +37,16 @@ def drop_runaways(runs: pl.DataFrame, nodes: Sequence[Node], draft: Draft) -> pl
     return runs.filter(~stale)
 
 
-def _is_overdue() -> pl.Expr:
-    """Jobs that completed after their limit show how far OverTimeLimit lets them go."""
+def _is_overdue(conf: SlurmConf) -> pl.Expr:
+    """Jobs that completed after their limit also show how far OverTimeLimit lets them go."""
+    allowed = (
+        unsigned(keys.get("overtimelimit", "")) or 0 for keys in (conf.settings, *conf.partitions.values())
+    )
     start, limit, seen = pl.col("start"), pl.col("limit"), pl.col("seen")
     completed = (pl.col("state") == "COMPLETED") & _NOT_SUSPENDED & (limit > 0)
     tolerated = (pl.col("end") - start - limit).filter(completed).max().fill_null(0).clip(0)
     last_seen = pl.when(seen > start).then(seen).otherwise(pl.coalesce("gone", seen.max()))
-    return (limit > 0) & (last_seen - start > limit + 2 * tolerated + MARGIN_S)
+    return (limit > 0) & (last_seen - start > limit + (2 * tolerated).clip(60 * max(allowed)) + MARGIN_S)
 
 
 def _displaced(runs: pl.DataFrame, nodes: Sequence[Node]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from typing import TypeVar
 
 from whywait._errors import WhywaitError
 from whywait._files.file import ESCAPED, SourceFile
@@ -14,6 +15,7 @@ from whywait._systems.slurm.trace import downtime, inventory, quotas, sacct, sac
 from whywait._systems.slurm.trace.layout import find_header, is_fixed_width, split_line
 
 Files = dict[str, list[SourceFile]]
+Read = TypeVar("Read")
 
 _CLUSTER_KEY = re.compile(r'(?im)"cluster"\s*:\s*"([\w.-]+)"|^[ \t]*ClusterName[ \t]*=[ \t]*([\w.-]+)')
 
@@ -101,6 +103,17 @@ def sort_files(source: Source, options: ReadOptions) -> Files:
     if problems and not files["sacct"] and not files["json"]:
         raise problems[0]
     return files
+
+
+def readable(files: list[SourceFile], read: Callable[[SourceFile], Read]) -> list[Read]:
+    """What each gives. One that the rest can do without is listed as not read if it fails."""
+    found = []
+    for file in files:
+        try:
+            found.append(read(file))
+        except WhywaitError as error:
+            pass_over(file, error)
+    return found
 
 
 def pass_over(file: SourceFile, error: WhywaitError) -> None:

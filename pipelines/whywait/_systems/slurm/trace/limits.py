@@ -1,6 +1,7 @@
 """Associations, QOS and licences as the trace's `quotas` and `qos`."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
@@ -172,10 +173,12 @@ class Limits:
                     yield from ({"qos": row["name"], holder: who} | limit for limit in limits)
 
     def _of_licences(self) -> Iterator[Row]:
+        totals: Counter[str] = Counter()
         for name, count in re.findall(
             r"([\w@.-]+)(?:[:*](\d{1,9}))?", self._conf.settings.get("licenses", "")
         ):
-            yield {"resource": f"licence:{name.lower()}", "amount": int(count or 1)}
+            totals[name.lower()] += int(count or 1)
+        return ({"resource": f"licence:{name}", "amount": total} for name, total in totals.items())
 
     def quotas(self, associations: Sequence[Row], qos: Sequence[Row]) -> pl.DataFrame:
         return pl.DataFrame(
@@ -192,3 +195,11 @@ def _with_plain_row(limits: list[Row], **whose: object) -> Iterator[Row]:
     """An association has a row even without limits, for its share and its place in the tree."""
     has_plain = any("gpu_type" not in limit and "resource" not in limit for limit in limits)
     return (whose | limit for limit in (limits if has_plain else [{}, *limits]))
+
+
+def without_caps(quotas: pl.DataFrame) -> pl.DataFrame:
+    """The associations' shares, and the cluster's licences, which need no enforcing."""
+    is_plain = pl.all_horizontal(pl.col("qos", "gpu_type", "resource").is_null())
+    is_licence = pl.all_horizontal(pl.col("tenant", "qos").is_null())
+    caps = (pl.lit(None, QUOTAS[name]).alias(name) for name in (*_PLAIN.values(), "jobs"))
+    return quotas.filter(is_plain | is_licence).with_columns(caps)

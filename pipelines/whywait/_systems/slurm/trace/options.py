@@ -19,7 +19,12 @@ OPTIONS = (
     "hold",
 )
 SHORT = dict(zip("CwxdaLbH", (name for name in OPTIONS if name != "exclusive"), strict=True))
-_ANY = rf"\s(?:--(?:{'|'.join(OPTIONS)})|-[{''.join(SHORT)}])"
+# A long option may be cut short, as far as no other begins the same.
+_LEAST = ("cons", "nodel", "exclud", "exclus", "dep", "ar", "li", "beg", "hol")
+_SPELLED = {
+    name[:n]: name for name, least in zip(OPTIONS, _LEAST, strict=True) for n in range(len(least), len(name))
+}
+_ANY = rf"\s(?:--(?:{'|'.join(_LEAST)})|-[{''.join(SHORT)}])"
 # The options of sbatch, salloc and srun that do not take the next word as their value.
 SHORT_FLAGS = "EHIKOQXZhklsuv"
 FLAGS = frozenset(
@@ -47,7 +52,7 @@ def _options(line: str) -> Iterator[tuple[str, str]]:
     is_batch = next(words, "").endswith("sbatch")  # whose --wait and -W take no value
     for word in words:
         if long := re.fullmatch(r"--([\w-]+)(=?)(.*)", word):
-            name, value = long[1], long[3]
+            name, value = _SPELLED.get(long[1], long[1]), long[3]
             is_whole = long[2] or name in FLAGS or (is_batch and name == "wait")
         elif short := re.fullmatch(r"-(\w)(.*)", word):
             name, value = SHORT.get(short[1], ""), short[2]

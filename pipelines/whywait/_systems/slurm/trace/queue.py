@@ -1,7 +1,7 @@
 """`scontrol show job`: what the controller knows of recent jobs, and accounting does not keep."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from whywait._errors import WhywaitError
 from whywait._files.file import SourceFile
 from whywait._files.options import ReadOptions
 from whywait._files.times import Clock
+from whywait._systems.slurm.trace.file_kinds import readable
 from whywait._systems.slurm.trace.job_times import NO_TIME
 
 # Unlike SubmitLine, these also show what a script's #SBATCH lines asked for.
@@ -20,7 +21,16 @@ _OPTIONS = {
     "Licenses": "--licenses",
 }
 _TIMES = {"SubmitTime": "listed_submit", "EligibleTime": "listed_eligible"}
-_COLUMNS = ("id", "array", "listed_state", *_TIMES.values(), *_OPTIONS.values(), "--exclusive", "--array")
+_COLUMNS = (
+    "id",
+    "array",
+    "listed_state",
+    "listed_reason",
+    *_TIMES.values(),
+    *_OPTIONS.values(),
+    "--exclusive",
+    "--array",
+)
 _LATER_S = 600  # A requeue resets a job's submission time to about the end of its run.
 
 
@@ -44,19 +54,28 @@ def _row(job: dict[str, str]) -> dict[str, str | None]:
         "id": f"{array}_{task}" if array else job.get("JobId"),
         "array": array,
         "listed_state": job.get("JobState"),
+        "listed_reason": job.get("Reason"),
         "--exclusive": "" if job.get("OverSubscribe") == "NO" else None,
         "--array": f"%{throttle}" if throttle else None,
     }
 
 
-def with_listed(runs: pl.DataFrame, files: Sequence[SourceFile], options: ReadOptions) -> pl.DataFrame:
-    """Fill in the options that a listing shows, and add `listed_state` and `listed_eligible`."""
-    listings = [
-        pl.DataFrame(schema=dict.fromkeys(_COLUMNS, pl.String)).cast(dict.fromkeys(_TIMES.values(), pl.Int64))
-    ]
-    for file in files:
+def read_listed(files: list[SourceFile], options: ReadOptions) -> list[pl.DataFrame]:
+    def read(file: SourceFile) -> pl.DataFrame:
         rows = pl.DataFrame(list(map(_row, blocks(file, "JobId"))), dict.fromkeys(_COLUMNS, pl.String))
-        listings.append(rows.with_columns(seconds(rows[name], file, options) for name in _TIMES.values()))
+        return rows.with_columns(seconds(rows[name], file, options) for name in _TIMES.values())
+
+    none = pl.DataFrame(schema=dict.fromkeys(_COLUMNS, pl.String) | dict.fromkeys(_TIMES.values(), pl.Int64))
+    return [none, *readable(files, read)]
+
+
+def running(listings: list[pl.DataFrame]) -> list[str]:
+    """By the last listing."""
+    return listings[-1].filter(listed_state="RUNNING")["id"].to_list()
+
+
+def with_listed(runs: pl.DataFrame, listings: list[pl.DataFrame]) -> pl.DataFrame:
+    """Fill in the options that a listing shows, and add its state, reason and eligible time."""
     listed = pl.concat(listings)
     # Waiting tasks share one entry, so a task takes what any entry of its array says.
     whole = pl.coalesce("array", "id")
@@ -64,7 +83,7 @@ def with_listed(runs: pl.DataFrame, files: Sequence[SourceFile], options: ReadOp
     asked = listed.group_by(whole.alias("whole")).agg(
         pl.col(given).last(ignore_nulls=True), pl.col("listed_submit").min()
     )
-    states = listed.unique("id", keep="last").select("id", "listed_state", "listed_eligible")
+    states = listed.unique("id", keep="last").select("id", "listed_state", "listed_reason", "listed_eligible")
     runs = runs.join(states, "id", "left", maintain_order="left")
     if listed.is_empty():
         return runs
@@ -74,5 +93,5 @@ def with_listed(runs: pl.DataFrame, files: Sequence[SourceFile], options: ReadOp
     is_same = (pl.col("listed_submit") <= pl.col("end").max().over("id") + _LATER_S).fill_null(True)
     return runs.with_columns(
         *(pl.coalesce(name, pl.when(is_same).then(f"{name}_right").cast(pl.Categorical)) for name in given),
-        pl.when(is_same).then("listed_state").alias("listed_state"),
+        *(pl.when(is_same).then(name).alias(name) for name in ("listed_state", "listed_reason")),
     ).drop("whole", "listed_submit", *(f"{name}_right" for name in given))

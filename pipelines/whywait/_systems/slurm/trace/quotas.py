@@ -48,22 +48,25 @@ def limits_layout(file: SourceFile, key: str) -> Layout | None:
 def read_limits(
     files: Sequence[SourceFile], cluster: str | None, options: ReadOptions, draft: Draft
 ) -> list[Row]:
-    """Each association or QOS as the last file that has it states it."""
+    """Each association or QOS as the last file that has it states it, column by column."""
     latest: dict[tuple[str, ...], Row] = {}
     for file in files:
-        for row in _read_rows(file, options, draft):
+        layout = limits_layout(file, "account") or limits_layout(file, "name")
+        assert layout
+        for row in _read_rows(file, layout, options):
             if cluster is None or row["cluster"] in (None, cluster):
-                latest[row["account"], row["user"], row["partition"], row["name"]] = row
+                known = latest.setdefault((row["account"], row["user"], row["partition"], row["name"]), row)
+                known |= {name: value for name, value in row.items() if name in layout.columns}
+    layouts = [limits_layout(file, "account") for file in files]
+    if any(layouts) and not any(layout and "parentname" in layout.columns for layout in layouts):
+        text = f"{files[-1].name} has no ParentName column, so an account's limit covers no sub-accounts."
+        draft.assume("quotas", text)
     return list(latest.values())
 
 
-def _read_rows(file: SourceFile, options: ReadOptions, draft: Draft) -> list[Row]:
+def _read_rows(file: SourceFile, layout: Layout, options: ReadOptions) -> list[Row]:
     """The rows of either table."""
-    layout = limits_layout(file, "account") or limits_layout(file, "name")
     rows = read_listing(file, layout, (*_LABELS, *_WORDS, *_COUNTS, *_LISTS))
-    if layout and "account" in layout.columns and "parentname" not in layout.columns:
-        text = f"{file.name} has no ParentName column, so an account's limit covers no sub-accounts."
-        draft.assume("quotas", text)
     counts = [
         parse_numbers(ungrouped(rows[n].replace("parent", None)), options, failure(file, rows, n))
         for n in _COUNTS

@@ -13,6 +13,7 @@ from whywait._systems.slurm.policy.preemption import requeue_hold_s
 from whywait._systems.slurm.trace import sacct, sacct_json
 from whywait._systems.slurm.trace.arrays import expand_arrays
 from whywait._systems.slurm.trace.backlog import with_requeued
+from whywait._systems.slurm.trace.barred import drop_barred
 from whywait._systems.slurm.trace.false_records import drop_filled_in_types, drop_runaways
 from whywait._systems.slurm.trace.file_kinds import Files, kind_of, sort_files
 from whywait._systems.slurm.trace.gpu_shares import count_shares_as_gpus
@@ -21,7 +22,7 @@ from whywait._systems.slurm.trace.job_times import PARTITION_LIMIT
 from whywait._systems.slurm.trace.jobs import add_jobs
 from whywait._systems.slurm.trace.misfits import pin_misfits
 from whywait._systems.slurm.trace.placements import spread_over_nodes, to_placements
-from whywait._systems.slurm.trace.queue import with_listed
+from whywait._systems.slurm.trace.queue import read_listed, running, with_listed
 from whywait._systems.slurm.trace.records import read_records
 from whywait._systems.slurm.trace.releases import with_array_limits
 from whywait._systems.slurm.trace.repeats import end_vanished, merge_repeats
@@ -56,7 +57,9 @@ def read(source: Source, options: ReadOptions) -> Draft:
     until_s = records.select(pl.col("seen").max()).item()
     records = merge_repeats(expand_arrays(_with_partition_limits(records, site.conf), draft), draft)
     records = number_runs(count_shares_as_gpus(records, site.nodes, draft), draft)
-    records = drop_filled_in_types(drop_runaways(records, site.nodes, draft), site.nodes, draft)
+    listed = read_listed(files["jobs"], options)
+    records = drop_runaways(records, site.nodes, site.conf, running(listed), draft)
+    records = drop_filled_in_types(records, site.nodes, draft)
     records = end_vanished(records, draft)
 
     held = spread_over_nodes(records, {node.name: node.gpus for node in site.nodes}, draft)
@@ -65,7 +68,8 @@ def read(source: Source, options: ReadOptions) -> Draft:
         nodes = with_unlisted_nodes(nodes, held, until_s, draft)
     records = join_components(records, draft)
     site.read_limits(cluster)
-    records = with_requests(with_listed(records, files["jobs"], options), draft)
+    records = with_requests(with_listed(records, listed), draft)
+    records = drop_barred(records, site.conf, _longest(site.conf), draft)
     records = with_requeued(records, site.cancels(), requeue_hold_s(site.conf), until_s, draft)
     add_jobs(with_array_limits(records, draft), until_s, draft)
     del records
@@ -128,9 +132,13 @@ def _one_cluster(
     return records.drop("cluster"), chosen
 
 
-def _with_partition_limits(records: pl.DataFrame, conf: SlurmConf) -> pl.DataFrame:
+def _longest(conf: SlurmConf) -> pl.Expr:
+    """The MaxTime of a record's partition."""
     longest = {name: time_setting_s(given.get("maxtime", "")) for name, given in conf.partitions.items()}
-    theirs = pl.col("partition").cast(pl.String).replace_strict(longest, default=None, return_dtype=pl.Int64)
+    return pl.col("partition").cast(pl.String).replace_strict(longest, default=None, return_dtype=pl.Int64)
+
+
+def _with_partition_limits(records: pl.DataFrame, conf: SlurmConf) -> pl.DataFrame:
     return records.with_columns(
-        limit=pl.when(pl.col("limit") == PARTITION_LIMIT).then(theirs).otherwise("limit")
+        limit=pl.when(pl.col("limit") == PARTITION_LIMIT).then(_longest(conf)).otherwise("limit")
     )

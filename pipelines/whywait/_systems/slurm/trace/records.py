@@ -26,7 +26,7 @@ _SPELLED = (
     "JobID", "JobIDRaw", "JobName", "Cluster", "User", "UID", "Account", "Partition", "QOS", "State",
     "Reservation", "Submit", "Eligible", "Start", "End", "Elapsed", "ElapsedRaw", "Suspended", "Timelimit",
     "TimelimitRaw", "ReqTRES", "AllocTRES", "ReqGRES", "AllocGRES", "ReqNodes", "NNodes", "AllocNodes",
-    "ReqCPUS", "NCPUS", "AllocCPUS", "ReqMem", "NodeList", "Constraints", "SubmitLine",
+    "ReqCPUS", "NCPUS", "AllocCPUS", "ReqMem", "NodeList", "Constraints", "SubmitLine", "Reason",
 )
 # fmt: on
 COLUMNS = {name.lower(): name for name in _SPELLED}
@@ -86,6 +86,7 @@ def _labels(rows: pl.DataFrame) -> pl.DataFrame:
         partition=pl.col("partition").str.replace_all(",", "|", literal=True),
         state=pl.col("state").str.extract(r"^(\S+)").str.to_uppercase(),
         reservation=pl.col("reservation").cast(pl.Categorical),
+        reason=pl.col("reason").cast(pl.Categorical),
         raw_id=pl.col("jobid").is_null(),
         nodelist=pl.col("nodelist").replace("None assigned", None).cast(pl.Categorical),
     ).hstack(_options(rows))

@@ -8,6 +8,7 @@ import polars as pl
 
 from whywait._model.trace import DEPENDENCIES
 from whywait._systems.common.draft import Draft
+from whywait._systems.common.finishing.nodes import peak_gpus
 
 # Slurm notices a met dependency in its next pass. Any longer delay has another cause, such as a hold.
 NOTICED_WITHIN_S = 300
@@ -24,6 +25,14 @@ def with_array_limits(runs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
         array_limit=pl.when(pl.col("array").is_not_null()).then(limit.max().over("array"))
     )
     runs = runs.with_columns(array=pl.when(pl.col("array_limit").is_not_null()).then("array"))
+    ran = runs.drop_nulls(["array", "start"]).select(
+        "array", start_s="start", end_s=pl.col("end").fill_null(2**62), gpus=1.0
+    )
+    peaks = dict(peak_gpus(ran, ["array"]).select("array", pl.col("gpus").cast(pl.Int64)).iter_rows())
+    peak = pl.col("array").replace_strict(peaks, default=None, return_dtype=pl.Int64)
+    text = "Arrays that ran more tasks at once than their % limit, which is taken to be that many"
+    draft.assume_for(runs.filter(peak > pl.col("array_limit"))["array"].n_unique(), "arrays", text)
+    runs = runs.with_columns(array_limit=pl.max_horizontal("array_limit", peak))
     tasks = runs.drop_nulls("array").unique("id", keep="last", maintain_order=True)
     is_waiting = pl.col("start").is_null() & (pl.col("attempt") == 0)
     tasks = tasks.sort("array", is_waiting, pl.col("id").str.extract(r"_(\d+)").cast(pl.Int64, strict=False))
@@ -49,6 +58,7 @@ class _Job(NamedTuple):
     id: str
     start: int | None
     end: int | None
+    is_replayed: bool
 
 
 def _references(
@@ -96,8 +106,13 @@ def add_dependencies(jobs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
             times = [other.end if on_end else other.start or other.end for other, on_end in events]
             if len(events) * job["tasks"] > MOST_PAIRS:  # The last in history stands for them all.
                 events = [max(zip(times, events, strict=True), key=lambda pair: pair[0] or 2**62)[1]]
-            pairs += [(job["id"], other.id, on_end) for other, on_end in events]
+            # A job that started first had its dependency taken off.
+            was_lifted = job["start"] is not None and any(
+                time is None or time > job["start"] for time in times
+            )
+            pairs += [(job["id"], other.id, on_end) for other, on_end in events if not was_lifted]
             is_known = bool(named) and ("singleton" in text or all(others for others, _ in named))
+            is_known = is_known and not was_lifted and all(other.is_replayed for other, _ in events)
             unknown += not is_known
             eligible = job["released"] or job["eligible"]
             is_explained = (
@@ -113,11 +128,14 @@ def add_dependencies(jobs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
                 and job["--hold"] is None
             ):
                 freed.append(job["id"])
-        this, plain = _Job(job["id"], job["start"], job["last_end"]), job["id"].partition("#")[0]
+        is_replayed = (job["released"] or job["eligible"] or job["start"]) is not None or freed[-1:] == [
+            job["id"]
+        ]
+        this, plain = _Job(job["id"], job["start"], job["last_end"], is_replayed), job["id"].partition("#")[0]
         earlier[plain], earlier[job["user"], job["name"]] = [this], [this]
         if "_" in plain:
             earlier[plain.partition("_")[0]].append(this)
-    text = "Jobs that depend on an unknown job, or on any one of several, eligible in replays when they were"
+    text = "Jobs whose dependency is unknown, is on any one of several, or was lifted, eligible as recorded"
     draft.assume_for(unknown, "dependencies", text)
     draft.dependencies = pl.DataFrame(pairs, DEPENDENCIES, orient="row").unique(maintain_order=True)
     return jobs.with_columns(released=pl.when(pl.col("id").is_in(freed)).then("submit").otherwise("released"))

@@ -82,7 +82,7 @@ def with_requests(runs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     draft.assume_for(
         runs.filter(unread | (pl.col("--exclusive").is_not_null() & ~pl.col("exclusive")))["id"].n_unique(),
         "requests",
-        "Jobs whose choice of nodes is left out, as it is no plain set of nodes (such as `big*2`)",
+        "Jobs whose choice of nodes is left out, as it binds only some of their nodes, or cannot be read",
     )
     return runs
 

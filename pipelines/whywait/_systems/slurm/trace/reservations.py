@@ -10,7 +10,7 @@ from whywait._model.trace import RESERVATIONS
 from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.hostlist import HostLists
 from whywait._systems.slurm.trace.downtime import reservations_layout
-from whywait._systems.slurm.trace.file_kinds import Files
+from whywait._systems.slurm.trace.file_kinds import Files, readable
 from whywait._systems.slurm.trace.queue import blocks, seconds
 from whywait._systems.slurm.trace.table import read_listing
 
@@ -51,7 +51,9 @@ def read_reservations(
     draft: Draft,
 ) -> pl.DataFrame:
     """Accounting has the last word, as it knows when one was ended early."""
-    listings = [_listed(file, cluster, options) for file in (*files["reserved"], *files["reservations"])]
+    listings = readable(
+        files["reserved"] + files["reservations"], lambda file: _listed(file, cluster, options)
+    )
     if not listings:
         return RESERVATIONS.to_frame()
     spells = pl.concat(listings).unique(_SPELL, keep="last", maintain_order=True)
@@ -81,12 +83,16 @@ def add_reservations(rows: pl.DataFrame, draft: Draft) -> None:
         )
         .collect()
     )
-    intruders = met.filter(pl.col("own").is_null()).group_by(_SPELL).agg(known_s=start.max() + 1)
-    rows = rows.update(intruders, on=_SPELL)
-    is_void = (pl.col("known_s") > pl.col("from_s")).fill_null(False)
-    text = "Reservations that are left out, as jobs that do not name them started on their nodes meanwhile"
-    draft.assume_for(rows.filter(is_void).n_unique(_SPELL), "reservations", text)
-    draft.reservations = rows.filter(~is_void)
+    others, is_early = met.filter(pl.col("own").is_null()), start < pl.col("from_s")
+    rows = rows.update(others.filter(is_early).group_by(_SPELL).agg(known_s=start.max() + 1), on=_SPELL)
+    released = others.filter(~is_early).group_by(*_SPELL, "node").agg(until_s=start.min())
+    text = (
+        "Reserved nodes that are taken as released early, as a job from outside the reservation started there"
+    )
+    draft.assume_for(len(released), "reservations", text)
+    draft.reservations = rows.update(released, on=[*_SPELL, "node"]).filter(
+        (pl.col("from_s") < pl.col("until_s")).fill_null(True)
+    )
     text = (
         "Reservations, each taken as known from the last start that ran into it, or else from the beginning"
     )

@@ -6,10 +6,12 @@ from whywait._files.options import ReadOptions
 from whywait._files.source import Source
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.overlaps import listings_note
+from whywait._systems.slurm.conf import time_setting_s
 from whywait._systems.slurm.trace import downtime, inventory, quotas
+from whywait._systems.slurm.trace.budgets import add_resets
 from whywait._systems.slurm.trace.configuration import read_conf
-from whywait._systems.slurm.trace.file_kinds import Files
-from whywait._systems.slurm.trace.limits import Limits, pool_qoses, qos_table
+from whywait._systems.slurm.trace.file_kinds import Files, readable
+from whywait._systems.slurm.trace.limits import Limits, pool_qoses, qos_table, without_caps
 from whywait._systems.slurm.trace.queue import seconds
 from whywait._systems.slurm.trace.topology import read_racks
 
@@ -63,10 +65,11 @@ class Site:
         self, nodes: pl.DataFrame, held: pl.DataFrame, until_s: int, cluster: str | None
     ) -> pl.DataFrame:
         files, current = self._files["events"], self._current_outages()
-        outages = [outage for file in files for outage in downtime.read_outages(file, cluster, self._options)]
+        listings = readable(files, lambda file: list(downtime.read_outages(file, cluster, self._options)))
         outages = [
             (node, since, until, is_drain and (until is not None or node not in current))
-            for node, since, until, is_drain in outages
+            for listing in listings
+            for node, since, until, is_drain in listing
         ]
         outages = downtime.from_the_drain(outages, held, self._draft)
         outages += [(node, since, None, False) for node, since in current.items()]
@@ -76,6 +79,7 @@ class Site:
             "downtime",
             "Nodes now down or draining, taken as in service, since no event from sacctmgr gives the date",
         )
+        outages = downtime.until_a_start(outages, held, self._draft)
         return downtime.in_service(nodes, outages, until_s, self._draft)
 
     def read_limits(self, cluster: str | None) -> None:
@@ -115,16 +119,21 @@ class Site:
             pool_qos=first_pool.replace_strict(pool_qoses(self.conf), default=None, return_dtype=pl.String),
         )
         draft.quotas = Limits(self.conf, self.nodes, self._options.timezone, draft).quotas(associations, qos)
-        if associations or qos:
-            self._note_limits()
+        if (associations or qos) and not self._enforces_limits():
+            text = "AccountingStorageEnforce lacks `limits`, so Slurm applies none. Only shares are kept."
+            draft.assume("quotas", text)
+            draft.quotas = without_caps(draft.quotas)
+        elif associations or qos:
+            draft.assume(
+                "quotas", "The limits are those of the day of their export, taken to hold throughout."
+            )
+            add_resets(draft, time_setting_s(self.conf.settings.get("prioritycalcperiod", "")) or 300)
         elif self._options.quotas is None:
             draft.assume("quotas", "There is no export from sacctmgr, so no wait is put down to a limit.")
 
-    def _note_limits(self) -> None:
-        draft, conf = self._draft, self.conf
-        draft.assume("quotas", "The limits are those of the day of their export, taken to hold throughout.")
-        enforced = {"limits", "safe", "all"} & set(conf.parameters("accountingstorageenforce"))
-        if "clustername" in conf.settings and not enforced:
-            draft.assume(
-                "quotas", "AccountingStorageEnforce lacks `limits`, so Slurm may not have applied them."
-            )
+    def _enforces_limits(self) -> bool:
+        """Part of a slurm.conf does not show that it does not."""
+        is_whole = "clustername" in self.conf.settings and not self.conf.missing_includes
+        return not is_whole or bool(
+            {"limits", "safe", "all"} & set(self.conf.parameters("accountingstorageenforce"))
+        )

@@ -13,8 +13,15 @@ def read_racks(files: Sequence[SourceFile]) -> dict[str, str]:
     hosts = HostLists()
     for file in files[-1:]:
         for line in re.sub(r"#.*", "", file.text()).replace("\\\n", " ").splitlines():
-            given = {key.lower(): value for key, value in re.findall(r'(\w+)\s*=\s*"?([^\s"]+)', line)}
-            for key in above.keys() & given.keys() if "switchname" in given else ():
+            given = {
+                key.lower(): value
+                for key, value in re.findall(r'(\w+)\s*=\s*"?([^\s"]+)', line)
+                if value != "(null)"
+            }
+            key = (
+                "switches" if "switches" in given else "nodes"
+            )  # scontrol also lists an upper switch's nodes
+            if "switchname" in given and given.get(key):
                 for name in next(hosts.expand([(given[key], file.label)])):
                     above[key].setdefault(name, given["switchname"].replace("/", "-"))
     spines = above["switches"]
