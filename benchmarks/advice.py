@@ -16,10 +16,10 @@ import polars as pl
 
 from whywait._engine.encode import encode
 from whywait._studies.advice.advising import advise
-from whywait._studies.advice.baseline import given_baseline
+from whywait._studies.draws import draws_for
 from whywait._studies.figures import mean
 from whywait._studies.ranges import Range
-from whywait._studies.replays import draws_for, replay_draws
+from whywait._studies.replays import replay_draws
 from whywait._studies.runners.cores import Cores
 from whywait._studies.sweep import Sweep, sweep_points
 from whywait._systems.policies import load_policy
@@ -62,7 +62,7 @@ def speed(source: Path) -> None:
 def gain(before: Path, after: Path) -> None:
     trace, words = read_trace(before), {"summary", "models", "leaves_out"}
     old, new = (load_policy(str(folder / "slurm.conf")) for folder in (before, after))
-    advice = advise(trace, given_baseline(old, str(before)))
+    advice = advise(trace, old)
     with tempfile.TemporaryDirectory() as folder:
         for rank, title, settings in (
             advice["recommendations"].select("rank", "title", "settings").drop_nulls().rows()

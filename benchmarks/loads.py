@@ -2,6 +2,7 @@
 
 import os
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,16 @@ def steady(jobs: int, load: float) -> Trace:
     nodes = {"node": [f"node-{i}" for i in range(64)], "gpus": [8] * 64}
     quotas = {"tenant": [f"team-{i}" for i in range(20)], "gpus": [64] * 20}
     return make_trace(table, nodes, quotas, name="steady")
+
+
+def choosy(trace: Trace, sets: int) -> Trace:
+    """Each job rules out four nodes, in one of so many ways."""
+    random, nodes = np.random.default_rng(0), trace.nodes["node"].to_list()
+    choices = pl.Series(["|".join(random.choice(nodes, 4, replace=False)) for _ in range(sets)])
+    return replace(
+        trace,
+        jobs=trace.jobs.with_columns(without_nodes=choices[random.integers(sets, size=len(trace.jobs))]),
+    )
 
 
 def pai_shaped(jobs: int) -> Trace:

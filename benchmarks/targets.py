@@ -111,6 +111,14 @@ def growing_queue() -> Iterator[Row]:
         yield Row(work, heavy_s / light_s, "times a light load's cost", 3, 1)
 
 
+def node_sets() -> Iterator[Row]:
+    choosy = loads.choosy(trace := loads.steady(50_000, 0.9), 1000)
+    for policy in ("fifo", "greedy"):
+        plain, many = (time_kernel(each, policy, with_floor=False).seconds for each in (trace, choosy))
+        work = f"`{policy}` on 50,000 jobs that each use one of 1,000 sets of nodes"
+        yield Row(work, many / plain, "times the cost with one set")
+
+
 def pai_shaped() -> Iterator[Row]:
     trace = loads.pai_shaped(MILLION)
     for policy in ("fifo", "greedy"):
@@ -157,6 +165,7 @@ TARGETS: tuple[Callable[[], Iterator[Row]], ...] = (
     all_presets,
     scaling,
     growing_queue,
+    node_sets,
     pai_shaped,
     sweep,
     largest,

@@ -1,5 +1,7 @@
 import ast
+import importlib
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -11,6 +13,8 @@ from urllib.parse import urlparse
 import pytest
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+
+import benchmarks
 
 ROOT = Path(__file__).parents[2]
 
@@ -94,3 +98,8 @@ def test_every_python_that_is_declared_can_install_the_dependencies():
     for name in (Requirement(text).name for text in project["dependencies"]):
         allowed = SpecifierSet(metadata(name).get("Requires-Python", ""))
         assert [python for python in declared if python not in allowed] == [], name
+
+
+def test_every_benchmark_can_be_imported():
+    names = [found.name for found in pkgutil.iter_modules(benchmarks.__path__, "benchmarks.")]
+    assert len([importlib.import_module(name) for name in names]) > 10
