@@ -78,6 +78,7 @@ def pick(page, names, offered=()):
     page.get_by_text("Launch runs to materialize").click()
 
 
+@pytest.mark.slow
 def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(served, page, tmp_path):
     whywait, address, instance = served
     report = whywait.workspace.report("demo").as_uri()

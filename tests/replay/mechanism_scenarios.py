@@ -104,6 +104,9 @@ def scenarios(random):
             history,
             load_policy("recorded", [*FAIR_SHARE, "blocking.cycle_s=3", f"blocking.mode={backfills}"]),
         )
+    tiers = [job("low", 2, 0, 9, 9), job("top", 2, 0, 9, 9, priority=2), job("wide", 4, 1, 9, 9, priority=1)]
+    by_tier = ["order.tiers=first", "preemption.when=['priority']", "blocking.backfill_every_s=2"]
+    yield Case(tiers, nodes(4)).trace(), load_policy("slurm", by_tier)  # planned as if `low` were gone
     rivals = Case(many("rival", 2, 8, run=5000), nodes(4, 4)).trace()
     yield rivals, load_policy("fifo", BY_POD)  # a deadlock
     yield rivals, load_policy("greedy", ["order.by=turns", "preemption.when=['order']"])  # a livelock

@@ -38,7 +38,7 @@ def run_until_a_check_fails():
 @pytest.mark.parametrize(
     ("module", "forgotten", "complaint"),
     [
-        (queues, "_refresh_upwards", "least estimate"),
+        pytest.param(queues, "_refresh_upwards", "least estimate", marks=pytest.mark.slow),
         (queues, "_first_changed", "shard.*queues"),
         (lifecycle, "set_linked", "running jobs"),
         (lifecycle, "count_holding", "consumer"),

@@ -15,7 +15,7 @@ from whywait._store.keys import pseudonyms_of
 from whywait._store.layout import Workspace
 from whywait._store.manifest import PendingRun, StoredRun, editing, read_manifest
 from whywait._store.parquet import read_table
-from whywait._systems.site import for_history
+from whywait._systems.site import for_history, without_the_site
 from whywait._version import engine_hash
 
 log = logging.getLogger("whywait")
@@ -34,7 +34,7 @@ def ensure_runs(
     stored, known = manifest.trace(trace), {run.policy: run for run in manifest.known_runs(trace)}
     names, site = pseudonyms_of(workspace, stored), read_table(workspace, stored, "site")
     for given in (policy for policy in policies if stored.has_history or not policy.recorded):
-        policy = for_history(policy_for(names, given), stored.format, site)
+        policy = policy_for(names, for_history(given, stored.format, site))
         before = known.get(policy.name)
         own_seed = (before.seed if before else 0) if seed is None else seed
         if isinstance(before, StoredRun) and before.engine == engine:
@@ -61,7 +61,7 @@ def recompute_runs(workspace: Workspace, trace: str, but: Collection[str] = ()) 
     done = []
     for run in (run for run in read_manifest(workspace).all(PendingRun, trace) if run.policy not in but):
         try:
-            if ensure_runs(workspace, trace, [policy := stored_policy(run)]):
+            if ensure_runs(workspace, trace, [policy := without_the_site(stored_policy(run))]):
                 done.append(policy)
             else:
                 log.info("%s: it has no recorded starts now, so %s is dropped", trace, run.policy)

@@ -17,6 +17,8 @@ from whywait._systems import system_of, systems
 from whywait._systems.common.translation import SitePolicy
 from whywait_replay.workload import Workload
 
+_FROM_THE_SITE = ("order", "blocking", "pools")
+
 
 def site_policy(site: pl.DataFrame) -> SitePolicy | None:
     """From a trace's table `site`."""
@@ -31,14 +33,20 @@ def menu_for(workload: Workload, policy: Policy) -> Menu | None:
     return next((menu for _, system in systems() if (menu := system.changes(workload, policy))), None)
 
 
+def without_the_site(policy: Policy) -> Policy:
+    """A stored policy of history, less what `for_history` will take from the site as it is then."""
+    defaults = {name: getattr(Policy(name=policy.name), name) for name in _FROM_THE_SITE}
+    return policy.model_copy(update=defaults) if policy.judges_order else policy
+
+
 def for_history(policy: Policy, format_name: str, site: pl.DataFrame) -> Policy:
     """A policy that judges history takes on the rules of the system that made it, and its site's order."""
     if not policy.recorded:
         return policy
     policy, own = changed(policy, **system_of(format_name).history), site_policy(site)
-    if own is None or own.blocking.cycle_s is None or policy.judges_order:
+    if own is None or own.blocking.cycle_s is None:
         return policy
-    parts = {name: getattr(own, name) for name in ("order", "blocking", "pools")}
+    parts = {name: getattr(own, name) for name in _FROM_THE_SITE}
     by_qos: dict[str, object] = {"when": tuple(reason for reason in own.preemption.when if reason == "qos")}
     judged = changed(policy, preemption=by_qos, placement={"exclusive": own.placement.exclusive})
     return judged.model_copy(update=parts)

@@ -91,7 +91,7 @@ ARGUMENTS = {
 }
 
 
-@pytest.mark.parametrize("command", main.commands)
+@pytest.mark.parametrize("command", sorted(set(main.commands) - {"collect"}))  # which opens no workspace
 def test_every_command_refuses_a_newer_format_untouched(full, command):
     (full.workspace.inbox / "lab").mkdir(parents=True)
     (full.workspace.inbox / "lab" / "jobs.csv").write_text("job_id,submit_time,duration,gpus\nz,0,1,1\n")

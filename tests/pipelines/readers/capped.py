@@ -1,9 +1,11 @@
 """Reads each folder given under a cap on memory and processor time, and prints what came of it."""
 
 import json
+import logging
 import resource
 import sys
 import time
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 MEMORY_BYTES, SECONDS_EACH = 2 * 2**30, 20
@@ -17,7 +19,10 @@ def outcome(folder):
     try:
         if folder.name.startswith("policy"):
             return load_policy(str(next(folder.glob("*.toml"), folder))).summary
-        return " ".join(read_trace(folder).excluded["reason"])
+        warnings = BufferingHandler(1000)  # A listing that is refused is passed over with one.
+        logging.getLogger("whywait").handlers = [warnings]
+        reasons = read_trace(folder).excluded["reason"]
+        return " ".join([*reasons, *(record.getMessage() for record in warnings.buffer)])
     except WhywaitError as error:
         return str(error)
 

@@ -90,6 +90,7 @@ def stored(shell, views):
     return [shell.rows(f"SELECT * FROM stored.{view} ORDER BY ALL") for view in views]
 
 
+@pytest.mark.slow
 def test_a_sweep_is_the_local_one_though_a_worker_is_killed_and_another_joins(whywait, local, cluster, mine):
     functions = ",".join(f"{mine.with_suffix('.py')}:{name}" for name in ("by_size", "by_row"))
     command = (*GRID, "-p", mine, "--vary", f"order.function={functions}", "--target-wait", "60")

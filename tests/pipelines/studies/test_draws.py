@@ -34,6 +34,7 @@ def test_a_draw_keeps_every_job_its_side_of_its_limit_and_the_load():
 @pytest.mark.parametrize(
     "vary", [{"load": np.arange(70, 131, 4) / 100}, {"size": np.arange(90, 131, 5) / 100}]
 )
+@pytest.mark.slow
 def test_the_trace_is_a_typical_one_of_its_draws(real_traces, vary):
     trace = whywait.load_trace(real_traces / "venus-shared")
     points = whywait.replay(trace, ["fifo", "greedy"], ranges=False).sweep(vary)

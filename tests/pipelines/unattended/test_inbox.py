@@ -257,6 +257,7 @@ def test_a_history_moves_with_its_workspace_and_rebuilds_the_trace(workspace, dr
     assert "lab: 4 jobs" in moved("ingest", moved.workspace.history("lab")).stdout
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_loses_nothing_and_doubles_nothing(workspace, drop, take, trace, monkeypatch):
     def dying(function, last):
         def step(*arguments, **options):

@@ -172,6 +172,7 @@ def test_turning_them_on_leaves_the_names_in_no_file_and_changes_no_figure(
     assert holding_names(workspace, but=["objectives.toml"]) == []
 
 
+@pytest.mark.slow
 def test_a_killed_purge_is_finished_and_an_edited_file_is_named(whywait, workspace, site, monkeypatch):
     def killed(*_):
         raise KeyboardInterrupt
@@ -290,3 +291,12 @@ def test_pseudonyms_without_a_key_are_replaced_and_dated_reports_put_away(tmp_pa
     assert {file.name: file.read_bytes() for file in away} == dated
     assert {path.stat().st_mode & 0o077 for path in (*away, away[0].parent)} == {0}
     assert old.rows("SELECT count(*) FROM runs WHERE trace = 'lab'") == [("3",)]
+
+
+def test_history_is_judged_by_the_sites_present_settings(whywait, site):
+    whywait("run", site, "-p", "recorded")
+    (site / "slurm.conf").write_text(CONF + "PriorityWeightAge=77\n")
+    whywait("run", site, "-p", "fifo")
+    assert whywait.rows("SELECT settings LIKE '%age = 77%' FROM runs WHERE policy = 'recorded'") == [
+        ("true",)
+    ]

@@ -29,6 +29,7 @@ from whywait._store.manifest import (
 from whywait._store.ownership import adopt_unlisted, is_ours, remove, written
 from whywait._store.parquet import read_table
 from whywait._store.privacy import make_private, make_private_folder
+from whywait._systems.site import without_the_site
 
 log = logging.getLogger("whywait")
 
@@ -38,12 +39,13 @@ def hide_names(workspace: Workspace, manifest: Manifest, before: StoredTrace, na
     name = before.trace
     for run in manifest.all(PendingRun, name):
         manifest.drop(run)
-        if PSEUDONYM.search(run.settings):
+        policy = without_the_site(Policy.model_validate(tomllib.loads(run.settings) | {"name": run.policy}))
+        if PSEUDONYM.search(policy.to_toml()):
             log.warning(
                 "%s: %s names the earlier pseudonyms, so run it again from its file.", name, run.policy
             )
             continue
-        policy = policy_for(names, Policy.model_validate(tomllib.loads(run.settings) | {"name": run.policy}))
+        policy = policy_for(names, policy)
         manifest.put(replace(run, policy=policy.name, settings=policy.to_toml()))
     if before.key_id:  # The key was lost. What was made with it gives nothing away.
         if manifest.measurements(name, READINGS):
