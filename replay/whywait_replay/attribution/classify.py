@@ -75,9 +75,10 @@ def _why_too_few(state: Attribution, shape: Shape) -> int:
 def room_for(state: Attribution, s: int) -> int:
     """NONE if the shape fits; else CAPACITY, or a detail of that or of fragmentation."""
     fit, shape = state.fits[s], state.cluster.shapes[s]
-    if not enough_free(state.cluster, shape):
+    still_fits = state.regions[fit.region].allocations <= fit.fits_until
+    if not (still_fits and shape.gpus) and not enough_free(state.cluster, shape):
         return RESERVED if _fits_but_for_reservations(state, shape) else _why_too_few(state, shape)
-    if state.regions[fit.region].allocations <= fit.fits_until:
+    if still_fits:
         return NONE
     if fit.checked != state.progress.epoch:
         fit.checked, fit.detail = state.progress.epoch, _why_fragmented(state, s)
