@@ -129,7 +129,9 @@ class Cluster:
 
     def open_to(self, job, now, reserving=True):
         serving = {row["node"] for row in self.spells if in_service(row, now)}
-        return {node for node in serving if not reserving or is_open(self.reservations, job, node, now)}
+        if not (reserving and self.reservations):
+            return serving
+        return {node for node in serving if is_open(self.reservations, job, node, now)}
 
     def free(self, node, held):
         used = total([piece for piece in held if piece.node == node])

@@ -137,13 +137,15 @@ class Scheduler:
         self.eventful = True
 
     def _is_released(self, job):
+        if job.submit_s > self.now:
+            return False
         fates = {other.job_id: fate for other, fate in self.fates.items()}
         before = [
             (fates[d["predecessor"]], d["on_end"]) for d in self.dependencies if d["job_id"] == job.job_id
         ]
         is_met = all(fate.status != "pending" or (fate.launches and not on_end) for fate, on_end in before)
         tasks = [t for t, fate in self.fates.items() if t.array == job.array and fate.status == "pending"]
-        return job.submit_s <= self.now and is_met and job in tasks[: job.array_limit]
+        return is_met and job in tasks[: job.array_limit]
 
     def _take_arrivals(self):
         """Says whether any job came or left. One that leaves may release others."""
