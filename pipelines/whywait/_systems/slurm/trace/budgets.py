@@ -57,7 +57,8 @@ def _rate(resource: str) -> pl.Expr:
 
 def _resets(rows: pl.DataFrame, runs: pl.DataFrame, period_s: int) -> Iterator[int]:
     budget = rows.row(0, named=True)
-    events = [(time, RESET, 0.0, 0) for time in rows["from_s"].drop_nulls()]
+    dated = rows["from_s"].drop_nulls().to_list()
+    events = [(time, RESET, 0.0, 0) for time in dated]
     columns = runs.select("start_s", "end_s", "time_limit_s", rate=_rate(budget["resource"]))
     for start, end, limit, rate in columns.filter(pl.col("rate") > 0).iter_rows():
         promised = rate * (limit or 0) * (budget["minutes"] == "committed")
@@ -66,7 +67,6 @@ def _resets(rows: pl.DataFrame, runs: pl.DataFrame, period_s: int) -> Iterator[i
         events += [(end, CHANGE, -rate, 0)] * (end is not None)
     fading = math.log(2) / budget["half_life_s"] if budget["half_life_s"] else 0.0
     used, rate, now, afresh = 0.0, 0.0, min(events, default=[0])[0], list[int]()
-    dated = set(rows["from_s"].drop_nulls())
     for time, what, amount, start in sorted(events):
         if afresh and afresh[0] <= time:
             used, now = 0.0, afresh.pop()
