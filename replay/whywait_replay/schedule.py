@@ -22,9 +22,16 @@ STATUSES = ("pending", "finished", "unschedulable", "cancelled", "deadlocked", "
 PENDING, FINISHED, UNSCHEDULABLE, CANCELLED, DEADLOCKED, LIVELOCKED = range(len(STATUSES))
 STUCK = (PENDING, DEADLOCKED, LIVELOCKED)  # A replay that ends with such a job has failed.
 
+# Reasons that history may state for a wait. The first three name the cause; the others, why a job that
+# could have started did not.
+STATED = (None, "stopped", "quota", "no_node", "behind", "check", "binding")
+UNSTATED, IS_STOPPED, LACKS_QUOTA, HAS_NO_NODE, IS_BEHIND, IS_CHECKED, IS_BINDING = range(len(STATED))
+
 # What an event's `subject` and `value` are.
 WAITS = 0  # a job; its kind
-WAITS_HOLDING = 1  # the same, for a job that holds some of its nodes
+WAITS_HOLDING = (
+    1  # the same, for a job that holds some of its nodes; `rank` is any reason that history states
+)
 WAITS_UNQUEUED = 2  # the same, for one that is out of the queue: backing off, or waiting for its victims
 STOPS_WAITING = 3  # a job
 ALLOCATES = 4  # an allocation

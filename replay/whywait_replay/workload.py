@@ -67,6 +67,8 @@ class Demand(NamedTuple):
     restriction: Restriction = Restriction()
     reservation: str | None = None
     charges: Charges = Charges()
+    domain: str | None = None  # all its workers must lie in one: node, nvlink, leaf or spine
+    grace_s: int | None = None
     length: int = NONE  # its time limit, filled in where reservations or limits read that
 
     @property
@@ -169,6 +171,7 @@ class Attempts(NamedTuple):
     start: Ints  # NEVER: it did not start
     end: Ints  # of the run, or of a wait that was cut short
     placed: Flags  # the source names its nodes
+    flavor: list[str | None]  # that it was admitted with; empty if none has one
 
 
 class Placements(NamedTuple):
@@ -177,3 +180,13 @@ class Placements(NamedTuple):
     attempt: Ints
     node: Ints
     gpus: Ints
+    start: Ints  # NEVER: it comes and goes with its attempt
+    end: Ints
+
+
+class Statements(NamedTuple):
+    """Each change in what the scheduler said held a waiting attempt."""
+
+    attempt: Ints
+    time: Ints
+    reason: Ints  # one of STATED

@@ -90,13 +90,13 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
         )
     policy = for_history(policy, trace.format, trace.site)
     encoded, rows = encode(trace), all_attempts(trace)
-    (workload, attempts, placements), fates = (
+    (workload, attempts, placements, statements), fates = (
         encode_history(trace, encoded, rows),
         recorded_fates(trace, rows),
     )
     del rows
     with compiling_in_background():
-        reconstructed = reconstruct(workload, policy, attempts, placements)
+        reconstructed = reconstruct(workload, policy, attempts, placements, statements)
     problem, allocs, seconds = (
         reconstructed.problem,
         reconstructed.schedule.allocs,

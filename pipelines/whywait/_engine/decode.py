@@ -129,11 +129,13 @@ def _limits(encoded: Encoded, problem: Problem, keys: Ints) -> pl.DataFrame:
     def described(at: int, rule: int) -> dict[str, Any]:
         holder = problem.quotas.holders[at]
         limit = holder._asdict() | {"rule": RULES[rule]}
+        for row in problem.quotas.rows.get(holder, [])[-1:]:
+            limit |= {"flavor": row.flavor, "gpu_type": None if row.flavor else row.gpu_type}
         unit = holder.unit if rule == METER else {"memory": MIB_PER_GB, "jobs": 1}.get(RULES[rule], GPU)
         return limit | {"name": name_of(limit) if holder in own else None, "unit": unit}
 
     rows = [{} if key == NONE else described(*divmod(key, len(RULES))) for key in found.tolist()]
-    columns = {name: [row.get(name) for row in rows] for name in (*Holder._fields, "rule", "name")}
+    columns = {name: [row.get(name) for row in rows] for name in (*Holder._fields, "flavor", "rule", "name")}
     return pl.DataFrame(
         {
             f"limit_{name}": named(values, number if any(values) else np.full(len(keys), NONE))

@@ -49,6 +49,8 @@ ASKED = (
     "constraint",
     "only_nodes",
     "without_nodes",
+    "domain",
+    "grace_s",
 )
 CHARGED = ("reservation", "pool_qos", "licences")
 UNITS = {"gpus": GPU, "cpus": GPU, "memory_gb": MIB_PER_GB}
@@ -119,6 +121,8 @@ def demand_of(request: dict[str, Any]) -> Demand:
     return _workers(request)._replace(
         restriction=_restriction(request["constraint"], request["only_nodes"], request["without_nodes"]),
         reservation=request["reservation"],
+        domain=request["domain"],
+        grace_s=request["grace_s"],
         charges=Charges(
             request["pool_qos"], counted, request["billing"] or 0, escapes_types=request["escapes_types"]
         ),

@@ -8,7 +8,8 @@ import polars as pl
 from whywait._engine.encode import Encoded, demand_of, ints, numbered, requests, units
 from whywait._model.trace import Trace
 from whywait_replay.compiled.records import NEVER, Flags
-from whywait_replay.workload import Attempts, Placements, Workload
+from whywait_replay.schedule import STATED, UNSTATED
+from whywait_replay.workload import Attempts, Placements, Statements, Workload
 
 
 def all_attempts(trace: Trace) -> pl.DataFrame:
@@ -55,22 +56,43 @@ def _placements(trace: Trace, encoded: Encoded, attempts: pl.DataFrame) -> Place
     intervals = intervals.with_columns(since=pl.when(first).then(-NEVER).otherwise("since")).sort(
         "since", "number"
     )
-    started = attempts.with_row_index("row").select("job_id", "attempt", "row", "start_s").drop_nulls()
+    held = attempts.with_row_index("row").select("job_id", "attempt", "row", "eligible_s", "start_s", "end_s")
+    within = pl.col("eligible_s"), pl.col("end_s")
     placed = (
         trace.placements.with_row_index("listed")
-        .join(started, ["job_id", "attempt"])
+        .join(held, ["job_id", "attempt"])
+        .with_columns(pl.col("from_s").clip(*within), until_s=pl.coalesce("until_s", "end_s").clip(*within))
+        .with_columns(start_s=pl.coalesce("from_s", "start_s"))
+        .drop_nulls("start_s")
         .sort("start_s")
         .join_asof(intervals, left_on="start_s", right_on="since", by="node", check_sortedness=False)
         .sort("row", "listed")
     )
-    return Placements(
-        ints(placed["row"]), ints(placed["number"]), ints(placed.select(units("gpus")).to_series())
+    gpus, is_pod = placed.select(units("gpus")).to_series(), placed["from_s"].is_not_null().to_numpy()
+    times = ints(placed["from_s"], NEVER), np.where(is_pod, ints(placed["until_s"]), NEVER)
+    return Placements(ints(placed["row"]), ints(placed["number"]), ints(gpus), *times)
+
+
+def _statements(trace: Trace, attempts: pl.DataFrame) -> Statements:
+    """Where each that holds a job back begins and ends, within each of the job's waits."""
+    stated, since, until = trace.statements.drop_nulls("holds"), pl.col("from_s"), pl.col("until_s")
+    waits = attempts.head(len(stated) and len(attempts)).with_row_index("row")
+    waited_until = pl.min_horizontal("start_s", "end_s")
+    spells = (
+        waits.join(stated, "job_id")
+        .with_columns(since.clip(pl.col("eligible_s")), until.clip(upper_bound=waited_until))
+        .filter(since < until)
     )
+    ends = spells.filter(until < waited_until).select("row", time=until, reason=UNSTATED)
+    codes = {name: code for code, name in enumerate(STATED) if name}
+    begins = spells.select("row", time=since, reason=pl.col("holds").replace_strict(codes, default=UNSTATED))
+    changes = pl.concat([ends, begins], how="vertical_relaxed").unique(["row", "time"], keep="last")
+    return Statements(*map(ints, changes.sort("row", "time")))
 
 
 def encode_history(
     trace: Trace, encoded: Encoded, attempts: pl.DataFrame
-) -> tuple[Workload, Attempts, Placements]:
+) -> tuple[Workload, Attempts, Placements, Statements]:
     workload, placements = encoded.workload, _placements(trace, encoded, attempts)
     held, demand = numbered(_held_demands(trace, attempts))
     placed = np.zeros(len(attempts), bool)
@@ -83,10 +105,11 @@ def encode_history(
         start=ints(attempts["start_s"], NEVER),
         end=ints(attempts["end_s"]),
         placed=placed,
+        flavor=attempts["flavor"].to_list() if attempts["flavor"].count() else [],
     )
     demands = workload.demands + [demand_of(request) for request in held.iter_rows(named=True)]
     jobs = workload.jobs._replace(eligible=ints(trace.jobs["eligible_s"]))
-    return replace(workload, jobs=jobs, demands=demands), arrays, placements
+    return replace(workload, jobs=jobs, demands=demands), arrays, placements, _statements(trace, attempts)
 
 
 def recorded_fates(trace: Trace, attempts: pl.DataFrame) -> pl.DataFrame:

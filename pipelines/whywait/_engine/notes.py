@@ -110,7 +110,7 @@ def replay_notes(problem: Problem, outcomes: pl.DataFrame) -> Iterator[Note]:
                     "quotas",
                     f"The policy has a quota for {field} {name!r}, which has no job in this trace.",
                 )
-        if row.gpu_type is not None and row.gpu_type not in workload.nodes.gpu_type:
+        if row.gpu_type is not None and row.gpu_type not in workload.nodes.gpu_type and not row.flavor:
             yield (
                 "quotas",
                 f"The policy has a quota for GPU type {row.gpu_type!r}, which no node has. "
@@ -128,13 +128,13 @@ def history_notes(
             f"The source does not say where {_of(inferred, starts, 'starts')} ran. Their nodes are inferred "
             "by packing them as tightly as possible, so fragmentation may be understated."
         )  # fmt: skip
-    if reconstructed.problem.policy.placement.locality != "any":
+    if reconstructed.problem.policy.placement.locality != "any" and not rows["by_pod"][started].all():
         yield "locality", (
             "A job is assumed to wait for the nodes that it asked for, or else for the fewest that hold it. "
             f"{_of(int(rows['spread'].sum()), starts, 'starts')} were spread wider than that. "
             "To assume no locality, run `-p recorded --set placement.locality=any`."
         )  # fmt: skip
-    if reconstructed.problem.policy.judges_order:
+    if reconstructed.problem.policy.judges_order and not reconstructed.problem.policy.sharing.admission:
         yield "priorities", (
             "Priorities are worked out from the site's configuration, shares and usage. Usage counts "
             "from the trace's first job, and a job's own --nice is not known."

@@ -61,7 +61,7 @@ def _seconds(causes: Causes, recorded: bool, exported: int) -> pl.DataFrame:
         if counter.any():
             np.take(counter, causes.rows, out=columns[name], mode="clip")
     if recorded:  # Of history, `ordering` is only what there is evidence for.
-        unexplained = columns["ordering"] - columns["ordering_behind"] - columns["ordering_cycle"]
+        unexplained = columns["ordering"] - sum(columns[name] for name in DETAILS if "ordering" in name)
         for prefix in ("", "root_"):
             columns[f"{prefix}unexplained"] = unexplained
             columns[f"{prefix}ordering"] -= unexplained

@@ -9,7 +9,7 @@ from whywait._model.trace import Flag, Real, Text, Whole
 
 CAUSES = ("fair_share", "capacity", "fragmentation", "ordering", "unexplained")
 
-# Parts of a cause's seconds. The four of fragmentation add up to it; the others may overlap.
+# Parts of a cause's seconds. The five of fragmentation add up to it; the others may overlap.
 DETAILS = (
     "fair_share_gpus_free",  # enough GPUs were free on the nodes it may use
     "fair_share_pool_full",  # the quota is the whole pool
@@ -22,6 +22,10 @@ DETAILS = (
     "capacity_downtime",  # enough were free, counting nodes that were down or draining
     "ordering_behind",  # a waiting job that came before it wanted its nodes, or held back its tenant
     "ordering_cycle",  # in history: the scheduler had had less than one cycle to start it
+    "ordering_check",  # in history: it had its quota, and an admission check had not passed
+    "ordering_binding",  # in history: it was admitted, and its pods were not yet bound
+    "fair_share_stopped",  # in history: its queue was stopped, or did not exist
+    "fragmentation_no_node",  # in history: taints and selectors left it no node
     "over_quota",  # starting would have passed a guarantee, whether or not the policy enforces it
     "overtaken",  # after a later arrival started on nodes that it may use
 )
@@ -87,12 +91,13 @@ STRETCHES = pl.Schema(
         "detail": Text,  # one of DETAILS, or null
         "root_cause": Text,
         "free_gpus": Real,  # on the nodes that the kind may use, at from_s
-        # For fair_share, the limit in the way, at from_s. The next five say whose it is, as in `quotas`.
+        # For fair_share, the limit in the way, at from_s. The next six say whose it is, as in `quotas`.
         "limit_tenant": Text,
         "limit_user": Text,
         "limit_qos": Text,
         "limit_gpu_type": Text,
         "limit_pool": Text,
+        "limit_flavor": Text,
         # quota, ceiling, lending, borrowing, share, budget, cpus, memory or jobs; or meter, of a resource
         "limit_rule": Text,
         "limit_resource": Text,

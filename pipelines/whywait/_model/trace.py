@@ -39,12 +39,16 @@ JOBS = pl.Schema(
         "end_s": Whole,  # when it left the system, started or not; null: still there, or not recorded
         "state": Text,  # the source's own word
         "model": Text,
+        "pods": Text,  # their names, as `a|b`
+        "carried": Flag,  # it was there before the trace is complete: its times count from then
         "duration_estimate": Text,  # how duration_s, and so end_s, was estimated; null: it was not
         # Which nodes it may use, whatever its pool. Null allows all.
         "constraint": Text,  # features of which a node must have all of one alternative, as `a&b|c`
         "only_nodes": Text,  # `a|b`
         "without_nodes": Text,
         "reservation": Text,  # that it runs in
+        "domain": Text,  # all its workers must lie in one: node, nvlink, leaf or spine
+        "grace_s": Whole,  # how long it takes to stop when it is evicted
         # What limits read of it.
         "pool_qos": Text,  # its pool's QOS, whose limits it counts against too
         "licences": Text,  # `a:2|b:1`
@@ -88,12 +92,38 @@ ATTEMPTS = pl.Schema(
         "node_count": Whole,  # how many nodes it got, where the source gives only a count
         "preempted": Flag,  # never null; it ended by eviction
         "lost": Flag,  # its work had to be done again, so it is no part of the job's duration_s
+        "flavor": Text,  # that it was admitted with
+        "preemptor": Text,  # the job that it was evicted for
     }
 )
 
 # History: where an attempt ran, for sources that say. Every node named here is in `nodes`.
 # `devices` has its GPUs' numbers on that node, as `0,1,3`, and is null unless the source gives them.
-PLACEMENTS = pl.Schema({"job_id": Text, "attempt": Whole, "node": Text, "gpus": Real, "devices": Text})
+# Pods come and go one by one, so each has a row with its own times. Null times are the attempt's.
+PLACEMENTS = pl.Schema(
+    {
+        "job_id": Text,
+        "attempt": Whole,
+        "node": Text,
+        "gpus": Real,
+        "devices": Text,
+        "from_s": Whole,
+        "until_s": Whole,
+    }
+)
+
+# History: what a scheduler said of a job. The rows of one job that have `holds` do not overlap.
+STATEMENTS = pl.Schema(
+    {
+        "job_id": Text,
+        "from_s": Whole,
+        "until_s": Whole,  # equal to from_s for an eviction
+        "speaker": Text,
+        "message": Text,
+        # What causes make of it: stopped, quota, no_node, behind or check. Null if it is only quoted.
+        "holds": Text,
+    }
+)
 
 # One row per node and interval of service, in listed order, which breaks ties between nodes.
 NODES = pl.Schema(
@@ -121,7 +151,7 @@ RESERVATIONS = pl.Schema(
 
 # A row applies to jobs that match each of tenant, user, qos and pool that it states. Every row that applies
 # must hold, unless `qos` waives it. Rows alike in LIMIT are one limit at different dates.
-LIMIT = ["tenant", "user", "qos", "gpu_type", "pool", "resource", "minutes"]
+LIMIT = ["tenant", "user", "qos", "gpu_type", "pool", "resource", "minutes", "flavor"]
 QUOTAS = pl.Schema(
     {
         "tenant": Text,
@@ -144,6 +174,11 @@ QUOTAS = pl.Schema(
         "minutes": Text,  # running: left of time limits; used; committed: both; null: what is held at once
         "amount": Real,
         "half_life_s": Whole,  # of minutes used, which also count afresh from each row's date
+        # A row with a flavor limits the nodes that have it as a feature, or else those of its GPU type.
+        # A job takes one of its tenant's flavors, which it tries in the order of the rows.
+        "flavor": Text,
+        "guaranteed_cpus": Real,  # the part of `cpus` that is its own; null: all
+        "guaranteed_memory_gb": Real,
     }
 )
 
@@ -188,6 +223,7 @@ TRACE_TABLES = {
     "dependencies": DEPENDENCIES,
     "reservations": RESERVATIONS,
     "qos": QOS,
+    "statements": STATEMENTS,
 }
 
 
@@ -213,6 +249,7 @@ class Trace:
     dependencies: pl.DataFrame = field(repr=False, default_factory=DEPENDENCIES.to_frame, kw_only=True)
     reservations: pl.DataFrame = field(repr=False, default_factory=RESERVATIONS.to_frame, kw_only=True)
     qos: pl.DataFrame = field(repr=False, default_factory=QOS.to_frame, kw_only=True)
+    statements: pl.DataFrame = field(repr=False, default_factory=STATEMENTS.to_frame, kw_only=True)
 
     @property
     def has_history(self) -> bool:

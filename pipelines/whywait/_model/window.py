@@ -22,7 +22,7 @@ def only_jobs(trace: Trace, kept: pl.Expr) -> Trace:
     )
     rows = {
         table: getattr(trace, table).join(jobs, "job_id", "semi", maintain_order="left")
-        for table in ("groups", "attempts", "placements", "dependencies")
+        for table in ("groups", "attempts", "placements", "dependencies", "statements")
     }
     rows["dependencies"] = rows["dependencies"].filter(pl.col("predecessor").is_in(jobs["job_id"].implode()))
     return replace(trace, jobs=jobs, **rows)

@@ -25,6 +25,8 @@ def layered(base: Mapping[str, Any], top: Mapping[str, Any]) -> Settings:
     merged = {**base, **top, **{key: layered(base[key], top[key]) for key in both}}
     if isinstance(speed := top.get("speed"), Mapping) and speed and "mode" not in speed:
         merged["speed"] = {**merged["speed"], "mode": "model"}  # which its other keys are about
+    if isinstance(preemption := top.get("preemption"), Mapping) and "grace_s" in preemption:
+        merged["preemption"] = {**merged["preemption"], "own_grace": preemption.get("own_grace", False)}
     return merged
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
-PSEUDONYM = re.compile(r"\b(user|tenant|pool|qos|node|rack|type|model|job|file)-[0-9a-f]{12,16}\b")
+PSEUDONYM = re.compile(r"\b(user|tenant|pool|qos|node|rack|type|model|job|file|feature)-[0-9a-f]{12,16}\b")
 
 # Words that whywait itself puts in a name's place, or before it.
 _OWN_TENANT = re.compile(r"default\Z|cohort:|namespace:|")
@@ -127,6 +127,8 @@ _RULES: dict[str, Rule] = {
     "without_nodes": _each("|", Pseudonyms._node),
     "features": _each("|", _word("feature")),
     "constraint": _each("|", _each("&", _word("feature"))),
+    "flavor": _word("feature"),
+    "preemptor": Pseudonyms._job_id,
     "reservation": _word("reservation"),
     "licences": _each("|", _part(r"(?s).*(?=:)", "licence")),
     "resource": _part(r"(?s)(?<=^licence:).+", "licence"),
@@ -135,6 +137,7 @@ _RULES: dict[str, Rule] = {
     "gpu_type": _each("|", Pseudonyms._gpu_type),
     "model": Pseudonyms._model,
     "name": _word("job"),
+    "pods": _each("|", _word("job")),
     "job_id": Pseudonyms._job_id,
     "file": lambda names, name: name if _USUAL_FILE.fullmatch(name) else names._word("file", name),
 }

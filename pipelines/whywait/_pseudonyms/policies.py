@@ -13,12 +13,13 @@ from whywait._pseudonyms.names import Pseudonyms, with_words_replaced
 _VALUES = {
     **{
         f"sharing.quotas.*.{column}": column
-        for column in ("tenant", "parent", "user", "qos", "gpu_type", "pool", "resource")
+        for column in ("tenant", "parent", "user", "qos", "gpu_type", "pool", "resource", "flavor")
     },
     "speed.recorded_on": "gpu_type",
 }
 _KEYS = {
     "pools": "pool",
+    "queues": "tenant",
     "order.pool_tiers": "pool",
     "order.multifactor.pools": "pool",
     "order.multifactor.qoses": "qos",

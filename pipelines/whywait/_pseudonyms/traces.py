@@ -54,6 +54,7 @@ def with_pseudonyms(trace: Trace, key: bytes, files: Collection[str] = ()) -> Ps
         for table, schema in TRACE_TABLES.items()
     }
     tables["site"] = trace.site.clear()  # Only its system knows where a configuration has names.
+    tables["statements"] = tables["statements"].with_columns(message=pl.lit(None, pl.String))  # free text
     tables["assumptions"] = tables["assumptions"].vstack(pl.DataFrame({"subject": ["names"], "text": [NOTE]}))
     parts: dict[str, Any] = {**vars(trace), **tables, "pseudonyms": names}
     return PseudonymousTrace(**parts)

@@ -17,7 +17,7 @@ from whywait._systems import system_of, systems
 from whywait._systems.common.translation import SitePolicy
 from whywait_replay.workload import Workload
 
-_FROM_THE_SITE = ("order", "blocking", "pools")
+_FROM_THE_SITE = ("order", "blocking", "pools", "queues")
 
 
 def site_policy(site: pl.DataFrame) -> SitePolicy | None:
@@ -44,6 +44,10 @@ def for_history(policy: Policy, format_name: str, site: pl.DataFrame) -> Policy:
     if not policy.recorded:
         return policy
     policy, own = changed(policy, **system_of(format_name).history), site_policy(site)
+    if own is not None and policy.sharing.admission:
+        lending = {"cluster_cohort": own.sharing.cluster_cohort}
+        judged = changed(policy, sharing=dict(lending), blocking={"mode": own.blocking.mode})
+        return judged.model_copy(update={"queues": own.queues})
     if own is None or own.blocking.cycle_s is None:
         return policy
     parts = {name: getattr(own, name) for name in _FROM_THE_SITE}

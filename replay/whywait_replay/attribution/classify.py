@@ -8,11 +8,13 @@ from whywait_replay.attribution.state import (
     FRAGMENTATION,
     GPUS_FREE,
     LENT,
+    NO_NODE,
     ORDERING,
     OVER_QUOTA,
     POOL_FULL,
     RESERVED,
     SCATTERED,
+    STOPPED,
     TOPOLOGY,
     WITHIN_GPUS,
     Attribution,
@@ -25,6 +27,7 @@ from whywait_replay.cluster.placement import enough_free, spare_nodes
 from whywait_replay.cluster.state import ANY_DOMAIN, EVERY, Kind, Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NEVER, NONE
+from whywait_replay.schedule import HAS_NO_NODE, IS_STOPPED
 
 SPARE_NODES = 8  # a shape that fits with so many to spare is not tried again for as many starts
 
@@ -147,6 +150,16 @@ def _count_held(state: Attribution, job: int, sign: int) -> None:
 
 
 @compiled
+def _as_stated(tracker: Tracker) -> None:
+    """No number of free GPUs would have let it start."""
+    tracker.cause = FRAGMENTATION if tracker.stated == HAS_NO_NODE else FAIR_SHARE
+    detail = (
+        NO_NODE if tracker.stated == HAS_NO_NODE else STOPPED if tracker.stated == IS_STOPPED else FAIR_SHARE
+    )
+    tracker.counters, tracker.limit, tracker.rule = 1 << tracker.cause | 1 << detail, NONE, NONE
+
+
+@compiled
 def classify(state: Attribution, tracker: Tracker) -> None:
     """With a choice of GPU types, the one that gets furthest counts. What a job holds is free to it."""
     kind = state.cluster.kinds[tracker.kind]
@@ -157,6 +170,8 @@ def classify(state: Attribution, tracker: Tracker) -> None:
         if cause > tracker.cause:
             tracker.cause, tracker.counters = cause, details | (1 << cause)
             tracker.limit, tracker.rule = limit, rule
+    if IS_STOPPED <= tracker.stated <= HAS_NO_NODE:
+        _as_stated(tracker)
     if tracker.cause != ORDERING:
         tracker.able_since, tracker.reason, tracker.blocker, tracker.factor = NEVER, NONE, NONE, NONE
     free_gpus = state.cluster.nodesets[kind.nodeset].free_gpus

@@ -25,7 +25,7 @@ def _advance(state: Attribution, t: int) -> None:
     while counters:
         state.clocks[t, lowest_bit(counters)] += now - tracker.counted_to
         counters &= counters - 1
-    if tracker.counting >> FAIR_SHARE & 1:
+    if tracker.counting >> FAIR_SHARE & 1 and tracker.counted_limit != NONE:
         at, has_gpus = (
             tracker.counted_limit * RULE_COUNT + tracker.counted_rule,
             state.cluster.kinds[tracker.kind].has_gpus,

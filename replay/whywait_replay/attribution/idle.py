@@ -59,7 +59,8 @@ def count_use(state: Attribution, node: Node, was_free: int, sign: int) -> None:
 def demand_of(state: Attribution, tracker: Tracker) -> int:
     """NONE if the node set's free GPUs are of no use to it: they lie outside its mask."""
     if tracker.cause == ORDERING:
-        return UNEXPLAINED if state.progress.is_history and tracker.reason == NONE else HELD_BY_ORDER
+        has_reason = tracker.reason != NONE or tracker.stated
+        return UNEXPLAINED if state.progress.is_history and not has_reason else HELD_BY_ORDER
     if tracker.cause == FAIR_SHARE:
         return HELD_BY_QUOTA
     if tracker.cause == CAPACITY:

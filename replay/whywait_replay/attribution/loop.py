@@ -66,7 +66,7 @@ def _apply(state: Attribution, event: Event, following: Event) -> None:
     if event.what == ALLOCATES or event.what == RELEASES:
         _move_alloc(state, event.subject, 1 if event.what == ALLOCATES else -1)
     elif event.what <= WAITS_UNQUEUED:
-        begin_wait(state, event.subject, event.value, event.what)
+        begin_wait(state, event.subject, event.value, event.what, int(event.rank))
     elif event.what == STOPS_WAITING:
         waits_on = following.what <= WAITS_UNQUEUED and following.subject == event.subject
         end_wait(state, event.subject, waits_on and following.time == event.time)

@@ -176,6 +176,8 @@ def _give_reason(state: Attribution, t: int) -> None:
     if ahead != NONE:
         reason, blocker, factor = BEHIND, _first_job(state, ahead), _deciding_factor(state, ahead, t)
         tracker.able_since = NEVER
+    elif state.root_groups[state.kind_groups[tracker.kind]].line != NONE:
+        reason, tracker.able_since = BEHIND, NEVER
     else:
         tracker.able_since = max(min(tracker.able_since, progress.now), _since(state, t))
         if progress.now < tracker.able_since + progress.cycle_s:
@@ -192,7 +194,7 @@ def _give_reason(state: Attribution, t: int) -> None:
 def give_reasons(state: Attribution) -> None:
     """For every kind that could start."""
     state.progress.rank_again, g = NEVER, state.shard_groups.first[0]
-    if g != NONE:
+    if g != NONE and state.progress.has_claims:
         _find_claimants(state)
     while g != NONE:
         t = state.by_root_group.first[g]

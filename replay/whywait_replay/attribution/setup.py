@@ -149,6 +149,7 @@ def new_attribution(problem: Problem, schedule: Schedule, edges: Ints, stretch_r
         lends=problem.policy.sharing.mode in ("borrow", "shares"),
         is_history=problem.policy.recorded,
         cycle_s=problem.policy.blocking.cycle_s if _ranks(problem) else NONE,
+        has_claims=not problem.policy.sharing.admission,
         backfills=problem.policy.plans,
         resolution_s=problem.policy.blocking.resolution_s,
     )

@@ -28,13 +28,19 @@ DETAILS = (
     "capacity_downtime",
     "ordering_behind",
     "ordering_cycle",
+    "ordering_check",
+    "ordering_binding",
+    "fair_share_stopped",
+    "fragmentation_no_node",
     "over_quota",
 )
 ROOT, FIRST_DETAIL, COUNTERS = len(CAUSES), 2 * len(CAUSES), 2 * len(CAUSES) + len(DETAILS)
 GPUS_FREE, POOL_FULL, LENT, SCATTERED, WITHIN_GPUS, CPU_MEMORY, TOPOLOGY = range(
     FIRST_DETAIL, FIRST_DETAIL + 7
 )
-RESERVED, DOWNTIME, BEHIND, CYCLE, OVER_QUOTA = range(TOPOLOGY + 1, COUNTERS)
+RESERVED, DOWNTIME, BEHIND, CYCLE, CHECK, BINDING, STOPPED, NO_NODE, OVER_QUOTA = range(
+    TOPOLOGY + 1, COUNTERS
+)
 # What put one job ahead of another.
 FACTORS = (*TERMS, "fair_share", "age", "tier", "arrival")
 BY_FAIR_SHARE, BY_AGE, BY_TIER, BY_ARRIVAL = range(len(TERMS), len(FACTORS))
@@ -90,6 +96,7 @@ class Tracker:
     needs_root: bool  # its jobs could start, so it is listed in its root group
     job: Index = NONE  # set if it tracks a single job
     unqueued: bool  # it stands in no line
+    stated: Code  # the reason that history gives for its job
     jobs: Index
     next_spare: Index
     # As last classified.
@@ -198,6 +205,7 @@ class Progress:
     is_history: bool
     cycle_s: int  # NONE: priorities are not followed
     backfills: bool
+    has_claims: bool  # a waiting job keeps later ones off the nodes that it wants
     resolution_s: int
     rank_again: int = NEVER
 

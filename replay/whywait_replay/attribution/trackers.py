@@ -95,12 +95,12 @@ def _count_job(state: Attribution, t: int, job: int, sign: int) -> None:
 
 
 @compiled
-def begin_wait(state: Attribution, job: int, k: int, how: int) -> None:
+def begin_wait(state: Attribution, job: int, k: int, how: int, stated: int) -> None:
     waiter, progress, t = state.waiters[job], state.progress, k
     if how != WAITS:
         t, progress.spare_tracker = progress.spare_tracker, state.trackers[progress.spare_tracker].next_spare
         own = state.trackers[t]
-        own.kind, own.job, own.unqueued = k, job, how == WAITS_UNQUEUED
+        own.kind, own.job, own.unqueued, own.stated = k, job, how == WAITS_UNQUEUED, stated
     if waiter.row == 0:
         progress.waiters += 1
         waiter.row = progress.waiters

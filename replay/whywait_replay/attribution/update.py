@@ -6,11 +6,12 @@ from whywait_replay.attribution.dirty import mark_list
 from whywait_replay.attribution.idle import count_demand, match_demand
 from whywait_replay.attribution.precedence import give_reasons, name_factors
 from whywait_replay.attribution.roots import root_behind
-from whywait_replay.attribution.state import BEHIND, ORDERING, Attribution, Tracker
+from whywait_replay.attribution.state import BEHIND, BINDING, CHECK, ORDERING, Attribution, Tracker
 from whywait_replay.attribution.trackers import move_to, set_needs_root
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
 from whywait_replay.compiled.worklist import add, clear
+from whywait_replay.schedule import IS_BEHIND
 
 
 @compiled
@@ -31,7 +32,7 @@ def _update_cause(state: Attribution, t: int) -> None:
     if tracker.followers:
         was = tracker.cause
         classify(state, tracker)
-        set_needs_root(state, t, tracker.cause == ORDERING and not tracker.unqueued)
+        set_needs_root(state, t, tracker.cause == ORDERING and not (tracker.unqueued or tracker.stated))
         if tracker.cause != was:
             add(state.dirty_shards, state.cluster.kinds[tracker.kind].shard)
 
@@ -51,13 +52,15 @@ def _update_roots(state: Attribution, shard: int) -> None:
 @compiled
 def root_of(state: Attribution, tracker: Tracker) -> tuple[int, int, int]:
     """The root cause, the line stood in, and the detail of `ordering`. In history, none means no evidence."""
+    if tracker.stated and tracker.cause == ORDERING:
+        return ORDERING, NONE, (BEHIND, CHECK, BINDING)[tracker.stated - IS_BEHIND]
     if not tracker.needs_root:
         return tracker.cause, NONE, NONE
     if tracker.blocker != NONE:
         return state.trackers[state.waiters[tracker.blocker].tracker].cause, NONE, BEHIND
-    if state.progress.is_history:
-        return ORDERING, NONE, tracker.reason
     group = state.root_groups[state.kind_groups[tracker.kind]]
+    if state.progress.is_history and group.line == NONE:
+        return ORDERING, NONE, tracker.reason
     return group.root, group.line, NONE if group.line == NONE else BEHIND
 
 

@@ -139,6 +139,7 @@ def _set_terms(cluster: Cluster, change: Change) -> None:
     cluster.borrowed[limit.shard] -= _borrowed(limit)
     limit.guarantee, limit.ceiling, limit.kept = change.guarantee, change.ceiling, change.kept
     limit.max_cpus, limit.max_memory, limit.max_jobs = change.max_cpus, change.max_memory, change.max_jobs
+    limit.guaranteed_cpus, limit.guaranteed_memory = change.guaranteed_cpus, change.guaranteed_memory
     cluster.borrowed[limit.shard] += _borrowed(limit)
     while limit.parent != NONE:
         limit = cluster.limits[limit.parent]

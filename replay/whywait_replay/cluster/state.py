@@ -105,7 +105,8 @@ class Shape:
     in_reservation: bool
     nodes: Index  # the fewest that it takes
     rule: Code = NONE  # its own choice of node, in place of the policy's
-    gpu_type: Index = NONE  # set where typed limits make it choose one
+    gpu_type: Index = NONE  # set where typed limits make it choose one. Flavors follow the nodes' types
+    admitted_with_room: bool  # it is admitted only while it has a placement
     apart: bool  # no two workers on one node
     loose: bool  # divisible groups take GPUs wherever they are free
     exclusive: bool
@@ -144,6 +145,8 @@ class Limit:
     max_cpus: int = PLENTY
     max_memory: int = PLENTY
     max_jobs: int = PLENTY
+    guaranteed_cpus: int = PLENTY
+    guaranteed_memory: int = PLENTY
     share: int = PLENTY  # a computed cap
     spent_out: bool
 
@@ -231,6 +234,8 @@ class Change:
     max_cpus: int
     max_memory: int
     max_jobs: int
+    guaranteed_cpus: int
+    guaranteed_memory: int
 
 
 class Alloc:

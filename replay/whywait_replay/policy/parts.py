@@ -120,6 +120,9 @@ class Quota(Part):
     minutes: Literal["running", "used", "committed"] | None = None
     amount: Annotated[float, Field(ge=0)] | None = None
     half_life_s: Seconds | None = None
+    flavor: str | None = None
+    guaranteed_cpus: Amount | None = None
+    guaranteed_memory_gb: Amount | None = None
     from_s: int | None = None
     until_s: int | None = None
 
@@ -138,6 +141,9 @@ class Sharing(Part):
         "quota", description="A tenant's weight, where none is stated."
     )
     admission: bool = Field(False, description="A job takes its quota first, and looks for nodes afterwards.")
+    cluster_cohort: bool = Field(
+        True, description="Tenants without a parent lend to, and borrow from, the cluster as a whole."
+    )
     user_gpus: Amount | None = Field(None, description="Most GPUs that one user may hold.")
     user_factor: Amount | None = Field(None, description="The same, as a multiple of their tenant's quota.")
     gpu_hours: Budget | None = Field(
@@ -240,6 +246,9 @@ class Preemption(Part):
     min_run_s: Seconds = Field(0, description="How long a job runs before it can be evicted.")
     max_moves: Count = Field(16, description="Most jobs moved to defragment for one.")
     grace_s: Seconds = Field(30, description="How long a victim runs on.")
+    own_grace: bool = Field(
+        False, description="A job's own `grace_s` counts instead. Setting `grace_s` alone turns this off."
+    )
     checkpoint_every_s: Seconds = Field(1800, description="How often jobs save their work; 0: never.")
     checkpoint_takes_s: Seconds = Field(
         60, description="A victim with this much grace saves before it stops."
@@ -261,7 +270,22 @@ class Pool(Part):
     grace_s: Seconds | None = Field(None, description="How long they run on.")
 
 
-_PLAIN_POOL = Pool()
+class Queue(Part):
+    """How one tenant's jobs are admitted. It can narrow `blocking.mode` and `preemption.when`, not widen."""
+
+    strict: bool = Field(True, description="Under `per_tenant`, its first job holds back the rest.")
+    within: Literal["never", "lower", "lower_or_newer"] = Field(
+        "lower", description="Which of its own jobs it evicts for priority."
+    )
+    reclaim: Literal["never", "lower", "any"] = Field("any", description="Which borrowers it evicts.")
+    evicts_to_borrow: bool = Field(False, description="It evicts borrowers of lower priority to borrow too.")
+    evicts_to_borrow_up_to: int | None = Field(None, description="The highest priority of such a victim.")
+    stops_to_borrow: bool = Field(True, description="It takes the first flavor in which it can borrow.")
+    stops_to_evict: bool = Field(False, description="It takes the first flavor in which it can evict.")
+    prefers: Literal["borrowing", "evicting"] = Field("borrowing", description="Where flavors offer both.")
+
+
+_PLAIN_POOL, _PLAIN_QUEUE = Pool(), Queue()
 
 
 class SharedGpus(Part):
@@ -294,11 +318,23 @@ class Policy(Part):
     speed: Speed = Speed()
     allocation: Allocation = Allocation()
     pools: dict[str, Pool] = Field({}, description="Settings that differ by pool.")
+    queues: dict[str, Queue] = Field({}, description="Settings of admission that differ by tenant.")
 
     def of_pools(self, pools: frozenset[str]) -> Pool:
         """For a job with a choice of pools, the first by name that is listed counts."""
         own = [self.pools[name] for name in sorted(pools) if name in self.pools]
         return (own or [pool for pool in self.pools.values() if pool.default] or [_PLAIN_POOL])[0]
+
+    def of_tenant(self, tenant: str) -> Queue:
+        """With what the policy as a whole rules out turned off."""
+        own, when = self.queues.get(tenant, _PLAIN_QUEUE), self.preemption.when
+        return own.model_copy(
+            update={
+                "strict": own.strict and self.blocking.mode in ("per_tenant", "strict"),
+                "within": own.within if "priority" in when else "never",
+                "reclaim": own.reclaim if "reclaim" in when else "never",
+            }
+        )
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -314,6 +350,7 @@ class Policy(Part):
             "an allocator needs whole gangs with no step of admission": self.allocates and quota_first,
             "an allocator alone decides who runs, so preemption.when must be empty": self.allocates
             and self.preempts,
+            "queues needs sharing.admission": self.queues and not self.sharing.admission,
             "allocation.elastic needs an allocator": self.allocation.elastic and not self.allocates,
             "placement.timeout_s needs sharing.admission, or placement.gangs = false": (
                 self.placement.timeout_s is not None and not quota_first
@@ -358,6 +395,11 @@ class Policy(Part):
     def admits(self) -> bool:
         """Whether taking quota and finding nodes are two steps."""
         return self.sharing.admission or not self.placement.gangs
+
+    @property
+    def admits_in_cycles(self) -> bool:
+        """Whether tenants' first jobs are admitted as Kueue admits them."""
+        return self.sharing.admission and (self.order.by.startswith("borrow") or bool(self.queues))
 
     @property
     def ages(self) -> bool:

@@ -252,7 +252,7 @@ def prepare(
     sizes = workload.nodes.gpus - _fixed_mig_gpus(workload, policy)
     nodesets = NodeSets(workload.nodes, sizes, policy.sharing.pools == "merge")
     quotas, masks = Quotas(workload, policy, nodesets.gpu_types), Masks(workload)
-    planner, payers = Shapes(nodesets, masks, policy), Accounts(workload, quotas)
+    planner, payers = Shapes(nodesets, masks, policy, quotas.flavors.nodes), Accounts(workload, quotas)
     kinds = sort_into_kinds(workload, policy, planner, quotas, payers, admits or policy.admits)
     demands = simplified_demands(workload, policy, quotas) if held else []
     held_shapes = {d: (planner.stages(demands[d], False)[0][0], planner.loosest(demands[d])) for d in held}

@@ -118,6 +118,7 @@ def sort_into_kinds(
         or policy.blocking.mode == "per_tenant"
         or policy.preemption.within_tenant
         or policy.allocates
+        or policy.admits_in_cycles
         or any(plans)
     )
     alike = [_owner_class(policy, owners[owner], by_tenant) for owner in jobs.owner[payers]]
@@ -133,13 +134,13 @@ def sort_into_kinds(
     typed = [plan and any(quotas.holders[charge[0]].gpu_type for charge in plan.charges) for plan in plans]
     columns = (column[examples].tolist() for column in (demand_of, jobs.demand, jobs.owner, payer))
     for demand, asked, owner, paid_by in zip(*columns, strict=True):
-        by_type = bool(typed[paid_by])
-        if (demand, by_type) not in stages:
-            stages[demand, by_type] = shapes.stages(demands[demand], by_type)
-        first.append(len(rows))
         has_gpus = any(group.gpus for group in demands[demand].groups)
+        choice = bool(typed[paid_by]), quotas.flavors.offered(owners[owner].tenant, has_gpus)
+        if (demand, choice) not in stages:
+            stages[demand, choice] = shapes.stages(demands[demand], *choice)
+        first.append(len(rows))
         shared = {"account": account[paid_by], "owner": owner, "demand": asked, "has_gpus": has_gpus}
-        rows += _stage_rows(shapes, stages[demand, by_type], len(rows), admits, **shared)
+        rows += _stage_rows(shapes, stages[demand, choice], len(rows), admits, **shared)
     kinds = table(
         Kind, len(rows), **{name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
     )

@@ -10,6 +10,7 @@ from whywait_replay.cluster.meters import RESOURCES, SPANS, STATED
 from whywait_replay.cluster.state import EVERY, Limit, Meter
 from whywait_replay.compiled.records import GPU, MIB_PER_GB, NEVER, NONE, PLENTY, Ints, Table, table
 from whywait_replay.policy.parts import Policy, Quota, Sharing
+from whywait_replay.problem.flavors import Flavors
 from whywait_replay.workload import Workload
 
 
@@ -42,6 +43,8 @@ class Terms(NamedTuple):
     max_cpus: int = PLENTY
     max_memory: int = PLENTY
     max_jobs: int = PLENTY
+    guaranteed_cpus: int = PLENTY
+    guaranteed_memory: int = PLENTY
     size: int = NEVER
 
 
@@ -61,7 +64,8 @@ def _terms(row: Quota, sharing: Sharing) -> Terms:
         return Terms(size=min(NEVER, round((row.amount or 0) * holder.unit)) if applies else NEVER)
     if sharing.mode == "none":
         return Terms(guarantee)
-    others = _amount(row.cpus, GPU), _amount(row.memory_gb, MIB_PER_GB), _amount(row.jobs, 1)
+    others = [_amount(row.cpus, GPU), _amount(row.memory_gb, MIB_PER_GB), _amount(row.jobs, 1)]
+    others += _amount(row.guaranteed_cpus, GPU), _amount(row.guaranteed_memory_gb, MIB_PER_GB)
     if sharing.mode == "hard":
         return Terms(guarantee, min(guarantee, _amount(row.ceiling, GPU)), 0, *others)
     burst = sharing.burst if holder.in_tree else 1.0
@@ -98,8 +102,10 @@ class Quotas:
     def __init__(self, workload: Workload, policy: Policy, gpu_types: list[str]) -> None:
         self.gpu_types = gpu_types
         self.rows: dict[Holder, list[Quota]] = {}
-        for row in _rows(workload, policy):
-            if row.gpu_type is None or row.gpu_type in gpu_types:
+        stated = _rows(workload, policy)
+        self.flavors = Flavors(stated, workload.nodes, gpu_types)
+        for row in map(self.flavors.typed, stated):
+            if row.gpu_type is None or row.gpu_type in self.flavors.types:
                 self.rows.setdefault(holder_of(row), []).append(row)
         self.parents = {
             row.tenant: row.parent
@@ -112,7 +118,8 @@ class Quotas:
             policy.sharing.admission or any(t.kept for dated in self.terms.values() for t in dated.values())
         )
         self._types = list(dict.fromkeys([None, *(holder.gpu_type for holder in self.rows)]))
-        pools = [Holder(gpu_type=name) for name in self._types] if self._lends_from_pool else []
+        pools = [Holder(gpu_type=name) for name in self._types if name is None or name in gpu_types]
+        pools *= self._lends_from_pool and policy.sharing.cluster_cohort
         self.holders = [*self.rows, *(pool for pool in pools if pool not in self.rows)]
         self.index = {holder: i for i, holder in enumerate(self.holders)}
 
@@ -180,14 +187,14 @@ class Quotas:
             }
 
     def table(self) -> Table[Limit]:
-        parents = [self.parent_of(holder) for holder in self.holders]
+        parents, types = [self.parent_of(holder) for holder in self.holders], self.flavors.types
         inner, is_meter = set(parents), np.array([h.resource is not None for h in self.holders], bool)
         return table(
             Limit,
             len(self.holders),
             parent=parents,
             meter=np.where(is_meter, np.cumsum(is_meter) - 1, NONE),
-            gpu_type=[NONE if h.gpu_type is None else self.gpu_types.index(h.gpu_type) for h in self.holders],
+            gpu_type=[NONE if h.gpu_type is None else types.index(h.gpu_type) for h in self.holders],
             is_tenant=[holder.in_tree and i not in inner for i, holder in enumerate(self.holders)],
             is_pool=[holder not in self.rows for holder in self.holders],
         )

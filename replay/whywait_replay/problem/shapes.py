@@ -41,6 +41,7 @@ class ShapePlan(NamedTuple):
     rule: int = NONE
     in_reservation: bool = False
     claims: int = EVERY
+    admitted_with_room: bool = False
 
 
 def _part_of(total: GroupPlan, workers: int, gpus: int) -> GroupPlan:
@@ -66,24 +67,32 @@ def _pooled(group: GroupPlan) -> GroupPlan:
     return GroupPlan(1, gpus, cpus, memory, group.nodeset, divisible=True)
 
 
+def _on_one_node(groups: list[GroupPlan]) -> GroupPlan:
+    gpus, cpus, memory = (sum(group.workers * group[i] for group in groups) for i in (1, 2, 3))
+    whole = gpus if gpus < GPU else -(-gpus // GPU) * GPU
+    return GroupPlan(1, whole, cpus, memory, max(groups, key=lambda group: group.gpus).nodeset)
+
+
 class Shapes:
     """Collects, for each demand, the shapes to try in turn."""
 
-    def __init__(self, nodesets: NodeSets, masks: Masks, policy: Policy) -> None:
-        self.nodesets, self.masks, self.policy = nodesets, masks, policy
+    def __init__(
+        self, nodesets: NodeSets, masks: Masks, policy: Policy, flavor_nodes: dict[int, Flags]
+    ) -> None:
+        self.nodesets, self.masks, self.policy, self._flavor_nodes = nodesets, masks, policy, flavor_nodes
         self._largest: dict[tuple[int, int], int] = {}
         self.plans: list[ShapePlan] = []
         self._ranges: dict[tuple[ShapePlan, ...], range] = {}
         self._has_racks = any(nodesets.nodes.rack)
 
-    def stages(self, demand: Demand, by_type: bool) -> list[range]:
+    def stages(self, demand: Demand, by_type: bool, offered: tuple[int, ...] = ()) -> list[range]:
         """The demand's shapes at first, and after each time that it relaxes."""
         placement = self.policy.placement
         required = placement.topology == "required"
         rules = [(required, placement.locality == "any" or (self.policy.allocates and demand.resizable))]
         if placement.relax_after_s is not None:
             rules += [(False, rules[0][1]), (False, True)]
-        flavors = self._flavors(demand, by_type)
+        flavors = self._among(demand, offered) if offered else self._flavors(demand, by_type)
         stages = [tuple(self._plan(demand, flavor, *rule) for flavor in flavors) for rule in rules]
         return [self._register(plans) for plans in dict.fromkeys(stages)]
 
@@ -125,10 +134,23 @@ class Shapes:
         memories = np.where(by_memory, self.nodesets.nodes.gpu_memory_gb[usable], 0.0).tolist()
         return list(dict.fromkeys(zip(types, memories, strict=True))) or [(NONE, 0.0)]
 
+    def _of_type(self, gpu_type: int) -> Flags:
+        return self._flavor_nodes.get(gpu_type, self.nodesets.node_types == gpu_type)
+
+    def _among(self, demand: Demand, offered: tuple[int, ...]) -> list[tuple[int, float]]:
+        """Those of its tenant's flavors that have a node for it. With none, the first holds it back."""
+        workers = [group for group in demand.groups if group.gpus] or demand.groups
+        masks = [self.nodesets.masks[self.nodesets.usable(g.needs, g.gpus > 0)] for g in workers]
+        own = self.masks.rows[self.masks.of(demand.restriction)]
+        suited = [each for each in offered if all((m & own & self._of_type(each)).any() for m in masks)]
+        needs_several = all(any((m & self._of_type(each)).any() for each in offered) for m in masks)
+        fallback = [NONE] if needs_several and len(masks) > 1 else offered[:1]
+        return [(each, 0.0) for each in suited or fallback]
+
     def _narrowed(self, nodeset: int, gpu_type: int, gpu_memory: float) -> int:
         mask = self.nodesets.masks[nodeset]
         if gpu_type != NONE:
-            mask = mask & (self.nodesets.node_types == gpu_type)
+            mask = mask & self._of_type(gpu_type)
         if gpu_memory:
             mask = mask & (self.nodesets.nodes.gpu_memory_gb == gpu_memory)
         return nodeset if mask is self.nodesets.masks[nodeset] else self.nodesets.number(mask)
@@ -151,10 +173,10 @@ class Shapes:
     def _plan(self, demand: Demand, flavor: tuple[int, float], required: bool, loose: bool) -> ShapePlan:
         placement, pool = self.policy.placement, self.policy.of_pools(demand.pools)
         mask, window = self.masks.of(demand.restriction), self.masks.window(demand)
-        groups, slowdown = [], 1.0
+        groups, slowdown, has_gpus = [], 1.0, any(workers.gpus for workers in demand.groups)
         for workers in demand.groups:
             nodeset = self.nodesets.usable(workers.needs, workers.gpus > 0)
-            nodeset = self._narrowed(nodeset, *flavor) if workers.gpus else nodeset
+            nodeset = self._narrowed(nodeset, *flavor) if workers.gpus or not has_gpus else nodeset
             memory_share = workers.needs.gpu_memory_gb / flavor[1] if flavor[1] else 0.0
             part = slice_for(workers.gpus, memory_share, self.policy.shared_gpus)
             slowdown = max(slowdown, part.slowdown)
@@ -164,6 +186,9 @@ class Shapes:
         total, nodes = groups[0], demand.nodes
         if demand.divisible and not nodes and total.gpus == 0:
             nodes = self._nodes_for_cpus(total, mask)
+        if demand.domain == "node":
+            groups, nodes = [_on_one_node(groups)], 0
+        loose = loose and not demand.domain
         loose = loose and any(group.gpus >= GPU and group.workers * group.gpus > GPU for group in groups)
         if loose:
             groups, nodes = [_pooled(group) for group in groups], 0
@@ -175,8 +200,10 @@ class Shapes:
             (group for group in groups if group.workers), key=lambda g: (-g.gpus, -g.cpus, -g.memory)
         )
         spans = sum(g.workers for g in groups) > 1 or groups[0].gpus > self.largest(groups[0].nodeset, mask)
-        seeks = placement.topology != "ignored" and self._has_racks and (spans or loose)
-        domain = DOMAINS[placement.domain] if seeks and required else ANY_DOMAIN
+        is_confined = demand.domain in DOMAINS
+        seeks = (placement.topology != "ignored" or is_confined) and self._has_racks and (spans or loose)
+        level = demand.domain if is_confined else placement.domain if required else None
+        domain = DOMAINS[level] if seeks and level else ANY_DOMAIN
         exclusive = demand.exclusive or placement.exclusive or pool.exclusive
         claims = self._claims(demand, mask) if self.policy.judges_order and not self.policy.plans else EVERY
         own = (
@@ -185,6 +212,7 @@ class Shapes:
             LEAST_ALLOCATED if pool.least_allocated else NONE,
             demand.reservation is not None,
             claims,
+            demand.domain is not None,
         )
         return ShapePlan(tuple(groups), flavor[0], nodes > 1, loose, exclusive, seeks, domain, slowdown, *own)
 

@@ -128,6 +128,8 @@ def attempt(replay: Replay, j: int) -> int:
     if awaits_admission(replay, kind):
         admit(replay, j, s)
         return STARTED
+    for a in range(mark, replay.cluster.counts.allocs if shape.gpu_type != NONE else 0):
+        replay.cluster.allocs[a].gpu_type = shape.gpu_type  # which may be a flavor
     keep_allocs(replay, j, mark, NONE if kind.admitted or by_pod else kind.account)
     job.placed += by_pod
     if not by_pod or job.placed == shape.workers:

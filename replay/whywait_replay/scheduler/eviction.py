@@ -59,7 +59,8 @@ def end_hold(replay: Replay, j: int) -> None:
 def give_notice(replay: Replay, v: int, claimant: int) -> None:
     victim = replay.jobs[v]
     victim.state, victim.claimant = TERMINATING, claimant
-    replay.jobs[claimant].awaited += 1
+    if claimant != NONE:
+        replay.jobs[claimant].awaited += 1
     set_timer(replay, v, min(victim.finish, replay.clock.now + replay.queues[victim.kind].grace_s))
 
 
@@ -89,6 +90,8 @@ def begin_claim(replay: Replay, j: int, s: int) -> None:
 @compiled
 def victim_left(replay: Replay, v: int) -> None:
     j, replay.jobs[v].claimant = replay.jobs[v].claimant, NONE
+    if j == NONE:
+        return
     claimant = replay.jobs[j]
     claimant.awaited -= 1
     if claimant.awaited == 0:

@@ -91,7 +91,8 @@ def _as_victims(problem: Problem) -> dict[str, Ints]:
     ):
         qos, pool = workload.owners[owner].qos or "", policy.of_pools(workload.demands[demand].pools)
         own = workload.qos.get(qos, Qos()) if "qos" in rules.when else pool
-        mode, grace_s = own.preempt_mode or rules.mode, rules.grace_s if own.grace_s is None else own.grace_s
+        graces = (workload.demands[demand].grace_s if rules.own_grace else None, own.grace_s, rules.grace_s)
+        mode, grace_s = own.preempt_mode or rules.mode, next(each for each in graces if each is not None)
         rows.append((numbers.get(qos, len(numbers)), PREEMPT_MODES.index(mode), grace_s))
     columns = np.array(rows, np.int64).T if rows else np.array([0, 0, rules.grace_s])
     return dict(zip(("qos", "preempt_mode", "grace_s"), columns, strict=True))

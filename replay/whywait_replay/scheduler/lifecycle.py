@@ -48,6 +48,7 @@ def release(replay: Replay, j: int) -> None:
         log(replay.journal, alloc.end, RELEASES, job.allocs, NONE)
         job.allocs = alloc.next
     job.placed = 0
+    replay.clock.freed += 1
     defer_log(replay, j)
 
 

@@ -13,6 +13,7 @@ from whywait_replay.scheduler.victims import (
     DEFRAGMENT,
     ORDER,
     PRIORITY,
+    SMALLEST_FIRST,
     count_on_trial,
     is_borrower,
     outranks,
@@ -30,9 +31,11 @@ def _would_start(replay: Replay, j: int) -> bool:
 
 
 @compiled
-def _take_until_it_fits(replay: Replay, j: int, reasons: int) -> tuple[int, bool]:
-    taken, fits = 0, False
+def _take_until_it_fits(replay: Replay, j: int, reasons: int) -> tuple[int, bool, float]:
+    """Also gives the last one's minor key, which is its node when defragmenting."""
+    taken, fits, minor = 0, False, 0.0
     while replay.sorter.filled.size and not fits:
+        minor = replay.sorter.entries[1].minor
         v = pop(replay.sorter)
         # Earlier victims may have brought a borrower's tenant back within its quota.
         if (
@@ -44,7 +47,7 @@ def _take_until_it_fits(replay: Replay, j: int, reasons: int) -> tuple[int, bool
             replay.victims[taken] = v
             taken += 1
             fits = _would_start(replay, j)
-    return taken, fits
+    return taken, fits, minor
 
 
 @compiled
@@ -64,6 +67,9 @@ def _all_fit_elsewhere(replay: Replay, j: int, taken: int) -> bool:
     cluster, mark, fit = replay.cluster, replay.cluster.counts.allocs, taken <= replay.rules.max_moves
     find_room(replay, j, True)
     for i in range(taken):
+        for other in range(i + 1, taken if fit else 0):  # The largest has the fewest places to go.
+            if replay.jobs[replay.victims[other]].gpus > replay.jobs[replay.victims[i]].gpus:
+                replay.victims[i], replay.victims[other] = replay.victims[other], replay.victims[i]
         shape = cluster.shapes[replay.jobs[replay.victims[i]].shape]
         fit = fit and place(cluster, shape, replay.rules.rule, shape.domain)
     undo(cluster, mark)
@@ -88,17 +94,21 @@ def _find_victims(replay: Replay, j: int, reasons: int, verdict: int) -> int:
     kind = replay.cluster.kinds[replay.jobs[j].kind]
     free_gpus = replay.cluster.nodesets[kind.nodeset].free_gpus
     within_reach = sort_candidates(replay, j, reasons, verdict) + free_gpus
+    could_fit = within_reach >= replay.cluster.shapes[kind.first_shape].gpus or replay.jobs[j].placed > 0
     taken, fits = 0, False
-    if within_reach >= replay.cluster.shapes[kind.first_shape].gpus or replay.jobs[j].placed:
-        taken, fits = _take_until_it_fits(replay, j, reasons)
+    while could_fit and not fits and replay.sorter.filled.size:
+        taken, fits, node = _take_until_it_fits(replay, j, reasons)
+        if fits:
+            taken = _reprieve(replay, j, taken)
+            fits = not reasons & DEFRAGMENT or _all_fit_elsewhere(replay, j, taken)
+        if fits:
+            _claim(replay, j)
+        for i in range(taken):
+            count_on_trial(replay, replay.victims[i], 1)
+        # Where one node's jobs cannot all be moved, the next node's may be.
+        while replay.sorter.filled.size and replay.sorter.entries[1].minor == node and not fits:
+            pop(replay.sorter)
     replay.sorter.filled.size = 0
-    if fits:
-        taken = _reprieve(replay, j, taken)
-        fits = not reasons & DEFRAGMENT or _all_fit_elsewhere(replay, j, taken)
-    if fits:
-        _claim(replay, j)
-    for i in range(taken):
-        count_on_trial(replay, replay.victims[i], 1)
     return taken if fits else 0
 
 
@@ -108,9 +118,10 @@ def preempt_for(replay: Replay, j: int, verdict: int) -> int:
     if replay.rules.resizes and make_room(replay, j):
         add(replay.dirty_shards, replay.cluster.kinds[replay.jobs[j].kind].shard)
         return REORDERED
-    for defragmenting in (True, False):
-        reasons = reasons_for(replay, j, verdict, defragmenting)
+    for tried in range(3):  # twice to defragment, and then to evict
+        reasons = reasons_for(replay, j, verdict, tried < 2)
         if reasons:
+            reasons |= SMALLEST_FIRST * (tried == 1)
             withhold(replay, replay.clock.now + replay.rules.grace_s + replay.jobs[j].estimate)
             taken = _find_victims(replay, j, reasons, verdict)
             give_back(replay)

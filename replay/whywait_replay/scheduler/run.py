@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whywait_replay.cluster.state import Alloc
 from whywait_replay.compiled.heap import new_heap
 from whywait_replay.compiled.hooks import address_of
 from whywait_replay.compiled.jit import loaded
@@ -16,6 +17,7 @@ from whywait_replay.priority.tree import priority_rules
 from whywait_replay.problem.build import Problem, with_room
 from whywait_replay.schedule import CANCELLED, Outcome, Schedule, new_journal
 from whywait_replay.scheduler import loop
+from whywait_replay.scheduler.admission.initial import tenants
 from whywait_replay.scheduler.dependents import new_dependents
 from whywait_replay.scheduler.initial import InitialState, initial_state, may_preempt, node_plans
 from whywait_replay.scheduler.ranking import (
@@ -91,6 +93,9 @@ def _new_replay(
         tenant_running=new_lists(problem.lines, len(jobs)),
         claims=new_lists(problem.shards, len(jobs)),
         lines=table(Line, problem.lines),
+        tenants=tenants(problem),
+        admitting=new_worklist(problem.lines),
+        kept_quotas=blank(Alloc, problem.lines),
         overlaps=problem.overlaps,
         failed=np.full(len(cluster.shapes), NONE),
         columns=columns,
@@ -140,7 +145,7 @@ def replay(
 ) -> Replayed:
     """Schedule a workload under its policy. A `common` initial state saves set-up, and is left as it is."""
     policy, speeds, plugged = problem.policy, _speeds(problem, seed), plugins or Plugins()
-    mechanisms = (policy.plans or None, policy.preempts or None)
+    mechanisms = (policy.plans or None, policy.preempts or policy.admits_in_cycles or None)
 
     def attempt(factor: int) -> Replayed:
         initial = common.copy_for(problem) if common else initial_state(problem)

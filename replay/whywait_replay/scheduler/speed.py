@@ -37,7 +37,7 @@ def modelled_speed(replay: Replay, j: int) -> float:
     while a != NONE:
         alloc = cluster.allocs[a]
         if alloc.node != NONE and alloc.gpus > 0:
-            here = speeds.rates[row, alloc.gpu_type, width]  # NONE is the last type
+            here = speeds.rates[row, cluster.nodes[alloc.node].gpu_type, width]  # NONE is the last type
             rate = min(rate, here) if rate else here
         a = alloc.next
     resized = (

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from whywait_replay.cluster.state import Cluster
+from whywait_replay.cluster.state import Alloc, Cluster
 from whywait_replay.compiled.heap import Heap
 from whywait_replay.compiled.lists import Lists
 from whywait_replay.compiled.records import NEVER, NONE, Code, Floats, Index, Ints, Table
@@ -23,6 +23,8 @@ REQUEUE, CANCEL, SHELTERED = range(len(PREEMPT_MODES))
 STARTED, REORDERED, OVER_LIMIT, NO_ROOM = range(4)
 BLOCKING_NAMES = ("strict", "per_tenant", "skip", "easy", "conservative")
 STRICT, PER_TENANT, SKIP, EASY, CONSERVATIVE = range(len(BLOCKING_NAMES))
+VICTIM_RULES = ("never", "lower", "lower_or_newer", "any")
+NOBODY, LOWER, LOWER_OR_NEWER, ANYBODY = range(len(VICTIM_RULES))
 AS_ASKED, PACKED, GROWN = range(3)
 
 
@@ -85,6 +87,7 @@ class Job:
     claimant: Index = NONE  # for whom it is terminating
     kept_quota: Index  # the allocation that keeps its quota while it claims
     awaited: Index  # victims that it waits for
+    parked: int = NONE  # `Clock.freed` when admission last passed over it
     left_out_of: int  # the plan in which it counts as gone already
     kept_nodes: Index = NONE  # nodes kept for it, linked through `NodePlan.next_kept`
 
@@ -106,6 +109,7 @@ class Queue:
     consumer: Index
     billing_rate: float
     tenant_limit: Index
+    next_in_tenant: Index  # the kind that admission comes to after this one
     # Its jobs as victims.
     qos: Index
     preempt_mode: Code
@@ -126,6 +130,24 @@ class Line:
     next: Index  # in its shard's list
     renewed: int  # the last walk in which it had a blocker
     blocked: int  # the last walk in which it was held back
+
+
+class Tenant:
+    """How admission treats a tenant, as in `parts.Queue`, and its first job in this cycle."""
+
+    strict: bool
+    within: Code
+    reclaim: Code
+    evicts_to_borrow_up_to: float
+    stops_to_borrow: bool
+    stops_to_evict: bool
+    prefers_evicting: bool
+    head: Index = NONE  # a kind
+    tail: Index
+    shape: Index  # the flavor that its first job would take
+    mode: Code
+    borrows: Index
+    held_by: Index  # the job for which quota that it needs is kept, or NONE
 
 
 class Share:
@@ -231,6 +253,7 @@ class Rules:
     caps_at_share: bool
     quota_first: bool
     admission: bool
+    admits_in_cycles: bool
     budget_period_s: int
 
     blocking: Code
@@ -309,6 +332,7 @@ class Clock:
     stalls: int  # evictions and timeouts since anything was achieved
     stalled_since: int
     timeouts: int  # in this second
+    freed: int  # counts what could let in a job that admission has passed over
     gpus: int  # in service
     cpus: int
     memory: int
@@ -349,6 +373,9 @@ class Replay(NamedTuple):
     tenant_running: Lists  # the same, by tenant's line
     claims: Lists  # each shard's jobs whose victims have left
     lines: Table[Line]
+    tenants: Table[Tenant]  # by line
+    admitting: Worklist  # tenants' lines
+    kept_quotas: Table[Alloc]  # by line
     overlaps: Ragged
     failed: Ints  # [shape]: an epoch
     columns: JobColumns

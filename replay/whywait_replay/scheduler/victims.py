@@ -16,7 +16,7 @@ from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, RUNNING, SHELTER
 from whywait_replay.scheduler.wakeups import wake_shard
 
 # Reasons to evict, as bits.
-RECLAIM, PRIORITY, DEFRAGMENT, ORDER = 1, 2, 4, 8
+RECLAIM, PRIORITY, DEFRAGMENT, ORDER, SMALLEST_FIRST = 1, 2, 4, 8, 16
 
 
 @compiled
@@ -92,12 +92,14 @@ def reasons_for(replay: Replay, j: int, verdict: int, defragmenting: bool) -> in
 
 
 @compiled
-def is_evictable(replay: Replay, v: int) -> bool:
+def is_sheltered(replay: Replay, v: int) -> bool:
     victim = replay.jobs[v]
-    is_protected = -victim.tier >= replay.rules.protected_from
-    return (
-        victim.state == RUNNING and not is_protected and replay.queues[victim.kind].preempt_mode != SHELTERED
-    )
+    return -victim.tier >= replay.rules.protected_from or replay.queues[victim.kind].preempt_mode == SHELTERED
+
+
+@compiled
+def is_evictable(replay: Replay, v: int) -> bool:
+    return replay.jobs[v].state == RUNNING and not is_sheltered(replay, v)
 
 
 @compiled
@@ -157,7 +159,8 @@ def _consider(replay: Replay, j: int, v: int, reasons: int, frees_quota: bool) -
         node = cluster.nodes[n]
         if free_gpus(node) == 0 or victim.tier < replay.jobs[j].tier:
             return False
-        push(replay.sorter, float(node.gpus * GPU - free_gpus(node)), float(n), -victim.since, -v, v)
+        first = cluster.shapes[victim.shape].gpus if reasons & SMALLEST_FIRST else -victim.since
+        push(replay.sorter, float(node.gpus * GPU - free_gpus(node)), float(n), first, -v, v)
     elif reasons & ORDER:
         push(replay.sorter, -math.inf if borrows else -victim.tier, -rank, -victim.eligible, -v, v)
     elif rules.youngest_first:

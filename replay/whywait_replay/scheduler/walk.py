@@ -3,6 +3,7 @@
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.lists import remove
 from whywait_replay.compiled.records import NEVER, NONE
+from whywait_replay.scheduler.admission.cycles import admit_in_cycles
 from whywait_replay.scheduler.attempt import attempt, awaits_admission, might_start
 from whywait_replay.scheduler.backfill import walk_with_reservations
 from whywait_replay.scheduler.eviction import end_claim
@@ -173,10 +174,12 @@ def walk(replay: Replay, shard: int, may_plan: bool | None, may_preempt: bool | 
         _age_keys(replay, shard)
     if may_preempt is not None:
         _start_claimants(replay, shard)
-    if rules.order == By.BORROWING or rules.order == By.BORROWED_SHARE:
+    if may_preempt is not None and rules.admits_in_cycles:
+        admit_in_cycles(replay, shard)
+    elif rules.order == By.BORROWING or rules.order == By.BORROWED_SHARE:
         find_heads(replay, shard)
     backfills = rules.plans and (rules.backfill_every_s == 0 or clock.now % rules.backfill_every_s == 0)
-    for phase in range(0 if rules.admission else 1, 2):
+    for phase in range(0 if rules.admission and not rules.admits_in_cycles else 1, 2):
         admitting = phase == 0
         # Between backfill cycles the order is strict. Admitted jobs never hold one another back.
         blocking = STRICT if rules.plans and not admitting else rules.blocking

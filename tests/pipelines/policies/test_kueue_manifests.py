@@ -63,7 +63,10 @@ def test_priority_preempts_within_a_queue_after_the_grace_period(site):
 def test_fair_sharing_divides_what_is_borrowed_by_weight(site, fields, split):
     queues = [queue("a", 0), queue("b", 0, fairSharing={"weight": 3}), queue("idle", 8)]
     settings = config_map("controller_manager_config.yaml", configuration(**fields))
-    assert held(site.run([*queues, settings], flood("a", 8) + flood("b", 8), nodes(8)), 100) == split
+    # A cycle admits every queue's first job that fits, so the order shows only as quota comes free.
+    owners = [job(f"own{i}", 1, run=i + 1, tenant="idle") for i in range(8)]
+    jobs = owners + [each | {"submit_s": 1} for each in flood("a", 8) + flood("b", 8)]
+    assert held(site.run([*queues, settings], jobs, nodes(8)), 100) == split
 
 
 @pytest.mark.parametrize(("types", "reaches"), [(("A100", "H100"), 2), ((None, None), 5)])

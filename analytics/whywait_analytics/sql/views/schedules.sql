@@ -11,7 +11,9 @@ WHERE status IN ('pending', 'deadlocked', 'livelocked')
 CREATE OR REPLACE VIEW internal.left_out_jobs AS
 SELECT DISTINCT trace, job_id
 FROM stored.outcomes ANTI JOIN internal.failed_runs USING (trace, policy)
-WHERE status <> 'finished';
+WHERE status <> 'finished'
+UNION
+SELECT trace, job_id FROM stored.jobs WHERE carried;
 
 CREATE OR REPLACE VIEW runs AS
 SELECT

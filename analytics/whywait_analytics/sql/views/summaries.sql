@@ -97,7 +97,7 @@ FROM internal.summary('internal.described_outcomes', gpu_type, false);
 
 CREATE OR REPLACE VIEW by_limit AS
 SELECT
-    trace, policy, limit_name, limit_tenant, limit_user, limit_qos, limit_pool, limit_gpu_type,
+    trace, policy, limit_name, limit_tenant, limit_user, limit_qos, limit_pool, limit_gpu_type, limit_flavor,
     limit_rule, limit_resource, limit_minutes,
     CASE WHEN trace IN (SELECT trace FROM stored.jobs WHERE gpus > 0) THEN gpu_job_wait_s ELSE wait_s END / 3600
         AS direct_job_h,

@@ -14,3 +14,4 @@ CREATE OR REPLACE VIEW sites AS SELECT trace, * EXCLUDE (trace) FROM stored.site
 CREATE OR REPLACE VIEW dependencies AS SELECT trace, * EXCLUDE (trace) FROM stored.dependencies;
 CREATE OR REPLACE VIEW reservations AS SELECT trace, * EXCLUDE (trace) FROM stored.reservations;
 CREATE OR REPLACE VIEW qos AS SELECT trace, * EXCLUDE (trace) FROM stored.qos;
+CREATE OR REPLACE VIEW statements AS SELECT trace, * EXCLUDE (trace) FROM stored.statements;

@@ -39,6 +39,7 @@ class Draft:
     dependencies: pl.DataFrame = field(default_factory=pl.DataFrame)
     reservations: pl.DataFrame = field(default_factory=pl.DataFrame)
     qos: pl.DataFrame = field(default_factory=pl.DataFrame)
+    statements: pl.DataFrame = field(default_factory=pl.DataFrame)
     excluded: pl.DataFrame = field(default_factory=EXCLUDED.to_frame)
     site: dict[str, str] | None = None  # from `site_row`
     calendar: bool = True  # times are Unix time

@@ -15,6 +15,7 @@ from whywait._model.trace import (
     QOS,
     RESERVATIONS,
     SITE,
+    STATEMENTS,
     Trace,
 )
 from whywait._systems.common.draft import Draft
@@ -75,6 +76,7 @@ def finish(draft: Draft, name: str, format_name: str, where: str) -> Trace:
         ),
         reservations=conform(draft.reservations, RESERVATIONS),
         qos=conform(draft.qos, QOS),
+        statements=conform(draft.statements, STATEMENTS),
         excluded=draft.excluded,
         assumptions=pl.DataFrame(notes, schema=ASSUMPTIONS, orient="row"),
     )

@@ -148,9 +148,9 @@ def _complete_placements(
 ) -> pl.DataFrame:
     if placements.is_empty():
         return placements.drop("row")
-    started = attempts.filter(START.is_not_null()).select(*KEY, held="gpus")
-    started = started.with_columns(asked=jobs["gpus"].gather(started["row"]))
-    placed = placements.drop_nulls("node").join(started, on=KEY, maintain_order="left")
+    held = attempts.select(*KEY, START, held="gpus", asked=jobs["gpus"].gather(attempts["row"]))
+    placed = placements.drop_nulls("node").join(held, on=KEY, maintain_order="left")
+    placed = placed.filter(pl.coalesce("from_s", START).is_not_null())
     if placed["gpus"].has_nulls():
         total, width, rank = (
             pl.coalesce("held", "asked"),
