@@ -1,6 +1,6 @@
 """A page, which keeps a list of its sections and figures as its templates declare them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
@@ -35,7 +35,7 @@ class Figure(NamedTuple):
 
 
 class Page:
-    def __init__(self, template: str, subtitle: str, sections: Sequence[str] = (), **context: object) -> None:
+    def __init__(self, template: str, subtitle: str, sections: Iterable[str] = (), **context: object) -> None:
         """`sections` are templates in the folder of that name, in their order on the page."""
         self.subtitle = subtitle  # of a chart that is saved apart from the page
         self.sections: list[Section] = []

@@ -1,5 +1,6 @@
 """The report on one trace."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from whywait_analytics.explain import tell
@@ -33,12 +34,12 @@ SECTIONS = (
 STRETCHES_TOLD = 2  # of each of the longest waits; each takes several queries
 
 
-def report_page(facts: Facts, changes: Changes | None = None) -> Page:
+def report_page(facts: Facts, changes: Changes | None = None, sections: Iterable[str] = SECTIONS) -> Page:
     origin = " (synthetic)" if facts.trace["origin"] == "synthetic" else ""
     return Page(
         "report.html",
         subtitle=clip(facts.trace["trace"]) + origin,
-        sections=SECTIONS,
+        sections=sections,
         facts=facts,
         changes=changes,
         schedule=facts.policy and facts.schedule,

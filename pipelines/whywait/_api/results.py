@@ -98,11 +98,13 @@ class Results:
         worth: bool = False,
         price: float | None = None,
         name: str = "sweep",
+        dask: str | None = None,
     ) -> pl.DataFrame:
         """Replay these policies on a grid, such as `{"size": [1, 1.5, 2]}`, and return its `sweep_points`.
 
         `target_wait_s` asks how many GPUs each policy needs for that mean wait, and `worth` how many each is
         worth over the first. `price` is that of a GPU-hour. The answers go to the view `sweep_answers`.
+        `dask` is the address of a Dask scheduler, whose workers then do the replays.
         """
         from whywait._services.sweep import sweep_in_memory
         from whywait._studies.sweep import Sweep
@@ -112,7 +114,7 @@ class Results:
         axes = {axis: _as_texts(axis, values) for axis, values in (vary or {}).items()}
         with _raising_their_errors():
             sweep = Sweep(self._replayed, axes, target_wait_s, worth, price)
-            tables = sweep_in_memory(self._trace, sweep, self._facts.has_history)
+            tables = sweep_in_memory(self._trace, sweep, self._facts.has_history, dask)
         store(self._con, tables, trace=self._trace.name, sweep=name)
         self._last_sweep = name
         self._stored("sweep", name)
@@ -125,16 +127,19 @@ class Results:
         objective: str = Goal.objective,
         tenant_limit: float = Goal.tenant_limit,
         large_job_limit: float = Goal.large_job_limit,
+        dask: str | None = None,
     ) -> pl.DataFrame:
         """Search for changes to a baseline, and return the `recommendations`; the verdict is in `advice`.
 
         The baseline is by default the site's own configuration, else the preset closest to history.
+        `dask` is as for `sweep`.
         """
         from whywait._services.advise import advise_in_memory
 
         given = None if baseline is None else load_policy(baseline)
         with _raising_their_errors():
-            tables = advise_in_memory(self._trace, given, Goal(objective, tenant_limit, large_job_limit))
+            goal = Goal(objective, tenant_limit, large_job_limit)
+            tables = advise_in_memory(self._trace, given, goal, dask)
         store(self._con, tables, trace=self._trace.name)
         self._stored("advice", "advice")
         return tables["recommendations"]

@@ -12,6 +12,7 @@ import click
 
 from whywait._cli import collecting, inspecting, monitoring, refresh, reporting, running, sql, studying, ui
 from whywait._cli.options import workspace_option
+from whywait._cli.watching import echo
 from whywait._errors import WhywaitError, with_remedy
 
 M_MMAP_THRESHOLD = -3
@@ -35,7 +36,7 @@ class Commands(click.Group):
 class Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        click.echo(prefix + record.getMessage(), err=True)
+        echo(prefix + record.getMessage(), err=True)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from whywait._cli.options import pass_workspace
+from whywait._cli.watching import echo, watched
 from whywait._store.layout import Workspace
 
 export_option = click.option(
@@ -19,6 +20,7 @@ export_option = click.option(
 @click.command()
 @click.argument("traces", metavar="[TRACE]...", nargs=-1)
 @export_option
+@watched()
 @pass_workspace
 def report(workspace: Workspace, traces: tuple[str, ...], export: Path | None) -> None:
     """Write reports from the stored runs.
@@ -28,7 +30,7 @@ def report(workspace: Workspace, traces: tuple[str, ...], export: Path | None) -
     from whywait._services.report.traces import write_reports
 
     for written in write_reports(workspace, traces, export):
-        click.echo(written.path)
+        echo(written.path)
 
 
 @click.command()
@@ -48,6 +50,7 @@ def report(workspace: Workspace, traces: tuple[str, ...], export: Path | None) -
     help="The stored run to compare. Default: the one that each trace's report is about.",
 )
 @export_option
+@watched()
 @pass_workspace
 def compare(
     workspace: Workspace,
@@ -62,7 +65,7 @@ def compare(
     """
     from whywait._services.report.comparisons import write_comparison
 
-    click.echo(write_comparison(workspace, traces, periods, policy, export))
+    echo(write_comparison(workspace, traces, periods, policy, export))
 
 
 COMMANDS = (report, compare)

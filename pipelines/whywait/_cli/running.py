@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from whywait._cli.options import pass_workspace, read_options, request_from, set_option
+from whywait._cli.watching import echo, watched
 from whywait._store.layout import Workspace
 
 
@@ -20,6 +21,7 @@ from whywait._store.layout import Workspace
 )
 @set_option
 @read_options
+@watched()
 @pass_workspace
 def run(
     workspace: Workspace,
@@ -39,13 +41,14 @@ def run(
 
     from whywait._dagster.launch import launching
 
-    with launching(workspace, lambda report: click.echo(f"\n{report}")) as launcher:
+    with launching(workspace, lambda report: echo(f"\n{report}")) as launcher:
         launcher.materialize(plan.ingest())
 
 
 @click.command()
 @click.argument("source")
 @read_options
+@watched()
 @pass_workspace
 def ingest(workspace: Workspace, source: str, **options: Any) -> None:
     """Read a trace into the workspace, without adding runs.
@@ -62,8 +65,8 @@ def ingest(workspace: Workspace, source: str, **options: Any) -> None:
         with launching(workspace, show=lambda _: None) as launcher:
             launcher.materialize(done.to_report)
     for subject, text in done.assumptions:
-        click.echo(f"Assumed ({subject}): {text}", err=True)
-    click.echo(done.summary)
+        echo(f"Assumed ({subject}): {text}", err=True)
+    echo(done.summary)
 
 
 COMMANDS = (run, ingest)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from whywait._cli.options import pass_workspace, set_option
+from whywait._cli.watching import echo, watched
 from whywait._store.layout import Workspace
 from whywait._studies.advice.goal import OBJECTIVES, Goal
 
@@ -44,6 +45,7 @@ dask_option = click.option(
     help="The same, for each size of job above one GPU.",
 )
 @dask_option
+@watched()
 @pass_workspace
 def advise(workspace: Workspace, trace: str, policy: str | None, dask: str | None, **goal: Any) -> None:
     """Say what to change, what it gains and who pays.
@@ -57,7 +59,7 @@ def advise(workspace: Workspace, trace: str, policy: str | None, dask: str | Non
 
     from whywait._dagster.launch import launching
 
-    with launching(workspace, lambda report: click.echo(f"\n{report}")) as launcher:
+    with launching(workspace, lambda report: echo(f"\n{report}")) as launcher:
         launcher.advise(trace, options)
 
 
@@ -91,6 +93,7 @@ def advise(workspace: Workspace, trace: str, policy: str | None, dask: str | Non
 )
 @click.option("--name", metavar="NAME", help="Replaces a sweep of that name. Default: from the options.")
 @dask_option
+@watched()
 @pass_workspace
 def sweep(workspace: Workspace, trace: str, **options: Any) -> None:
     """Try what-ifs on an ingested trace, alone or on a grid.
@@ -108,7 +111,7 @@ def sweep(workspace: Workspace, trace: str, **options: Any) -> None:
     """
     from whywait._services.sweep import sweep_stored
 
-    click.echo(sweep_stored(workspace, trace, **options)[1])
+    echo(sweep_stored(workspace, trace, **options)[1])
 
 
 COMMANDS = (advise, sweep)

@@ -1,7 +1,7 @@
 """Running the assets and jobs in this process, for `whywait run`, `ingest`, `advise` and `refresh`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -18,6 +18,7 @@ from whywait._dagster.outdated_advice import flag_outdated_advice
 from whywait._dagster.partitions import offer, run_key, to_key, to_name
 from whywait._dagster.refresh import refresh, refresh_config
 from whywait._dagster.resources import Command, resources
+from whywait._progress import doing
 from whywait._services.commands import ToRun
 from whywait._store.layout import Workspace
 from whywait._store.manifest import read_manifest
@@ -26,7 +27,9 @@ from whywait._store.manifest import read_manifest
 @contextmanager
 def launching(workspace: Workspace, show: Callable[[object], None]) -> Iterator["Launcher"]:
     """`show` is given each result as it comes."""
-    with open_instance(workspace) as instance:
+    with ExitStack() as stack:
+        with doing("Opening Dagster's records"):
+            instance = stack.enter_context(open_instance(workspace))
         launcher = Launcher(instance, workspace, show)
         try:
             yield launcher

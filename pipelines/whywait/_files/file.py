@@ -11,6 +11,7 @@ from typing import BinaryIO
 from whywait._errors import WhywaitError
 from whywait._files import archives, limits
 from whywait._files.archives import Allowance, Opener, reading
+from whywait._progress import doing
 
 HEAD_BYTES = 64 * 1024
 ESCAPED = "backslashreplace"  # as \xe9, so that names which differ in an odd byte stay apart
@@ -102,7 +103,9 @@ class SourceFile:
     def blocks(self) -> Iterator[bytes]:
         """The content of a file that should consist of lines of UTF-8."""
         decoder, lines = codecs.getincrementaldecoder("utf-8")(self.odd_bytes), 1
-        with self.open() as stream:
+        with self.open() as stream, doing(self.name) as step:
+            size, read = max(1, self.path().stat().st_size), 0
+            step.follow(lambda: read / size)
             try:
                 while block := stream.read(limits.LONGEST_LINE_BYTES):
                     if len(block) == limits.LONGEST_LINE_BYTES and b"\n" not in block and b"\r" not in block:
@@ -113,6 +116,7 @@ class SourceFile:
                     decoder.decode(block)
                     lines += block.count(b"\n")
                     yield block
+                    read += len(block)
                 decoder.decode(b"", final=True)
             except UnicodeDecodeError as error:
                 raise _not_utf8(self.label, error, lines) from None

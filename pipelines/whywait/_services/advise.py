@@ -32,8 +32,8 @@ from whywait._systems.site import hidden_site, site_policy
 log = logging.getLogger("whywait")
 
 
-def advise_in_memory(trace: Trace, given: Policy | None, goal: Goal) -> Tables:
-    return advise(trace, given and _renamed(given, pseudonyms_in(trace)), goal)
+def advise_in_memory(trace: Trace, given: Policy | None, goal: Goal, dask: str | None) -> Tables:
+    return advise(trace, given and _renamed(given, pseudonyms_in(trace)), goal, dask)
 
 
 def check_advice(workspace: Workspace, trace: str, spec: str | None) -> Policy | None:

@@ -1,12 +1,14 @@
 """Running the policies whose stored runs no longer stand."""
 
 import logging
-import threading
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from whywait._errors import WhywaitError
+from whywait._model.run import Run
+from whywait._model.study import Tables
 from whywait._policies import Policy
+from whywait._progress import each
 from whywait._pseudonyms.policies import policy_for
 from whywait._services.policies import stored_policy
 from whywait._store.damage import find_damage
@@ -33,7 +35,7 @@ def ensure_runs(
     manifest, engine, runs, done = read_manifest(workspace), engine_hash(), None, list[Ensured]()
     stored, known = manifest.trace(trace), {run.policy: run for run in manifest.known_runs(trace)}
     names, site = pseudonyms_of(workspace, stored), read_table(workspace, stored, "site")
-    for given in (policy for policy in policies if stored.has_history or not policy.recorded):
+    for given in each("Runs", [policy for policy in policies if stored.has_history or not policy.recorded]):
         policy = policy_for(names, for_history(given, stored.format, site))
         before = known.get(policy.name)
         own_seed = (before.seed if before else 0) if seed is None else seed
@@ -49,11 +51,19 @@ def ensure_runs(
         log.info("%s: running %s", trace, policy.name)
         from whywait._studies.runs import Runs  # numba takes half a second to import
 
-        with _explaining_delay() if runs is None else nullcontext():
-            if runs is None or runs.seed != own_seed:
-                runs = Runs(lambda: get_trace(workspace, stored), own_seed)
-            done.append((put_run(workspace, *runs.compute(policy), stored, own_seed, engine), False))
+        if runs is None or runs.seed != own_seed:
+            runs = Runs(lambda: get_trace(workspace, stored), own_seed)
+        done.append((put_run(workspace, *_aside(runs.compute, policy), stored, own_seed, engine), False))
     return done
+
+
+def _aside(compute: Callable[[Policy], tuple[Run, Tables]], policy: Policy) -> tuple[Run, Tables]:
+    """In a thread that Ctrl-C need not wait for, since the kernel cannot be interrupted."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(compute, policy).result()
+    finally:
+        pool.shutdown(wait=False)
 
 
 def recompute_runs(workspace: Workspace, trace: str, but: Collection[str] = ()) -> list[Policy]:
@@ -71,14 +81,3 @@ def recompute_runs(workspace: Workspace, trace: str, but: Collection[str] = ()) 
             message = "%s: %s could not be computed again, and is left out until it can. %s"
             log.warning(message, trace, run.policy, error)
     return done
-
-
-@contextmanager
-def _explaining_delay() -> Iterator[None]:
-    notice = "Still working. If this is the first run since installing, compiling adds about a minute."
-    timer = threading.Timer(5, log.info, [notice])
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()

@@ -14,6 +14,7 @@ from whywait._engine.history import finished_in_history
 from whywait._errors import WhywaitError
 from whywait._model.study import SWEEP_TABLES, Tables
 from whywait._model.trace import Trace
+from whywait._progress import counted, doing
 from whywait._pseudonyms.names import Pseudonyms
 from whywait._pseudonyms.policies import axes_for, policy_for
 from whywait._pseudonyms.traces import pseudonyms_in
@@ -42,9 +43,9 @@ POINTS, ANSWERS = "sweep_points", "sweep_answers"
 Rows = dict[str, list[Row]]  # of those two tables, so far
 
 
-def sweep_in_memory(trace: Trace, sweep: Sweep, beside_history: bool) -> Tables:
+def sweep_in_memory(trace: Trace, sweep: Sweep, beside_history: bool, dask: str | None) -> Tables:
     sweep, rows = _renamed(sweep, pseudonyms_in(trace), trace.nodes), Rows({POINTS: [], ANSWERS: []})
-    for table, row in _missing_rows(_workload(trace, beside_history), sweep, rows):
+    for table, row in _missing_rows(_workload(trace, beside_history), sweep, rows, dask):
         rows[table].append(row)
     return _tables(sweep, rows)
 
@@ -96,7 +97,6 @@ def _finish(
                 rows[table].append(row)
                 if is_saved := time.monotonic() - saved_at >= SAVE_EVERY_S:
                     put_study(workspace, study, _tables(sweep, rows), stored)
-                    log.info("%s: %s", study.name, _progress(sweep, rows))
                     saved_at = time.monotonic()
     finally:
         if not is_saved:
@@ -105,14 +105,17 @@ def _finish(
 
 
 def _missing_rows(
-    workload: Workload, sweep: Sweep, rows: Rows, dask: str | None = None
+    workload: Workload, sweep: Sweep, rows: Rows, dask: str | None
 ) -> Generator[tuple[str, Row], None, None]:
     check_points(workload, sweep)
     policies = {id(policy): policy for policy in (*sweep.policies, *(p.policy for p in sweep.points))}
     with runner_for(dask, [workload], list(policies.values())) as runner:
-        for table, compute in ((POINTS, sweep_points), (ANSWERS, sweep_answers)):
+        for table, what, total, compute in (
+            (POINTS, "Points", len(sweep.points), sweep_points),
+            (ANSWERS, "Answers", len(sweep.questions), sweep_answers),
+        ):
             with closing(compute(workload, sweep, len(rows[table]), runner)) as new_rows:
-                yield from ((table, row) for row in new_rows)
+                yield from ((table, row) for row in counted(what, new_rows, total, len(rows[table])))
 
 
 def _tables(sweep: Sweep, rows: Rows) -> Tables:
@@ -125,6 +128,7 @@ def _progress(sweep: Sweep, rows: Rows) -> str:
     return f"{len(rows[POINTS]):,} of {len(sweep.points):,} points{answers}"
 
 
+@doing("Preparing the trace")
 def _workload(trace: Trace, beside_history: bool) -> Workload:
     """The policies' table leaves out the jobs that history did not finish, so a sweep must too."""
     compared = finished_in_history(trace) if beside_history else None

@@ -14,6 +14,7 @@ from whywait._model.run import RUN_TABLES
 from whywait._model.study import ADVICE_TABLES, RUN_STUDY_TABLES, SWEEP_TABLES
 from whywait._model.tables import conform
 from whywait._model.trace import TRACE_TABLES, Text
+from whywait._progress import each
 from whywait._store.atomic import flush_to_disk
 from whywait._store.damage import describe_file, table_path
 from whywait._store.layout import Workspace, file_name
@@ -41,7 +42,7 @@ def write_tables(workspace: Workspace, parent: str, frames: Frames, **keys: str)
     labels = [pl.lit(value, Text).alias(key) for key, value in keys.items()]
     written = {}
     try:
-        for table, frame in frames.items():
+        for table, frame in each("storing tables", frames.items()):
             schema, path = SCHEMAS[table], folder / f"{table}.parquet"
             rows = conform(frame, schema).lazy() if isinstance(frame, pl.DataFrame) else frame
             _write_file(path, rows.with_columns(labels).select(*keys, *schema))

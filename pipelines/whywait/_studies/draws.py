@@ -38,4 +38,9 @@ def _balanced(change: Floats, weights: Floats) -> Floats:
 
 def draws_for(workload: Workload) -> int:
     """How many a study takes when the user has asked for it."""
-    return min(MOST_DRAWS, max(FEWEST_DRAWS, JOBS_IN_DRAWS // max(1, len(workload.jobs.duration))))
+    return draws_at(len(workload.jobs.duration))
+
+
+def draws_at(cost: float) -> int:
+    """`cost` is that of one replay, in jobs."""
+    return min(MOST_DRAWS, max(FEWEST_DRAWS, int(JOBS_IN_DRAWS // max(1, cost))))

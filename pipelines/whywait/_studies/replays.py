@@ -11,6 +11,8 @@ import numpy as np
 from whywait._engine.user_functions import blaming_functions, plugins_of
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
+from whywait._progress import counted
+from whywait._studies.compiling import notice_compiling
 from whywait._studies.draws import drawn
 from whywait._studies.effects import Parts
 from whywait._studies.runners import Runner
@@ -22,6 +24,8 @@ from whywait_replay.schedule import FINISHED, STUCK, waits_until
 from whywait_replay.scheduler.initial import InitialState
 from whywait_replay.scheduler.run import Replayed, replay
 from whywait_replay.workload import Workload
+
+notice_compiling()
 
 
 class Waits(NamedTuple):
@@ -107,7 +111,13 @@ class Draws:
                 self._waits[draw] = replay_draw(self.problem, draw)
             return self._waits[draw]
 
+    def up_to(self, last: int, runner: Runner | None = None) -> list[Waits]:
+        """Draw 0, and that many more. Those that this process has are not replayed again."""
+        missing = [draw for draw in range(last + 1) if draw not in self._waits]
+        replays = counted("replaying", (runner or Cores(self.workload)).map(self, missing), len(missing))
+        self._waits |= dict(zip(missing, replays, strict=True))
+        return [self._waits[draw] for draw in range(last + 1)]
+
 
 def replay_draws(workload: Workload, policy: Policy, draws: int, runner: Runner | None = None) -> list[Waits]:
-    """Draw 0, and that many more."""
-    return list((runner or Cores(workload)).map(Draws(workload, policy), range(draws + 1)))
+    return Draws(workload, policy).up_to(draws, runner)

@@ -15,7 +15,8 @@ from whywait._model.tables import conform
 from whywait._model.trace import Trace
 from whywait._policies import Policy
 from whywait._policies.settings import changed
-from whywait._studies.draws import FEWEST_DRAWS, MOST_DRAWS
+from whywait._progress import counted, doing
+from whywait._studies.draws import MOST_DRAWS, draws_at
 from whywait._studies.figures import mean
 from whywait._studies.replays import replay_draw
 from whywait._studies.runners.cores import Cores
@@ -23,8 +24,10 @@ from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.schedule import STATUSES, STUCK
 from whywait_replay.workload import Workload
 
-# For each of the two studies, in jobs replayed under `fifo`. A count, not a time, so that output repeats.
-BUDGET = 2_500_000
+# Costs are in jobs replayed under `fifo`: counts, not times, so that output repeats.
+COSTLY = 625_000
+COST_OF_A_KIND = 25  # Each is set up in Python, and tried at each decision while it waits.
+DRAWS_WHEN_COSTLY = 2
 
 
 class Lifts(NamedTuple):
@@ -58,9 +61,8 @@ def counterfactuals(workload: Workload, policy: Policy, run: Run, seed: int = 0)
         name: lifted(policy, lifts._replace(pools=lifts.pools and has_pools)) for name, lifts in LIFTS.items()
     }
     others = {each.to_toml(): each for each in variants.values() if each != policy}
-    replays = list(
-        Cores(workload).map(lambda each: replay_draw(prepare(workload, each), 0, seed), others.values())
-    )
+    results = Cores(workload).map(lambda each: replay_draw(prepare(workload, each), 0, seed), others.values())
+    replays = list(counted("counterfactuals", results, len(others)))
     if any(waits.stuck for waits in replays):  # The credits need all six.
         return pl.DataFrame(schema=COUNTERFACTUALS)
     compared = (run.outcomes["status"] == "finished").to_numpy()
@@ -99,11 +101,12 @@ def drawn_outcomes(problem: Problem, outcomes: pl.DataFrame, draws: int, seed: i
             )
         )
 
-    return conform(pl.concat(Cores(problem.workload).map(of_draw, range(1, draws + 1))), DRAWN_OUTCOMES)
+    results = Cores(problem.workload).map(of_draw, range(1, draws + 1))
+    return conform(pl.concat(counted("draws", results, draws)), DRAWN_OUTCOMES)
 
 
-def replays_in_budget(policy: Policy, run: Run) -> int:
-    """From a rough cost of one replay: planning grows with the queue, and an allocator runs in Python."""
+def cost_of(policy: Policy, run: Run) -> float:
+    """Roughly, of one replay: planning grows with the queue, and an allocator runs in Python."""
     outcomes = run.outcomes
     span = outcomes.select(pl.col("end_s").max() - pl.col("eligible_s").min()).item() or 1
     queue = float(outcomes["wait_s"].sum()) / span
@@ -116,31 +119,29 @@ def replays_in_budget(policy: Policy, run: Run) -> int:
     cost += len(run.stretches) / 4  # many kinds of job waiting at once make each event dearer
     if policy.allocates:
         cost += 1_000 * span / policy.blocking.round_s
-    return int(BUDGET // max(1, cost))
+    return max(1.0, cost)
 
 
 def study_run(workload: Workload, policy: Policy, run: Run, seed: int = 0) -> tuple[Run, Tables]:
     """The run, with a note of whatever was too costly, and its RUN_STUDY_TABLES."""
     if run.outcomes["status"].is_in([STATUSES[status] for status in STUCK]).any():
         return run, {}  # It has failed, and is compared with nothing.
-    affordable, tables, notes = replays_in_budget(policy, run), {}, []
-    draws = min(MOST_DRAWS, affordable)
-    if affordable >= FEWEST_DRAWS:
+    cost, problem, tables, notes = cost_of(policy, run), prepare(workload, policy), {}, []
+    if cost > COSTLY:
+        draws = DRAWS_WHEN_COSTLY
+        text = "since they would take many more replays of a costly run. `whywait sweep` computes any lift"
+        notes.append(("counterfactuals", f"Counterfactuals were skipped, {text}, with a range."))
+    else:
+        draws = draws_at(cost + COST_OF_A_KIND * len(problem.cluster.kinds))
         tables["counterfactuals"] = counterfactuals(workload, policy, run, seed)
         if tables["counterfactuals"].is_empty():
-            notes = [
-                (
-                    "counterfactuals",
-                    "There are none, since lifting a constraint left jobs stuck.",
-                )
-            ]
-        tables["drawn_outcomes"] = drawn_outcomes(prepare(workload, policy), run.outcomes, draws, seed)
-    else:
-        reason = "since they would take many more replays of a costly run. `whywait sweep` computes"
-        notes = [
-            ("ranges", f"Ranges were skipped, {reason} them."),
-            ("counterfactuals", f"Counterfactuals were skipped, {reason} any lift, with a range."),
-        ]
+            notes.append(("counterfactuals", "There are none, since lifting a constraint left jobs stuck."))
+    if draws < MOST_DRAWS:
+        text = "Fewer draws give narrower ranges, so a small difference is more likely to be chance."
+        notes.append(
+            ("ranges", f"To save time, ranges rest on {draws} draws in place of {MOST_DRAWS}. {text}")
+        )
+    tables["drawn_outcomes"] = drawn_outcomes(problem, run.outcomes, draws, seed)
     return replace(run, notes=pl.concat([run.notes, pl.DataFrame(notes, NOTES, orient="row")])), tables
 
 
@@ -155,7 +156,8 @@ class Runs:
         return encode(self.read())
 
     def compute(self, policy: Policy) -> tuple[Run, Tables]:
-        if policy.recorded:
-            return recorded_run(self.read(), policy), {}
-        run = replayed_run(self.encoded, policy, self.seed)
-        return study_run(self.encoded.workload, policy, run, self.seed) if self.studies else (run, {})
+        with doing(policy.name):
+            if policy.recorded:
+                return recorded_run(self.read(), policy), {}
+            run = replayed_run(self.encoded, policy, self.seed)
+            return study_run(self.encoded.workload, policy, run, self.seed) if self.studies else (run, {})

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from whywait._policies import Policy
+from whywait._progress import counted
 from whywait._studies.axes import varied
 from whywait._studies.draws import draws_for
 from whywait._studies.figures import mean
@@ -83,6 +84,7 @@ def sweep_answers(
         Sizer(workload, sweep.policies, sweep.target_wait_s or 0.0),
         [(*question, draw) for question in questions for draw in range(draws)],
     )
+    found = counted("bisecting", found, len(questions) * draws)
     for question, asked_of in questions:
         policy, (own, *others) = sweep.policies[asked_of], itertools.islice(found, draws)
         sizes = [size.gpus for size in (own, *others)]

@@ -13,6 +13,7 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._model.study import SWEEP_VALUES
 from whywait._policies import Policy
+from whywait._progress import counted
 from whywait._studies.axes import amounts_in, configured, varied
 from whywait._studies.draws import draws_for
 from whywait._studies.effects import Parts
@@ -132,7 +133,7 @@ def sweep_points(
     tasks += [Task(sweep.points[number], share) for number in varying for share in split]
     parts = Parts(workload)
     results = runner.map(partial(_replay, Draws(workload, sweep.policies[0])), tasks)
-    drawn = itertools.chain.from_iterable(results)
+    drawn = itertools.chain.from_iterable(counted("replaying", results, len(tasks)))
     for number in (0, *varying):
         row = _row(sweep, number, list(itertools.islice(drawn, len(draws))), gpus_today, parts)
         if number >= done:

@@ -72,7 +72,7 @@ def test_ctrl_c_ends_a_run_without_a_traceback(workspace, executable):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        assert "running" in process.stderr.readline()
+        assert any("running" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
         rest = process.stderr.read()
     assert process.returncode == 1

@@ -5,6 +5,7 @@ import pytest
 
 from tests.pipelines.studies.clusters import cluster, small_quota
 from whywait._engine import compute_run
+from whywait._studies.advice import sample
 from whywait._studies.advice.advising import advise
 from whywait._studies.advice.goal import Goal
 from whywait._systems.policies import load_policy
@@ -60,6 +61,23 @@ def test_a_healthy_cluster_is_left_alone(seed):
     found = advise(cluster({1: 0.5, 2: 0.3, 4: 0.15, 8: 0.05}, 0.3, quotas={"a": 40, "b": 40}, seed=seed))
     assert verdict(found) == "healthy"
     assert found["recommendations"].is_empty()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_dropping_sets_early_keeps_a_pair_whose_changes_do_nothing_alone(seed, monkeypatch):
+    tables = small_quota(seed)  # The tenant a has a pool of just its quota.
+    tables["nodes"] = tables["nodes"].with_columns(pool=pl.Series([*"aabbbbbb"]))
+    tables["jobs"] = tables["jobs"].with_columns(pool="tenant")
+    tables["quotas"] = pl.DataFrame({"tenant": ["a", "b"], "gpus": [16, 48]})
+    trace = trace_from_frames(**tables, name="made")
+    in_full = advise(trace)
+    monkeypatch.setattr(sample, "FEWEST_SAMPLED", 500)
+    raced = advise(trace)
+    assert "merge_pools" in first(raced)["changes"].split("+") and "+" in first(raced)["changes"]
+    assert first(raced)["gain_s"] == pytest.approx(first(in_full)["gain_s"], rel=0.05)
+    dropped = (raced["trials"]["outcome"] == "dropped_early").sum()
+    assert dropped > len(raced["trials"]) / 2 and "dropped_early" not in in_full["trials"]["outcome"]
+    assert f"dropped {dropped} " in dict(raced["advice_notes"].rows())["dropped early"]
 
 
 def test_the_later_jobs_cannot_alter_the_choice():

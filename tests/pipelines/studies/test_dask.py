@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -10,6 +11,7 @@ import pytest
 
 from tests.pipelines.studies.clusters import small_quota, write
 from tests.pipelines.studies.dask_cluster import WITHOUT_WHYWAIT, Cluster, eventually
+from whywait import make_trace, replay
 from whywait._dagster.resources import resources
 from whywait._dagster.studies import sweep
 from whywait._studies.runners import cluster as cluster_module
@@ -128,6 +130,14 @@ def test_advice_on_a_sites_configuration_is_the_local_one(whywait, local, cluste
     assert whywait.rows("SELECT count(site_lines) > 0 FROM stored.recommendations") == [("true",)]
     assert steady.count("arrivals") == arrivals + 1
     assert steady.count("replays") > replays + 50
+
+
+def test_python_sends_the_same_studies(cluster):
+    results, steady = replay(make_trace(**TABLES), "fifo", ranges=False), cluster.workers["steady"]
+    for study in (partial(results.sweep, {"size": [1.5, 2]}), results.advise):
+        replays = steady.count("replays")
+        assert study(dask=cluster.address).equals(study())
+        assert steady.count("replays") > replays
 
 
 def test_the_sweep_job_takes_an_address(whywait, made, cluster):
@@ -251,7 +261,8 @@ def test_a_client_that_cannot_start_lets_the_command_end(whywait, made, cluster,
         "--dask",
         cluster.address.replace("tcp", "tls"),
     ]
-    (message,) = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    said = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    (message,) = (line for line in said if not line.startswith("["))  # those are progress
     assert "Name your certificate" in message
 
 

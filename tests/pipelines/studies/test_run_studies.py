@@ -44,8 +44,10 @@ def test_policies_meet_the_same_draws():
     assert by_draw["mean"].n_unique() == 8
 
 
-def test_a_costly_run_says_what_it_skipped(monkeypatch):
-    monkeypatch.setattr(runs, "BUDGET", 1000)
+def test_a_costly_run_has_ranges_from_fewer_draws_and_says_so(monkeypatch):
+    monkeypatch.setattr(runs, "COSTLY", 100)
     run, tables = studied(cluster({8: 1.0}, 0.9, jobs=400))
-    assert tables == {}
-    assert {"ranges", "counterfactuals"} <= set(run.notes["subject"])
+    assert list(tables) == ["drawn_outcomes"]
+    assert tables["drawn_outcomes"]["draw"].unique().sort().to_list() == [1, 2]
+    notes = dict(run.notes.rows())
+    assert "2 draws in place of 8" in notes["ranges"] and "skipped" in notes["counterfactuals"]

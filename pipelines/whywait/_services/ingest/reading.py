@@ -8,6 +8,7 @@ from whywait._errors import WhywaitError
 from whywait._files.options import ReadOptions
 from whywait._model.trace import Trace
 from whywait._model.window import cut_window
+from whywait._progress import doing
 from whywait._services.sources import DEMO, is_gone, name_of, restored_options, source_files, source_of
 from whywait._store.entries import get_trace
 from whywait._store.keys import key_for_reading
@@ -32,10 +33,12 @@ class NewTrace:
 def read_whole(source: Source, options: ReadOptions, root: Path, downloads: Path) -> Trace:
     """It needs no workspace. A relative path counts from `root`."""
     if source.kind == "public":
-        return read_public(source.location, downloads, options)
+        with doing(f"Reading {source.location}"):
+            return read_public(source.location, downloads, options)
     if source.kind == "path":
         log.info("Reading %s", source.location)
-        return read_trace(root / source.location, options)
+        with doing("Reading"):
+            return read_trace(root / source.location, options)
     if options != ReadOptions(name=options.name):
         raise WhywaitError(
             "The demo is generated, so only a name applies to it. Name a file or folder to read."

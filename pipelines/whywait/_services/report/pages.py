@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
+from whywait._progress import doing
 from whywait._store.catalog import connect, intact_part
 from whywait._store.layout import Workspace
 from whywait._store.manifest import read_manifest
@@ -54,6 +55,7 @@ def facts_of(workspace: Workspace, trace: str, policy: str | None = None) -> Ite
         yield Facts(con, trace, policy)
 
 
+@doing("exporting charts and tables")
 def export_files(folder: Path, page: Page, markdown: str, record: dict[str, Any]) -> dict[Path, bytes]:
     from whywait_analytics.report.export import exports
 

@@ -8,6 +8,7 @@ from typing import Any
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._policies.presets import RECORDED, preset
+from whywait._progress import doing, each
 from whywait._services.report.comparisons import update_comparisons
 from whywait._services.report.pages import Rendered, Report, export_files, facts_of, publish
 from whywait._services.run import ensure_runs, recompute_runs
@@ -17,6 +18,7 @@ from whywait._store.manifest import PendingRun, read_manifest
 from whywait._store.ownership import require_own_outputs
 from whywait_analytics.facts import Facts
 from whywait_analytics.report import report_page
+from whywait_analytics.report.trace import SECTIONS
 from whywait_analytics.summary import summary_of
 from whywait_analytics.summary.changes import Changes
 from whywait_analytics.summary.record import as_json, markdown_of, record_of
@@ -28,6 +30,7 @@ def write_report(workspace: Workspace, trace: str) -> Report:
     return write_reports(workspace, [trace])[0]
 
 
+@doing("Reporting")
 def write_reports(workspace: Workspace, traces: Sequence[str], export: Path | None = None) -> list[Report]:
     """Of these traces, or else all that have runs. With `export`, each also gets a folder there."""
     manifest = read_manifest(workspace)
@@ -46,7 +49,8 @@ def write_reports(workspace: Workspace, traces: Sequence[str], export: Path | No
 
 def _rendered(workspace: Workspace, trace: str, export: Path | None) -> Rendered:
     with facts_of(workspace, trace) as facts:
-        page, folder = report_page(facts), export and export / file_name(trace)
+        page = report_page(facts, sections=each(f"sections on {trace}", SECTIONS))
+        folder = export and export / file_name(trace)
         exported = export_files(folder, page, markdown_of(facts), record_of(facts)) if folder else {}
         return Rendered(workspace.report(trace), page.html, summary_of(facts), [trace], folder, exported)
 

@@ -1,6 +1,5 @@
 """From a trace to the tables of its advice."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from whywait._model.trace import Trace
 from whywait._model.window import only_jobs
 from whywait._policies import Policy
 from whywait._policies.changes import Change, Menu
+from whywait._progress import counted, doing, each
 from whywait._studies.advice import cautions
 from whywait._studies.advice.baseline import Baseline, default_baseline, described, fidelity, require_runnable
 from whywait._studies.advice.general import general_changes
@@ -25,17 +25,15 @@ from whywait._studies.advice.scoring import (
     root_seconds,
     score,
 )
-from whywait._studies.advice.search import HARMS, Trial, search
+from whywait._studies.advice.search import HARMS, Search, Trial
 from whywait._studies.advice.verdict import FEWEST_JOBS, TOO_FEW, verdict_of
 from whywait._studies.draws import draws_for
-from whywait._studies.replays import replay_draws, require_unstuck
+from whywait._studies.replays import Draws, require_unstuck
 from whywait._studies.runners import Runner, runner_for
 from whywait._studies.sweep import Row
 from whywait._systems.site import menu_for
 from whywait_replay.compiled.records import Flags
 from whywait_replay.workload import Workload
-
-log = logging.getLogger("whywait")
 
 EARLIER_SHARE = 0.7
 
@@ -52,10 +50,14 @@ def advise(
         require_runnable(given)
     split = _split(trace)
     with runner_for(dask, [split.seen, split.whole, split.later], [given] if given else []) as runner:
-        baseline = (
-            Baseline(given, "given") if given else default_baseline(split.seen_trace, split.seen, runner)
-        )
-        rows = _advice(trace, split, baseline, goal or Goal(), runner, spec_of and spec_of(baseline.policy))
+        with doing("Choosing the baseline"):
+            baseline, seen = (
+                (Baseline(given, "given"), Draws(split.seen, given))
+                if given
+                else default_baseline(split.seen_trace, split.seen, runner)
+            )
+        spec = spec_of and spec_of(baseline.policy)
+        rows = _advice(trace, split, baseline, seen, goal or Goal(), runner, spec)
     return {table: pl.DataFrame(rows[table], schema) for table, schema in ADVICE_TABLES.items()}
 
 
@@ -69,6 +71,7 @@ class Split(NamedTuple):
     whole: Workload
 
 
+@doing("Preparing the trace")
 def _split(trace: Trace) -> Split:
     at_s = trace.jobs["submit_s"].sort()[int(EARLIER_SHARE * len(trace.jobs))]
     is_later = pl.col("submit_s") >= at_s
@@ -80,33 +83,39 @@ def _split(trace: Trace) -> Split:
 
 
 def _advice(
-    trace: Trace, split: Split, baseline: Baseline, goal: Goal, runner: Runner, spec: str | None
+    trace: Trace, split: Split, baseline: Baseline, seen: Draws, goal: Goal, runner: Runner, spec: str | None
 ) -> dict[str, list[Row]]:
-    def judge_of(part: Workload, judged: Flags | None = None) -> Judge:
-        draws = replay_draws(part, baseline.policy, draws_for(split.seen), runner)
-        require_unstuck(baseline.policy, draws[0])
-        return Judge(part, draws, goal, judged)
+    @doing("The baseline")
+    def judge_of(part: Draws, draws: int, judged: Flags | None = None) -> Judge:
+        waits = part.up_to(draws, runner)
+        require_unstuck(baseline.policy, waits[0])
+        return Judge(part.workload, waits, goal, judged)
 
-    chooser, whole = judge_of(split.seen), judge_of(split.whole, split.is_later)
+    # Draws are replayed only once something depends on them.
+    draws, everything = draws_for(split.seen), Draws(split.whole, baseline.policy)
+    chooser, whole = judge_of(seen, 0), judge_of(everything, 0, split.is_later)
     chosen: list[Trial] = []
     others: list[Trial] = []
     if split.is_enough and chooser.baseline_s > chooser.noticeable_s:
-        chosen, others = search(chooser, baseline.policy, menu(chooser, baseline), runner)
+        chosen, others = Search(seen, goal, draws, runner).among(menu(chooser, baseline))
+    faithful = fidelity(trace, whole.baseline)
+    if chosen or (faithful and not faithful.is_close):  # More draws can only bring it closer.
+        whole = judge_of(everything, draws, split.is_later)
+        faithful = fidelity(trace, whole.baseline)
 
     rows: dict[str, list[Row]] = {table: [] for table in ADVICE_TABLES}
     notes, scores = list(cautions.about_the_baseline(whole, baseline.policy)), []
+    notes += cautions.about_the_search(split.seen, others)
     if chosen:
-        log.info("Scoring the best on the later jobs")
-        alone = judge_of(split.later)
-        scores = [score(trial, whole, alone, runner) for trial in chosen]
+        alone = judge_of(Draws(split.later, baseline.policy), draws)
+        scores = [score(trial, whole, alone, runner) for trial in each("Scoring on the later jobs", chosen)]
         notes += cautions.about_the_gain(whole, scores[0])
         variants = [(split.whole, baseline.policy), *(trial.on(split.whole) for trial in chosen)]
-        before, *after = runner.map(root_seconds, variants)
+        before, *after = counted("Finding causes", runner.map(root_seconds, variants), len(variants))
         for rank, (found, roots) in enumerate(zip(scores, after, strict=True), 1):
             how = reproduction(found.trial, trace.name, spec) | {"rank": rank}
             rows["recommendations"].append(recommendation(found, whole, before - roots) | how)
             rows["effects"] += [row | {"rank": rank} for row in found.whole.effects]
-    faithful = fidelity(trace, whole.baseline)
     rows["trials"] = [_trial_row(trial) for trial in (*chosen, *others)]
     rows["advice_notes"] = [{"subject": subject, "text": text} for subject, text in notes]
     verdict, text = verdict_of(chooser, whole, scores, others) if split.is_enough else TOO_FEW
@@ -123,7 +132,7 @@ def _advice(
             "split_s": split.at_s,
             "earlier_jobs": int((~split.is_later).sum()),
             "later_jobs": int(split.is_later.sum()),
-            "draws": whole.draws,
+            "draws": draws,
         }
     ]
     return rows

@@ -13,8 +13,9 @@ from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
 from whywait._policies import Policy
 from whywait._policies.presets import preset
+from whywait._progress import counted
 from whywait._studies.figures import mean
-from whywait._studies.replays import Waits, replay_draw, require_replayable
+from whywait._studies.replays import Draws, Waits, replay_draw, require_replayable
 from whywait._studies.runners import Runner
 from whywait._systems import system_of
 from whywait._systems.site import site_policy
@@ -67,25 +68,25 @@ def fidelity(trace: Trace, draws: Sequence[Waits]) -> Fit | None:
     return Fit(mean(ours), mean(theirs), correlation, is_close(pl.concat(pairs)))
 
 
-def default_baseline(trace: Trace, workload: Workload, runner: Runner) -> Baseline:
+def default_baseline(trace: Trace, workload: Workload, runner: Runner) -> tuple[Baseline, Draws]:
+    """With its replays of the workload."""
     for problem in trace.site["problem"].drop_nulls():
         log.warning("The site's own configuration is not the baseline. %s", problem)
-    site = site_policy(trace.site)
-    names = (*system_of(trace.format).presets, *PRESETS) if trace.has_history else PRESETS[:1]
-    policies = {policy.name: policy for policy in (*filter(None, [site]), *map(preset, names))}
-    replays = zip(policies.values(), runner.map(partial(_waits, workload), policies.values()), strict=True)
+    if site := site_policy(trace.site):
+        if not (draws := Draws(workload, site)).up_to(0, runner)[0].stuck:
+            return Baseline(site, "site"), draws  # It would outrank any preset, so none is replayed.
+        log.warning("The site's own configuration is not the baseline, since its replay leaves jobs stuck.")
+    names = dict.fromkeys((*system_of(trace.format).presets, *PRESETS) if trace.has_history else PRESETS[:1])
+    replays = counted("presets", runner.map(partial(_waits, workload), map(preset, names)), len(names))
     chosen = choose_baseline(
         [
-            Candidate(policy.name, policy is site, fit=fidelity(trace, [waits]))
-            for policy, waits in replays
+            Candidate(name, fit=fidelity(trace, [waits]))
+            for name, waits in zip(names, replays, strict=True)
             if not waits.stuck
         ]
     ) or Candidate(PRESETS[0])
-    if site and not chosen.is_site:
-        log.warning("The site's own configuration is not the baseline, since its replay leaves jobs stuck.")
-    return Baseline(
-        policies[chosen.name], "site" if chosen.is_site else "closest" if chosen.fit else "default"
-    )
+    policy = preset(chosen.name)
+    return Baseline(policy, "closest" if chosen.fit else "default"), Draws(workload, policy)
 
 
 def _waits(workload: Workload, policy: Policy) -> Waits:

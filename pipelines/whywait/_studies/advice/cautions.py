@@ -1,14 +1,17 @@
 """What a reader should know before acting on advice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from whywait._policies import Policy
 from whywait._studies.advice.judging import Judge
+from whywait._studies.advice.sample import sampled_jobs
 from whywait._studies.advice.scoring import Score
+from whywait._studies.advice.search import DROPPED, Trial
 from whywait_analytics.words import count, number, percent
 from whywait_replay.compiled.records import NONE
+from whywait_replay.workload import Workload
 
 Note = tuple[str, str]
 
@@ -35,6 +38,15 @@ def about_the_baseline(whole: Judge, policy: Policy) -> Iterator[Note]:
         )  # fmt: skip
     if policy.leaves_out:
         yield "baseline", f"{policy.name} leaves out: {'; '.join(policy.leaves_out)}."
+
+
+def about_the_search(seen: Workload, trials: Sequence[Trial]) -> Iterator[Note]:
+    if dropped := sum(trial.outcome == DROPPED for trial in trials):
+        yield "dropped early", (
+            f"To save time, sets of two or three changes were first tried on the {sampled_jobs(seen):,} "
+            f"consecutive earlier jobs that wait most. The search dropped {dropped:,} that showed no promise "
+            "there, nor by what their changes did alone."
+        )  # fmt: skip
 
 
 def about_the_gain(whole: Judge, first: Score) -> Iterator[Note]:

@@ -1,17 +1,19 @@
 """Choosing changes. Everything here sees the earlier jobs only."""
 
-import logging
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations
 
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._policies.changes import Change
 from whywait._policies.settings import validated
+from whywait._progress import counted, doing
 from whywait._studies.advice.goal import Goal
 from whywait._studies.advice.judging import Comparison, Judge
+from whywait._studies.advice.sample import busiest_stretch, sampled_jobs
 from whywait._studies.axes import Variant, varied
 from whywait._studies.figures import gpus_asked
 from whywait._studies.hardware import gpus_in_service
@@ -21,18 +23,17 @@ from whywait_analytics.words import number, percent
 from whywait_replay.problem.build import prepare
 from whywait_replay.workload import Workload
 
-log = logging.getLogger("whywait")
-
 LEAST_GAIN = 0.1  # of the baseline's objective
 PRICE_OF_A_CHANGE = 0.05  # each further change has to remove this much more of it
-EXTENDED_PAIRS = 3
+LEADERS = 3
 MOST_RECOMMENDED = 3
 SIZES = (1.1, 1.25, 1.5, 2.0, 3.0, 4.0)
 NEARLY_FULL = 0.9
 HARMS = ("hurts_tenant", "starves_large_jobs")
+DROPPED = "dropped_early"  # Its comparison is on the sample only.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     changes: tuple[Change, ...]
     policy: Policy
@@ -76,41 +77,128 @@ def objection(judge: Judge, comparison: Comparison) -> str | None:
     return None if comparison.net_gain.as_gain == "better" else "unclear"
 
 
-def search(
-    judge: Judge, baseline: Policy, menu: Sequence[Change], runner: Runner
-) -> tuple[list[Trial], list[Trial]]:
-    """The recommended trials in order of rank, and all the others."""
-    compare = partial(_on_draw_0, Draws(judge.workload, baseline), judge.goal)
+def _leading(trials: Iterable[Trial]) -> list[Trial]:
+    """The best, whose harm a further change may mend, and the best of those that have no fault."""
+    ranked = sorted(trials, key=lambda trial: (trial.outcome == DROPPED, -trial.merit))
+    return [*ranked[:LEADERS], *[trial for trial in ranked if trial.outcome == "outranked"][:LEADERS]]
 
-    def screened(sets: Iterable[tuple[Change, ...]]) -> list[Trial]:
-        policies = [(changes, policy) for changes in sets if (policy := _applied(baseline, changes))]
-        if policies:
-            log.info("Trying %d sets of changes on the earlier jobs", len(policies))
-        comparisons = runner.map(compare, [(judge.workload, policy) for _, policy in policies])
+
+def _parts(whole: Trial, trials: Iterable[Trial]) -> list[Trial]:
+    return [
+        trial
+        for trial in trials
+        if len(trial.changes) < len(whole.changes) and all(each in whole.changes for each in trial.changes)
+    ]
+
+
+def _promising(early: Sequence[Trial], sampled: Sequence[Trial], full: Sequence[Trial]) -> list[Trial]:
+    """Of sets tried on the sample, those that might outrank their parts, and those that might mend one.
+
+    A sample can miss what a change is good for, so what each change did alone, in full, counts as well.
+    """
+    gaining, mending = [], []
+    for trial in early:
+        share, in_full = trial.comparison.share, _parts(trial, full)
+        alone = [part.comparison.share for part in in_full if len(part.changes) == 1]
+        over_parts = share - max((part.comparison.share for part in _parts(trial, sampled)), default=0)
+        if max(over_parts, min(alone) if len(alone) == len(trial.changes) else 0) >= PRICE_OF_A_CHANGE / 2:
+            gaining.append((max(share, sum(alone)), trial))
+        elif trial.outcome == "outranked" and any(part.outcome in HARMS for part in in_full):
+            mending.append((share, trial))
+    ranked = (sorted(group, key=lambda pair: -pair[0]) for group in (gaining, mending))
+    return [trial for group in ranked for _, trial in group[:LEADERS]]
+
+
+class Search:
+    def __init__(self, baseline: Draws, goal: Goal, draws: int, runner: Runner) -> None:
+        self.baseline, self.goal, self.draws, self.runner = baseline, goal, draws, runner
+        self.workload, self.judge = (
+            baseline.workload,
+            Judge(baseline.workload, baseline.up_to(0, runner), goal),
+        )
+        self.sample: Draws | None = None
+        self.sampled: list[Trial] = []
+        self.trials: list[Trial] = []
+        if sampled_jobs(self.workload):
+            self.sample = Draws(busiest_stretch(self.workload, self.judge.baseline[0]), baseline.policy)
+
+    def among(self, menu: Sequence[Change]) -> tuple[list[Trial], list[Trial]]:
+        """The recommended trials in order of rank, and all the others."""
+        self.trials = self._tried("Trying each change", self.baseline, combinations(menu, 1))
+        if self.sample:
+            self.sampled = self._tried("Trying each change on a sample", self.sample, combinations(menu, 1))
+        pairs = self._raced("Trying pairs of changes", combinations(menu, 2))
+        self.trials += pairs
+        threes = dict.fromkeys(
+            tuple(i for i, change in enumerate(menu) if change is added or change in pair.changes)
+            for pair in _leading(pairs)
+            for added in menu
+            if added not in pair.changes
+        )
+        self.trials += self._raced(
+            "Trying a third change", (tuple(menu[i] for i in three) for three in threes)
+        )
+        chosen: list[Trial] = []
+        others: list[Trial] = []
+        for trial in sorted(self.trials, key=lambda trial: -trial.merit):
+            is_new = not any(better.families <= trial.families for better in chosen)
+            if trial.outcome == "outranked" and is_new and len(chosen) < MOST_RECOMMENDED:
+                trial = self._verified(trial)
+            (chosen if trial.outcome == "recommended" else others).append(trial)
+        return self._with_more_gpus(chosen), others
+
+    def _tried(self, what: str, on: Draws, sets: Iterable[tuple[Change, ...]]) -> list[Trial]:
+        policies = [(changes, policy) for changes in sets if (policy := _applied(on.policy, changes))]
+        results = self.runner.map(partial(_on_draw_0, on, self.goal), [policy for _, policy in policies])
         return [
-            Trial(*tried, comparison, outcome=objection(judge, comparison) or "outranked")
-            for tried, comparison in zip(policies, comparisons, strict=True)
+            Trial(*tried, comparison, outcome=objection(self.judge, comparison) or "outranked")
+            for tried, comparison in zip(policies, counted(what, results, len(policies)), strict=True)
         ]
 
-    trials = screened([*combinations(menu, 1), *combinations(menu, 2)])
-    pairs = sorted((trial for trial in trials if len(trial.changes) == 2), key=lambda trial: -trial.merit)
-    # A third change may add to a good pair, or mend the harm of a better one.
-    sound = [pair for pair in pairs if pair.outcome == "outranked"]
-    triples = dict.fromkeys(
-        tuple(i for i, change in enumerate(menu) if change is added or change in pair.changes)
-        for pair in [*pairs[:EXTENDED_PAIRS], *sound[:EXTENDED_PAIRS]]
-        for added in menu
-        if added not in pair.changes
-    )
-    trials += screened(tuple(menu[i] for i in triple) for triple in triples)
-    chosen: list[Trial] = []
-    others: list[Trial] = []
-    for trial in sorted(trials, key=lambda trial: -trial.merit):
-        is_new = not any(better.families <= trial.families for better in chosen)
-        if trial.outcome == "outranked" and is_new and len(chosen) < MOST_RECOMMENDED:
-            trial = _verified(judge, trial, runner)
-        (chosen if trial.outcome == "recommended" else others).append(trial)
-    return _with_more_gpus(judge, baseline, chosen, runner), others
+    def _raced(self, what: str, sets: Iterable[tuple[Change, ...]]) -> list[Trial]:
+        """On a large trace, only the promising ones are replayed in full."""
+        if self.sample is None:
+            return self._tried(what, self.baseline, sets)
+        early = self._tried(f"{what} on a sample", self.sample, sets)
+        kept = _promising(early, self.sampled, [trial for trial in self.trials if trial.outcome != DROPPED])
+        self.sampled += early
+        dropped = [replace(trial, outcome=DROPPED) for trial in early if trial not in kept]
+        return self._tried(what, self.baseline, (trial.changes for trial in kept)) + dropped
+
+    def _verified(self, trial: Trial) -> Trial:
+        with doing(f"Checking {trial.name} on draws"):
+            judge = Judge(self.workload, self.baseline.up_to(self.draws, self.runner), self.goal)
+            comparison = judge.compare(replay_draws(*trial.on(self.workload), self.draws, self.runner))
+        return replace(trial, comparison=comparison, outcome=objection(judge, comparison) or "recommended")
+
+    def _with_more_gpus(self, chosen: list[Trial]) -> list[Trial]:
+        """More GPUs come first if no policy could keep up, and else only if no change halves the wait."""
+        load, halved = offered_load(self.workload), any(trial.comparison.share >= 0.5 for trial in chosen)
+        if halved and load < 1:
+            return chosen
+
+        @cache
+        def halving(size: float) -> Comparison | None:
+            workload, policy = varied(self.workload, self.baseline.policy, {"size": size})
+            if offered_load(workload) >= 1:
+                return None
+            with doing(f"Trying {size:g} times the GPUs"):
+                comparison = self.judge.compare(replay_draws(workload, policy, 0, self.runner))
+            return comparison if comparison.share >= 0.5 else None
+
+        for size in SIZES[bisect_left(SIZES, True, key=lambda size: halving(size) is not None) :]:
+            if comparison := halving(size):
+                workload, _ = varied(self.workload, self.baseline.policy, {"size": size})
+                added = gpus_in_service(workload) - gpus_in_service(self.workload)
+                title = (
+                    f"add about {number(added)} GPUs, scaling every pool and quota by {size:g}: "
+                    f"the earlier jobs ask for {percent(load)} of today's GPU time"
+                )
+                change = Change("more_gpus", "size", "capacity", title, lambda policy: policy)
+                trial = self._verified(Trial((change,), self.baseline.policy, comparison, size))
+                if trial.outcome == "recommended":
+                    return [trial, *chosen] if load >= NEARLY_FULL else [*chosen, trial]
+        return chosen
 
 
 def _applied(baseline: Policy, changes: Sequence[Change]) -> Policy | None:
@@ -128,32 +216,6 @@ def _applied(baseline: Policy, changes: Sequence[Change]) -> Policy | None:
     return policy if all(change.needs(policy) for change in changes) and not policy.oracle else None
 
 
-def _on_draw_0(baseline: Draws, goal: Goal, variant: Variant) -> Comparison:
-    waits = replay_draw(prepare(*variant))
+def _on_draw_0(baseline: Draws, goal: Goal, policy: Policy) -> Comparison:
+    waits = replay_draw(prepare(baseline.workload, policy))
     return Judge(baseline.workload, [baseline(0)], goal).compare([waits])
-
-
-def _verified(judge: Judge, trial: Trial, runner: Runner) -> Trial:
-    comparison = judge.compare(replay_draws(*trial.on(judge.workload), judge.draws, runner))
-    return replace(trial, comparison=comparison, outcome=objection(judge, comparison) or "recommended")
-
-
-def _with_more_gpus(judge: Judge, baseline: Policy, chosen: list[Trial], runner: Runner) -> list[Trial]:
-    """More GPUs come first if no policy could keep up, and otherwise only if no change halves the wait."""
-    load, halved = offered_load(judge.workload), any(trial.comparison.share >= 0.5 for trial in chosen)
-    if halved and load < 1:
-        return chosen
-    for size in SIZES:
-        workload, policy = varied(judge.workload, baseline, {"size": size})
-        comparison = judge.compare(replay_draws(workload, policy, 0, runner))
-        if comparison.share >= 0.5 and offered_load(workload) < 1:
-            added = gpus_in_service(workload) - gpus_in_service(judge.workload)
-            title = (
-                f"add about {number(added)} GPUs, scaling every pool and quota by {size:g}: "
-                f"the earlier jobs ask for {percent(load)} of today's GPU time"
-            )
-            change = Change("more_gpus", "size", "capacity", title, lambda policy: policy)
-            trial = _verified(judge, Trial((change,), baseline, comparison, size), runner)
-            if trial.outcome == "recommended":
-                return [trial, *chosen] if load >= NEARLY_FULL else [*chosen, trial]
-    return chosen

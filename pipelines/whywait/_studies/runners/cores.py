@@ -23,4 +23,4 @@ class Cores:
         try:
             yield from pool.map(work, items)
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a replay.

@@ -18,6 +18,7 @@ from whywait._model.trace import (
     STATEMENTS,
     Trace,
 )
+from whywait._progress import doing
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.finishing.history import finish_history
 from whywait._systems.common.finishing.nodes import finish_nodes
@@ -29,6 +30,7 @@ log = logging.getLogger("whywait")
 SMALLEST_FRACTION = 0.001
 
 
+@doing("checking the jobs")
 def finish(draft: Draft, name: str, format_name: str, where: str) -> Trace:
     """Fill in defaults, repair or exclude what is impossible, and say so. `where` is for messages."""
     for warning in draft.warnings:

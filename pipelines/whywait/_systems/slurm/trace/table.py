@@ -1,6 +1,7 @@
 """The rows of a table that a Slurm command printed, a batch at a time. Free text may span lines."""
 
 import csv
+import os
 from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import TextIO
@@ -10,6 +11,7 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._files.file import SourceFile
 from whywait._files.numbers import Fail
+from whywait._progress import doing
 from whywait._systems.slurm.trace.fields import FREE_TEXT, MARK, Splitter
 from whywait._systems.slurm.trace.layout import Layout
 
@@ -44,7 +46,12 @@ class Table:
         # A row of empty cells is dropped here. An empty line may be a part of some free text.
         has_content = (text == "") | (text.str.strip_chars(f"{self._separator} \t\ufeff") != "")
         self._file.check_lines()
-        with self._file.path().open(encoding="utf-8-sig", errors=self._file.odd_bytes) as stream:
+        with (
+            self._file.path().open(encoding="utf-8-sig", errors=self._file.odd_bytes) as stream,
+            doing(self._file.name) as step,
+        ):
+            size, read = max(1, self._file.path().stat().st_size), 0
+            step.follow(lambda: read / size)
             if self._file.last_row_left_out:
                 has_content &= pl.col("line") < sum(1 for _ in stream)
                 stream.seek(0)
@@ -54,6 +61,7 @@ class Table:
                 yield lines.filter(
                     has_content, ~text.str.starts_with("```"), text.str.strip_prefix("\ufeff") != header
                 )
+                read = os.lseek(stream.fileno(), 0, os.SEEK_CUR)
 
     def _plain(self, stream: TextIO) -> Iterator[pl.DataFrame]:
         first = self._layout.skip + 1
