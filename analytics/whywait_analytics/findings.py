@@ -35,6 +35,11 @@ def answer(facts: Facts) -> str:
     where, waits, main = schedule(facts), facts.waits, facts.main_cause
     if not waits["jobs"]:
         return f"{where}, no {facts.noun} started or queued."
+    if waits["mean_wait_s"] is None:
+        return (
+            "How long jobs wait cannot be told: finished jobs had been deleted, and none has been submitted "
+            "since. `whywait explain` still says what holds each job that is waiting."
+        )
     if main is None:
         return f"{where}, no {facts.noun} had to wait."
     mean = f"{'at least ' if waits['cut_short_jobs'] else ''}{duration(waits['mean_wait_s'])}"
@@ -51,12 +56,14 @@ def answer(facts: Facts) -> str:
 def largest_reason(facts: Facts) -> str:
     """Only where the trace tells more than the five causes: by named limits, reservations or priorities."""
     waits, limits = facts.waits, facts.table("limits").rows
-    if not (limits or waits["reserved"] or waits["cycle"]):
+    if not (limits or any(waits[key] for key in ("reserved", "cycle", "binding", "stopped", "no_node"))):
         return ""
     shares = {words: waits[key] or 0 for key, words in VOCABULARY["reasons"].items()}
     shares |= {
         f"{row['limit_name']} of {owner_of(row)}": row["direct_job_h"] / waits["job_h"] for row in limits
     }
+    if not limits:
+        shares["quotas"] = waits["limited"]
     reason = max(shares, key=shares.__getitem__)
     if shares[reason] < facts.table("causes").where(cause="unexplained")[0]["share"]:
         return ""

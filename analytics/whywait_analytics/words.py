@@ -120,10 +120,21 @@ def listing(items: list[str], most: int = 4, last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def owner_of(limit: Mapping[str, Any]) -> str:
+def term(word: str, format_name: str) -> str:
+    """In a scheduler's own language."""
+    return str(VOCABULARY["terms"].get(format_name, {}).get(word, word))
+
+
+def owner_of(limit: Mapping[str, Any], format_name: str = "") -> str:
     """Whose limit it is, from the columns `limit_tenant` and the like."""
-    kinds = {"tenant": "tenant", "user": "user", "qos": "QOS", "pool": "pool", "gpu_type": "GPU type"}
-    owners = [f"{word} {clip(name)}" for kind, word in kinds.items() if (name := limit.get(f"limit_{kind}"))]
+    words = {"tenant": term("tenant", format_name), "qos": "QOS", "gpu_type": "GPU type"}
+    owners = [
+        f"{words.get(kind, kind)} {clip(name)}".replace(
+            f"{words['tenant']} cohort:", "cohort ", kind == "tenant"
+        )
+        for kind in ("tenant", "user", "qos", "pool", "gpu_type", "flavor")
+        if (name := limit.get(f"limit_{kind}"))
+    ]
     return ", ".join(owners) or "the cluster"
 
 

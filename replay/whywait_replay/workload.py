@@ -182,6 +182,7 @@ class Placements(NamedTuple):
     gpus: Ints
     start: Ints  # NEVER: it comes and goes with its attempt
     end: Ints
+    inferred: Flags
 
 
 class Statements(NamedTuple):

@@ -9,7 +9,7 @@ from collections import Counter
 from duckdb import DuckDBPyConnection
 
 from whywait_analytics.queries import Row, query
-from whywait_analytics.words import clip, count, duration, listing, moment, number, owner_of
+from whywait_analytics.words import clip, count, duration, listing, moment, number, owner_of, term
 
 MOST_NAMED = 3
 
@@ -49,11 +49,23 @@ MISFITS = {
     "fragmentation_cpu_memory": "but without enough CPUs or memory beside them",
     "fragmentation_topology": "but too far apart in the network for it",
 }
+# Details that say it all.
+STATED = {
+    "fair_share_stopped": "Its queue was stopped or did not exist, so nothing was admitted from it.",
+    "fragmentation_no_node": "No node had the labels that it selects and only taints that it tolerates.",
+    "ordering_check": "It had its quota, and was waiting for an admission check.",
+    "ordering_binding": "It was admitted, and there was room, but its Pods were not yet bound.",
+}
 
 
 class Evidence:
-    def __init__(self, con: DuckDBPyConnection, job: Row, outcome: Row, calendar: bool) -> None:
-        self.con, self.calendar = con, calendar
+    def __init__(self, con: DuckDBPyConnection, job: Row, outcome: Row, trace: Row, is_history: bool) -> None:
+        self.con, self.calendar, self.format, self.is_history = (
+            con,
+            trace["calendar"],
+            trace["format"],
+            is_history,
+        )
         pools_merged = tomllib.loads(outcome["settings"] or "").get("sharing", {}).get("pools") == "merge"
         self.job = job | {"pool": None if pools_merged else job["pool"], "name_holders": False}
         self.job["reach"] = outcome["reach"]
@@ -66,7 +78,16 @@ class Evidence:
             "ordering": self._in_front,
             "unexplained": self._unexplained,
         }
-        return tell[stretch["cause"]](stretch)
+        text = STATED.get(stretch["detail"]) or tell[stretch["cause"]](stretch)
+        return " ".join([text, *map(_quoted, self._rows("said", stretch) if self.is_history else ())])
+
+    def evictions(self) -> str:
+        rows = self._rows("evictions", {}) if self.is_history else []
+        return " ".join(
+            f"At {moment(row['end_s'], self.calendar)} it was evicted"
+            + (f". {_quoted(row)}" if row["message"] else f" for job {clip(row['preemptor'])}.")
+            for row in rows[:MOST_NAMED]
+        )
 
     def never_fits(self) -> str:
         nodes = self._rows("usable_nodes", {"from_s": None})
@@ -79,7 +100,8 @@ class Evidence:
         )
         for limit in self._rows("smallest_limit", {}):
             if limit["gpus"] < self.job["gpus"]:
-                text += f" The quota of {owner_of(limit)} is never more than {count(limit['gpus'], 'GPU')}."
+                owner = owner_of(limit, self.format)
+                text += f" The quota of {owner} is never more than {count(limit['gpus'], 'GPU')}."
         return text
 
     def _rows(self, name: str, stretch: Row) -> list[Row]:
@@ -90,16 +112,17 @@ class Evidence:
 
     def _limit(self, stretch: Row) -> str:
         called = f" ({stretch['limit_name']})" if stretch["limit_name"] else ""
+        owner = owner_of(stretch, self.format)
+        if stretch["limit_rule"] is None:
+            return "A quota held it that is not among the trace's own."
         if stretch["limit_rule"] == "meter":
-            return _meter(stretch, called)
+            return _meter(stretch, f"{owner}{called}", term("licence", self.format))
         if stretch["limit_rule"] not in LIMITS:
-            return (
-                f"Starting would have passed the {stretch['limit_rule'] or 'limit'} of {owner_of(stretch)}."
-            )
+            return f"Starting would have passed the {stretch['limit_rule']} of {owner}."
         name, column, unit = LIMITS[stretch["limit_rule"]]
         holders = [row for row in self._rows("limit_holders", stretch) if row[column]]
         size = count(stretch["limit_size"], unit)
-        text = f"The {'limit' if called else name} of {owner_of(stretch)}{called} was {size}"
+        text = f"The {'limit' if called else term(name, self.format)} of {owner}{called} was {size}"
         if holders:
             named = [
                 f"job {clip(row['job_id'])} "
@@ -107,6 +130,9 @@ class Evidence:
                 for row in sorted(holders, key=lambda row: -row[column])
             ]
             text += f", with {number(_total(holders, column))} held by {listing(named, MOST_NAMED)}"
+        kept = (stretch["limit_used"] or 0) - _total(holders, column)
+        if stretch["limit_rule"] == "lending" and kept > 0:
+            text += f", and {number(kept)} kept back from lending"
         if stretch["limit_rule"] == "borrowing":
             text += ". It would have had to borrow, and too few GPUs were free"
         if stretch["detail"] == "fair_share_pool_full":
@@ -123,9 +149,8 @@ class Evidence:
         text = f"{self._free(nodes)}, and it needed {number(self.job['gpus'] or self.job['cpus'])}."
         if held and self.job["gpus"]:
             tenants = [f"{clip(tenant)} ({number(gpus)})" for tenant, gpus in held.most_common()]
-            text += (
-                f" The others were held by tenant{'s' * (len(tenants) > 1)} {listing(tenants, MOST_NAMED)}."
-            )
+            word = term("tenant", self.format) + "s" * (len(tenants) > 1)
+            text += f" The others were held by {word} {listing(tenants, MOST_NAMED)}."
         if stretch["detail"] == "capacity_lent":
             text += " It was within its guarantee, and borrowers held GPUs."
         if stretch["detail"] == "capacity_downtime":
@@ -159,6 +184,10 @@ class Evidence:
             fullest = self._on_node(min(nodes, key=lambda node: node["free_gpus"]), False)
             return f"It needed free GPUs on each of the nodes that it named, and found {fullest}."
         places = listing([self._on_node(node, beside) for node in free], MOST_NAMED + 1)
+        if self.job["domain"] == "node":
+            return (
+                f"{self._free(nodes)}, but its required topology is one node, and none had enough: {places}."
+            )
         return f"{self._free(nodes)}, {MISFITS.get(stretch['detail'], 'but no placement fitted')}: {places}."
 
     def _in_front(self, stretch: Row) -> str:
@@ -173,15 +202,19 @@ class Evidence:
             )
         for blocker in self._rows("blockers", stretch):
             text = (
-                f"It could have started, but stood behind job {clip(blocker['job_id'])} (tenant "
-                f"{clip(blocker['tenant'])}, {count(blocker['gpus'], 'GPU')})"
+                f"It could have started, but stood behind job {clip(blocker['job_id'])} "
+                f"({term('tenant', self.format)} {clip(blocker['tenant'])}, {count(blocker['gpus'], 'GPU')})"
             )
             others = blocker["total"] - 1
             text += f" and, for less time each, {count(others, 'other job')}." if others else "."
+            if self.is_history:  # which has such lines only in strict queues
+                return f"{text} The queue is StrictFIFO, so its first job holds back the rest."
             first = "At the start, the job in front was ahead" if others else "That job was ahead"
             return (
                 f"{text} {first} by {self._lead(blocker, stretch['factor'])}." if stretch["factor"] else text
             )
+        if self.is_history:
+            return "It could have started, but other jobs came first."
         return (
             "It could have started, and stood behind no waiting job: the policy held it for "
             "a round, a time slice or a grace period."
@@ -192,10 +225,10 @@ class Evidence:
         return "its QOS, which may preempt this job's" if may_preempt else FACTORS[factor]
 
     def _unexplained(self, stretch: Row) -> str:
-        return (
-            f"{self._free(self._nodes(stretch))}, it would have fitted, and no known limit "
-            "held it. The history does not say why it waited."
-        )
+        text = f"{self._free(self._nodes(stretch))}, it would have fitted, and no known limit held it. "
+        if self._rows("said", stretch):
+            return text + "What was last said of it was out of date."
+        return text + "The history does not say why it waited."
 
     def _free(self, nodes: list[Row]) -> str:
         column, unit = ("free_gpus", "GPU") if self.job["gpus"] else ("free_cpus", "CPU")
@@ -215,17 +248,21 @@ class Evidence:
         return f"{text} (with {listing(stated)})" if beside and stated else text
 
 
+def _quoted(said: Row) -> str:
+    return f'{said["speaker"]} said: "{clip(said["message"].rstrip("."), 600)}".'
+
+
 def _total(rows: list[Row], column: str) -> float:
     return sum(row[column] for row in rows)
 
 
-def _meter(stretch: Row, called: str) -> str:
+def _meter(stretch: Row, owner: str, licence_word: str) -> str:
     resource, _, licence = stretch["limit_resource"].partition(":")
-    unit = f"{clip(licence)} licence" if licence else UNITS.get(resource, clip(resource))
+    unit = f"{clip(licence)} {licence_word}" if licence else UNITS.get(resource, clip(resource))
     if minutes := stretch["limit_minutes"]:
         unit += "-minute"
     taken = {None: "held", "running": "left in the time limits of running jobs", "used": "used"}
     return (
-        f"The limit of {owner_of(stretch)}{called} was {count(stretch['limit_size'], unit)}, with "
+        f"The limit of {owner} was {count(stretch['limit_size'], unit)}, with "
         f"{number(stretch['limit_used'])} {taken.get(minutes, 'used or promised to running jobs')}."
     )

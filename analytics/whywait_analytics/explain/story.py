@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from whywait_analytics.explain.evidence import Evidence
+from whywait_analytics.explain.evidence import MOST_NAMED, Evidence
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row, query
 from whywait_analytics.words import (
@@ -20,6 +20,7 @@ from whywait_analytics.words import (
     moment,
     number,
     percent,
+    term,
     wrap,
 )
 
@@ -41,6 +42,7 @@ REASON = (
     "limit_user",
     "limit_qos",
     "limit_gpu_type",
+    "limit_flavor",
     "limit_name",
     "blocker",
 )
@@ -71,17 +73,21 @@ def explain_job(con: DuckDBPyConnection, trace: str, job_id: str, policy: str | 
 def tell(facts: Facts, job_id: str, policy: str | None = None, most: int = MOST_STRETCHES) -> Story:
     con, trace = facts.con, facts.trace["trace"]
     jobs = query(con, "explain/job", trace=trace, job_id=job_id).rows
-    if not jobs:
-        return Story([_excluded(con, trace, job_id)], [])
+    if not jobs and (reasons := query(con, "explain/excluded", trace=trace, job_id=job_id).rows):
+        text = f"Job {clip(job_id)} was excluded when the trace was read, so it is in no schedule: "
+        return Story([text + clip(reasons[0]["reason"], 300)], [])
+    jobs = jobs or query(con, "explain/job", trace=trace, job_id=_id_of(con, trace, job_id)).rows
     policy = _chosen_policy(facts, policy)
     job = jobs[0] | {"policy": policy}
     outcome = query(con, "explain/outcome", **job).rows[0]
-    calendar = facts.trace["calendar"]
-    evidence = Evidence(con, job, outcome, calendar)
+    evidence = Evidence(con, job, outcome, facts.trace, policy not in facts.replays)
     paragraphs = [
         _request(job | {"eligible_s": outcome["eligible_s"]}, facts),
         _fate(outcome, facts, bool(job["assumed_s"] or job["duration_s"])),
     ]
+    paragraphs.append(evidence.evictions())
+    if job["carried"]:
+        paragraphs.append("It was submitted earlier, but history is known only from that time on.")
     if estimate := job["duration_estimate"]:
         paragraphs.append(f"The source gives it no end, so its run time is an estimate: {estimate}.")
     if job["assumed_s"] and policy in facts.replays:
@@ -95,14 +101,18 @@ def tell(facts: Facts, job_id: str, policy: str | None = None, most: int = MOST_
     return Story(list(filter(None, paragraphs)), list(_timeline(stretches, evidence, facts, most)))
 
 
-def _excluded(con: DuckDBPyConnection, trace: str, job_id: str) -> str:
-    reasons = query(con, "explain/excluded", trace=trace, job_id=job_id).rows
-    if not reasons:
-        raise LookupError(f"The trace {trace!r} has no job {job_id!r}. Its ids are in the view `jobs`.")
-    return (
-        f"Job {clip(job_id)} was excluded when the trace was read, so it is in no "
-        f"schedule: {clip(reasons[0]['reason'], 300)}"
-    )
+def _id_of(con: DuckDBPyConnection, trace: str, name: str) -> str:
+    ids = [row["job_id"] for row in query(con, "explain/named", trace=trace, job_id=name).rows]
+    if len(ids) > 1:
+        latest = listing([clip(each) for each in ids], MOST_NAMED)
+        raise LookupError(
+            f"{len(ids):,} jobs go by the name {name!r}. Give the id of one, latest first: {latest}."
+        )
+    if not ids:
+        near = [clip(row["name"]) for row in query(con, "explain/near", trace=trace, job_id=name).rows]
+        hint = f"Did you mean {listing(near, last='or')}? " if near else ""
+        raise LookupError(f"The trace {trace!r} has no job {name!r}. {hint}Its ids are in the view `jobs`.")
+    return str(ids[0])
 
 
 def _chosen_policy(facts: Facts, policy: str | None) -> str:
@@ -119,7 +129,9 @@ def _chosen_policy(facts: Facts, policy: str | None) -> str:
 
 def _request(job: Row, facts: Facts) -> str:
     calendar = facts.trace["calendar"]
-    who = f"tenant {clip(job['tenant'])}" + (f", user {clip(job['user'])}" if job["user"] else "")
+    who = f"{term('tenant', facts.trace['format'])} {clip(job['tenant'])}" + (
+        f", user {clip(job['user'])}" if job["user"] else ""
+    )
     wants = [
         count(job["gpus"], f"{clip(job['gpu_types'])} GPU" if job["gpu_types"] else "GPU")
         if job["gpus"]
@@ -137,6 +149,12 @@ def _request(job: Row, facts: Facts) -> str:
         "without_nodes": "not on",
         "reservation": "in the reservation",
     }
+    where += f", all in one {job['domain']}" if job["domain"] else ""
+    if (job["constraint"] or "").startswith("selection-"):
+        where, job = (
+            f"{where}, on the nodes that its selectors and tolerations allow",
+            job | {"constraint": None},
+        )
     where += "".join(
         f", {words} {listing(list(map(clip, job[column].split('|'))), last='or')}"
         for column, words in choices.items()

@@ -70,7 +70,13 @@ def _placements(trace: Trace, encoded: Encoded, attempts: pl.DataFrame) -> Place
     )
     gpus, is_pod = placed.select(units("gpus")).to_series(), placed["from_s"].is_not_null().to_numpy()
     times = ints(placed["from_s"], NEVER), np.where(is_pod, ints(placed["until_s"]), NEVER)
-    return Placements(ints(placed["row"]), ints(placed["number"]), ints(gpus), *times)
+    return Placements(
+        ints(placed["row"]),
+        ints(placed["number"]),
+        ints(gpus),
+        *times,
+        placed["inferred"].fill_null(False).to_numpy(),
+    )
 
 
 def _statements(trace: Trace, attempts: pl.DataFrame) -> Statements:
@@ -96,7 +102,7 @@ def encode_history(
     workload, placements = encoded.workload, _placements(trace, encoded, attempts)
     held, demand = numbered(_held_demands(trace, attempts))
     placed = np.zeros(len(attempts), bool)
-    placed[placements.attempt] = True
+    placed[placements.attempt] = ~placements.inferred
     arrays = Attempts(
         job=ints(attempts["job"]),
         demand=demand + len(workload.demands),

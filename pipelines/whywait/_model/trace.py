@@ -107,6 +107,7 @@ PLACEMENTS = pl.Schema(
         "node": Text,
         "gpus": Real,
         "devices": Text,
+        "inferred": Flag,  # the reader chose the node, as one that had room throughout
         "from_s": Whole,
         "until_s": Whole,
     }

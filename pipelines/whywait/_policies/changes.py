@@ -8,6 +8,7 @@ import numpy as np
 
 from whywait._policies import Policy
 from whywait._policies.settings import changed
+from whywait_replay.policy.parts import Quota
 from whywait_replay.workload import Workload
 
 Lines = Mapping[str, tuple[str, ...]]  # for the site, by where they go
@@ -28,7 +29,7 @@ class Menu(NamedTuple):
     """The changes worth trying on a site. The advisor adds moves of quota, which depend on a replay."""
 
     changes: list[Change]
-    quota_lines: Callable[[dict[str, float]], Lines] = lambda _: {}  # given each tenant's new quota
+    quota_lines: Callable[[dict[str, list[Quota]]], Lines] = lambda _: {}  # given each tenant's new rows
 
 
 def setting(**parts: dict[str, object]) -> Callable[[Policy], Policy]:

@@ -5,18 +5,34 @@ from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._systems import systems
+from whywait._systems.common.system import System
+
+
+def _collector(name: str) -> System:
+    known = {own: system for own, system in systems() if system.collect or system.watch}
+    if name not in known:
+        raise WhywaitError(f"whywait cannot collect from {name!r}. Choose one of: {', '.join(known)}.")
+    return known[name]
 
 
 def collection_script(name: str, days: int) -> str:
-    collectors = {known: system.collect for known, system in systems() if system.collect}
-    if name not in collectors:
-        raise WhywaitError(f"whywait cannot collect from {name!r}. Choose one of: {', '.join(collectors)}.")
-    return collectors[name](days)
+    if (script := _collector(name).collect) is None:
+        raise WhywaitError(f"There is no script for {name}. `--manifests` runs the collector in the cluster.")
+    return script(days)
 
 
-def collect(name: str, folder: Path, days: int) -> list[str]:
-    """Gives the names of the files. The script says on standard error what goes wrong."""
-    command = ["sh", "-c", collection_script(name, days), "whywait", str(folder.absolute())]
-    if subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode:
-        raise WhywaitError("Nothing was collected.")
-    return sorted(path.name for path in folder.iterdir())
+def collector_manifests(name: str) -> str:
+    if (manifests := _collector(name).manifests) is None:
+        raise WhywaitError(f"There are no manifests for {name}. `--script` prints a script for it.")
+    return manifests()
+
+
+def collect(name: str, folder: Path, days: int, once: bool = False) -> list[str]:
+    """Gives the names of the files. A script says on standard error what goes wrong."""
+    if watch := _collector(name).watch:
+        watch(folder, once)
+    else:
+        command = ["sh", "-c", collection_script(name, days), "whywait", str(folder.absolute())]
+        if subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode:
+            raise WhywaitError("Nothing was collected.")
+    return sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 from whywait._model.trace import COHORT
 from whywait._policies import Policy
@@ -12,6 +13,7 @@ from whywait_replay.problem.accounts import LICENCE
 from whywait_replay.workload import Workload
 
 AMOUNTS = ("gpus", "ceiling", "lendable", "cpus", "memory_gb", "gpu_hours", "amount")
+GUARANTEES = ("guaranteed_cpus", "guaranteed_memory_gb")
 
 
 def _of_tenant(rows: Iterable[Quota], tenant: str) -> list[Quota]:
@@ -22,10 +24,12 @@ def rows_of(workload: Workload, policy: Policy, tenant: str) -> list[Quota]:
     return _of_tenant(policy.sharing.quotas, tenant) or _of_tenant(workload.quotas, tenant)
 
 
-def latest_quota(workload: Workload, policy: Policy, tenant: str) -> Quota | None:
-    """The tenant's limit on GPUs of any type, as it last stood."""
-    rows = [row for row in rows_of(workload, policy, tenant) if row.gpu_type is None and row.gpus is not None]
-    return max(rows, key=lambda row: -NEVER if row.from_s is None else row.from_s, default=None)
+def latest_rows(workload: Workload, policy: Policy, tenant: str) -> list[Quota]:
+    """The tenant's limits on GPUs as they last stood: one for each flavor, or else the one for any type."""
+    rows = [row for row in rows_of(workload, policy, tenant) if row.gpus is not None]
+    rows = [row for row in rows if row.flavor] or [row for row in rows if row.gpu_type is None]
+    dated = sorted(rows, key=lambda row: -NEVER if row.from_s is None else row.from_s)
+    return list({row.flavor: row for row in dated}.values())
 
 
 def leaf_quotas(workload: Workload, policy: Policy) -> dict[str, float]:
@@ -34,8 +38,8 @@ def leaf_quotas(workload: Workload, policy: Policy) -> dict[str, float]:
     parents = {row.parent for row in rows}
     leaves = [row.tenant for row in rows if row.tenant is not None and row.tenant not in parents]
     tenants = dict.fromkeys([*leaves, *(owner.tenant for owner in workload.owners)])
-    latest = {tenant: latest_quota(workload, policy, tenant) for tenant in tenants}
-    return {tenant: row.gpus for tenant, row in latest.items() if row and row.gpus is not None}
+    latest = {tenant: latest_rows(workload, policy, tenant) for tenant in tenants}
+    return {tenant: sum(row.gpus or 0 for row in rows) for tenant, rows in latest.items() if rows}
 
 
 def _with_rows(policy: Policy, tenant: str, rows: list[Quota]) -> Policy:
@@ -44,27 +48,35 @@ def _with_rows(policy: Policy, tenant: str, rows: list[Quota]) -> Policy:
     return changed(policy, sharing={"quotas": (*kept, *rows)})
 
 
-def _moved(row: Quota, gpus: float) -> Quota:
-    if row.gpus is None or row.gpu_type is not None:
+def _moved(row: Quota, moves: dict[str | None, float]) -> Quota:
+    if row.gpus is None or row.flavor not in moves or (row.gpu_type and not row.flavor):
         return row
-    ceiling = None if row.ceiling is None else max(0.0, row.ceiling + gpus)
-    return row.model_copy(update={"gpus": max(0.0, row.gpus + gpus), "ceiling": ceiling})
+    ceiling = None if row.ceiling is None else max(0.0, row.ceiling + moves[row.flavor])
+    return row.model_copy(update={"gpus": max(0.0, row.gpus + moves[row.flavor]), "ceiling": ceiling})
+
+
+def _with_moves(workload: Workload, policy: Policy, tenant: str, moves: dict[str | None, float]) -> Policy:
+    """A cohort's quota is the sum of its members'."""
+    rows = rows_of(workload, policy, tenant)
+    policy = _with_rows(policy, tenant, [_moved(row, moves) for row in rows])
+    parent = rows[-1].parent if rows else None
+    return _with_moves(workload, policy, parent, moves) if parent and parent.startswith(COHORT) else policy
 
 
 def with_quota(workload: Workload, policy: Policy, tenant: str, gpus: float) -> Policy:
-    """A dated quota moves by the same amount at every date. Limits by GPU type stand."""
-    rows, latest = rows_of(workload, policy, tenant), latest_quota(workload, policy, tenant)
-    if latest is None or latest.gpus is None:
+    """A dated quota moves by the same amount at every date, and flavors in proportion. Other limits stand."""
+    rows, latest = rows_of(workload, policy, tenant), latest_rows(workload, policy, tenant)
+    if not latest:
         untyped = [row for row in rows if row.gpu_type is None] or [Quota(tenant=tenant)]
         typed = [row for row in rows if row.gpu_type is not None]
         return _with_rows(policy, tenant, typed + [row.model_copy(update={"gpus": gpus}) for row in untyped])
-    policy = _with_rows(policy, tenant, [_moved(row, gpus - latest.gpus) for row in rows])
-    cohort = (
-        latest.parent and latest.parent.startswith(COHORT) and latest_quota(workload, policy, latest.parent)
+    sizes = [row.gpus or 0 for row in latest]
+    change, weights = gpus - sum(sizes), sizes if any(sizes) else [1.0] * len(sizes)
+    ends = [round(change * part / sum(weights)) for part in accumulate(weights[:-1])]
+    steps = (after - before for before, after in pairwise([0, *ends, change]))
+    return _with_moves(
+        workload, policy, tenant, dict(zip((row.flavor for row in latest), steps, strict=True))
     )
-    if cohort and cohort.tenant and cohort.gpus is not None:  # a cohort's quota is the sum of its members'
-        return with_quota(workload, policy, cohort.tenant, cohort.gpus + gpus - latest.gpus)
-    return policy
 
 
 def map_quotas(
@@ -80,5 +92,7 @@ def scaled_quota(row: Quota, factor: float) -> Quota:
     """Tenants' quotas grow with the cluster. Limits on one user do not."""
     if row.user is not None or (row.resource or "").startswith(LICENCE):
         return row
-    amounts = {name: getattr(row, name) * factor for name in AMOUNTS if getattr(row, name) is not None}
+    amounts = {
+        name: getattr(row, name) * factor for name in AMOUNTS + GUARANTEES if getattr(row, name) is not None
+    }
     return row.model_copy(update=amounts)

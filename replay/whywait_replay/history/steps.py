@@ -269,7 +269,7 @@ def _take_nodes(history: History, attempt: Attempt) -> None:
             history.placements[i].gpus,
             history.placements[i].share,
         )
-    if not attempt.placed:
+    if attempt.first_placement == attempt.last_placement:
         _infer_nodes(cluster, attempt)
     elif shape.exclusive:
         make_exclusive(cluster, attempt.first_alloc)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from whywait._policies import Policy
 from whywait._policies.changes import Change, Lines
 from whywait._studies.figures import gpus_asked, job_tenants
 from whywait._studies.hardware import gpus_in_service
-from whywait._studies.quotas import leaf_quotas, with_quota
+from whywait._studies.quotas import latest_rows, leaf_quotas, with_quota
 from whywait._studies.replays import Waits
 from whywait_analytics.words import number
+from whywait_replay.policy.parts import Quota
 from whywait_replay.workload import Workload
 
 RAISES = (1.5, 3.0)  # of a waiting tenant's quota
@@ -22,7 +24,7 @@ def quota_moves(
     workload: Workload,
     policy: Policy,
     waits: Waits,
-    lines: Callable[[dict[str, float]], Lines],
+    lines: Callable[[dict[str, list[Quota]]], Lines],
 ) -> Iterator[Change]:
     """The GPUs come from those in nobody's quota, then from whoever has most to spare."""
     quota = leaf_quotas(workload, policy)
@@ -47,12 +49,12 @@ def quota_moves(
             moved = {taker: quota[taker] + gain}
             if giver and gain > unassigned:
                 moved[giver] = quota[giver] - (gain - unassigned)
-            yield _quota_move(workload, quota, moved, lines(moved))
+            move = _quota_move(workload, quota, moved)
+            rows = {tenant: latest_rows(workload, move.apply(policy), tenant) for tenant in moved}
+            yield replace(move, lines=lines(rows))
 
 
-def _quota_move(
-    workload: Workload, before: dict[str, float], moved: dict[str, float], lines: Lines
-) -> Change:
+def _quota_move(workload: Workload, before: dict[str, float], moved: dict[str, float]) -> Change:
     def apply(policy: Policy) -> Policy:
         for tenant, gpus in moved.items():
             policy = with_quota(workload, policy, tenant, gpus)
@@ -63,4 +65,4 @@ def _quota_move(
         f"from {number(before[tenant])} to {number(gpus)} GPUs"
         for tenant, gpus in moved.items()
     )
-    return Change("quota", "quota", "fair_share", title, apply, lines=lines)
+    return Change("quota", "quota", "fair_share", title, apply)

@@ -68,3 +68,37 @@ def estimate_run_times(
             "Their run times are estimated as the mean of the ended jobs most like them, in history as in "
             "replays. The column duration_estimate of the view `jobs` marks them.",
         )
+
+
+def with_assumed_run_times(
+    jobs: pl.DataFrame, draft: Draft, alike: Mapping[str, Sequence[str]]
+) -> pl.DataFrame:
+    """`jobs` has a row for each. One that nothing would ever have made eligible stays out of replays."""
+    ran, limit = pl.col("ran"), pl.col("limit")
+    has_ended = pl.col("last_start").is_not_null() & pl.col("last_end").is_not_null() & ~pl.col("last_lost")
+    mean, basis = mean_of_alike(pl.when(has_ended).then(ran), alike)
+    jobs = jobs.with_columns(mean=pl.min_horizontal(mean, limit), basis=basis)
+    # It is known to run longer than it has in any one go.
+    least = pl.max_horizontal(ran, "longest")
+    is_longer = pl.col("basis").is_not_null() & (pl.col("mean") > least)
+    beyond = (
+        pl.when(limit.is_not_null()).then((least + limit) / 2).otherwise(pl.when(least > 0).then(2 * least))
+    )
+    total = pl.when(is_longer).then("mean").otherwise(beyond).round().cast(pl.Int64)
+    words = (
+        pl.when(limit.is_not_null())
+        .then(pl.lit("halfway to its time limit"))
+        .otherwise(pl.lit("as long again"))
+    )
+    is_open = ~has_ended & pl.coalesce("released", "eligible").is_not_null() & total.is_not_null()
+    jobs = jobs.with_columns(
+        assumed_s=pl.when(is_open).then((total - ran).clip(1)),
+        assumed_from=pl.when(is_open).then(pl.when(is_longer).then("basis").otherwise(words)),
+        withdrawn_s=pl.when(is_open & pl.col("last_start").is_null()).then("last_end"),
+    )
+    text = (
+        "Jobs that had not finished, whose run times in replays are estimated from similar jobs "
+        "(see assumed_s in the view `jobs`). Those cancelled while they waited leave when they did"
+    )
+    draft.assume_for(jobs["assumed_s"].count(), "run times", text)
+    return jobs

@@ -55,6 +55,9 @@ class System:
     lost_jobs: Callable[[pl.DataFrame, pl.DataFrame, pl.DataFrame], pl.DataFrame] | None = None
     # Given a number of days: a shell script that exports them into the folder that it is given.
     collect: Callable[[int], str] | None = None
+    # For a scheduler that forgets: writes to a folder until it is stopped, or only what there is now.
+    watch: Callable[[Path, bool], None] | None = None
+    manifests: Callable[[], str] | None = None  # that run `watch` in the cluster
     presets: tuple[str, ...] = ()  # that may stand for it where no configuration is at hand
     history: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # settings that judge its history
     # What the scheduler calls a limit, given its rule and the columns that tell it from others.

@@ -18,6 +18,7 @@ from whywait._systems.common.draft import listed
 Value = TypeVar("Value", bound=Hashable)
 
 MOST_NAMED = 6
+NEVER_SAVES = {"checkpoint_every_s": 0, "checkpoint_takes_s": 10**10, "restart_s": 0}  # Victims start afresh.
 
 
 class SitePolicy(Policy):

@@ -1,6 +1,7 @@
 """Changes to a Kueue cluster, with the fields that make them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from whywait._model.trace import COHORT
 from whywait._policies import Policy
@@ -12,6 +13,7 @@ from whywait_replay.workload import Workload
 
 IN_EVERY_QUEUE = "In every ClusterQueue"
 SHARED = "shared"
+_SUMMED = (("gpus", "ceiling"), ("guaranteed_cpus", "cpus"), ("guaranteed_memory_gb", "memory_gb"))
 PACKING = (
     "scoringStrategy:",
     "  type: MostAllocated",
@@ -47,17 +49,37 @@ def _changes(workload: Workload, policy: Policy) -> Iterator[Change]:
         )
     title = "preempt borrowers when the owner needs its quota"
     lines = {IN_EVERY_QUEUE: ("spec.preemption.reclaimWithinCohort: Any",)}
-    yield Change("reclaim", "reclaim", "capacity", title, evicting("reclaim"), lines=lines)
+    yield Change(
+        "reclaim", "reclaim", "capacity", title, _in_every_queue("reclaim", reclaim="any"), lines=lines
+    )
     if has_priorities(workload):
         title = "let a queue's jobs preempt its jobs of lower priority"
         lines = {IN_EVERY_QUEUE: ("spec.preemption.withinClusterQueue: LowerPriority",)}
-        yield Change("preemption", "priority", "capacity", title, evicting("priority"), lines=lines)
+        yield Change(
+            "preemption",
+            "priority",
+            "capacity",
+            title,
+            _in_every_queue("priority", within="lower"),
+            lines=lines,
+        )
 
 
-def _quota_lines(moved: dict[str, float]) -> Lines:
+def _in_every_queue(reason: str, **settings: str) -> Callable[[Policy], Policy]:
+    def apply(policy: Policy) -> Policy:
+        queues = {name: own.model_copy(update=settings) for name, own in policy.queues.items()}
+        return evicting(reason)(policy.model_copy(update={"queues": queues}))
+
+    return apply
+
+
+def _quota_lines(moved: dict[str, list[Quota]]) -> Lines:
     return {
-        f"In the ClusterQueue {queue}, for GPUs, summed over its flavors": (f"nominalQuota: {gpus:g}",)
-        for queue, gpus in moved.items()
+        f"In the ClusterQueue {queue}, for GPUs{f' of the flavor {row.flavor}' if row.flavor else ''}": (
+            f"nominalQuota: {row.gpus:g}",
+        )
+        for queue, rows in moved.items()
+        for row in rows
     }
 
 
@@ -65,15 +87,13 @@ def _in_one_cohort(policy: Policy) -> Policy:
     queues = [row for row in policy.sharing.quotas if not (row.tenant or "").startswith(COHORT)]
     opened = {"parent": COHORT + SHARED, "ceiling": None, "lendable": None, "cpus": None, "memory_gb": None}
     rows = [row.model_copy(update=opened) for row in queues]
-    tops = [row for row in policy.sharing.quotas if row.parent is None and row.gpu_type is None]
-    for gpu_type in dict.fromkeys(row.gpu_type for row in queues):
-        gpus = sum(row.gpus or 0 for row in queues if row.gpu_type == gpu_type)
-        others = {
+    for flavor, gpu_type in dict.fromkeys((row.flavor, row.gpu_type) for row in queues):
+        alike = [row for row in queues if (row.flavor, row.gpu_type) == (flavor, gpu_type)]
+        totals: dict[str, Any] = {
             name: sum(stated)
-            for name in ("cpus", "memory_gb")
-            if gpu_type is None and (stated := [getattr(row, name) for row in tops if getattr(row, name)])
+            for names in _SUMMED
+            if (stated := [amount for row in alike if (amount := getattr(row, names[0])) is not None])
+            for name in names
         }
-        rows.append(
-            Quota(tenant=COHORT + SHARED, gpu_type=gpu_type, gpus=gpus, ceiling=gpus, lendable=0, **others)
-        )
+        rows.append(Quota(tenant=COHORT + SHARED, flavor=flavor, gpu_type=gpu_type, lendable=0, **totals))
     return changed(policy, sharing={"quotas": tuple(rows)})

@@ -11,6 +11,7 @@ from whywait._systems.common.translation import SitePolicy
 from whywait._systems.slurm.conf import SlurmConf, parse_conf
 from whywait._systems.slurm.policy import translate
 from whywait._systems.slurm.policy.stored import HIDDEN
+from whywait_replay.policy.parts import Quota
 from whywait_replay.workload import Workload
 
 IN_CONF = "In slurm.conf, in place of the same keys. Then restart slurmctld and run `scontrol reconfigure`"
@@ -75,7 +76,8 @@ def _without_lln(conf: SlurmConf) -> list[str]:
     return lines
 
 
-def _quota_lines(moved: dict[str, float]) -> Lines:
+def _quota_lines(rows: dict[str, list[Quota]]) -> Lines:
+    moved = {tenant: sum(row.gpus or 0 for row in own) for tenant, own in rows.items()}
     commands = (
         ["sacctmgr", "modify", "account", f"name={account}", "set", f"GrpTRES=gres/gpu={gpus:.0f}"]
         for account, gpus in moved.items()

@@ -14,13 +14,22 @@ from whywait._errors import WhywaitError
 from whywait._files.limits import DEEPEST_NESTING
 from whywait._systems.kubernetes.api.yaml_limits import EXPORT_AGAIN, check_events
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """To Kubernetes, a bare `=` or `<<` is text, and so is whatever looks like a date."""
+
+
+for _tag in ("value", "merge", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
 # One JSON value cannot hold this, so it marks where a second dump was appended.
 _NEXT_JSON = re.compile(r"\}\s*\n(?=\{)")
+_JSON = re.compile(
+    r'\s*(\[\s*)?(\{\s*("|\}|\Z)|\]|\Z)'
+)  # YAML may begin with a brace too, but quotes no key.
 
 
 def load_documents(text: str, file: str) -> Iterator[Any]:
-    load = _load_json if text.lstrip().startswith(("{", "[")) else _load_yaml
+    load = _load_json if _JSON.match(text) and "\n---" not in text else _load_yaml
     return (document for document in load(text, file) if document is not None)
 
 
@@ -64,12 +73,12 @@ def _load_json(text: str, file: str) -> Iterator[Any]:
 
 def _load_yaml(text: str, file: str) -> list[Any]:
     try:
-        check_events(yaml.parse(text, _LOADER), file)
-        documents = list(yaml.load_all(text, _LOADER))
+        check_events(yaml.parse(text, _Loader), file)
+        documents = list(yaml.load_all(text, _Loader))
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
-        # The last three come from values such as 2026-13-45. Past syntax, PyYAML's words quote the file.
+        # The last three come from values such as `!!int x`. Past syntax, PyYAML's words quote the file.
         is_syntax = isinstance(error, ScannerError | ParserError)
-        problem = getattr(error, "problem", "") if is_syntax else "a bad alias, tag, date or character"
+        problem = getattr(error, "problem", "") if is_syntax else "a bad alias, tag or character"
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         raise WhywaitError(

@@ -1,18 +1,20 @@
 """ClusterQueues and Cohorts as rows of the `quotas` table."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from whywait._errors import WhywaitError
 from whywait._files.limits import DEEPEST_TREE
 from whywait._model.trace import COHORT
-from whywait._systems.kubernetes.api.objects import QuotaHolder
-from whywait._systems.kubernetes.api.resources import BYTES_PER_GB, is_gpu
+from whywait._systems.kubernetes.api.kueue import QuotaHolder
+from whywait._systems.kubernetes.api.resources import BYTES_PER_GB, gpus_in
 
 Row = dict[str, Any]
-Key = tuple[str, str | None]  # a column of `quotas`, and for GPUs their type
+Key = tuple[str, str | None]  # a column of `quotas`, and a flavor that has GPUs
+
+_COLUMNS = {"cpu": ("cpus", 1.0), "memory": ("memory_gb", 1 / BYTES_PER_GB)}
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class _Share:
         return self.nominal if self.lending is None else self.lending
 
     def __add__(self, other: "_Share") -> "_Share":
-        """Two flavors taken as one."""
+        """Two quotas taken as one."""
         return _Share(
             self.nominal + other.nominal,
             None if self.borrowing is None or other.borrowing is None else self.borrowing + other.borrowing,
@@ -37,36 +39,34 @@ class _Share:
 def quota_rows(holders: Iterable[QuotaHolder], flavor_types: Mapping[str, str]) -> list[Row]:
     """Undated quota rows for the ClusterQueues and Cohorts that exist at one moment.
 
-    `flavor_types` gives the GPU type of each flavor that has one. Flavors of one type are summed. So are
-    all the flavors of a tree of queues if one of them has no type, since a row cannot say "the other GPUs".
+    `flavor_types` gives the GPU type of each flavor that has one. Each flavor with GPUs has a row, in the
+    queue's order. CPUs and memory that are not in the GPUs' resource group are summed over their flavors.
     """
     tenants = {_tenant(holder): holder for holder in holders}
     lines = {tenant: _lineage(tenant, tenants) for tenant in tenants}
-    untyped = {lines[t][-1] for t, holder in tenants.items() if set(gpu_flavors(holder)) - set(flavor_types)}
-    shares = {t: _shares(h, {} if lines[t][-1] in untyped else flavor_types) for t, h in tenants.items()}
-
+    has_choice = len({name for holder in tenants.values() for name in gpu_flavors(holder)}) > 1
+    shares = {tenant: _shares(holder, has_choice) for tenant, holder in tenants.items()}
     totals: dict[str, dict[Key, float]] = defaultdict(lambda: defaultdict(float))
     for tenant, line in lines.items():
         for member in line:
             total = totals[member]
             for key, share in shares[tenant].items():
                 total[key] += share.nominal
-    return [
-        row
+    rows = [
+        row | {"gpu_type": flavor_types.get(row["flavor"]), "flavor": row["flavor"] if has_choice else None}
         for tenant in sorted(totals)
         for row in _rows(tenant, tenants.get(tenant), shares.get(tenant, {}), totals[tenant])
     ]
+    merged: dict[tuple[str | None, ...], Row] = defaultdict(dict)
+    for row in rows:
+        merged[row["tenant"], row["flavor"], row["gpu_type"]] |= row
+    return list(merged.values())
 
 
 def gpu_flavors(holder: QuotaHolder) -> list[str]:
     """The flavors in which a queue has a GPU quota, even of zero."""
     flavors = (flavor for group in holder.resource_groups for flavor in group.flavors)
-    return [flavor.name for flavor in flavors if any(is_gpu(each.name) for each in flavor.resources)]
-
-
-def are_summed(flavors: Sequence[str], flavor_types: Mapping[str, str]) -> bool:
-    kinds = {flavor_types.get(name) for name in flavors}
-    return len(flavors) > 1 and (None in kinds or len(kinds) < len(flavors))
+    return [flavor.name for flavor in flavors if any(gpus_in(each.name) for each in flavor.resources)]
 
 
 def _tenant(holder: QuotaHolder) -> str:
@@ -90,19 +90,22 @@ def _lineage(tenant: str, tenants: Mapping[str, QuotaHolder]) -> list[str]:
     return line
 
 
-def _shares(holder: QuotaHolder, flavor_types: Mapping[str, str]) -> dict[Key, _Share]:
+def _shares(holder: QuotaHolder, has_choice: bool) -> dict[Key, _Share]:
     shares: dict[Key, _Share] = {}
     for group in holder.resource_groups:
         for flavor in group.flavors:
+            goes_with_gpus = has_choice and any(gpus_in(each.name) for each in flavor.resources)
             for quota in flavor.resources:
                 key: Key
-                if is_gpu(quota.name):
-                    key = "gpus", flavor_types.get(flavor.name)
-                elif quota.name in ("cpu", "memory"):
-                    key = "cpus" if quota.name == "cpu" else "memory_gb", None
+                if unit := gpus_in(quota.name):
+                    key = "gpus", flavor.name
+                elif quota.name in _COLUMNS:
+                    column, unit = _COLUMNS[quota.name]
+                    key = column, flavor.name if goes_with_gpus else None
                 else:
                     continue
-                share = _Share(quota.nominal_quota, quota.borrowing_limit, quota.lending_limit)
+                limits = (each and each * unit for each in (quota.borrowing_limit, quota.lending_limit))
+                share = _Share(quota.nominal_quota * unit, *limits)
                 shares[key] = shares[key] + share if key in shares else share
     return shares
 
@@ -111,16 +114,15 @@ def _rows(
     tenant: str, holder: QuotaHolder | None, own: Mapping[Key, _Share], totals: Mapping[Key, float]
 ) -> Iterator[Row]:
     parent = COHORT + holder.parent if holder and holder.parent else None
-    by_type: dict[str | None, Row] = defaultdict(dict)
-    for (column, gpu_type), nominal in totals.items():
-        share = own.get((column, gpu_type), _Share()) if parent else _Share(borrowing=0, lending=0)
+    by_flavor: dict[str | None, Row] = defaultdict(dict)
+    for (column, flavor), nominal in totals.items():
+        share = own.get((column, flavor), _Share()) if parent else _Share(borrowing=0, lending=0)
         ceiling = None if share.borrowing is None else nominal + share.borrowing
         if column == "gpus":
-            by_type[gpu_type] |= {"gpus": nominal, "ceiling": ceiling, "lendable": share.lending}
-        elif ceiling is not None:
-            # These columns are hard limits, so they hold the most that borrowing can reach.
-            by_type[None][column] = ceiling / BYTES_PER_GB if column == "memory_gb" else ceiling
+            by_flavor[flavor] |= {"gpus": nominal, "ceiling": ceiling, "lendable": share.lending}
+        else:
+            by_flavor[flavor] |= {column: ceiling, f"guaranteed_{column}": nominal}
     # Even with no limit of its own, a tenant needs a row to name its parent.
-    for gpu_type in sorted(by_type, key=lambda name: name or "") or [None]:
+    for flavor in list(by_flavor) or [None]:
         weight = holder.weight if holder else None
-        yield {"tenant": tenant, "gpu_type": gpu_type, "parent": parent, "weight": weight} | by_type[gpu_type]
+        yield {"tenant": tenant, "flavor": flavor, "parent": parent, "weight": weight} | by_flavor[flavor]

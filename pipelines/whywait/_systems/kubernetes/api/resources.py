@@ -4,21 +4,35 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from whywait._systems.kubernetes.api.objects import Container, PodSpec
+from whywait._systems.kubernetes.api.core import Container, PodSpec
 
 BYTES_PER_GB = 2**30
-
-_WHOLE_GPU = re.compile(r".+/gpu|gpu\.intel\.com/(i915|xe)")
+_WHOLE_GPU = re.compile(
+    r".+/gpu|gpu\.intel\.com/(i915|xe)|habana\.ai/gaudi"
+    # NVIDIA's device plugin can rename a GPU after its model, and adds `.shared` to its replicas.
+    r"|nvidia\.com/(gpu\.shared|(?!mig-)(?i:(.*[-_])?(gh|gb|ga|ad|rtx|gtx|[abhklptv])[-_]?\d+|tesla|titan).*)"
+)
+_MIG = re.compile(r"nvidia\.com/mig-([1-7])g\.(\d+)gb.*")
 _GPU_LIKE = re.compile(r"gpu|/mig-")
-_CLAIMS = "resourceClaims"
+_A30_SLICES = {("1", "6"), ("2", "12"), ("4", "24")}  # It has four parts, and other GPUs have seven.
 
 
 def is_gpu(resource: str) -> bool:
     return _WHOLE_GPU.fullmatch(resource) is not None
 
 
+def slice_size(resource: str) -> float:
+    """A MIG slice's part of its GPU, in whole thousandths, so that a GPU's slices fit it. 0 for the rest."""
+    found = _MIG.fullmatch(resource)
+    return 1000 * int(found[1]) // (4 if found.groups() in _A30_SLICES else 7) / 1000 if found else 0.0
+
+
+def gpus_in(resource: str) -> float:
+    return 1.0 if is_gpu(resource) else slice_size(resource)
+
+
 def amounts(resources: Mapping[str, float]) -> dict[str, float]:
-    """A resource list as the model's `gpus`, `cpus` and `memory_gb`; unstated ones are absent."""
+    """A resource list as the model's whole `gpus`, `cpus` and `memory_gb`; unstated ones are absent."""
     found = {"gpus": float(sum(amount for name, amount in resources.items() if is_gpu(name)))}
     if "cpu" in resources:
         found["cpus"] = resources["cpu"]
@@ -27,13 +41,20 @@ def amounts(resources: Mapping[str, float]) -> dict[str, float]:
     return found
 
 
-def uncounted_gpus(request: Mapping[str, float]) -> list[str]:
-    """The ways in which a request asks for GPUs, or may do, that `amounts` does not count."""
-    names = (name for name, amount in request.items() if amount and not is_gpu(name))
-    return sorted(name for name in names if name == _CLAIMS or _GPU_LIKE.search(name))
+def slices_of(resources: Mapping[str, float]) -> dict[str, int]:
+    return {name: int(count) for name, count in resources.items() if count and slice_size(name)}
 
 
-def pod_request(spec: PodSpec, gpu_fraction: float | None = None) -> dict[str, float]:
+def uncounted(resources: Mapping[str, float]) -> list[str]:
+    """The devices that are not read."""
+    return sorted(name for name, amount in resources.items() if amount and "/" in name and not gpus_in(name))
+
+
+def may_be_gpu(resource: str) -> bool:
+    return _GPU_LIKE.search(resource) is not None
+
+
+def pod_request(spec: PodSpec) -> dict[str, float]:
     """What the scheduler reserves: the greater of the running and the starting Pod, plus overhead."""
     sidecars: Counter[str] = Counter()
     starting: Counter[str] = Counter()
@@ -44,13 +65,7 @@ def pod_request(spec: PodSpec, gpu_fraction: float | None = None) -> dict[str, f
             starting |= sidecars + _request(container)
     total = sum(map(_request, spec.containers), sidecars) | starting
     # A Pod's own limit stands in for a request only where no container makes one.
-    whole = Counter({**spec.limits, **total, **spec.requests}) + Counter(spec.overhead)
-    request: dict[str, float] = dict(whole)
-    if gpu_fraction:
-        request["nvidia.com/gpu"] = gpu_fraction
-    if spec.resource_claims:
-        request[_CLAIMS] = len(spec.resource_claims)
-    return request
+    return dict(Counter({**spec.limits, **total, **spec.requests}) + Counter(spec.overhead))
 
 
 def _request(container: Container) -> Counter[str]:

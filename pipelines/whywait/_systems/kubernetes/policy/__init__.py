@@ -37,7 +37,9 @@ def translate_path(path: Path, text: str | None) -> Translation | None:
     return site
 
 
-def translate_dumps(source: Source, settings: Iterable[tuple[str, Any]]) -> Translation | None:
+def translate_dumps(
+    source: Source, settings: Iterable[tuple[str, Any]], waits_for_pods: bool | None
+) -> Translation | None:
     """`settings` are objects from the dumps. Volcano's configuration is none, and may lie beside them."""
     bare = [
         file for file in source if not file.used and _could_be_manifest(file) and _MANIFEST.search(file.head)
@@ -45,7 +47,7 @@ def translate_dumps(source: Source, settings: Iterable[tuple[str, Any]]) -> Tran
     for file in bare:
         file.is_whole = True  # It is typed, and may lack a last line break.
     documents = [(file.label, each) for file in bare for each in load_documents(file.text(), file.label)]
-    return _translate(Manifests([*settings, *documents]), str(source.path))
+    return _translate(Manifests([*settings, *documents], waits_for_pods), str(source.path))
 
 
 def _could_be_manifest(file: SourceFile) -> bool:

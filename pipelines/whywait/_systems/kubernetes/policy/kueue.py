@@ -1,17 +1,18 @@
 """Kueue's ClusterQueues, Cohorts, flavors and Configuration."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from whywait._systems.common.translation import Translation
+from whywait._systems.common.translation import NEVER_SAVES, Translation
 from whywait._systems.kubernetes.api.hardware import stated_type
-from whywait._systems.kubernetes.api.objects import QuotaHolder
+from whywait._systems.kubernetes.api.kueue import QuotaHolder
 from whywait._systems.kubernetes.api.parsing import typed
-from whywait._systems.kubernetes.api.quotas import are_summed, gpu_flavors, quota_rows
-from whywait._systems.kubernetes.api.resources import is_gpu
+from whywait._systems.kubernetes.api.quotas import gpu_flavors, quota_rows
+from whywait._systems.kubernetes.api.resources import gpus_in
 from whywait._systems.kubernetes.policy.fields import Duration, Fields
-from whywait._systems.kubernetes.policy.manifests import Manifest, Manifests
+from whywait._systems.kubernetes.policy.manifests import Manifests
+from whywait_replay.policy.parts import Queue
 
 _UNRELATED = (
     *("clientConnection", "controller", "health", "integrations", "internalCertManagement", "leaderElection"),
@@ -19,29 +20,25 @@ _UNRELATED = (
     *("objectRetentionPolicies", "pprofBindAddress", "queueVisibility", "tls", "webhook"),
 )
 _Strategy = Literal["BestEffortFIFO", "StrictFIFO"]
-_Within = Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"]
-_Reclaim = Literal["Never", "LowerPriority", "Any"]
+_WITHIN = {"Never": "never", "LowerPriority": "lower", "LowerOrNewerEqualPriority": "lower_or_newer"}
+_RECLAIM = {"Never": "never", "LowerPriority": "lower", "Any": "any"}
+_READY_BY_DEFAULT_FROM = (0, 19)
 
 
 def translate(manifests: Manifests, site: Translation) -> Translation:
-    site.settings["leaves_out"] = ["The growth of the back-off", "Topology-aware scheduling"]
+    site.settings["leaves_out"] = ["The growth of the back-off", "Preferred topology, and preemption for one"]
     site.models.append("Admission by quota, apart from placement")
-    site.set("sharing", weights="equal")
+    site.set("sharing", weights="equal", cluster_cohort=not manifests.of("Kueue", "ClusterQueue"))
     _set_quotas(manifests, site)
     queues = manifests.of("Kueue", "ClusterQueue")
-    strategies = {q.label: q.spec.take("queueingStrategy", _Strategy, "BestEffortFIFO") for q in queues}
-    _set_preemption(queues, site)
-    for configuration in manifests.of("Kueue", "Configuration"):
+    _set_queues({queue.name: _settings(queue.spec) for queue in queues}, site)
+    configurations = manifests.of("Kueue", "Configuration")
+    for configuration in configurations:
         _configure(configuration.fields, site)
-    if site.commonest("queueingStrategy", strategies, "BestEffortFIFO") == "StrictFIFO":
-        site.set("blocking", mode="per_tenant")
-        site.models.append("StrictFIFO: a queue's first job holds back the rest")
-    for queue in queues:
-        fungibility = queue.spec.part("flavorFungibility")
-        fungibility.ignore_if("whenCanBorrow", "Borrow", "MayStopSearch")
-        fungibility.ignore_if("whenCanPreempt", "TryNextFlavor")
+    _set_timeout(configurations[0].fields if configurations else Fields({}, ""), manifests, site)
     for queue in (*queues, *manifests.of("Kueue", "LocalQueue")):
-        queue.spec.ignore("clusterQueue")  # a job's tenant is its ClusterQueue already
+        # A job's tenant is its ClusterQueue already.
+        queue.spec.ignore("clusterQueue")
         queue.spec.ignore_if("stopPolicy", "None")
     return site
 
@@ -51,37 +48,32 @@ def _set_quotas(manifests: Manifests, site: Translation) -> None:
     holders = [
         typed(QuotaHolder, each.fields.values, each.fields.place.rpartition(" (")[0]) for each in stated
     ]
-    types = _flavor_types(manifests)
-    # The totals hold on a trace whose nodes name no types, and are what a queue may reclaim.
-    rows = quota_rows(holders, {}) + [row for row in quota_rows(holders, types) if row["gpu_type"]]
+    rows = quota_rows(holders, _flavor_types(manifests, holders))
     for manifest, holder in zip(stated, holders, strict=True):
         _take_quota_fields(manifest.spec)
-        flavors = gpu_flavors(holder)
-        if are_summed(flavors, types):
-            site.omit("Separate quotas of flavors, which are summed", manifest.label)
-        elif len(flavors) > 1:
-            site.omit("The order of flavors", manifest.label)
-        if holder.kind == "ClusterQueue" and not flavors:
+        if holder.kind == "ClusterQueue" and not gpu_flavors(holder):
             site.models.append(f"{manifest.label} covers no GPUs, so it admits no job that asks for one")
             next(row for row in rows if row["tenant"] == holder.name).update(gpus=0, ceiling=0)
     site.set("sharing", quotas=rows)
     if rows:
-        site.models.append("Nominal quotas and cohorts, with borrowing and lending limits")
+        site.models.append("Nominal quotas and cohorts, with borrowing and lending limits for each flavor")
 
 
-def _flavor_types(manifests: Manifests) -> dict[str, str]:
-    """As in a trace, quotas are by type only where there are several types."""
+def _flavor_types(manifests: Manifests, holders: list[QuotaHolder]) -> dict[str, str]:
+    """A lone flavor needs none. Which nodes its taints and tolerations leave a job is in the trace."""
     types = {}
     for flavor in manifests.of("Kueue", "ResourceFlavor"):
         labels = flavor.spec.part("nodeLabels")
         if found := stated_type({key: str(value) for key, value in labels.values.items()}):
             types[flavor.name] = found
             labels.keep(*(key for key, value in labels.values.items() if str(value) == found))
-    return types if len(set(types.values())) > 1 else {}
+        labels.ignore(*(key for key, value in labels.values.items() if str(value) != found))
+        flavor.spec.ignore("tolerations", "nodeTaints")
+    return types if len({name for holder in holders for name in gpu_flavors(holder)}) > 1 else {}
 
 
 def _take_quota_fields(spec: Fields) -> None:
-    """Mark what `quota_rows` models. CPUs and memory are caps, and are never kept from borrowers."""
+    """Mark what `quota_rows` models. CPUs and memory are never kept from borrowers."""
     spec.keep("cohort", "cohortName", "parent", "parentName")
     spec.part("fairSharing").keep("weight")
     for group in spec.parts("resourceGroups"):
@@ -90,7 +82,7 @@ def _take_quota_fields(spec: Fields) -> None:
             flavor.keep("name")
             for resource in flavor.parts("resources"):
                 name = resource.take("name", str)
-                if is_gpu(name):
+                if gpus_in(name):
                     resource.keep("nominalQuota", "borrowingLimit", "lendingLimit")
                 elif name in ("cpu", "memory"):
                     resource.keep("nominalQuota", "borrowingLimit")
@@ -98,26 +90,42 @@ def _take_quota_fields(spec: Fields) -> None:
                     resource.ignore("name")
 
 
-def _set_preemption(queues: list[Manifest], site: Translation) -> None:
-    rules = {queue.label: queue.spec.part("preemption") for queue in queues}
-    within = {name: rule.take("withinClusterQueue", _Within, "Never") for name, rule in rules.items()}
-    reclaim = {name: rule.take("reclaimWithinCohort", _Reclaim, "Never") for name, rule in rules.items()}
-    for name, rule in rules.items():
-        rule.part("borrowWithinCohort").ignore_if("policy", "Never")
-        if within[name] == "LowerOrNewerEqualPriority":
-            within[name] = "LowerPriority"
-            site.omit("withinClusterQueue=LowerOrNewerEqualPriority, replayed as LowerPriority", name)
-        if reclaim[name] == "LowerPriority":
-            reclaim[name] = "Never"  # which is exact where all jobs have one priority
-            site.omit("reclaimWithinCohort=LowerPriority, replayed as Never", name)
-    when = []
-    if site.commonest("reclaimWithinCohort", reclaim, "Never") == "Any":
-        when.append("reclaim")
-        site.models.append("Reclaiming lent quota")
-    if site.commonest("withinClusterQueue", within, "Never") == "LowerPriority":
-        when.append("priority")
-        site.models.append("Preemption by priority within a queue")
-    site.set("preemption", when=when, within_tenant=True)
+def _settings(spec: Fields) -> dict[str, Any]:
+    preemption, flavors = spec.part("preemption"), spec.part("flavorFungibility")
+    borrowing = preemption.part("borrowWithinCohort")
+    when_borrowing = flavors.take("whenCanBorrow", Literal["MayStopSearch", "Borrow", "TryNextFlavor"])
+    when_evicting = flavors.take("whenCanPreempt", Literal["MayStopSearch", "Preempt", "TryNextFlavor"])
+    preference = flavors.take("preference", Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"])
+    return {
+        "strict": spec.take("queueingStrategy", _Strategy) == "StrictFIFO",
+        "within": _WITHIN[preemption.take("withinClusterQueue", Literal[*_WITHIN], "Never")],
+        "reclaim": _RECLAIM[preemption.take("reclaimWithinCohort", Literal[*_RECLAIM], "Never")],
+        "evicts_to_borrow": borrowing.take("policy", Literal["Never", "LowerPriority"]) == "LowerPriority",
+        "evicts_to_borrow_up_to": borrowing.take("maxPriorityThreshold", int),
+        "stops_to_borrow": when_borrowing != "TryNextFlavor",
+        "stops_to_evict": when_evicting not in (None, "TryNextFlavor"),
+        "prefers": "evicting" if preference == "PreemptionOverBorrowing" else "borrowing",
+    }
+
+
+def _set_queues(queues: dict[str, dict[str, Any]], site: Translation) -> None:
+    """The policy as a whole allows what any queue does, and each queue states where it differs."""
+    words = {
+        "strict": "StrictFIFO: a queue's first job holds back the rest",
+        "reclaim": "Reclaiming lent quota",
+        "within": "Preemption by priority within a queue",
+    }
+    unused = {key for key in words if all(own[key] in (False, "never") for own in queues.values())}
+    site.models += [text for key, text in words.items() if key not in unused]
+    when = [reason for key, reason in (("reclaim", "reclaim"), ("within", "priority")) if key not in unused]
+    site.set("preemption", when=when, **NEVER_SAVES)
+    site.set("blocking", mode="skip" if "strict" in unused else "per_tenant")
+    usual = dict(Queue())
+    differing = {
+        name: {key: value for key, value in own.items() if key not in unused and value != usual[key]}
+        for name, own in queues.items()
+    }
+    site.settings["queues"] = {name: own for name, own in differing.items() if own}
 
 
 def _configure(configuration: Fields, site: Translation) -> None:
@@ -130,8 +138,25 @@ def _configure(configuration: Fields, site: Translation) -> None:
         site.models.append("Fair sharing: the queue that borrows least for its weight goes first")
         if "reclaim" in site.settings["preemption"]["when"]:
             site.omit("Preemption to even out shares: a queue reclaims only its nominal quota")
-    ready = configuration.part("waitForPodsReady")
-    if not ready.take("enable", bool, not is_old):
+    gates = configuration.part("featureGates")
+    gates.ignore(*(name for name in gates.values if name.startswith("Visibility")))
+
+
+def _waits_by_default(configuration: Fields, manifests: Manifests, site: Translation) -> bool:
+    if configuration.part("featureGates").take("DisableWaitForPodsReady", bool, False):
+        return False
+    if manifests.waits_for_pods is not None:
+        return manifests.waits_for_pods
+    if manifests.kueue_version is None:
+        site.omit("The waitForPodsReady that is on by default from Kueue 0.19: the files show no version")
+    return (manifests.kueue_version or ()) >= _READY_BY_DEFAULT_FROM
+
+
+def _set_timeout(configuration: Fields, manifests: Manifests, site: Translation) -> None:
+    is_old = str(configuration.values.get("apiVersion")).endswith("/v1beta1")
+    ready, is_stated = configuration.part("waitForPodsReady"), configuration.values.get("waitForPodsReady")
+    is_on = not is_old and (is_stated is not None or _waits_by_default(configuration, manifests, site))
+    if not ready.take("enable", bool, is_on):
         configuration.ignore("waitForPodsReady")
         site.set("placement", timeout_s=None)
         return

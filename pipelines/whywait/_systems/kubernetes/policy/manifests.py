@@ -49,10 +49,13 @@ class Manifest:
 
 
 class Manifests:
-    def __init__(self, documents: Iterable[tuple[str, Any]]) -> None:
-        """Each document comes with its file's label."""
+    def __init__(self, documents: Iterable[tuple[str, Any]], waits_for_pods: bool | None = None) -> None:
+        """Each document comes with its file's label. Workloads may show whether Kueue waits for Pods."""
+        self.waits_for_pods = waits_for_pods
+        self.kueue_version: tuple[int, ...] | None = None
         self._found: dict[tuple[str | None, str, str], Manifest] = {}
         for file, document in documents:
+            self.kueue_version = self.kueue_version or _kueue_version(document, file)
             for manifest in _manifests([document], file):
                 first = self._found.setdefault((manifest.system, manifest.kind, manifest.name), manifest)
                 if _content(first) != _content(manifest):
@@ -96,6 +99,16 @@ def check_parents(queues: list[Manifest], parents: Mapping[str, str | None], sit
             top = parent
         if top not in parents:
             site.omit(f"The parent queue {top}, which is not in the files", queue.label)
+
+
+def _kueue_version(document: Any, file: str) -> tuple[int, ...] | None:
+    """Kueue's chart puts it on each of its objects."""
+    for item in items_of(document, file)[0]:
+        labels = Fields(item, file).part("metadata").part("labels").values
+        found = re.match(r"v?(\d{1,4})\.(\d{1,4})", str(labels.get("app.kubernetes.io/version")))
+        if found and labels.get("app.kubernetes.io/name") == "kueue":
+            return int(found[1]), int(found[2])
+    return None
 
 
 def _content(manifest: Manifest) -> dict[str, Any]:

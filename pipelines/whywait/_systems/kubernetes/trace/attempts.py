@@ -1,37 +1,32 @@
 """A Workload's attempts: each time it held quota, and when its Pods then had their nodes."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 
-from whywait._systems.kubernetes.api.objects import Workload
-from whywait._systems.kubernetes.trace.admissions import Reservation
+from whywait._systems.kubernetes.api.kueue import Workload
+from whywait._systems.kubernetes.trace.admissions import ON_HOLD, Reservation
 from whywait._systems.kubernetes.trace.notes import Note
 from whywait._systems.kubernetes.trace.pods import PodRun
 from whywait._systems.kubernetes.trace.snapshots import History
+from whywait._systems.kubernetes.trace.stays import Attempt, Stay, complete_at, replaced
 
-_NOTABLE_PARTIAL_GANG_S = 60
-
-
-@dataclass
-class Attempt:
-    eligible_s: int
-    admitted_s: int | None = None
-    start_s: int | None = None
-    end_s: int | None = None
-    preempted: bool = False
-    gpus: float | None = None
-    nodes: dict[str, float] = field(default_factory=dict)  # GPUs on each; empty: not known
+PREEMPTOR = re.compile(r"a workload \(UID: ([\w-]+)[^)]*\)")
 
 
 def workload_attempts(
     history: History[Workload],
     held: Sequence[Reservation],
     pods: Sequence[PodRun],
+    heard_of: Sequence[Stay],
     now: int,
     notes: Counter[Note],
 ) -> list[Attempt]:
-    """At least one attempt. The last one ends when the Workload left, or not at all."""
+    """At least one attempt. The last one ends when the Workload left, or not at all.
+
+    `heard_of` are the Pods that only events show.
+    """
     left = _departure(history, pods, notes)
     horizon = now if left is None else left
     attempts = []
@@ -42,11 +37,30 @@ def workload_attempts(
             if reservation.evicted is not None or left is None
             else max(left, reservation.reserved)
         )
+        eligible = None if reservation.after_hold else eligible
+        notes[Note.INACTIVE] += reservation.after_hold
         attempt = Attempt(
             min(eligible or reservation.reserved, reservation.reserved), reservation.reserved, end_s=end
         )
-        attempt.preempted = reservation.evicted is not None
-        _find_start(attempt, reservation, pods, now if end is None else end, notes)
+        attempt.preempted = attempt.lost = reservation.evicted is not None and reservation.why != ON_HOLD
+        attempt.preemptor = found[1] if (found := PREEMPTOR.search(reservation.message)) else None
+        until, needed = (
+            now if end is None else end,
+            pod_counts(reservation.seen.state if reservation.seen else history.last),
+        )
+        # A Pod that is bound in the second of a readmission is the later attempt's.
+        latest = until - any(other.reserved == until for other in held if other is not reservation)
+        bound = [
+            (run, Stay.of(run)) for run in pods if reservation.reserved <= (run.scheduled or 0) <= latest
+        ]
+        vanished = [replace(each) for each in heard_of if reservation.reserved <= each.since <= latest]
+        stays = sorted([*(stay for _, stay in bound), *vanished], key=lambda each: each.since)
+        vanished += [stay for run, stay in bound if run.history.gone]
+        attempt.start_s = complete_at(stays, sum(needed.values()))
+        if attempt.start_s is None:
+            attempt.start_s = _start_without_pods(reservation, pods, stays, bool(heard_of), until, notes)
+            stays = stays if attempt.start_s is None else []
+        attempt.stays = replaced(stays, vanished, sum(needed.values()))
         attempts.append(attempt)
         eligible = reservation.requeued
     if not held or held[-1].evicted is not None:
@@ -72,7 +86,7 @@ def _departure(history: History[Workload], pods: Sequence[PodRun], notes: Counte
     # Pods can outlast their Workload, and then say when it really ended.
     if (last_exit := max((each.finished or 0 for each in pods), default=0)) >= history.last_seen:
         return last_exit
-    notes[Note.ENDED_WHEN_LAST_SEEN] += 1
+    notes[Note.ENDED_WHEN_LAST_SEEN] += not history.seen_going
     return history.last_seen
 
 
@@ -83,60 +97,24 @@ def _first_eligible(history: History[Workload], latest: int, notes: Counter[Note
         state = version.state
         if state.condition("Evicted") or state.since("QuotaReserved"):
             break
-        if not state.active:
+        if state.is_held:
             eligible = latest if version is history.versions[-1] else version.until
     notes[Note.INACTIVE] += eligible > history.last.created
     return max(history.last.created, min(eligible, latest))
 
 
-def _find_start(
-    attempt: Attempt, reservation: Reservation, pods: Sequence[PodRun], until: int, notes: Counter[Note]
-) -> None:
-    if reservation.seen is None:
-        attempt.start_s = None if reservation.timed_out else reservation.reserved
-        return
-    workload = reservation.seen.state
-    needed = sum(pod_counts(workload).values())
-    bound = sorted(
-        (each for each in pods if each.scheduled and reservation.reserved <= each.scheduled <= until),
-        key=lambda each: each.scheduled or 0,
-    )
-    gang = _first_together(bound, needed)
-    if gang:
-        attempt.start_s = gang[-1].scheduled
-        for each in gang:
-            node = each.pod.spec.node_name
-            attempt.nodes[node] = attempt.nodes.get(node, 0) + each.gpus
-    else:
-        attempt.start_s = _start_without_pods(reservation, pods, bound, until, notes)
-    complete = attempt.start_s or until
-    notes[Note.PARTIAL_GANG] += any(
-        each.gpus and complete - (each.scheduled or 0) > _NOTABLE_PARTIAL_GANG_S for each in bound
-    )
-
-
-def _first_together(bound: list[PodRun], needed: int) -> list[PodRun]:
-    """The first Pods to make up the number. A failed one that was replaced before then is not of them."""
-    gang: list[PodRun] = []
-    for each in bound:
-        gang.append(each)
-        if len(gang) >= needed:
-            time = each.scheduled or 0
-            gang = [p for p in gang if p is each or p.pod.phase != "Failed" or (p.finished or 0) >= time]
-            if len(gang) >= needed:
-                return gang
-    return []
-
-
 def _start_without_pods(
     reservation: Reservation,
     pods: Sequence[PodRun],
-    bound: Sequence[PodRun],
+    bound: Sequence[Stay],
+    has_events: bool,
     until: int,
     notes: Counter[Note],
 ) -> int | None:
     """The best that the Workload itself can say, when too few of its Pods were seen on nodes."""
-    assert reservation.seen is not None
+    if reservation.seen is None:
+        never_began = reservation.why == "PodsReadyTimeout" or reservation.admitted is None or has_events
+        return None if never_began else reservation.admitted
     workload = reservation.seen.state
     ready = workload.since("PodsReady")
     if ready is not None and reservation.reserved <= ready <= until:
@@ -152,11 +130,12 @@ def _start_without_pods(
         if (
             reservation.admitted is None
             or still_waiting
+            or (has_events and reservation.evicted is not None)
             or (never_ready and not finish and not _stopping(workload))
         ):
             return None
     notes[Note.START_AT_ADMISSION] += 1
-    signs = [reservation.admitted or reservation.reserved, *waiting, *(each.scheduled or 0 for each in bound)]
+    signs = [reservation.admitted or reservation.reserved, *waiting, *(each.since for each in bound)]
     return min(until, max(signs))
 
 

@@ -1,20 +1,23 @@
-"""Workloads, and Pods that have none, as jobs."""
+"""What Workloads, PodGroups and lone Pods have in common as jobs, and lone Pods themselves."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from whywait._systems.kubernetes.api.core import PodSpec
 from whywait._systems.kubernetes.api.hardware import Hardware, Reach, Selection
-from whywait._systems.kubernetes.api.objects import PodSet, Submitted, Workload
-from whywait._systems.kubernetes.api.resources import amounts, is_gpu, pod_request, uncounted_gpus
-from whywait._systems.kubernetes.trace.admissions import reservations
-from whywait._systems.kubernetes.trace.attempts import Attempt, pod_counts, workload_attempts
+from whywait._systems.kubernetes.api.objects import Submitted
+from whywait._systems.kubernetes.api.resources import may_be_gpu
+from whywait._systems.kubernetes.trace.events import Events
 from whywait._systems.kubernetes.trace.notes import Note
 from whywait._systems.kubernetes.trace.pods import PodRun
-from whywait._systems.kubernetes.trace.snapshots import History
+from whywait._systems.kubernetes.trace.requests import CLAIMS, Request, Requests
+from whywait._systems.kubernetes.trace.statements import Statement, from_the_scheduler
+from whywait._systems.kubernetes.trace.stays import Attempt, Stay
 
-NAMESPACE = "namespace:"  # keeps these tenants apart from ClusterQueues of the same name
+NAMESPACE = "namespace:"  # keeps these tenants apart from queues of the same name
+HOSTNAME = "kubernetes.io/hostname"
 
 
 @dataclass
@@ -23,7 +26,19 @@ class Job:
     columns: dict[str, Any] = field(default_factory=dict)
     groups: list[dict[str, Any]] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)
+    flavors: Sequence[str] = ()  # that it may take
+    usable: frozenset[str] = frozenset()  # nodes
     excluded: str | None = None  # the reason
+
+
+class Member(NamedTuple):
+    """Like Pods of a job."""
+
+    name: str
+    pods: int
+    spec: PodSpec
+    request: Request
 
 
 @dataclass(frozen=True)
@@ -31,150 +46,92 @@ class Cluster:
     """What a job is read against."""
 
     hardware: Hardware
-    cluster_queues: Mapping[tuple[str, str], str]  # by the namespace and name of a LocalQueue
-    gpu_flavors: Mapping[str, Sequence[str]]  # by ClusterQueue
+    requests: Requests
+    events: Events
+    levels: Sequence[str]  # the labels that make a node's rack
     now: int
+    notes: Counter[Note]
+    uncounted: set[str] = field(default_factory=set)  # devices that jobs ask for
+    scarce_slices: frozenset[str] = frozenset()
+
+    def domain(self, label: str | None) -> str | None:
+        if label in (None, HOSTNAME):
+            return label and "node"
+        names = ("leaf",) if len(self.levels) == 1 else ("spine", "leaf", "nvlink")
+        self.notes[Note.TOPOLOGY] += label not in self.levels[: len(names)]
+        return dict(zip(self.levels, names, strict=False)).get(label or "")
 
 
-def workload_job(
-    history: History[Workload], pods: Sequence[PodRun], cluster: Cluster, notes: Counter[Note]
+def described(
+    source: Submitted,
+    members: Sequence[Member],
+    attempts: list[Attempt],
+    pods: Sequence[PodRun],
+    cluster: Cluster,
+    flavors: Sequence[str] = (),
 ) -> Job:
-    admitted = [each.state for each in history.versions if each.state.admission]
-    workload = admitted[-1] if admitted else history.last
-    requests = _requests(workload)
-    if not requests:
-        return Job(history.last, excluded="a Workload of no Pods")
-    if reason := _uncounted([request for _, _, request in requests], notes):
-        return Job(history.last, excluded=reason)
-
-    tenant = _tenant(history.last, admitted, cluster, notes)
-    reaches = _reaches(requests, admitted, cluster.gpu_flavors.get(tenant, ()), cluster.hardware, notes)
-    groups: list[dict[str, Any]] = [
-        {"name": pod_set.name, "workers": count, "gpu_type": reach.gpu_type} | amounts(request)
-        for (pod_set, count, request), reach in zip(requests, reaches, strict=True)
+    """With its size, the nodes that it may use, and what the scheduler said of its Pods."""
+    unread = sorted({name for each in members for name in each.request.uncounted})
+    cluster.uncounted.update(unread)
+    has_gpus = any(each.request.gpus for each in members)
+    if not has_gpus and (names := [name for name in unread if name == CLAIMS or may_be_gpu(name)]):
+        return Job(source, excluded=f"asks for {', '.join(names)}, which cannot be counted as GPUs")
+    # A job has one set of nodes, which its GPU workers decide.
+    wanted = [
+        Selection.of(each.spec, flavors if has_gpus else (), each.request.devices, has_gpus)
+        if each.request.gpus or not has_gpus
+        else None
+        for each in members
     ]
-    deciding = [reach for reach, group in zip(reaches, groups, strict=True) if group["gpus"]] or reaches
-    totals = {
-        column: sum(group["workers"] * group.get(column, 0) for group in groups)
-        for column in ("gpus", "cpus", "memory_gb")
-        if any(column in group for group in groups)
+    reaches = [cluster.hardware.reach(each) if each else Reach() for each in wanted]
+    groups: list[dict[str, Any]] = [
+        group | {"gpu_type": reach.gpu_type}
+        for each, reach in zip(members, reaches, strict=True)
+        for group in each.request.groups(each.name, each.pods)
+    ]
+    columns: dict[str, Any] = {
+        name: round(sum(group["workers"] * (group[name] or 0) for group in groups), 9)
+        for name in ("gpus", "cpus", "memory_gb")
+        if any(group[name] is not None for group in groups)
     }
-    held = reservations(history, notes)
-    attempts = workload_attempts(history, held, pods, cluster.now, notes)
-    for attempt, reservation in zip(attempts, held, strict=False):
-        if reservation.seen and (gpus := _gpus(reservation.seen.state)) != _gpus(workload):
-            attempt.gpus = gpus
-    notes[Note.PARTIAL_ADMISSION] += any(count != pod_set.count for pod_set, count, _ in requests)
-    notes[Note.TOPOLOGY] += any(pod_set.required_topology for pod_set in workload.pod_sets)
-    columns = {
-        "name": workload.owners[0].name if len(workload.owners) == 1 else workload.name,
-        "tenant": tenant,
-        "priority": history.last.priority,
-        "qos": history.last.priority_class,
-        "time_limit_s": history.last.time_limit,
+    deciding = [reach for reach, each in zip(reaches, wanted, strict=True) if each]
+    columns |= {
         "gpu_type": _either(reach.gpu_type for reach in deciding),
         "pool": _either(reach.pool for reach in deciding),
-        "state": _state(history),
+        "gpu_memory_gb": max((each.request.gpu_memory_gb or 0 for each in members), default=0) or None,
+        "licences": _slices(members, cluster),
+        "grace_s": max(each.spec.termination_grace_period_seconds for each in members),
+        "pods": "|".join(dict.fromkeys(run.pod.name for run in pods)) or None,
     }
-    return Job(history.last, columns | totals, groups, attempts)
+    job = Job(source, columns, groups, attempts, from_the_scheduler(pods, cluster.events), flavors)
+    _confine(job, wanted, cluster)
+    return job
 
 
-def pod_job(run: PodRun, cluster: Cluster, notes: Counter[Note]) -> Job:
-    """The default scheduler places Pods one by one, so without a Workload each is a job."""
-    pod, wanted = run.pod, amounts(run.request)
-    if reason := _uncounted([run.request], notes):
-        return Job(pod, excluded=reason)
-    if not run.gpus and run.is_daemon:
-        return Job(pod, excluded="a DaemonSet or static Pod: what it asks for is taken off its node instead")
-    if not run.gpus and pod.spec.node_name not in cluster.hardware.gpu_nodes:
-        return Job(
-            pod, excluded="a Pod with no Workload that neither asks for GPUs nor ran on a node with any"
+def _confine(job: Job, wanted: Sequence[Selection | None], cluster: Cluster) -> None:
+    """Labels and taints change, so a node that it ran on counts as usable whatever they say now."""
+    hardware = cluster.hardware
+    ran_on = {stay.node for attempt in job.attempts for stay in attempt.stays} & hardware.nodes.keys()
+    usable = job.usable = frozenset(ran_on).union(*(hardware.usable(each) for each in wanted if each))
+    has_gpus = any(each and each.wants_gpus for each in wanted)
+    if hardware.nodes and not usable and any(attempt.start_s is not None for attempt in job.attempts):
+        return  # It ran on a node that has gone.
+    if hardware.nodes and not usable:
+        job.statements.append(Statement(job.source.created, cluster.now, "", "", "no_node"))
+    types = (job.columns["gpu_type"] or "").split("|") if job.columns["gpu_type"] else None
+    open_to_it = hardware.gpu_nodes if has_gpus else hardware.nodes
+    if any(name not in usable for name in open_to_it if not types or hardware.node_types[name] in types):
+        helpers = (hardware.nodes.keys() - hardware.gpu_nodes) if None in wanted else ()
+        job.columns["constraint"] = hardware.constraint(usable.union(helpers))
+
+
+def _slices(members: Sequence[Member], cluster: Cluster) -> str | None:
+    counts: Counter[str] = Counter()
+    for each in members:
+        counts.update(
+            {name: each.pods * n for name, n in each.request.slices if name in cluster.scarce_slices}
         )
-
-    end = run.finished
-    if end is None and run.history.gone:
-        end = run.history.last_seen
-        notes[Note.ENDED_WHEN_LAST_SEEN] += 1
-    notes[Note.LONE_PODS] += 1
-    attempt = Attempt(pod.created, start_s=run.scheduled, end_s=end)
-    if run.scheduled:
-        attempt.nodes = {pod.spec.node_name: run.gpus}
-    reach = cluster.hardware.reach(Selection.of(pod.spec, (), run.gpus > 0))
-    columns = {
-        "name": pod.owners[0].name if pod.owners else pod.name,
-        "tenant": NAMESPACE + pod.namespace,
-        "priority": pod.spec.priority,
-        "qos": pod.spec.priority_class_name,
-        "time_limit_s": pod.spec.active_deadline_seconds,
-        "gpu_type": reach.gpu_type,
-        "pool": reach.pool,
-        "state": "Deleted" if run.finished is None and run.history.gone else pod.phase,
-    }
-    return Job(pod, columns | wanted, [{"name": "main", "workers": 1} | wanted], [attempt])
-
-
-Request = tuple[PodSet, int, dict[str, float]]  # a pod set, its Pods, and what each asks for
-
-
-def _requests(workload: Workload) -> list[Request]:
-    counts = pod_counts(workload)
-    assignments = workload.admission.pod_set_assignments if workload.admission else ()
-    usage = {each.name: each.resource_usage for each in assignments}
-    requests = []
-    for pod_set in workload.pod_sets:
-        if count := counts[pod_set.name]:
-            request = pod_request(pod_set.spec, pod_set.gpu_fraction)
-            # Kueue's own figure includes the namespace's defaults, which the template lacks.
-            request |= {name: total / count for name, total in usage.get(pod_set.name, {}).items()}
-            requests.append((pod_set, count, request))
-    return requests
-
-
-def _gpus(workload: Workload) -> float:
-    return sum(count * amounts(request)["gpus"] for _, count, request in _requests(workload))
-
-
-def _uncounted(requests: Sequence[Mapping[str, float]], notes: Counter[Note]) -> str | None:
-    """Why the job cannot be read, if it may hold GPUs and yet would count as holding none."""
-    names = sorted({name for request in requests for name in uncounted_gpus(request)})
-    if names and not any(amounts(request)["gpus"] for request in requests):
-        return f"asks for {', '.join(names)}, which cannot be counted as GPUs"
-    notes[Note.UNCOUNTED_GPUS] += bool(names)
-    return None
-
-
-def _tenant(workload: Workload, admitted: Sequence[Workload], cluster: Cluster, notes: Counter[Note]) -> str:
-    queues = [each.admission.cluster_queue for each in admitted if each.admission]
-    notes[Note.MOVED_QUEUE] += len(set(queues)) > 1
-    found = queues[-1] if queues else cluster.cluster_queues.get((workload.namespace, workload.local_queue))
-    notes[Note.UNKNOWN_QUEUE] += found is None
-    return found or f"{workload.namespace}/{workload.local_queue}"
-
-
-def _reaches(
-    requests: Sequence[Request],
-    admitted: Sequence[Workload],
-    offered: Sequence[str],
-    hardware: Hardware,
-    notes: Counter[Note],
-) -> list[Reach]:
-    """Admission writes a flavor's labels into the Pods' selectors, so a flavor once got is a demand."""
-    assignments = [a for each in admitted if each.admission for a in each.admission.pod_set_assignments]
-    wanting = [amounts(request)["gpus"] > 0 for _, _, request in requests]
-    reaches, narrowed = [], False
-    for (pod_set, _, _), wants_gpus in zip(requests, wanting, strict=True):
-        if any(wanting) and not wants_gpus:
-            reaches.append(Reach())  # a job has one pool, which its GPU workers decide
-            continue
-        flavors = (pair for each in assignments if each.name == pod_set.name for pair in each.flavors.items())
-        got = sorted({flavor for resource, flavor in flavors if is_gpu(resource)})
-        wanted = Selection.of(pod_set.spec, got or (offered if wants_gpus else ()), wants_gpus)
-        reaches.append(hardware.reach(wanted))
-        if got and offered:
-            kept, possible = (Selection.of(pod_set.spec, names, True) for names in (got, offered))
-            narrowed |= hardware.usable(kept) != hardware.usable(possible)
-    notes[Note.FLAVOR_KEPT] += narrowed
-    return reaches
+    return "|".join(f"{name}:{count}" for name, count in counts.items()) or None
 
 
 def _either(choices: Iterable[str | None]) -> str | None:
@@ -183,14 +140,32 @@ def _either(choices: Iterable[str | None]) -> str | None:
     return None if "" in names else "|".join(sorted(names))
 
 
-def _state(history: History[Workload]) -> str:
-    workload = history.last
-    if (finish := workload.condition("Finished")) and finish.status == "True":
-        return finish.reason or "Finished"
-    if history.gone:
-        return "Deleted"
-    if not workload.active:
-        return "Deactivated"
-    return next(
-        (name for name in ("Evicted", "Admitted", "QuotaReserved") if workload.since(name)), "Pending"
-    )
+def why_no_job(run: PodRun, gpu_nodes: set[str]) -> str | None:
+    if run.is_stand_in:
+        return "KAI's own hold on a GPU for the Pods that share it"
+    if not run.gpus and run.is_daemon:
+        return "a DaemonSet or static Pod: what it asks for is taken off its node instead"
+    if not run.gpus and not run.request.uncounted and run.pod.spec.node_name not in gpu_nodes:
+        return "a Pod with no Workload that neither asks for GPUs nor ran on a node with any"
+    return None
+
+
+def pod_job(run: PodRun, cluster: Cluster) -> Job:
+    """The default scheduler places Pods one by one, so one that is in no gang is a job."""
+    pod = run.pod
+    if reason := why_no_job(run, cluster.hardware.gpu_nodes):
+        return Job(pod, excluded=reason)
+    cluster.notes[Note.ENDED_WHEN_LAST_SEEN] += run.left != run.finished and not run.history.seen_going
+    attempt = Attempt(run.eligible, start_s=run.scheduled, end_s=run.left)
+    attempt.stays = [Stay.of(run)] if run.scheduled else []
+    job = described(pod, [Member("main", 1, pod.spec, run.request)], [attempt], [run], cluster)
+    cluster.notes[Note.LONE_PODS] += not job.excluded
+    job.columns |= {
+        "name": pod.owners[0].name if pod.owners else pod.name,
+        "tenant": pod.queue or NAMESPACE + pod.namespace,
+        "priority": pod.spec.priority,
+        "qos": pod.spec.priority_class_name,
+        "time_limit_s": pod.spec.active_deadline_seconds,
+        "state": "Deleted" if run.left != run.finished else pod.phase,
+    }
+    return job

@@ -1,19 +1,21 @@
 """Nodes as intervals of service."""
 
-import re
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from whywait._systems.kubernetes.api.hardware import Hardware
-from whywait._systems.kubernetes.api.objects import Node
-from whywait._systems.kubernetes.api.resources import amounts, uncounted_gpus
+from whywait._systems.kubernetes.api.core import Node, ResourceSlice
+from whywait._systems.kubernetes.api.hardware import TYPE_LABELS, Hardware
+from whywait._systems.kubernetes.api.resources import amounts, may_be_gpu, pod_request, slice_size, slices_of
 from whywait._systems.kubernetes.trace.notes import Note
 from whywait._systems.kubernetes.trace.pods import PodRun
-from whywait._systems.kubernetes.trace.snapshots import Snapshot, states
+from whywait._systems.kubernetes.trace.requests import gpu_memory_mib
+from whywait._systems.kubernetes.trace.snapshots import History, Snapshot, states
 
 Row = dict[str, Any]
 Listed = tuple[int, Node | None]  # a snapshot's time, and the node in it
+_OUT_OF_SERVICE = {f"node.kubernetes.io/{name}" for name in ("not-ready", "unreachable", "unschedulable")}
 
 
 def node_rows(
@@ -32,12 +34,13 @@ def node_rows(
     for name, listings in sorted(_listings(snapshots).items()):
         node = next(found for _, found in reversed(listings) if found)
         notes[Note.SHARED_GPUS] += node.labels.get("nvidia.com/gpu.replicas", "1") not in ("0", "1")
-        notes[Note.MIG_NODES] += bool(uncounted_gpus(node.allocatable))
-        memory = node.labels.get("nvidia.com/gpu.memory", "")
+        notes[Note.MIG_NODES] += bool(slices_of(node.allocatable))
+        memory = gpu_memory_mib(node)
         fixed = {
             "node": name,
             "gpu_type": hardware.node_types.get(name),
-            "gpu_memory_gb": int(memory) / 1024 if re.fullmatch(r"[0-9]{1,9}", memory) else None,
+            "gpu_memory_gb": memory and memory / 1024,
+            "features": "|".join(hardware.features.get(name, ())) or None,
             "pool": "|".join(hardware.pools[name]) or None,
             "rack": "/".join(node.labels[key] for key in levels if key in node.labels) or None,
         }
@@ -69,10 +72,10 @@ def _intervals(listings: Sequence[Listed], bindings: Sequence[int], notes: Count
     """A node's first size reaches back to its creation, even if it is out of service when first seen."""
     first = listings[0][1]
     assert first is not None
-    size: dict[str, float] | None = amounts(first.allocatable)
+    size: dict[str, float] | None = _size(first)
     since, previous, before = first.created, first.created or 0, first
     for time, node in listings:
-        now = amounts(node.allocatable) if node and _in_service(node) else None
+        now = _size(node) if node and _in_service(node) else None
         if now != size:
             window = [each for each in bindings if previous <= each <= time]
             change = _stated_time(before, node, previous, time)
@@ -86,6 +89,44 @@ def _intervals(listings: Sequence[Listed], bindings: Sequence[int], notes: Count
         previous, before = time, node or before
     if size is not None:
         yield size | {"from_s": since, "until_s": None}
+
+
+def _size(node: Node) -> dict[str, float]:
+    return amounts(node.allocatable) | {"gpus": node_gpus(node)}
+
+
+def node_gpus(node: Node) -> int:
+    """Whole ones, and those that were cut into slices."""
+    cut = sum(count * slice_size(name) for name, count in slices_of(node.allocatable).items())
+    return int(amounts(node.allocatable)["gpus"]) + math.ceil(cut)
+
+
+def scarce_slices(nodes: Iterable[Node]) -> dict[str, int]:
+    """The number of each MIG profile of which free GPUs would seem to hold more than were cut."""
+    counts, room = Counter[str](), Counter[str]()
+    for node in nodes:
+        for name, count in slices_of(node.allocatable).items():
+            counts[name] += count
+            room[name] += node_gpus(node) * int(1 / slice_size(name))
+    return {name: count for name, count in counts.items() if count < room[name]}
+
+
+def with_devices(node: Node, slices: Sequence[ResourceSlice]) -> Node:
+    """A driver for resource claims lists a node's GPUs apart from the node."""
+    gpus = {d.name: d for each in slices if may_be_gpu(each.driver) for d in each.devices if d.type == "gpu"}
+    if not gpus or amounts(node.allocatable)["gpus"]:
+        return node
+    product = {TYPE_LABELS[0]: name.replace(" ", "-")} if (name := next(iter(gpus.values())).product) else {}
+    allocatable = {**node.allocatable, "nvidia.com/gpu": len(gpus)}
+    return node.model_copy(update={"allocatable": allocatable, "labels": {**product, **node.labels}})
+
+
+def as_hardware(history: History[Node]) -> Node:
+    """A node whose GPUs have dropped out is still a GPU node. Only taints that it always had count."""
+    versions = [each.state for each in reversed(history.versions)]
+    node = max(versions, key=lambda each: node_gpus(each) > 0)
+    lasting = set.intersection(*({taint.key for taint in each.taints} for each in versions)) - _OUT_OF_SERVICE
+    return node.model_copy(update={"taints": tuple(taint for taint in node.taints if taint.key in lasting)})
 
 
 def _in_service(node: Node) -> bool:
@@ -113,4 +154,4 @@ def _daemon_requests(pods: Sequence[PodRun]) -> Counter[str]:
         for run in pods
         if run.is_daemon and not run.gpus and run.finished is None
     }
-    return sum((Counter(amounts(run.request)) for run in latest.values()), Counter())
+    return sum((Counter(amounts(pod_request(run.pod.spec))) for run in latest.values()), Counter())

@@ -23,17 +23,11 @@ class Note(Enum):
         "Starts whose Pods are not all in the dumps, taken to be the admission or the last sign of a Pod "
         "waiting. This hides fragmentation: export Pods too, and more often",
     )
-    PARTIAL_GANG = (
-        "starts",
-        "Admissions in which some Pods held GPUs for over a minute while the rest waited. Those GPUs "
-        "count as free until the last Pod is scheduled",
-    )
     UNSEEN_ADMISSION = (
         "evictions",
-        "Admissions that fell between snapshots, dated from Kueue's total of past execution time and taken "
-        "to have run throughout, unless they ended because the Pods never came up",
+        "Admissions that fell between snapshots and left no events, dated as late as Kueue's total of past "
+        "execution time allows. They are taken to have run throughout, unless their Pods never came up",
     )
-    MERGED_EVICTIONS = ("evictions", "Times when several evictions between two snapshots were taken as one")
     UNDATED_EVICTION = (
         "evictions",
         "Admissions that left no times behind before eviction, counted as waiting",
@@ -55,30 +49,20 @@ class Note(Enum):
         "quotas",
         "ClusterQueues that are not in the dumps, so that no wait in them is put down to quota",
     )
-    FLAVORS_SUMMED = (
-        "quotas",
-        "ClusterQueues with several GPU flavors of one type, or of no single type, whose quotas are summed",
-    )
     QUOTA_CHANGED = ("quotas", "Changes of quota, each dated at the first snapshot that shows it")
-    FLAVOR_KEPT = (
-        "GPU types",
-        "Workloads that could have taken several flavors, held to the nodes of the one they got, "
-        "in replays too",
-    )
     PARTIAL_ADMISSION = ("requests", "Workloads admitted with another number of Pods, read at that number")
     TOPOLOGY = (
         "locality",
-        "Workloads that require one topology domain. That is not read, so their wait for one may show as "
-        "unexplained",
+        "Jobs that require several topology domains, or one at a level that is not known. That is not read",
     )
-    UNCOUNTED_GPUS = (
-        "requests",
-        "Jobs with resource claims or other GPU resources beside whole GPUs, of which only the whole GPUs "
-        "are counted",
+    MISSED = ("jobs", "Workloads that only events show, having come and gone between dumps. They are missing")
+    NO_POD_GROUP = (
+        "jobs",
+        "Gangs whose PodGroup is not in the dumps, taken to need all the Pods that they began with",
     )
     LONE_PODS = (
         "jobs",
-        "Pods with no Workload in the dumps, each read as a job of its own with its namespace as tenant",
+        "Pods with no Workload or PodGroup, each read as a job, with its queue or namespace as tenant",
     )
     NODE_CHANGED = (
         "nodes",
@@ -88,4 +72,4 @@ class Note(Enum):
         "nodes",
         "Nodes that offer each GPU several times (time-slicing or MPS), where every replica counts as a GPU",
     )
-    MIG_NODES = ("nodes", "Nodes with MIG slices or other GPU resources that are not counted")
+    MIG_NODES = ("nodes", "Nodes with MIG slices, each of which counts as its part of a GPU")

@@ -4,18 +4,19 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from whywait._systems.kubernetes.api.objects import Pod, Workload
-from whywait._systems.kubernetes.api.resources import amounts, pod_request
+from whywait._systems.kubernetes.api.core import Pod
+from whywait._systems.kubernetes.api.kueue import Workload
+from whywait._systems.kubernetes.trace.requests import Request
 from whywait._systems.kubernetes.trace.snapshots import History
 
-# Controllers whose Pods are their grandchildren name themselves in a label.
-_CONTROLLER_LABELS = ("jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/job-name", "ray.io/cluster")
+# KAI's own Pods, which ask for GPUs in the place of those that share them.
+_STAND_INS = ("kai-resource-reservation", "runai-reservation", "kai-scale-adjust", "runai-scale-adjust")
 
 
 @dataclass(frozen=True)
 class PodRun:
     history: History[Pod]
-    request: dict[str, float]
+    request: Request
     scheduled: int | None
     finished: int | None  # as recorded
 
@@ -25,15 +26,31 @@ class PodRun:
 
     @property
     def gpus(self) -> float:
-        return amounts(self.request)["gpus"]
+        return self.request.gpus
 
     @property
     def is_daemon(self) -> bool:
         """It comes with its node, as DaemonSet and static Pods do."""
         return any(owner.kind in ("DaemonSet", "Node") for owner in self.pod.owners)
 
+    @property
+    def is_stand_in(self) -> bool:
+        return self.pod.namespace in _STAND_INS or self.pod.app in _STAND_INS
 
-def pod_run(history: History[Pod]) -> PodRun:
+    @property
+    def left(self) -> int | None:
+        """When it exited, or else was last seen before it was deleted."""
+        return self.history.last_seen if self.finished is None and self.history.gone else self.finished
+
+    @property
+    def eligible(self) -> int:
+        """A scheduling gate is a hold."""
+        conditions = ((each.state.condition("PodScheduled"), each.until) for each in self.history.versions)
+        gated = [until for found, until in conditions if found and found.reason == "SchedulingGated"]
+        return min(max([self.pod.created, *gated]), self.scheduled or self.history.last_seen)
+
+
+def pod_run(history: History[Pod], request: Request) -> PodRun:
     pod = history.last
     scheduled = finished = None
     if pod.spec.node_name:
@@ -41,7 +58,7 @@ def pod_run(history: History[Pod]) -> PodRun:
     if pod.phase in ("Succeeded", "Failed"):
         exits = [each.finished for each in pod.containers + pod.init_containers if each.finished]
         finished = max(max(exits, default=pod.latest_time), scheduled or pod.created)
-    return PodRun(history, pod_request(pod.spec, pod.gpu_fraction), scheduled, finished)
+    return PodRun(history, request, scheduled, finished)
 
 
 def assign_pods(
@@ -70,7 +87,7 @@ def assign_pods(
 
 def _workload_links(workload: Workload) -> Iterator[tuple[str, str | None]]:
     yield "name", workload.name
-    yield "uid", workload.labels.get("kueue.x-k8s.io/job-uid")
+    yield "uid", workload.job_uid
     for owner in workload.owners:
         yield "uid", owner.uid
         yield "controller", owner.name
@@ -81,4 +98,4 @@ def _pod_links(pod: Pod) -> Iterator[tuple[str, str | None]]:
     yield "uid", pod.uid
     yield from (("uid", owner.uid) for owner in pod.owners)
     yield "name", pod.workload
-    yield from (("controller", pod.labels.get(label)) for label in _CONTROLLER_LABELS)
+    yield "controller", pod.controller

@@ -1,12 +1,11 @@
 """Slurm's preemption. Whom each QOS may evict, and how, is in its database, and so in the trace."""
 
-from whywait._systems.common.translation import Translation
+from whywait._systems.common.translation import NEVER_SAVES, Translation
 from whywait._systems.slurm.conf import SlurmConf
 from whywait._systems.slurm.policy.keys import Conf, Keys
 from whywait._systems.slurm.policy.priority import partition_tiers
 
 _PREEMPT_MODES = ("off", "cluster", "cancel", "requeue", "suspend", "gang", "within", "priority")
-NEVER_SAVES = {"checkpoint_every_s": 0, "checkpoint_takes_s": 10**10, "restart_s": 0}
 
 
 def requeue_hold_s(conf: SlurmConf) -> int:

@@ -3,7 +3,8 @@
 import polars as pl
 
 from whywait._systems.common.draft import Draft
-from whywait._systems.slurm.trace.backlog import LOST, with_assumed_run_times
+from whywait._systems.common.run_times import with_assumed_run_times
+from whywait._systems.slurm.trace.backlog import ALIKE, LOST
 from whywait._systems.slurm.trace.releases import add_dependencies
 from whywait._systems.slurm.trace.requests import RESTRICTIONS
 
@@ -17,7 +18,7 @@ _KEPT = (
 def add_jobs(runs: pl.DataFrame, until_s: int, draft: Draft) -> None:
     """Finishing derives a job's start, end and run time from its attempts."""
     _note_states(runs, draft)
-    jobs = with_assumed_run_times(add_dependencies(_first_runs(runs, until_s), draft), draft)
+    jobs = with_assumed_run_times(add_dependencies(_first_runs(runs, until_s), draft), draft, ALIKE)
     draft.jobs = jobs.select(
         *_KEPT,
         job_id="id",
