@@ -35,7 +35,9 @@ class Terms(NamedTuple):
 
 
 def _holder(row):
-    return Holder(*(row.get(name) for name in Holder._fields))
+    return Holder(*(row.get(name) for name in Holder._fields))._replace(
+        gpu_type=row.get("flavor") or row.get("gpu_type")
+    )
 
 
 def _terms(row, sharing):
@@ -82,7 +84,7 @@ class Limits:
         self.parents, self.stated, by_date = {}, {}, {}
         for row in [] if policy.sharing.mode == "none" else _rows(trace, policy.sharing):
             holder = _holder(row)
-            if holder.gpu_type in (None, *(node["gpu_type"] for node in self.nodes)):
+            if row.get("flavor") or holder.gpu_type in (None, *(node["gpu_type"] for node in self.nodes)):
                 since = LONG_AGO if row.get("from_s") is None else row["from_s"]
                 by_date.setdefault(holder, {})[since] = _terms(row, policy.sharing)
                 caps = [holder[-2:]] if holder.resource else [c for c in CAPS if row.get(c) is not None]

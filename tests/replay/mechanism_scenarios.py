@@ -1,13 +1,16 @@
 """Generated traces and policies that between them reach every mechanism of the kernel."""
 
 from itertools import cycle, islice
+from random import Random
 
 import polars as pl
 
 import whywait
 from tests.reference.generate import SETTINGS, SLURM_FEATURES, Case, random_case, random_settings
+from tests.replay.kueue_cases import as_trace, random_site
 from tests.replay.scenario import job, many, nodes
-from whywait._model.trace import ATTEMPTS, PLACEMENTS
+from whywait._model.trace import ATTEMPTS, PLACEMENTS, STATEMENTS
+from whywait._policies.settings import changed
 from whywait._systems.policies import load_policy
 
 # Costs and periods that matter within a trace of a minute.
@@ -64,16 +67,27 @@ def _crowd(random, node_sizes, job_sizes):
 
 def _with_history(case, random):
     """Starts that need not fit the cluster, on stated nodes or not, and some after an admission."""
-    attempts, placements = [], []
+    attempts, placements, statements = [], [], []
     for row in case.jobs:
         first = {"job_id": row["job_id"], "attempt": 0}
         start = row["submit_s"] + random.randint(0, 9)
         times = {"start_s": start, "end_s": start + row["duration_s"]} if "duration_s" in row else {}
         attempts.append(first | times | {"admitted_s": random.choice([None, (row["submit_s"] + start) // 2])})
         if times and random.random() < 0.5:
-            placements.append(first | {"node": random.choice(case.nodes)["node"], "gpus": row["gpus"]})
+            placement = first | {"node": random.choice(case.nodes)["node"], "gpus": row["gpus"]}
+            pods = [{"from_s": start - 1, "until_s": times["end_s"] - 1}, {"from_s": start}]
+            is_gang = row["gpus"] in (2, 4) and row["duration_s"] > 1 and start > row["submit_s"]
+            placements += (
+                [placement | pod | {"gpus": row["gpus"] / 2} for pod in pods] if is_gang else [placement]
+            )
+        holds = random.choice([None, "stopped", "no_node", "behind"])
+        statements.append(
+            {"job_id": row["job_id"], "from_s": start - 4, "until_s": start - 2, "holds": holds}
+        )
     return case.trace(
-        attempts=pl.DataFrame(attempts, ATTEMPTS), placements=pl.DataFrame(placements, PLACEMENTS)
+        attempts=pl.DataFrame(attempts, ATTEMPTS),
+        placements=pl.DataFrame(placements, PLACEMENTS),
+        statements=pl.DataFrame(statements, STATEMENTS),
     )
 
 
@@ -96,6 +110,11 @@ def scenarios(random):
         yield _crowd(random, *sizes), load_policy(preset, settings)
     own = {"priority": lambda job: (job.eligible_s - job.now) * job.gpus, "placement": lambda node: -node.row}
     yield _crowd(random, (4, 4), (1, 2, 4)), whywait.load_policy("fifo", **own)
+    trace, policy = as_trace(*random_site(Random(3)))
+    yield trace, changed(policy, preemption={"grace_s": 2})
+    yield trace, changed(policy, order={"by": "borrowed_share"})
+    strict = ["blocking.mode=per_tenant", "blocking.cycle_s=2", "sharing.admission=true"]
+    yield _with_history(random_case(random, {"quotas"}), random), load_policy("recorded", strict)
     for _ in range(10):
         yield _with_history(random_case(random), random), load_policy("recorded")
     for backfills in ("conservative", "strict") * 2:

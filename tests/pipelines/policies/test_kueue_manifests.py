@@ -1,6 +1,7 @@
 import pytest
 
 from tests.pipelines.policies.sites import GPU, config_map, flood, held, job, manifest, nodes, starts
+from whywait._systems.policies import load_policy
 
 API = "kueue.x-k8s.io/v1beta2"
 
@@ -64,8 +65,8 @@ def test_fair_sharing_divides_what_is_borrowed_by_weight(site, fields, split):
     queues = [queue("a", 0), queue("b", 0, fairSharing={"weight": 3}), queue("idle", 8)]
     settings = config_map("controller_manager_config.yaml", configuration(**fields))
     # A cycle admits every queue's first job that fits, so the order shows only as quota comes free.
-    owners = [job(f"own{i}", 1, run=i + 1, tenant="idle") for i in range(8)]
-    jobs = owners + [each | {"submit_s": 1} for each in flood("a", 8) + flood("b", 8)]
+    owners = [job(f"own{i}", 1, duration=i + 2, tenant="idle") for i in range(8)]
+    jobs = owners + flood("a", 8, 1) + flood("b", 8, 1)
     assert held(site.run([*queues, settings], jobs, nodes(8)), 100) == split
 
 
@@ -85,11 +86,47 @@ def test_flavors_limit_each_type_or_else_their_sum(site, types, reaches):
         ("v1beta1", {"timeout": "10m"}, None),
         ("v1beta1", {"enable": True}, 300),
         ("v1beta2", {"timeout": "1h30m"}, 5400),
-        ("v1beta2", None, 1800),
+        ("v1beta2", None, None),
     ],
 )
 def test_waiting_for_pods(site, version, ready, timeout_s):
     assert site.policy([configuration(version, waitForPodsReady=ready)]).placement.timeout_s == timeout_s
+
+
+@pytest.mark.parametrize(("version", "timeout_s"), [("v0.18.6", None), ("v0.19.0", 1800)])
+def test_waiting_for_pods_is_the_default_from_0_19(site, version, timeout_s):
+    labelled = config_map("controller_manager_config.yaml", configuration())
+    labelled["metadata"]["labels"] = {"app.kubernetes.io/name": "kueue", "app.kubernetes.io/version": version}
+    assert load_policy(str(site.write([labelled]))).placement.timeout_s == timeout_s
+
+
+def test_each_queue_keeps_its_own_strategy(site):
+    queues = [
+        queue("a", 8, cohort=None, queueingStrategy="StrictFIFO"),
+        *(queue(n, 8, cohort=None) for n in "bc"),
+    ]
+    sizes = {"running": (4, 0), "wide": (8, 1), "small": (1, 2)}
+    jobs = [job(f"{name}-{t}", *size, tenant=t) for t in "ab" for name, size in sizes.items()]
+    started = starts(site.run(queues, jobs, nodes(8, 8, 8)))
+    assert (started["small-a"], started["small-b"]) == (2000, 2)
+
+
+@pytest.mark.parametrize(("priority", "start"), [(1, 130), (0, 1000)])
+def test_lower_priority_reclaims_only_from_lower_priorities(site, priority, start):
+    queues = [queue("a", 8, preemption={"reclaimWithinCohort": "LowerPriority"}), queue("b", 0)]
+    jobs = [job("borrower", 8, tenant="b", priority=0), job("owner", 8, 100, tenant="a", priority=priority)]
+    assert starts(site.run(queues, jobs, nodes(8)))["owner"] == start
+
+
+@pytest.mark.parametrize(("reclaim", "borrower"), [("Never", 2000), ("Any", 20)])
+def test_idle_quota_is_kept_for_a_blocked_head_that_could_not_reclaim_it(site, reclaim, borrower):
+    queues = [
+        queue("a", 2, queueingStrategy="StrictFIFO", preemption={"reclaimWithinCohort": reclaim}),
+        queue("b", 0),
+    ]
+    jobs = [job("first", 1, tenant="a"), job("head", 2, 10, tenant="a"), job("b", 1, 20, 5000, tenant="b")]
+    started = starts(site.run(queues, jobs, nodes(8)))
+    assert (started["head"], started["b"]) == (1000, borrower)
 
 
 def test_every_setting_that_is_not_modelled_is_named(site):
@@ -103,14 +140,12 @@ def test_every_setting_that_is_not_modelled_is_named(site):
     ]
     assert set(site.policy(documents).leaves_out) == {
         f"resourceGroups.0.flavors.default.resources.{GPU}.borowingLimit=1 (ClusterQueue a)",
-        "queueingStrategy=StrictFIFO, replayed as BestEffortFIFO like the rest (ClusterQueue a)",
-        "reclaimWithinCohort=LowerPriority, replayed as Never (ClusterQueue b)",
         "stopPolicy=Hold (ClusterQueue b, ClusterQueue c)",
         'admissionChecks=["provision"] (ClusterQueue c)',
         "Objects of kind WorkloadPriorityClass (urgent)",
         "waitForPodsReady.blockAdmission=true (Configuration)",
         "The growth of the back-off",
-        "Topology-aware scheduling",
+        "Preferred topology, and preemption for one",
     }
 
 

@@ -17,10 +17,16 @@ from tests.reference.audit.nodes import on_nodes
 from tests.reference.quotas import CAPS, OWNER, Limits, licences_of
 
 
-def _charges(trace, run):
+def _charges(trace, run, policy):
     """What counts against quota: an admission until the gang launches, and its nodes from then on."""
     columns = ["job_id", "node", "state", "start_s", "end_s", *AMOUNTS]
-    launched = on_nodes(trace, run).filter(col("state") != "held").select(*columns, gpu_type="node_gpu_type")
+    launched = (
+        on_nodes(trace, run)
+        .filter(col("state") != "held")
+        .select(*columns, "node_features", gpu_type="node_gpu_type")
+    )
+    if policy.admits_in_cycles and policy.preempts:  # A victim gives its quota up before its nodes.
+        launched = launched.with_columns((col("end_s") - policy.preemption.grace_s).clip(col("start_s")))
     admitted = run.allocations.filter(col("state") == "admitted").select(columns)
     rows = with_takes(pl.concat([launched, admitted], how="diagonal"), ["job_id"])
     return rows.join(trace.jobs.select("job_id", *OWNER), "job_id").with_columns(
@@ -28,7 +34,7 @@ def _charges(trace, run):
     )
 
 
-def _under_limits(trace, run, limits, holders):
+def _under_limits(trace, run, policy, limits, holders):
     """Each charge once for each limit that counts it, with the terms that bind its job at its start."""
     number = {holder: i for i, holder in enumerate(holders)}
     covered = pl.DataFrame(
@@ -53,8 +59,9 @@ def _under_limits(trace, run, limits, holders):
         | {f"most_{cap}": pl.Float64 for cap in (*CAPS, "amount")},
         orient="row",
     )
-    rows = _charges(trace, run).join(covered, OWNER, nulls_equal=True)
-    of_type = (col("limit_type") == col("gpu_type")) & (col("gpus") > 0)
+    rows = _charges(trace, run, policy).join(covered, OWNER, nulls_equal=True)
+    of_flavor = col("node_features").str.split("|").list.contains(col("limit_type"))
+    of_type = ((col("limit_type") == col("gpu_type")) | of_flavor) & (col("gpus") > 0)
     return (
         rows.filter(col("limit_type").is_null() | of_type)
         .sort("start_s")
@@ -73,7 +80,9 @@ def caps(trace, run, policy):
     holders = [holder for holder in limits.dated if not holder.resource]
     if not holders:
         return
-    rows = with_loads(_under_limits(trace, run, limits, holders), ["limit"], list(SLACK)).filter("takes")
+    rows = with_loads(_under_limits(trace, run, policy, limits, holders), ["limit"], list(SLACK)).filter(
+        "takes"
+    )
     if trace.format == "slurm":  # A job that ran, though it alone passes a limit, is let off.
         typed = col("job_id").is_in(trace.jobs.drop_nulls("gpu_type")["job_id"].implode())
         rows = rows.filter(col("limit_type").is_null() | typed)  # Nor does a type's limit hold the rest.
@@ -88,7 +97,7 @@ def caps(trace, run, policy):
 def meters(trace, run, policy):
     limits = Limits(trace, policy)
     for holder in (holder for holder in limits.dated if holder.resource and not holder.minutes):
-        rows = _under_limits(trace, run, limits, [holder])
+        rows = _under_limits(trace, run, policy, limits, [holder])
         if holder.resource == "nodes":  # A node counts once, from when the first of these jobs takes it.
             # A job that names no number of nodes is let in if the fewest that could hold it would be.
             is_counted = col("job_id").is_in(trace.jobs.filter(col("nodes") > 0)["job_id"].implode())
@@ -118,7 +127,7 @@ def lending(trace, run, policy):
     limits = Limits(trace, policy)
     if not limits.keeps or limits.qos:  # A QOS may waive the caps that lending is reckoned from.
         return
-    rows = _charges(trace, run)
+    rows = _charges(trace, run, policy)
     at = np.unique(rows.filter("takes")["start_s"].to_numpy())
 
     def term(holder, name):
@@ -132,7 +141,7 @@ def lending(trace, run, policy):
         below = [np.maximum(term(c, "kept"), load(c, with_new)) for c in limits.children(holder)]
         return gpus_held(own, at, with_new) + sum(below)
 
-    for holder in limits.lenders:
+    for holder in (each for each in limits.lenders if each in limits.dated or policy.sharing.cluster_cohort):
         cap = term(holder, "cap") if holder in limits.dated else [limits.pool_size(holder, t) for t in at]
         after = load(holder, True)
         passed = (after > np.array(cap) + 1e-6) & (after > load(holder, False) + 1e-6)
@@ -145,7 +154,7 @@ def budgets(trace, run, policy):
         return
     own = {row.tenant for row in sharing.quotas if row.gpu_hours is not None}
     late = [pl.DataFrame(schema={"job_id": pl.String, "start_s": pl.Int64})]
-    for (tenant,), rows in _charges(trace, run).filter(col("gpus") > 0).group_by("tenant"):
+    for (tenant,), rows in _charges(trace, run, policy).filter(col("gpus") > 0).group_by("tenant"):
         starts = rows.filter("takes", tenant not in own)
         at = starts["start_s"].to_numpy()
         ran = rows.filter(col("state") != "admitted")

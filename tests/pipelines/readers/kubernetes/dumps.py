@@ -20,8 +20,8 @@ def at(seconds):
     return datetime.fromtimestamp(T0 + seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def condition(kind, time, status="True", reason=None):
-    return {"type": kind, "status": status, "reason": reason or kind, "lastTransitionTime": at(time)}
+def condition(kind, time, status="True", reason=None, **more):
+    return {"type": kind, "status": status, "reason": reason or kind, "lastTransitionTime": at(time)} | more
 
 
 def _object(api, kind, name, created, spec, status=None, **metadata):
@@ -47,9 +47,12 @@ def pod_spec(gpus, cpu="1", resource=GPU, **more):
     return {"containers": [container], "restartPolicy": "Never"} | more
 
 
-def node(name, gpus=8, labels=None, created=-9000, conditions=None, **spec):
+def node(name, gpus=8, labels=None, created=-9000, conditions=None, offers=None, **spec):
     allocatable = {"cpu": "64", "memory": "536870912Ki", "pods": "110"} | ({GPU: str(gpus)} if gpus else {})
-    status = {"allocatable": allocatable, "conditions": conditions or [condition("Ready", created)]}
+    status = {
+        "allocatable": allocatable | (offers or {}),
+        "conditions": conditions or [condition("Ready", created)],
+    }
     return _object("v1", "Node", name, created, spec, status, labels=labels or {})
 
 
@@ -179,6 +182,14 @@ class Kueue:
         return self.workload(
             job, admitted=admitted, conditions=conditions, past=past, evictions={reason: evictions}, **more
         )
+
+
+def event(about, time, reason, message=""):
+    metadata = about["metadata"]
+    subject = {"kind": about["kind"], "name": metadata["name"], "uid": metadata["uid"]}
+    name = f"{metadata['name']}.{next(_revisions):016x}"
+    fields = {"involvedObject": subject, "reason": reason, "message": message, "eventTime": at(time)}
+    return _object("v1", "Event", name, time, {}, namespace="ml") | fields
 
 
 def listing(objects):

@@ -59,6 +59,21 @@ LAYOUTS = {
     "numbered kinds": by_kind("{}-1.json", EARLY) | by_kind("{}-2.json", LATE),
     "gzip": {"1.json.gz": gzip.compress(as_json(EARLY).encode()), "2.json": as_json(LATE)},
     "windows": {"1.json": as_json(EARLY), "2.json": "\ufeff" + as_json(LATE).replace("\n", "\r\n")},
+    "flow style": {
+        "1.yaml": yaml.safe_dump(listing(EARLY), default_flow_style=True),
+        "2.json": as_json(LATE),
+    },
+    "odd text": {
+        "1.yaml": as_yaml(EARLY) + "args: [=, <<, 2026-13-45]\n",
+        "2.json": as_json(LATE),
+    },
+    "other files": {
+        "1.json": as_json(EARLY),
+        "2.json": as_json(LATE),
+        "jobs.jsonl": "{}",
+        "plan.json": "[1]",
+        "README.md": "apiVersion: v1\n- :",
+    },
     "a copy": {"1.json": as_json(EARLY), "2.json": as_json(LATE), "2 copy.json": as_json(LATE)},
 }
 

@@ -12,7 +12,7 @@ from tests.pipelines.readers.kubernetes.dumps import (
     read,
     rows,
 )
-from whywait._systems.kubernetes.api.objects import PodSpec
+from whywait._systems.kubernetes.api.core import PodSpec
 from whywait._systems.kubernetes.api.resources import pod_request
 
 SERVICE = ("node", "gpus", "from_s", "until_s")
@@ -61,7 +61,7 @@ def test_pods_without_kueue_are_jobs_or_are_excluded_with_a_reason(tmp_path):
         pod("half", gpus=0, created=3, on="n1", annotations={"gpu-fraction": "0.5"}),
         pod("web", gpus=0, created=4, on="cpu1"),
         pod("agent", gpus=0, created=5, on="n1", ownerReferences=daemon),
-        pod("mig", created=6, spec=pod_spec(1, resource="nvidia.com/mig-1g.10gb")),
+        pod("virtual", created=6, spec=pod_spec(1, resource="volcano.sh/vgpu-number")),
         pod("dra", created=7, spec=pod_spec(0, resourceClaims=[{"name": "gpu"}])),
     ]
     trace = read(tmp_path, {100: objects})
@@ -73,8 +73,8 @@ def test_pods_without_kueue_are_jobs_or_are_excluded_with_a_reason(tmp_path):
     ]
     assert set(trace.jobs["tenant"]) == {"namespace:ml"}
     reasons = dict(trace.excluded.rows())
-    assert list(reasons) == ["ml/web", "ml/agent", "ml/mig", "ml/dra"]
-    assert "mig-1g.10gb" in reasons["ml/mig"]
+    assert list(reasons) == ["ml/web", "ml/agent", "ml/virtual", "ml/dra"]
+    assert "vgpu-number" in reasons["ml/virtual"]
     assert "resourceClaims" in reasons["ml/dra"]
     assert rows(trace.nodes, "node", "cpus", "memory_gb") == [("cpu1", 64, 512), ("n1", 63, 508)]
 

@@ -49,27 +49,15 @@ def test_cohorts_add_their_own_quota_to_their_childrens(kueue):
     ]
 
 
-def test_flavors_of_one_type_are_summed(kueue):
-    queue = kueue.cluster_queue("a", "all", weight="500m", spot=(4, 1, None), reserved=(8, 2, 3), h=2)
-    found = quotas(
-        [queue], ("gpu_type", "gpus", "ceiling", "lendable", "weight"), spot="A", reserved="A", h="H"
-    )
-    assert found == [
-        ("A", 12, 15, 7, 0.5),
-        ("H", 2, None, None, 0.5),
-        ("A", 12, 12, 0, None),
-        ("H", 2, 2, 0, None),
+def test_each_flavor_has_a_row_in_the_queues_order(kueue):
+    queue = kueue.cluster_queue("a", "all", weight="500m", cpu=(10, 5), spot=(4, 1, None), reserved=(8, 2, 3))
+    columns = ("flavor", "gpu_type", "gpus", "ceiling", "lendable", "guaranteed_cpus", "cpus", "weight")
+    assert quotas([queue], columns, spot="A", reserved="A") == [
+        ("spot", "A", 4, 5, None, 10, 15, 0.5),
+        ("reserved", "A", 8, 10, 3, 10, 15, 0.5),
+        ("spot", "A", 4, 4, 0, 10, 10, None),
+        ("reserved", "A", 8, 8, 0, 10, 10, None),
     ]
-
-
-def test_an_untyped_flavor_makes_only_its_own_tree_untyped(kueue):
-    objects = [
-        kueue.cluster_queue("a", "x", h=2),
-        kueue.cluster_queue("b", "x", default=3),
-        kueue.cluster_queue("c", h=4),
-    ]
-    found = quotas(objects, ("tenant", "gpu_type", "gpus"), h="H")
-    assert found == [("a", None, 2), ("b", None, 3), ("c", "H", 4), ("cohort:x", None, 5)]
 
 
 def test_cpus_are_limited_at_the_most_that_borrowing_reaches(kueue):
@@ -88,8 +76,7 @@ def test_a_cycle_of_cohorts_is_named(kueue):
 def test_without_nodes_quotas_stay_in_force_untyped(tmp_path, kueue):
     flavors = [kueue.flavor(name, {PRODUCT: name}) for name in "ah"]
     trace = read(tmp_path, {100: [*flavors, kueue.cluster_queue("a", a=8, h=4), kueue.workload("x")]})
-    assert rows(trace.quotas, "gpu_type", "gpus") == [(None, 12)]
-    assert "quotas are summed" in assumed(trace)
+    assert rows(trace.quotas, "flavor", "gpu_type", "gpus") == [("a", None, 8), ("h", None, 4)]
 
 
 def test_a_change_is_dated_at_the_snapshot_that_shows_it(tmp_path, kueue):

@@ -6,6 +6,7 @@ from tests.pipelines.readers.kubernetes.dumps import (
     Kueue,
     assumed,
     condition,
+    event,
     node,
     pod,
     pod_spec,
@@ -45,8 +46,7 @@ def test_a_gang_starts_when_its_last_pod_is_scheduled(tmp_path, kueue, cluster):
         ("worker", 2, 8, 4),
     ]
     assert rows(trace.attempts, *TIMES) == [(0, 10, 200, 500, False)]
-    assert rows(trace.placements, "node", "gpus") == [("n1", 8), ("n2", 8)]
-    assert "held GPUs for over a minute" in assumed(trace)
+    assert rows(trace.placements, "node", "gpus", "from_s") == [("n1", 0, 11), ("n1", 8, 11), ("n2", 8, 200)]
 
 
 def test_a_replacement_pod_does_not_move_the_start(tmp_path, kueue, cluster):
@@ -69,9 +69,13 @@ def test_a_pending_workload_finds_its_tenant_through_its_local_queue(tmp_path, k
     assert "LocalQueue is not in the dumps" in assumed(trace)
 
 
-def test_partial_admission_sets_the_size(tmp_path, kueue, cluster):
-    objects = [kueue.workload("x", 4, count=4, granted=1, admitted=5), pod("x-0", "x", 4, 6, "n1")]
-    assert rows(read(tmp_path, {60: cluster + objects}).jobs, "gpus", "start_s") == [(4, 6)]
+@pytest.mark.parametrize(("least", "asked", "held"), [(1, 4, None), (None, 16, 4)])
+def test_only_a_partial_admission_sets_the_size(tmp_path, kueue, cluster, least, asked, held):
+    """A readmission is smaller by the Pods that had succeeded."""
+    workload = kueue.workload("x", 4, count=4, granted=1, admitted=5)
+    workload["spec"]["podSets"][0]["minCount"] = least
+    trace = read(tmp_path, {60: [*cluster, workload, pod("x-0", "x", 4, 6, "n1")]})
+    assert (rows(trace.jobs, "gpus", "start_s"), rows(trace.attempts, "gpus")) == ([(asked, 6)], [(held,)])
 
 
 @pytest.mark.parametrize(
@@ -108,14 +112,61 @@ def test_an_eviction_is_recovered_from_whichever_snapshots_exist(tmp_path, kueue
     }
     trace = read(tmp_path, {time: snapshots[time] for time in kept})
     assert rows(trace.attempts, *TIMES) == [(0, 10, 10, 200, True), (200, 500, 501, 800, False)]
-    assert rows(trace.jobs, "duration_s") == [(190 + 299,)]
+    assert rows(trace.jobs, "duration_s") == [(299,)]
     assert ("fell between snapshots" in assumed(trace)) == (100 not in kept)
 
 
-def test_several_evictions_between_snapshots_keep_their_total(tmp_path, kueue, cluster):
+def test_several_unseen_evictions_keep_their_total_and_are_dated_no_earlier_than_need_be(
+    tmp_path, kueue, cluster
+):
     trace = read(tmp_path, {900: [*cluster, kueue.readmitted("x", 400, 500, 150, evictions=3)]})
-    assert rows(trace.attempts, *TIMES) == [(0, 250, 250, 400, True), (400, 500, 500, None, False)]
-    assert "several evictions" in assumed(trace)
+    assert rows(trace.attempts, "admitted_s", "end_s") == [(350, 400), (400, 450), (450, 500), (500, None)]
+
+
+def test_events_give_what_fell_between_snapshots(tmp_path, kueue, cluster):
+    workload, urgent = (
+        kueue.readmitted("x", 100, 500, 120, evictions=2),
+        kueue.ran("urgent", 8, "n2", 103, 150),
+    )
+    job, lost = {"kind": "Job", "metadata": workload["metadata"]["ownerReferences"][0]}, pod("x-0")
+    why = (
+        f"Preempted to accommodate a workload (UID: {urgent[0]['metadata']['uid']}, JobUID: 1) due to X; path"
+    )
+    events = [
+        event(workload, time, reason) for time in (20, 300, 500) for reason in ("QuotaReserved", "Admitted")
+    ]
+    events += [event(workload, time, "EvictedDueToPreempted", why) for time in (100, 340)]
+    events += [event(job, 20, "SuccessfulCreate", "Created pod: x-0")]
+    events += [event(lost, 25, "Scheduled", "Successfully assigned ml/x-0 to n2")]
+    trace = read(tmp_path, {900: [*cluster, workload, *urgent, pod("x-2", "x", 8, 500, "n1"), *events]})
+    assert rows(trace.attempts.filter(job_id="ml/job-x"), *TIMES, "preemptor") == [
+        (0, 20, 25, 100, True, "ml/job-urgent"),
+        (100, 300, None, 340, True, "ml/job-urgent"),
+        (340, 500, 500, None, False, None),
+    ]
+    assert trace.statements["message"][0] == "Preempted to accommodate ml/job-urgent due to X"
+    assert rows(trace.jobs, "pods", "grace_s") == [("x-2|x-0", 3), ("urgent-0", 3)]
+
+
+def test_a_workload_on_hold_is_not_waiting_and_has_lost_nothing(tmp_path, kueue, cluster):
+    running = kueue.ran("x", 8, "n1", 0)
+    on_hold = kueue.workload("x", conditions=[condition("QuotaReserved", 200, "False", "OnHold")])
+    trace = read(tmp_path, {100: cluster + running, 900: [*cluster, on_hold]})
+    assert rows(trace.attempts, *TIMES) == [(0, 0, 0, 200, False), (900, None, None, None, False)]
+    assert rows(trace.jobs, "duration_s", "assumed_s") == [(200, None)]
+
+
+@pytest.mark.parametrize(("count", "since"), [(3, 799), (1, None)])
+def test_a_dump_of_survivors_counts_only_from_the_first_end_that_it_shows(
+    tmp_path, kueue, cluster, count, since
+):
+    """Something unseen must have ended for each slow job to be let in."""
+    slow = [
+        each for n in range(count) for each in kueue.ran(f"slow{n}", 2, "n1", 300 + 100 * n, 800, created=0)
+    ]
+    trace = read(tmp_path, {900: [*cluster, *slow, *kueue.ran("new", 8, "n1", 850, created=840)]})
+    assert rows(trace.jobs, "eligible_s", "carried") == [(since or 0, since and True)] * count + [(840, None)]
+    assert ("had been deleted before the first dump" in assumed(trace)) == bool(since)
 
 
 def test_an_evicted_workload_waits_again_unless_it_is_held(tmp_path, kueue, cluster):
@@ -179,7 +230,16 @@ def test_flavors_and_selectors_become_types_and_pools(tmp_path, kueue):
     ]
     trace = read(tmp_path, {60: objects})
     pool = "a100,h100,spot=true"
-    assert rows(trace.jobs, "gpu_type", "pool") == [("A100|H100", None), ("H100", None), ("A100", pool)]
+    assert rows(trace.jobs, "gpu_type", "pool") == [("A100|H100", None), ("A100|H100", None), ("A100", pool)]
     assert rows(trace.nodes, "node", "pool") == [("a1", pool), ("a2", None), ("h1", None), ("t1", None)]
     assert rows(trace.quotas, "gpu_type", "gpus") == [("A100", 16), ("H100", 8)]
-    assert "held to the nodes of the one they got" in assumed(trace)
+    assert rows(trace.attempts, "flavor") == [(None,), ("h100",), (None,)]
+
+
+def test_an_evicted_pod_that_nobody_saw_was_bound_only_once_a_node_had_room(tmp_path, kueue):
+    objects = [node("n1"), *kueue.queue("a", 16), *kueue.ran("busy", 8, "n1", 0, 150)]
+    trace = read(
+        tmp_path, {900: [*objects, kueue.readmitted("x", 200, 500, 190), pod("x-1", "x", 8, 500, "n1")]}
+    )
+    assert rows(trace.attempts.filter(job_id="ml/job-x"), "admitted_s", "start_s") == [(10, 150), (500, 500)]
+    assert trace.placements["inferred"].to_list() == [False, True, False]

@@ -38,7 +38,9 @@ def hide_names(text: str, names: Pseudonyms) -> str:
         is_root = value == "root" and "volcano.sh/" in str(manifest.get("apiVersion"))
         if is_root or (outer == "plugins" and value in PLUGINS):
             return value
-        is_cohort = key.startswith("cohort") or (manifest.get("kind") == "Cohort" and outer != "flavors")
+        if outer == "flavors" or manifest.get("kind") == "ResourceFlavor":
+            return names.of_typed("flavor", str(value))
+        is_cohort = key.startswith("cohort") or manifest.get("kind") == "Cohort"
         prefix = COHORT if is_cohort else ""
         return names.of_typed("tenant", f"{prefix}{value}").removeprefix(prefix)
 

@@ -1,6 +1,7 @@
 """Nodes for the attempts whose Pods were deleted unseen, as an eviction deletes them.
 
-All other Pods' stays are known, so such a Pod was on a node that had room from its start to its end.
+All other Pods' stays are known, so such a Pod was on a node that had room from its binding to its end.
+Where none had, it was not yet bound.
 """
 
 from collections.abc import Sequence
@@ -28,17 +29,29 @@ def place_lost_pods(jobs: Sequence[Job], hardware: Hardware, now: int) -> None:
     ]
     stays = np.array(known, float).reshape(-1, 4)
     for job, attempt in sorted(lost if known else (), key=lambda each: -each[0].columns["gpus"]):
-        since, until = attempt.start_s or 0, attempt.end_s or now
-        free = np.array(sizes, float) - _peaks(
-            stays[(stays[:, 1] < until) & (stays[:, 2] > since)], len(names)
-        )
-        for gpus in (group["gpus"] for group in job.groups for _ in range(group["workers"]) if group["gpus"]):
-            usable = [numbers[name] for name in sorted(job.usable) if _suits(name, attempt, hardware)]
-            if usable:
-                n = min(usable, key=lambda n: (max(0, gpus - free[n]), free[n]))
-                attempt.stays.append(Stay(names[n], gpus, since, None, inferred=True))
-                free[n], stays = free[n] - gpus, np.vstack([stays, (n, since, until, gpus)])
-                attempt.flavor = attempt.flavor or hardware.flavor_of(names[n], job.flavors)
+        admitted, until = attempt.start_s or 0, attempt.end_s or now
+        usable = [numbers[name] for name in sorted(job.usable) if _suits(name, attempt, hardware)]
+        beside = stays[(stays[:, 1] < until) & (stays[:, 2] > admitted) & np.isin(stays[:, 0], usable)]
+        pods = [group["gpus"] for group in job.groups for _ in range(group["workers"]) if group["gpus"]]
+        for since in sorted({admitted, *(int(end) for end in beside[:, 2] if end < until)}) if usable else ():
+            free = np.array(sizes, float) - _peaks(beside[beside[:, 2] > since], len(names))
+            attempt.start_s = since if (chosen := _best_fit(pods, usable, free)) is not None else None
+            if chosen:
+                attempt.stays = [Stay(names[n], gpus, since, None, inferred=True) for n, gpus in chosen]
+                attempt.flavor = attempt.flavor or hardware.flavor_of(names[chosen[0][0]], job.flavors)
+                stays = np.vstack([stays, [(n, since, until, gpus) for n, gpus in chosen]])
+            if chosen is not None:
+                break
+
+
+def _best_fit(pods: list[float], usable: list[int], free: np.ndarray) -> list[tuple[int, float]] | None:
+    chosen = []
+    for gpus in sorted(pods, reverse=True):
+        if (n := min((n for n in usable if free[n] >= gpus), key=free.__getitem__, default=None)) is None:
+            return None
+        free[n] -= gpus
+        chosen.append((n, gpus))
+    return chosen
 
 
 def _suits(node: str, attempt: Attempt, hardware: Hardware) -> bool:

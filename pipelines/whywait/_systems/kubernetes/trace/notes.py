@@ -26,7 +26,7 @@ class Note(Enum):
     UNSEEN_ADMISSION = (
         "evictions",
         "Admissions that fell between snapshots and left no events, dated as late as Kueue's total of past "
-        "execution time allows. They are taken to have run throughout, unless their Pods never came up",
+        "execution time allows. They ran from when a node had room, unless their Pods never came up",
     )
     UNDATED_EVICTION = (
         "evictions",

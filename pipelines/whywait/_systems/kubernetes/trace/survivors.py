@@ -3,13 +3,15 @@
 Those that are left are the ones that waited or ran longest, and whatever held them back has gone.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from statistics import median
 
 from whywait._systems.kubernetes.trace.jobs import Job
 
 LONG_WAIT_S = 30  # longer than a slow control plane takes to admit a job that nothing holds
-SILENT_RUNS, SILENT_JOBS = 10, 5  # so many jobs outlast so many usual run times before any is seen to end
+SEVERAL = 3  # One odd job proves nothing.
+LONG_SILENCE = 10  # usual run times, in which no job is seen to end
 
 
 def complete_from(
@@ -21,20 +23,23 @@ def complete_from(
     attempts = [(job, attempt) for job in jobs for attempt in job.attempts]
     ended = [a for job in jobs if (a := job.attempts[-1]).end_s is not None and a.start_s is not None]
     earliest = min([first_dump, *(each.end_s or 0 for each in ended)])
-    explained = sorted([*openings, *(a.end_s for _, a in attempts if a.end_s is not None)])
-    let_in = [
-        (attempt.eligible_s, time)
+    explained = [*openings, *(a.end_s for _, a in attempts if a.end_s is not None)]
+    let_in = {
+        time
         for _, attempt in attempts
         if (time := attempt.admitted_s or attempt.start_s)
         and attempt.eligible_s + LONG_WAIT_S < time < earliest
-    ]
-    has_orphan = any(not any(time - LONG_WAIT_S <= each <= time for each in explained) for _, time in let_in)
-    usual = median([(each.end_s or 0) - (each.start_s or 0) for each in ended]) if ended else float("inf")
-    silent = sum(a.start_s is not None and a.start_s + SILENT_RUNS * usual < earliest for _, a in attempts)
+    }
+    # Each of these waited for something that then ended unseen.
+    orphans = sum(not any(time - LONG_WAIT_S <= each <= time for each in explained) for time in let_in)
+    runs = [(each.end_s or 0) - (each.start_s or 0) for each in ended]
+    usual = median(runs) if len(runs) >= SEVERAL else math.inf
+    is_late = min((job.source.created for job in jobs), default=earliest) + SEVERAL * usual < earliest
+    silent = sum(a.start_s is not None and a.start_s + LONG_SILENCE * usual < earliest for _, a in attempts)
     heard = [time for time in lost if time < first_dump]
-    if not (has_orphan or heard or silent >= SILENT_JOBS):
-        return None
-    return max([earliest, *heard])
+    if heard or orphans >= (1 if is_late else SEVERAL) or silent >= SEVERAL:
+        return max([earliest, *heard])
+    return None
 
 
 def carry(job: Job, since: int) -> None:
