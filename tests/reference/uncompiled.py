@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 
 import whywait_replay
-from tests.reference.verify import attribution, cluster, scheduler
+from tests.reference.verify import attribution, cluster, plan, scheduler
 from tests.reference.verify.common import read_journal
 from whywait_replay.attribution import loop as attribution_loop
 from whywait_replay.compiled.inner import InnerFunction
 from whywait_replay.history import steps as history_steps
 from whywait_replay.scheduler import loop as scheduler_loop
+from whywait_replay.scheduler import reservations
 
 MODULES = [
     importlib.import_module(found.name)
@@ -66,6 +67,7 @@ def _verify_history(history, _):
 # After each of these functions, a check of its first argument and its result.
 CHECKS = (
     (scheduler_loop, "_is_livelocked", lambda replay, _: scheduler.verify(replay)),
+    (reservations, "_book_next", plan.verify),
     (attribution_loop, "_process_second", attribution.verify),
     (history_steps, "_start", _verify_history),
 )

@@ -54,18 +54,31 @@ def push(heap: Heap, major: float, minor: float, since: int, tie: int, item: int
 
 
 @compiled
-def pop(heap: Heap) -> int:
-    entries = heap.entries
-    item, last = entries[1].item, entries[heap.filled.size]
-    heap.filled.size -= 1
-    size, at = heap.filled.size, 1
+def _sink(heap: Heap, new: Entry) -> None:
+    """Put an entry in place of the smallest."""
+    entries, size, at = heap.entries, heap.filled.size, 1
     while 2 * at <= size:
         child = 2 * at
         if child < size and _before(entries[child + 1], entries[child]):
             child += 1
-        if not _before(entries[child], last):
+        if not _before(entries[child], new):
             break
         _copy(entries[at], entries[child])
         at = child
-    _copy(entries[at], last)
+    _copy(entries[at], new)
+
+
+@compiled
+def pop(heap: Heap) -> int:
+    item = heap.entries[1].item
+    heap.filled.size -= 1
+    _sink(heap, heap.entries[heap.filled.size + 1])
     return item
+
+
+@compiled
+def replace_first(heap: Heap, major: float, minor: float, since: int, tie: int) -> None:
+    """Give the smallest entry's item a new place."""
+    new = heap.entries[0]
+    new.major, new.minor, new.since, new.tie, new.item = major, minor, since, tie, heap.entries[1].item
+    _sink(heap, new)

@@ -2,7 +2,7 @@
 
 import math
 
-from whywait_replay.compiled.heap import pop, push
+from whywait_replay.compiled.heap import pop, push, replace_first
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE, PLENTY
 from whywait_replay.priority.state import Consumer
@@ -76,14 +76,31 @@ def rank_of(replay: Replay, j: int) -> float:
 
 
 @compiled
+def _point_at(replay: Replay, k: int, j: int) -> tuple[float, float, int, int]:
+    """Move a kind's cursor, and give its new place among the turns."""
+    job, queue = replay.jobs[j], replay.queues[k]
+    queue.cursor, queue.key = j, rank_of(replay, j)
+    major, minor = (queue.key, job.tier) if replay.rules.tiers_second else (job.tier, queue.key)
+    # Jobs that arrive together take turns pod by pod.
+    return major, minor, job.eligible, (int(job.placed) << 32) + j
+
+
+@compiled
 def offer_turn(replay: Replay, k: int, j: int) -> None:
     """Make `j` the next job of its kind to be tried in this walk."""
     if j != NONE:
-        job, queue = replay.jobs[j], replay.queues[k]
-        queue.cursor, queue.key = j, rank_of(replay, j)
-        major, minor = (queue.key, job.tier) if replay.rules.tiers_second else (job.tier, queue.key)
-        # Jobs that arrive together take turns pod by pod.
-        push(replay.turns, major, minor, job.eligible, (int(job.placed) << 32) + j, k)
+        major, minor, since, tie = _point_at(replay, k, j)
+        push(replay.turns, major, minor, since, tie, k)
+
+
+@compiled
+def pass_turn(replay: Replay, k: int, j: int) -> None:
+    """The same for the kind that is first, without taking its turn."""
+    if j == NONE:
+        replay.queues[pop(replay.turns)].cursor = NONE
+    else:
+        major, minor, since, tie = _point_at(replay, k, j)
+        replace_first(replay.turns, major, minor, since, tie)
 
 
 @compiled

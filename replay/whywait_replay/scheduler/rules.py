@@ -44,6 +44,7 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "lists_running": policy.plans or policy.preempts or policy.admits or policy.allocates,
         "predicts": policy.blocking.estimate == "history" or order.by.startswith("predicted"),
         "plans": policy.plans,
+        "defers": policy.blocking.mode == "conservative" and policy.placement.gangs and not policy.preempts,
         "learns_estimates": policy.blocking.estimate == "history",
         "rule": RULE_NAMES.index(policy.placement.rule),
         "models_speed": policy.models_speed,

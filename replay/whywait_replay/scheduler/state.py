@@ -103,6 +103,8 @@ class Queue:
     holders: Index  # jobs that hold some of their nodes
     unseen_holders: Index
     too_long: int  # in this walk, no job with such an estimate can be backfilled
+    stuck_in: int  # the last stretch in which it was within its limits, and found no room
+    hopeful_at: int  # the plan's edits when its shortest job last had room
     key: float  # what it was last ranked with
     nodeset: Index  # none of its jobs fits unless this node set has so many GPUs free
     least_gpus: int
@@ -179,7 +181,10 @@ class NodePlan:
     steps: Index
     planned: int  # `steps` belongs to this plan
     reserved: int  # the last plan that reserved it
+    booked_from: int  # if so, when its first reservation begins
+    gap_rows: int  # a bit for each that may have its gaps listed
     picked: int
+    opened: int  # the last look at `open_nodes` that listed it
     whole: Index  # withheld while a job is tried
     cpus: int
     memory: int
@@ -201,6 +206,77 @@ class Closure:
 class Pick:
     node: Index
     part: Index
+    cost: int
+
+
+class Gaps:
+    """The times for which a node has room for some needs."""
+
+    count: int  # of those that end
+    longest: int
+    for_good: int  # when the one begins that never ends
+
+
+class Gap:
+    start: int
+    end: int
+
+
+class GapRow:
+    """The needs that a row of `gaps` is about."""
+
+    gpus: int
+    cpus: int
+    memory: int
+    exclusive: bool
+    since: int  # an edit of the plan
+
+
+class Bound:
+    """No job of its shape that is at least so long can start earlier."""
+
+    length: int
+    start: int
+    next: Index
+
+
+class ShapePlan:
+    """What this plan has shown of a shape."""
+
+    bounds: Index
+    as_of: int  # `bounds` holds unless the plan has been eased since this edit
+    harmless: int  # a job of this length or more cannot take any of the open nodes in time
+    harmless_in: int  # the look at `open_nodes` for which that holds
+
+
+class Deferred:
+    """A reservation that is owed, and a shape that it may have. A job's rows follow one another."""
+
+    job: Index
+    shape: Index
+    length: int  # 0: it drains nodes
+
+
+class Plan:
+    """The counters of the backfill plan."""
+
+    number: int
+    is_begun: bool  # in this walk
+    planned_for: Index = NONE  # the job whose possible victims it leaves out
+    edits: int
+    eased: int  # the last edit that may have made room, or that no node was told of
+    stretch: int  # a part of a walk in which no job starts and no tenant is blocked
+    hope: Index  # the kind that last made planning worth while
+    looks: int
+    pick_round: int
+    booked: int  # rows of `deferred` that have been dealt with
+    # How many rows of these tables are in use.
+    steps: int
+    bounds: int
+    deferred: int
+    reserved_nodes: int
+    open_nodes: int
+    picks: int
 
 
 class RecentRuns:
@@ -261,6 +337,7 @@ class Rules:
     keeps_order: bool  # only a queue's first job is ever tried, so a shard's queues are kept in that order
     lists_running: bool
     plans: bool
+    defers: bool  # a reservation is worked out only once it could matter
     quota_blocks: bool
     round_s: int
     reserve_after_s: int
@@ -321,12 +398,6 @@ class Clock:
     allocated_at: int = -NEVER
     walk: int
     epoch: int  # a shape that failed in this epoch would fail again
-    plan: int
-    planned_for: Index = NONE  # the job whose possible victims the plan leaves out
-    steps: int
-    reserved_nodes: int
-    picks: int
-    pick_round: int
     budgets_at: int
     shares_stale: bool
     stalls: int  # evictions and timeouts since anything was achieved
@@ -391,10 +462,19 @@ class Replay(NamedTuple):
     siblings: Ragged  # tenants' limits with one parent, parents first
     budgets: Ints
     sorter: Heap
+    plan: Plan
     node_plans: Table[NodePlan]
+    shape_plans: Table[ShapePlan]
     closures: Table[Closure]  # by node, and then by start
     steps: Table[Step]
+    gap_rows: Table[GapRow]
+    gaps: Table[Gaps]  # by row, and then by node
+    gap_times: Table[Gap]  # the first of each of `gaps`, then the second, and so on
+    listed_gaps: Ints  # [word, row]: the nodes whose gaps are up to date
+    bounds: Table[Bound]
+    deferred: Table[Deferred]
     reserved_nodes: Ints
+    open_nodes: Ints  # those on which the job being tried has room until its end
     picks: Table[Pick]
     victims: Ints
     to_rekey: Ints

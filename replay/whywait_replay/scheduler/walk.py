@@ -186,7 +186,7 @@ def walk(replay: Replay, shard: int, may_plan: bool | None, may_preempt: bool | 
         blocking = SKIP if rules.admission and not admitting else blocking
         _gather(replay, shard, admitting, blocking == SKIP and not rules.plans and not rules.preempts)
         if may_plan is not None and backfills and not admitting:
-            walk_with_reservations(replay, shard, may_preempt)
+            walk_with_reservations(replay, may_preempt)
         else:
             _walk_in_order(replay, blocking, may_preempt)
     clear_blockers(replay, shard)
