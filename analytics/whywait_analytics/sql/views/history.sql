@@ -52,13 +52,17 @@ FROM (
     SELECT trace, policy, draw, job_id, wait_s, wait_by_export_s FROM stored.drawn_outcomes
     WHERE wait_s IS NOT NULL AND NOT failed
 ) AS replay
-JOIN stored.outcomes AS history ON history.trace = replay.trace AND history.job_id = replay.job_id
--- History may be stored under several names, judged by other rules. The waits are the same in each.
-WHERE (history.trace, history.policy) IN (
-        SELECT trace, min(policy) FROM stored.runs WHERE basis <> 'replayed' GROUP BY trace
-    )
-    AND (replay.trace, replay.policy) IN (SELECT trace, policy FROM main.runs WHERE basis = 'replayed' AND NOT failed)
-    AND (history.status = 'finished' OR is_cut_off AND history.status <> 'unrecorded');
+JOIN (
+    -- History may be stored under several names, judged by other rules. The waits are the same in each.
+    -- With this condition outside, the planner would first pair every replay with every run.
+    SELECT trace, job_id, tenant, gpus, submit_s, wait_s, status
+    FROM stored.outcomes
+    SEMI JOIN (SELECT trace, min(policy) AS policy FROM stored.runs WHERE basis <> 'replayed' GROUP BY trace)
+        USING (trace, policy)
+    WHERE status <> 'unrecorded'
+) AS history ON history.trace = replay.trace AND history.job_id = replay.job_id
+WHERE (replay.trace, replay.policy) IN (SELECT trace, policy FROM main.runs WHERE basis = 'replayed' AND NOT failed)
+    AND (history.status = 'finished' OR is_cut_off);
 
 CREATE OR REPLACE VIEW fidelity_by_group AS FROM internal.agreement('internal.paired_waits');
 

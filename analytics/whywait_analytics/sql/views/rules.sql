@@ -32,8 +32,15 @@ FROM (
         CASE grouping(tenant, job_size, day) WHEN 3 THEN 'tenant' WHEN 5 THEN 'size' WHEN 6 THEN 'day' ELSE 'all' END
             AS grouped_by,
         coalesce(tenant, job_size, day::TEXT) AS name,
-        count(*) AS jobs, avg(wait_s) AS wait_s, avg(recorded_s) AS recorded_s
-    FROM (SELECT *, internal.size_class(gpus) AS job_size, submit_s // 86400 AS day FROM query_table(pairs))
+        sum(counted)::BIGINT AS jobs, sum(total_s) / jobs AS wait_s, sum(recorded_total_s) / jobs AS recorded_s
+    FROM (
+        -- One pass over the jobs, and not one for each grouping.
+        SELECT
+            trace, policy, draw, tenant, internal.size_class(gpus) AS job_size, submit_s // 86400 AS day,
+            count(*) AS counted, sum(wait_s) AS total_s, sum(recorded_s) AS recorded_total_s
+        FROM query_table(pairs)
+        GROUP BY trace, policy, draw, tenant, gpus, day
+    )
     GROUP BY trace, policy, draw, GROUPING SETS ((), (tenant), (job_size), (day))
 )
 GROUP BY ALL;
