@@ -1,5 +1,6 @@
 """A schedule: who held which GPUs when. A replay makes one, so does history, and attribution reads either."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,10 @@ RELEASES = 5  # an allocation
 BLOCKS = 6  # a line; its blocker, or NONE. `rank` orders blockers as the queue did
 SHARE_SET = 7  # a limit; its computed cap is in `rank`
 BUDGET_SET = 8  # a limit; whether it is spent
+
+
+# It is handed a function that any thread may call while a kernel runs, for the share that is done.
+Watch = Callable[[Callable[[], float]], None]
 
 
 class Event:

@@ -17,12 +17,14 @@ from whywait._engine.user_functions import blaming_functions, plugins_of
 from whywait._errors import WhywaitError
 from whywait._model.run import NOTES, Run
 from whywait._model.trace import Trace
+from whywait._progress import doing
 from whywait._systems.site import for_history
 from whywait_replay.attribution.run import Causes, attribute
 from whywait_replay.history.run import reconstruct
 from whywait_replay.policy.parts import Policy
 from whywait_replay.precompile import compiling_in_background
 from whywait_replay.problem.build import Problem, prepare
+from whywait_replay.problem.reuse import Problems
 from whywait_replay.schedule import Schedule
 from whywait_replay.scheduler.run import replay
 
@@ -34,7 +36,8 @@ class Judged(NamedTuple):
 
 
 def _judged(encoded: Encoded, problem: Problem, schedule: Schedule) -> Judged:
-    causes = attribute(problem, schedule)
+    with doing("finding causes") as step:
+        causes = attribute(problem, schedule, step.follow)
     tables = {
         "tenancy": decode.tenancy(problem, schedule),
         "waits": decode.waits(encoded, causes),
@@ -53,10 +56,11 @@ def _notes(notes: Iterable[Note]) -> pl.DataFrame:
     return pl.DataFrame(list(dict.fromkeys(notes)), NOTES, orient="row")
 
 
-def replayed_run(encoded: Encoded, policy: Policy, seed: int) -> Run:
+def replayed_run(encoded: Encoded, policy: Policy, seed: int, problems: Problems | None = None) -> Run:
     with compiling_in_background(), blaming_functions(policy):
-        problem = prepare(encoded.workload, policy)
-        schedule, ended, seconds, speed_notes = replay(problem, seed, plugins_of(policy))
+        problem = problems(policy) if problems else prepare(encoded.workload, policy)
+        with doing("replaying"):
+            schedule, ended, seconds, speed_notes = replay(problem, seed, plugins_of(policy))
     fates = replayed_fates(ended, schedule.eligible)
     del ended
     judged, allocs = _judged(encoded, problem, schedule), schedule.allocs
@@ -95,7 +99,7 @@ def recorded_run(trace: Trace, policy: Policy) -> Run:
         recorded_fates(trace, rows),
     )
     del rows
-    with compiling_in_background():
+    with compiling_in_background(), doing("following history"):
         reconstructed = reconstruct(workload, policy, attempts, placements, statements)
     problem, allocs, seconds = (
         reconstructed.problem,

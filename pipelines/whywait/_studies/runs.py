@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -20,9 +20,10 @@ from whywait._studies.draws import MOST_DRAWS, draws_at
 from whywait._studies.figures import mean
 from whywait._studies.replays import replay_draw
 from whywait._studies.runners.cores import Cores
-from whywait_replay.problem.build import Problem, prepare
+from whywait_replay.compiled.records import Flags, Floats
+from whywait_replay.problem.build import Problem
+from whywait_replay.problem.reuse import Problems, Settings
 from whywait_replay.schedule import STATUSES, STUCK
-from whywait_replay.workload import Workload
 
 # Costs are in jobs replayed under `fifo`: counts, not times, so that output repeats.
 COSTLY = 625_000
@@ -54,22 +55,39 @@ def lifted(policy: Policy, lifts: Lifts) -> Policy:
     return changed(policy, sharing={"pools": "merge"}) if lifts.pools else policy
 
 
-def counterfactuals(workload: Workload, policy: Policy, run: Run, seed: int = 0) -> pl.DataFrame:
+class Lifted(NamedTuple):
+    stuck: bool
+    finished: Flags
+    wait: Floats
+
+
+class Lifter:
+    """Remembers the latest replays, since two policies can be the same once a constraint is lifted."""
+
+    def __init__(self, problems: Problems, seed: int) -> None:
+        def replay(settings: Settings) -> Lifted:
+            waits = replay_draw(problems(settings.policy), 0, seed)
+            return Lifted(waits.stuck > 0, waits.finished, waits.wait)
+
+        self.workload, self.replay = problems.workload, lru_cache(2 * len(LIFTS))(replay)
+
+
+def counterfactuals(lifter: Lifter, policy: Policy, run: Run) -> pl.DataFrame:
+    workload = lifter.workload
     has_pools = any(group.needs.pools for demand in workload.demands for group in demand.groups)
     has_pools = has_pools or any(workload.nodes.pools)
     variants = {
         name: lifted(policy, lifts._replace(pools=lifts.pools and has_pools)) for name, lifts in LIFTS.items()
     }
-    others = {each.to_toml(): each for each in variants.values() if each != policy}
-    results = Cores(workload).map(lambda each: replay_draw(prepare(workload, each), 0, seed), others.values())
-    replays = list(counted("counterfactuals", results, len(others)))
+    others = list(dict.fromkeys(Settings.of(each) for each in variants.values() if each != policy))
+    replays = list(counted("counterfactuals", Cores(workload).map(lifter.replay, others), len(others)))
     if any(waits.stuck for waits in replays):  # The credits need all six.
         return pl.DataFrame(schema=COUNTERFACTUALS)
     compared = (run.outcomes["status"] == "finished").to_numpy()
-    found = {policy.to_toml(): run.outcomes["wait_s"].to_numpy()}
+    found = {Settings.of(policy): run.outcomes["wait_s"].to_numpy()}
     for settings, waits in zip(others, replays, strict=True):
         compared, found[settings] = compared & waits.finished, waits.wait
-    wait = {name: mean(found[each.to_toml()][compared]) for name, each in variants.items()}
+    wait = {name: mean(found[Settings.of(each)][compared]) for name, each in variants.items()}
     of_locality = (wait["nothing"] - wait["locality"] + wait["quotas_and_pools"] - wait["all"]) / 2
     credits = {
         "locality": of_locality,
@@ -122,18 +140,18 @@ def cost_of(policy: Policy, run: Run) -> float:
     return max(1.0, cost)
 
 
-def study_run(workload: Workload, policy: Policy, run: Run, seed: int = 0) -> tuple[Run, Tables]:
+def study_run(problem: Problem, lifter: Lifter, run: Run, seed: int) -> tuple[Run, Tables]:
     """The run, with a note of whatever was too costly, and its RUN_STUDY_TABLES."""
     if run.outcomes["status"].is_in([STATUSES[status] for status in STUCK]).any():
         return run, {}  # It has failed, and is compared with nothing.
-    cost, problem, tables, notes = cost_of(policy, run), prepare(workload, policy), {}, []
+    cost, tables, notes = cost_of(problem.policy, run), {}, []
     if cost > COSTLY:
         draws = DRAWS_WHEN_COSTLY
         text = "since they would take many more replays of a costly run. `whywait sweep` computes any lift"
         notes.append(("counterfactuals", f"Counterfactuals were skipped, {text}, with a range."))
     else:
         draws = draws_at(cost + COST_OF_A_KIND * len(problem.cluster.kinds))
-        tables["counterfactuals"] = counterfactuals(workload, policy, run, seed)
+        tables["counterfactuals"] = counterfactuals(lifter, problem.policy, run)
         if tables["counterfactuals"].is_empty():
             notes.append(("counterfactuals", "There are none, since lifting a constraint left jobs stuck."))
     if draws < MOST_DRAWS:
@@ -155,9 +173,19 @@ class Runs:
     def encoded(self) -> Encoded:
         return encode(self.read())
 
+    @cached_property
+    def problems(self) -> Problems:
+        return Problems(self.encoded.workload)
+
+    @cached_property
+    def lifter(self) -> Lifter:
+        return Lifter(self.problems, self.seed)
+
     def compute(self, policy: Policy) -> tuple[Run, Tables]:
         with doing(policy.name):
             if policy.recorded:
                 return recorded_run(self.read(), policy), {}
-            run = replayed_run(self.encoded, policy, self.seed)
-            return study_run(self.encoded.workload, policy, run, self.seed) if self.studies else (run, {})
+            run = replayed_run(self.encoded, policy, self.seed, self.problems)
+            return (
+                study_run(self.problems(policy), self.lifter, run, self.seed) if self.studies else (run, {})
+            )

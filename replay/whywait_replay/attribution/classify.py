@@ -75,7 +75,7 @@ def _why_too_few(state: Attribution, shape: Shape) -> int:
 
 
 @compiled
-def room_for(state: Attribution, s: int) -> int:
+def room_afresh(state: Attribution, s: int) -> int:
     """NONE if the shape fits; else CAPACITY, or a detail of that or of fragmentation."""
     fit, shape = state.fits[s], state.cluster.shapes[s]
     still_fits = state.regions[fit.region].allocations <= fit.fits_until
@@ -88,6 +88,13 @@ def room_for(state: Attribution, s: int) -> int:
         if fit.detail != NONE and _fits_but_for_reservations(state, shape):
             fit.detail = RESERVED
     return fit.detail
+
+
+@compiled
+def room_for(state: Attribution, s: int) -> int:
+    """The same, once the watched shapes have been brought up to date."""
+    fit = state.fits[s]
+    return fit.room if fit.watched and not state.progress.held_is_free else room_afresh(state, s)
 
 
 @compiled

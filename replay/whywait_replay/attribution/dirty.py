@@ -29,6 +29,19 @@ def mark_limit(state: Attribution, limit: int) -> None:
 
 
 @compiled
+def _mark_nodesets(state: Attribution, first: int) -> None:
+    """Of each version of a machine."""
+    n = first
+    while True:
+        node = state.cluster.nodes[n]
+        for i in range(node.first_nodeset, node.last_nodeset):
+            state.changed_at[state.cluster.node_nodesets[i]] = state.progress.now
+        n = node.next_version
+        if n == first:
+            return
+
+
+@compiled
 def mark_node(state: Attribution, n: int, sign: int) -> None:
     """While nobody waits for its region, the index of free GPUs is left to fall behind."""
     entry = state.index_entries[n]
@@ -36,6 +49,7 @@ def mark_node(state: Attribution, n: int, sign: int) -> None:
     region.allocations += sign > 0
     if region.trackers:
         reindex_machine(state.cluster, n)
+        _mark_nodesets(state, n)
         add(state.dirty_regions, entry.region)
     elif not entry.unindexed:
         entry.unindexed, entry.next, region.unindexed = True, region.unindexed, n

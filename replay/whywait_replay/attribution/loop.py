@@ -98,6 +98,8 @@ def _apply_change(state: Attribution) -> None:
     for r in range(0 if change.window == NONE else len(state.regions)):
         state.regions[r].allocations += SPARE_NODES + 1  # Any number of nodes may have closed.
         add(state.dirty_regions, r)
+    for nodeset in range(0 if change.window == NONE else len(state.changed_at)):
+        state.changed_at[nodeset] = state.progress.now
     _advance_meters(state, change.time)
     count_node(state, node, -1)
     _mark_shard(state, apply_next_change(state.cluster))

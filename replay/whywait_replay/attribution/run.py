@@ -11,7 +11,7 @@ from whywait_replay.attribution.state import Stretch, Wait
 from whywait_replay.compiled.jit import loaded
 from whywait_replay.compiled.records import NONE, Floats, Ints, Table
 from whywait_replay.problem.build import Problem
-from whywait_replay.schedule import Schedule
+from whywait_replay.schedule import Schedule, Watch
 
 BUCKETS = 360
 # Stretches serve only to explain single jobs, so past this many they are dropped and the run says so.
@@ -64,12 +64,15 @@ def _copy_to_followers(stretches: Table[Stretch]) -> Table[Stretch]:
     return whole
 
 
-def attribute(problem: Problem, schedule: Schedule) -> Causes:
+def attribute(problem: Problem, schedule: Schedule, watch: Watch | None = None) -> Causes:
     """Give each waiting second of a schedule its direct and root cause, and each GPU-second its use."""
     edges = _bucket_edges(schedule)
     room = STRETCHES_PER_JOB * len(problem.job_kinds) + SPARE_STRETCHES
     state = new_attribution(problem, schedule, edges, room)
     run = loaded(run_events, state, schedule.end)
+    if watch:
+        progress, span = state.progress, max(1, schedule.end - schedule.start)
+        watch(lambda: (progress.now - schedule.start) / span)
     began = time.perf_counter()
     run(state, schedule.end)
     seconds = time.perf_counter() - began

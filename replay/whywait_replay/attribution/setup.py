@@ -8,6 +8,7 @@ from whywait_replay.attribution.state import (
     WAITING,
     Attribution,
     Blocker,
+    Family,
     Fit,
     Gauge,
     IndexEntry,
@@ -21,7 +22,7 @@ from whywait_replay.attribution.state import (
     Waiter,
 )
 from whywait_replay.cluster.limits import RULES
-from whywait_replay.cluster.state import Cluster, Kind
+from whywait_replay.cluster.state import ANY_DOMAIN, Cluster, Kind
 from whywait_replay.compiled.heap import new_heap
 from whywait_replay.compiled.lists import new_lists
 from whywait_replay.compiled.records import NEVER, NONE, Ints, Table, blank, single, table
@@ -85,6 +86,20 @@ def _regions(cluster: Cluster, problem: Problem) -> tuple[Ints, Ints]:
     return of_nodeset, of_node
 
 
+def _families(cluster: Cluster) -> tuple[Ints, Table[Family]]:
+    """Each shape's family, and the families."""
+    shapes = cluster.shapes
+    groups = cluster.groups[shapes["first_group"]]
+    is_plain = (shapes["workers"] == 1) & (groups["gpus"] <= groups["largest"])
+    is_plain &= ~shapes["loose"] & (shapes["domain"] == ANY_DOMAIN)
+    traits = ("gpus", "cpus", "nodeset", "mask", "window", "exclusive", "countable")
+    columns = [np.where(is_plain, NONE, np.arange(len(shapes))), groups["mig_slots"], groups["mig_starts"]]
+    family = codes(list(zip(*(c.tolist() for c in (*columns, *(shapes[t] for t in traits))), strict=True)))
+    _, example, sizes = np.unique(family, return_index=True, return_counts=True)
+    first = np.cumsum(sizes) - sizes
+    return family, table(Family, len(sizes), nodeset=shapes["nodeset"][example], first=first, end=first)
+
+
 def _node_reaches(problem: Problem) -> Ragged:
     nodes = len(problem.cluster.nodes)
     node, reach = np.nonzero(np.array(problem.reach_nodes, bool).reshape(len(problem.reach_nodes), nodes).T)
@@ -136,6 +151,7 @@ def new_attribution(problem: Problem, schedule: Schedule, edges: Ints, stretch_r
     ever_blocked = np.isin(kinds["tenant_line"], schedule.events["subject"][whats == BLOCKS])
     tenant_lines = np.where(ever_blocked & ~kinds["admitted"], kinds["tenant_line"], NONE)
     root_groups = codes(list(zip(kinds["line"].tolist(), tenant_lines.tolist(), strict=True)))
+    family, families = _families(cluster)
     blockers = table(Blocker, problem.lines)
     for line in ("line", "tenant_line"):
         blockers["shard"][kinds[line]] = kinds["shard"]
@@ -164,7 +180,12 @@ def new_attribution(problem: Problem, schedule: Schedule, edges: Ints, stretch_r
         ranking=_ranking(problem, schedule, len(trackers)),
         waiters=table(Waiter, len(jobs.eligible), eligible=schedule.eligible),
         trackers=trackers,
-        fits=table(Fit, len(cluster.shapes), region=nodeset_regions[cluster.shapes["nodeset"]]),
+        fits=table(
+            Fit, len(cluster.shapes), region=nodeset_regions[cluster.shapes["nodeset"]], family=family
+        ),
+        families=families,
+        family_members=np.zeros(len(cluster.shapes), np.int64),
+        changed_at=np.full(len(cluster.nodesets), -NEVER),
         blockers=blockers,
         root_groups=table(RootGroup, root_groups.max(initial=0) + 1),
         regions=table(Region, regions),
@@ -180,7 +201,7 @@ def new_attribution(problem: Problem, schedule: Schedule, edges: Ints, stretch_r
         by_tenant=new_lists(problem.lines, len(trackers)),
         by_shape=new_lists(len(cluster.shapes) + regions, len(trackers)),
         by_root_group=new_lists(len(kinds), len(trackers)),
-        region_shapes=new_lists(regions, len(cluster.shapes)),
+        region_families=new_lists(regions, len(families)),
         shard_groups=new_lists(problem.shards, len(kinds)),
         stale=new_worklist(len(trackers)),
         dirty_regions=new_worklist(regions),

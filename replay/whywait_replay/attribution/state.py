@@ -184,7 +184,18 @@ class Fit:
     checked: int = NONE
     fits_until: int = NONE  # it will while its region's `allocations` have not passed this
     detail: Code
-    last_room: Code  # what its trackers were last classified with
+    family: Index
+    watched: bool  # it has trackers, which are told when its room changes
+    room: Code  # if so
+
+
+class Family:
+    """Shapes of one worker that differ only in memory. Any other shape is a family by itself."""
+
+    nodeset: Index
+    first: Index  # a range of `family_members`: those that are watched, in order of memory
+    end: Index
+    has_new: bool
 
 
 class Progress:
@@ -241,6 +252,9 @@ class Attribution(NamedTuple):
     waiters: Table[Waiter]
     trackers: Table[Tracker]
     fits: Table[Fit]
+    families: Table[Family]
+    family_members: Ints
+    changed_at: Ints  # [node set]: when a node of it last changed, if anyone was waiting for its region
     blockers: Table[Blocker]
     root_groups: Table[RootGroup]
     regions: Table[Region]
@@ -256,7 +270,7 @@ class Attribution(NamedTuple):
     by_tenant: Lists
     by_shape: Lists
     by_root_group: Lists
-    region_shapes: Lists  # of shapes with trackers
+    region_families: Lists  # of those with watched shapes
     shard_groups: Lists
     stale: Worklist  # trackers to classify again
     dirty_regions: Worklist  # whose free GPUs, or the demand for them, have changed

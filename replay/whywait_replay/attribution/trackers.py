@@ -2,6 +2,7 @@
 
 from whywait_replay.attribution.clocks import follow, read_clocks, record_stretch
 from whywait_replay.attribution.dirty import catch_up
+from whywait_replay.attribution.fits import set_watched
 from whywait_replay.attribution.idle import count_jobs
 from whywait_replay.attribution.overtaking import add_candidate, remove_candidate
 from whywait_replay.attribution.state import Attribution
@@ -35,7 +36,7 @@ def _set_leading(state: Attribution, t: int, leading: bool) -> None:
     simple = not may_hold and not counts_nodes and kind.last_shape == kind.first_shape + 1
     shape = kind.first_shape if simple else len(state.cluster.shapes) + region
     if set_linked(state.by_shape, shape, t, leading) and simple:
-        set_linked(state.region_shapes, region, shape, leading)
+        set_watched(state, shape, leading)
     set_needs_root(state, t, False)
     tracker.counting, tracker.stretch, tracker.able_since = 0, NONE, NEVER
     add(state.stale, t)

@@ -1,8 +1,9 @@
 """Bringing the causes up to date once everything in a second has happened."""
 
-from whywait_replay.attribution.classify import classify, leader_for, room_for
+from whywait_replay.attribution.classify import classify, leader_for
 from whywait_replay.attribution.clocks import set_causes
 from whywait_replay.attribution.dirty import mark_list
+from whywait_replay.attribution.fits import update_fits
 from whywait_replay.attribution.idle import count_demand, match_demand
 from whywait_replay.attribution.precedence import give_reasons, name_factors
 from whywait_replay.attribution.roots import root_behind
@@ -12,18 +13,6 @@ from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import NONE
 from whywait_replay.compiled.worklist import add, clear
 from whywait_replay.schedule import IS_BEHIND
-
-
-@compiled
-def _update_fits(state: Attribution, region: int) -> None:
-    mark_list(state, state.by_shape, len(state.cluster.shapes) + region)
-    s = state.region_shapes.first[region]
-    while s != NONE:
-        room = room_for(state, s)
-        if room != state.fits[s].last_room:
-            state.fits[s].last_room = room
-            mark_list(state, state.by_shape, s)
-        s = state.region_shapes.links[s].after
 
 
 @compiled
@@ -85,7 +74,7 @@ def update_causes(state: Attribution) -> None:
         if leader != state.trackers[t].leader:
             move_to(state, t, leader)
     for i in range(state.dirty_regions.filled.size):
-        _update_fits(state, state.dirty_regions.items[i])
+        update_fits(state, state.dirty_regions.items[i])
     for i in range(state.stale.filled.size):
         _update_cause(state, state.stale.items[i])
     for i in range(state.dirty_shards.filled.size):

@@ -81,6 +81,7 @@ class Shapes:
     ) -> None:
         self.nodesets, self.masks, self.policy, self._flavor_nodes = nodesets, masks, policy, flavor_nodes
         self._largest: dict[tuple[int, int], int] = {}
+        self._roomiest: dict[tuple[int, int], list[int]] = {}
         self.plans: list[ShapePlan] = []
         self._ranges: dict[tuple[ShapePlan, ...], range] = {}
         self._has_racks = any(nodesets.nodes.rack)
@@ -156,9 +157,11 @@ class Shapes:
         return nodeset if mask is self.nodesets.masks[nodeset] else self.nodesets.number(mask)
 
     def _nodes_for_cpus(self, total: GroupPlan, mask: int) -> int:
-        usable, nodes = self._usable(total.nodeset, mask), self.nodesets.nodes
-        cpus, memory = nodes.cpus[usable].max(initial=1), nodes.memory[usable].max(initial=1)
-        return int(max(1, -(-total.cpus // cpus), -(-total.memory // memory)))
+        if (key := (total.nodeset, mask)) not in self._roomiest:
+            usable, nodes = self._usable(*key), self.nodesets.nodes
+            self._roomiest[key] = [int(each[usable].max(initial=1)) for each in (nodes.cpus, nodes.memory)]
+        cpus, memory = self._roomiest[key]
+        return max(1, -(-total.cpus // cpus), -(-total.memory // memory))
 
     def _pods(self, total: GroupPlan, mask: int) -> list[GroupPlan]:
         """The largest pods of which the cluster could hold enough."""

@@ -68,16 +68,21 @@ def _lists(state, active):
             by_root.append((state.kind_groups[tracker.kind], t))
     same_lists("leaders by shape", state.by_shape, by_shape)
     same_lists("leaders by root group", state.by_root_group, by_root)
-    same_lists(
-        "shapes by region", state.region_shapes, [(_region(state, t), s) for s, t in by_shape if s < shapes]
-    )
+    watched = {s for s, _ in by_shape if s < shapes}
+    same("the watched shapes", state.fits["watched"].nonzero()[0].tolist(), sorted(watched))
+    families = {(state.fits[s].region, state.fits[s].family) for s in watched}
+    same_lists("families by region", state.region_families, families)
+    for f, family in enumerate(state.families):
+        own, memory = state.family_members[family.first : family.end], state.cluster.shapes["memory"]
+        same(f"family {f}", sorted(own.tolist()), sorted(s for s in watched if state.fits[s].family == f))
+        same(f"the order of family {f}", memory[own].tolist(), sorted(memory[own].tolist()))
     same_lists("root groups by shard", state.shard_groups, [(_kind(state, t).shard, g) for g, t in by_root])
 
 
 def _classified_afresh(state, t):
     """A copy of the tracker, classified by itself and with nothing remembered of which shapes fit."""
     fits, tracker = state.fits.copy(), state.trackers[t : t + 1].copy()[0]
-    fits["checked"], fits["fits_until"] = NONE, NONE
+    fits["checked"], fits["fits_until"], fits["watched"] = NONE, NONE, False
     classify(state._replace(fits=fits), tracker)
     tracker.root, tracker.counted_line = tracker.cause, NONE
     if tracker.blocker != NONE:
