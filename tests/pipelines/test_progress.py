@@ -47,11 +47,11 @@ def test_a_slow_run_says_where_it_is_without_a_terminal(whywait, lab, monkeypatc
     whywait("run", lab, "-p", "greedy")  # so that nothing is left to compile
     shown, draws, show = threading.Event(), runs.replay_draw, watching.StatusLine.show
 
-    def held(problem, draw, seed):
+    def held(problem, draw, *rest):
         if draw:
             monkeypatch.setattr(watching, "QUIET_S", 0)
             assert shown.wait(60)
-        return draws(problem, draw, seed)
+        return draws(problem, draw, *rest)
 
     monkeypatch.setattr(watching, "QUIET_S", float("inf"))
     monkeypatch.setattr(watching.StatusLine, "show", lambda *given: (show(*given), shown.set()))

@@ -200,7 +200,8 @@ TRIALS = pl.Schema(
         "changes": Text,
         "title": Text,
         "gain_share": Real,  # of the baseline's objective; positive is better
-        # recommended, outranked, small_gain, unclear, strands_jobs, hurts_tenant or starves_large_jobs
+        # recommended, outranked, small_gain, unclear, strands_jobs, hurts_tenant, starves_large_jobs
+        # or dropped_early
         "outcome": Text,
         "detail": Text,  # the tenant or size that it hurts; else null
     }

@@ -60,6 +60,9 @@ def read_table(workspace: Workspace, stored: Entry, table: str, *columns: str) -
         return conform(None, schema)
     rows = scan_table(workspace, stored, table)
     present = [column for column in schema if column in rows.collect_schema()]
+    if not columns:  # Most of a trace's columns are empty, and reading them would triple its memory.
+        counts = rows.select(pl.col(present).count()).collect(engine="streaming")
+        present = [column.name for column in counts if column.item()]
     return conform(rows.select(present or ["trace"]).collect(), schema)
 
 

@@ -24,6 +24,7 @@ from whywait_replay.compiled.records import Flags, Floats
 from whywait_replay.problem.build import Problem
 from whywait_replay.problem.reuse import Problems, Settings
 from whywait_replay.schedule import STATUSES, STUCK
+from whywait_replay.scheduler.initial import initial_state
 
 # Costs are in jobs replayed under `fifo`: counts, not times, so that output repeats.
 COSTLY = 625_000
@@ -98,29 +99,31 @@ def counterfactuals(lifter: Lifter, policy: Policy, run: Run) -> pl.DataFrame:
     return pl.DataFrame(rows, COUNTERFACTUALS, orient="row")
 
 
-def drawn_outcomes(problem: Problem, outcomes: pl.DataFrame, draws: int, seed: int = 0) -> pl.DataFrame:
-    """Job by job, since which jobs are compared depends on the runs that this one will stand beside."""
+def drawn_waits(problem: Problem, draws: int, seed: int) -> list[pl.DataFrame]:
+    """For each draw, a row for each job, in as few bytes as will do."""
+    shared = initial_state(problem) if draws > DRAWS_WHEN_COSTLY else None  # It takes memory.
 
     def of_draw(draw: int) -> pl.DataFrame:
-        waits, ended = replay_draw(problem, draw, seed), pl.col("finished")
-        columns = {name: getattr(waits, name) for name in ("finished", "wait", "completion")}
-        return (
-            outcomes.select("job_id", "status", held_s=pl.col("eligible_s") - pl.col("submit_s"))
-            .hstack(pl.DataFrame(columns))
-            .with_columns(wait_by_export_s=waits.wait_by_export)
-            .filter(status="finished")
-            .select(
-                "job_id",
-                "wait_by_export_s",
-                draw=draw,
-                failed=waits.stuck > 0,
-                wait_s=pl.when(ended).then("wait"),
-                completion_s=pl.when(ended).then(pl.col("completion") + pl.col("held_s")),
-            )
+        waits = replay_draw(problem, draw, seed, shared)
+        columns = {name: getattr(waits, name) for name in ("wait", "completion")}
+        seconds = pl.DataFrame(columns).select(
+            pl.when(pl.Series(waits.finished)).then(pl.all().cast(pl.Int64))
+        )
+        return pl.DataFrame([column.shrink_dtype() for column in seconds]).with_columns(
+            wait_by_export_s=waits.wait_by_export, draw=draw, failed=waits.stuck > 0
         )
 
-    results = Cores(problem.workload).map(of_draw, range(1, draws + 1))
-    return conform(pl.concat(counted("draws", results, draws)), DRAWN_OUTCOMES)
+    return list(counted("draws", Cores(problem.workload).map(of_draw, range(1, draws + 1)), draws))
+
+
+def drawn_outcomes(draws: list[pl.DataFrame], outcomes: pl.DataFrame) -> pl.DataFrame:
+    """Job by job, since which jobs are compared depends on the runs that this one will stand beside."""
+    jobs = outcomes.select("job_id", "status", held_s=pl.col("eligible_s") - pl.col("submit_s"))
+    rows = pl.concat((jobs.hstack(draw).lazy() for draw in draws), how="vertical_relaxed")
+    rows = rows.filter(status="finished").with_columns(
+        wait_s="wait", completion_s=pl.col("completion") + pl.col("held_s")
+    )
+    return conform(rows.select(*DRAWN_OUTCOMES).collect(), DRAWN_OUTCOMES)
 
 
 def cost_of(policy: Policy, run: Run) -> float:
@@ -140,8 +143,10 @@ def cost_of(policy: Policy, run: Run) -> float:
     return max(1.0, cost)
 
 
-def study_run(problem: Problem, lifter: Lifter, run: Run, seed: int) -> tuple[Run, Tables]:
-    """The run, with a note of whatever was too costly, and its RUN_STUDY_TABLES."""
+def study_run(
+    problem: Problem, lifter: Lifter, run: Run, seed: int, drawn: list[pl.DataFrame]
+) -> tuple[Run, Tables]:
+    """The run, with a note of whatever was too costly, and its RUN_STUDY_TABLES. `drawn` may be empty."""
     if run.outcomes["status"].is_in([STATUSES[status] for status in STUCK]).any():
         return run, {}  # It has failed, and is compared with nothing.
     cost, tables, notes = cost_of(problem.policy, run), {}, []
@@ -159,7 +164,7 @@ def study_run(problem: Problem, lifter: Lifter, run: Run, seed: int) -> tuple[Ru
         notes.append(
             ("ranges", f"To save time, ranges rest on {draws} draws in place of {MOST_DRAWS}. {text}")
         )
-    tables["drawn_outcomes"] = drawn_outcomes(problem, run.outcomes, draws, seed)
+    tables["drawn_outcomes"] = drawn_outcomes(drawn or drawn_waits(problem, draws, seed), run.outcomes)
     return replace(run, notes=pl.concat([run.notes, pl.DataFrame(notes, NOTES, orient="row")])), tables
 
 
@@ -185,7 +190,11 @@ class Runs:
         with doing(policy.name):
             if policy.recorded:
                 return recorded_run(self.read(), policy), {}
+            drawn = []
+            if self.studies and len(self.encoded.jobs) > COSTLY:
+                # Their number is known already, and beside the run's tables they would add half its memory.
+                drawn = drawn_waits(self.problems(policy), DRAWS_WHEN_COSTLY, self.seed)
             run = replayed_run(self.encoded, policy, self.seed, self.problems)
-            return (
-                study_run(self.problems(policy), self.lifter, run, self.seed) if self.studies else (run, {})
-            )
+            if not self.studies:
+                return run, {}
+            return study_run(self.problems(policy), self.lifter, run, self.seed, drawn)

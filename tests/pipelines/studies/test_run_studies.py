@@ -44,10 +44,12 @@ def test_policies_meet_the_same_draws():
     assert by_draw["mean"].n_unique() == 8
 
 
-def test_a_costly_run_has_ranges_from_fewer_draws_and_says_so(monkeypatch):
-    monkeypatch.setattr(runs, "COSTLY", 100)
-    run, tables = studied(cluster({8: 1.0}, 0.9, jobs=400))
-    assert list(tables) == ["drawn_outcomes"]
-    assert tables["drawn_outcomes"]["draw"].unique().sort().to_list() == [1, 2]
+@pytest.mark.parametrize("costly", [399, 400], ids=["by_its_jobs", "by_its_queue"])
+def test_a_costly_run_has_ranges_from_fewer_draws_and_says_so(monkeypatch, costly):
+    trace = cluster({8: 1.0}, 0.9, jobs=400)
+    first_two = studied(trace)[1]["drawn_outcomes"].filter(pl.col("draw") <= 2)
+    monkeypatch.setattr(runs, "COSTLY", costly)
+    run, tables = studied(trace)
+    assert list(tables) == ["drawn_outcomes"] and tables["drawn_outcomes"].equals(first_two)
     notes = dict(run.notes.rows())
     assert "2 draws in place of 8" in notes["ranges"] and "skipped" in notes["counterfactuals"]

@@ -9,7 +9,7 @@ from whywait_replay.attribution.classify import classify, leader_for
 from whywait_replay.attribution.idle import demand_of, match_demand
 from whywait_replay.attribution.roots import root_behind
 from whywait_replay.compiled.records import GPU, NEVER, NONE
-from whywait_replay.schedule import WAITS
+from whywait_replay.schedule import IS_BEHIND, WAITS
 
 
 def _kind(state, t):
@@ -64,7 +64,7 @@ def _lists(state, active):
         any_change_counts = kind.last_shape > kind.first_shape + 1 or (tracker.job != NONE and kind.admitted)
         any_change_counts |= kind.account != NONE and state.cluster.accounts[kind.account].counts_nodes
         by_shape.append((shapes + _region(state, t) if any_change_counts else kind.first_shape, t))
-        if tracker.cause == records.ORDERING and not tracker.unqueued:
+        if tracker.cause == records.ORDERING and not (tracker.unqueued or tracker.stated):
             by_root.append((state.kind_groups[tracker.kind], t))
     same_lists("leaders by shape", state.by_shape, by_shape)
     same_lists("leaders by root group", state.by_root_group, by_root)
@@ -87,7 +87,7 @@ def _classified_afresh(state, t):
     tracker.root, tracker.counted_line = tracker.cause, NONE
     if tracker.blocker != NONE:
         tracker.root = state.trackers[state.waiters[tracker.blocker].tracker].cause
-    elif tracker.cause == records.ORDERING and not tracker.unqueued:
+    elif tracker.cause == records.ORDERING and not (tracker.unqueued or tracker.stated):
         tracker.root, tracker.counted_line = root_behind(state, tracker.kind)
     return tracker
 
@@ -97,6 +97,8 @@ def _causes(state, afresh):
         leader = state.trackers[tracker.leader]
         counters = tracker.counters | 1 << (records.ROOT + tracker.root)
         reason = tracker.reason if tracker.counted_line == NONE else records.BEHIND
+        if tracker.stated and tracker.cause == records.ORDERING:
+            reason = (records.BEHIND, records.CHECK, records.BINDING)[tracker.stated - IS_BEHIND]
         counters |= 0 if reason == NONE else 1 << int(reason)
         same(f"the clocks that run for tracker {t}", bin(leader.counting), bin(counters))
         evidence = leader.counted_limit, leader.counted_rule, leader.counted_line
