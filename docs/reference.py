@@ -72,6 +72,9 @@ def policy_keys() -> Iterator[str]:
         if isinstance(field.default, BaseModel):
             yield f"### Keys of `{name}`"
             yield listing(keys_of(field.default, f"{name}."))
+        elif name in ("pools", "queues"):
+            yield f"### Keys of `{name}`"
+            yield listing(keys_of(get_args(field.annotation)[1](), f"{name}.NAME."))
 
 
 def keys_of(part: BaseModel, prefix: str) -> Iterator[tuple[str, str]]:

@@ -65,7 +65,7 @@ def largest_reason(facts: Facts) -> str:
     if not limits:
         shares["quotas"] = waits["limited"]
     reason = max(shares, key=shares.__getitem__)
-    if shares[reason] < facts.table("causes").where(cause="unexplained")[0]["share"]:
+    if reason == "quotas" or shares[reason] < facts.table("causes").where(cause="unexplained")[0]["share"]:
         return ""
     return f"The largest single reason, with {percent(shares[reason])} of the wait, was {reason}."
 
@@ -106,6 +106,8 @@ def schedule(facts: Facts) -> str:
 
 def best_change(facts: Facts) -> str:
     """Which of the replayed policies would serve better, if any."""
+    if facts.waits["jobs"] and facts.waits["mean_wait_s"] is None:
+        return "Too little of the history is known to compare policies."
     if len(facts.replays) < 2:
         replayed = "Only one policy was" if facts.replays else "No policy was"
         return f"{replayed} replayed, so there is no change to suggest. Add some with `whywait run -p`."
@@ -197,7 +199,7 @@ def causes_removed(facts: Facts, recommendation: Row) -> str:
 
 def fidelity_verdict(facts: Facts) -> str | None:
     """Whether any replay resembles history; None where there is nothing to hold side by side."""
-    if not (facts.has_history and facts.compared):
+    if not (facts.has_history and facts.compared) or facts.waits["mean_wait_s"] is None:
         return None
     if not facts.fidelity:
         return "No job finished both in history and in a replay, so the replays cannot be checked against it."

@@ -68,9 +68,10 @@ class Evidence:
         )
         pools_merged = tomllib.loads(outcome["settings"] or "").get("sharing", {}).get("pools") == "merge"
         self.job = job | {"pool": None if pools_merged else job["pool"], "name_holders": False}
-        self.job["reach"] = outcome["reach"]
+        self.job |= {"reach": outcome["reach"], "is_history": is_history}
 
     def about(self, stretch: Row) -> str:
+        stretch = stretch | {"reach": stretch["reach"] if stretch["reach"] is not None else self.job["reach"]}
         tell = {
             "fair_share": self._limit,
             "capacity": self._too_few,
@@ -249,6 +250,8 @@ class Evidence:
 
 
 def _quoted(said: Row) -> str:
+    if not said["speaker"]:
+        return clip(said["message"], 600)
     return f'{said["speaker"]} said: "{clip(said["message"].rstrip("."), 600)}".'
 
 

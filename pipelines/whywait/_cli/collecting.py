@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-MOST_NAMED = 16
+MOST_NAMED = 12
 
 
 @click.command()

@@ -104,6 +104,7 @@ def stretches(encoded: Encoded, problem: Problem, causes: Causes) -> pl.DataFram
             "cause": named(model.CAUSES, rows["cause"] + lacks_evidence),
             "detail": named(DETAILS, detail),
             "root_cause": named(model.CAUSES, rows["root"] + lacks_evidence),
+            "reach": rows["reach"].copy(),
             "free_gpus": rows["free_gpus"] / GPU,
             "line": unless(rows["line"], NONE),
             "blocker": named(encoded.jobs["job_id"], rows["blocker"]),

@@ -90,6 +90,7 @@ STRETCHES = pl.Schema(
         "cause": Text,
         "detail": Text,  # one of DETAILS, or null
         "root_cause": Text,
+        "reach": Whole,  # which is narrower than the job's once it has been admitted with a flavor
         "free_gpus": Real,  # on the nodes that the kind may use, at from_s
         # For fair_share, the limit in the way, at from_s. The next six say whose it is, as in `quotas`.
         "limit_tenant": Text,

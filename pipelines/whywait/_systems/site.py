@@ -46,7 +46,11 @@ def for_history(policy: Policy, format_name: str, site: pl.DataFrame) -> Policy:
     policy, own = changed(policy, **system_of(format_name).history), site_policy(site)
     if own is not None and policy.sharing.admission:
         lending = {"cluster_cohort": own.sharing.cluster_cohort}
-        judged = changed(policy, sharing=dict(lending), blocking={"mode": own.blocking.mode})
+        judged = changed(
+            policy,
+            sharing=dict(lending),
+            blocking={"mode": own.blocking.mode, "cycle_s": own.blocking.cycle_s},
+        )
         return judged.model_copy(update={"queues": own.queues})
     if own is None or own.blocking.cycle_s is None:
         return policy

@@ -89,7 +89,7 @@ def record_stretch(state: Attribution, t: int, follows: int) -> None:
         )
     new.cause, new.root, new.counters = tracker.cause, tracker.root, tracker.counting
     new.limit, new.rule, new.line = tracker.limit, tracker.rule, tracker.counted_line
-    new.blocker, new.factor = tracker.blocker, tracker.factor
+    new.blocker, new.factor, new.reach = tracker.blocker, tracker.factor, kind.reach
     if tracker.limit != NONE:
         size, new.limit_used = _size_and_use(cluster, cluster.limits[tracker.limit], tracker.rule)
         new.limit_size = size * factor_on(cluster, kind.account, tracker.limit, tracker.rule)

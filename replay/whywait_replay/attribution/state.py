@@ -75,6 +75,7 @@ class Stretch:
     line: Index
     blocker: Index
     factor: Code
+    reach: Index
     free_gpus: int
     limit_size: float
     limit_used: float

@@ -135,6 +135,7 @@ def test_every_setting_that_is_not_modelled_is_named(site):
         queue("b", 1, stopPolicy="Hold", preemption={"reclaimWithinCohort": "LowerPriority"}),
         queue("c", 1, stopPolicy="Hold", admissionChecks=["provision"]),
         manifest(API, "WorkloadPriorityClass", "urgent"),
+        manifest(API, "AdmissionCheck", "provision"),
         manifest("apps/v1", "Deployment", "unrelated"),
         configuration(metrics={"bindAddress": ":8443"}, waitForPodsReady={"blockAdmission": True}),
     ]
@@ -142,7 +143,7 @@ def test_every_setting_that_is_not_modelled_is_named(site):
         f"resourceGroups.0.flavors.default.resources.{GPU}.borowingLimit=1 (ClusterQueue a)",
         "stopPolicy=Hold (ClusterQueue b, ClusterQueue c)",
         'admissionChecks=["provision"] (ClusterQueue c)',
-        "Objects of kind WorkloadPriorityClass (urgent)",
+        "Objects of kind AdmissionCheck (provision)",
         "waitForPodsReady.blockAdmission=true (Configuration)",
         "The growth of the back-off",
         "Preferred topology, and preemption for one",

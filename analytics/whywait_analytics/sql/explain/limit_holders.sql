@@ -4,11 +4,17 @@ WITH RECURSIVE family (tenant) AS (
     UNION
     SELECT q.tenant FROM quotas AS q JOIN family ON q.parent = family.tenant WHERE q.trace = $trace
 ),
--- A job has the flavor whose nodes it has, or is about to get.
+-- History records a job's flavor. In a replay it is that of the nodes that it has, or is about to get.
 of_flavor AS (
     SELECT job_id
+    FROM attempts
+    WHERE trace = $trace AND $is_history AND flavor = $limit_flavor
+        AND admitted_s <= $from_s AND coalesce($from_s < end_s, true)
+    UNION
+    SELECT job_id
     FROM allocations
-    WHERE trace = $trace AND policy = $policy AND $from_s < end_s AND node IS NOT NULL AND $limit_flavor::TEXT IS NOT NULL
+    WHERE trace = $trace AND policy = $policy AND $from_s < end_s AND node IS NOT NULL
+        AND NOT $is_history AND $limit_flavor::TEXT IS NOT NULL
     GROUP BY job_id
     HAVING first(node ORDER BY start_s, node) IN (
         SELECT node FROM nodes WHERE trace = $trace AND list_contains(string_split(features, '|'), $limit_flavor)

@@ -59,7 +59,7 @@ JOIN (
     FROM stored.outcomes
     SEMI JOIN (SELECT trace, min(policy) AS policy FROM stored.runs WHERE basis <> 'replayed' GROUP BY trace)
         USING (trace, policy)
-    WHERE status <> 'unrecorded'
+    WHERE status <> 'unrecorded' AND (trace, job_id) NOT IN (SELECT (trace, job_id) FROM stored.jobs WHERE carried)
 ) AS history ON history.trace = replay.trace AND history.job_id = replay.job_id
 WHERE (replay.trace, replay.policy) IN (SELECT trace, policy FROM main.runs WHERE basis = 'replayed' AND NOT failed)
     AND (history.status = 'finished' OR is_cut_off);

@@ -28,10 +28,6 @@ SYSTEM = System(
     watch=watch,
     manifests=manifests,
     presets=("kueue", "kubernetes"),
-    history={
-        # A queue that states no ceiling may borrow without one, but only from its cohort.
-        "sharing": {"burst": None, "admission": True, "cluster_cohort": False},
-        # Kueue, Volcano and KAI each look again after a second, and times are cut to whole seconds.
-        "blocking": {"cycle_s": 2},
-    },
+    # A queue that states no ceiling may borrow without one, but only from its cohort.
+    history={"sharing": {"burst": None, "admission": True, "cluster_cohort": False}},
 )

@@ -61,7 +61,7 @@ def edges(real_traces):
     [
         ("behind-too-big", "stood behind job default/job-too-big-4f76f"),
         ("default/held", "ClusterQueue held"),
-        ("checked-ccnsm", "admission checks not yet passed: provision"),
+        ("checked-ccnsm", "an admission check. The checks were: provision"),
         ("job-typo-queue-68901", "LocalQueue plian doesn't exist"),
         ("no-toleration", "7 node(s) had untolerated taint(s)"),
         ("tas-one-host", "allows to fit only 2 out of 3 pod(s)"),

@@ -159,13 +159,13 @@ def _bookmark(folder: Folder, followers: dict[str, Follower]) -> None:
 
 def collect(path: Path, once: bool) -> None:
     server = Server()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(path / ".lock", blocking=False):
             folder = Folder(path)
             followers = _first_contact(server, folder, once)
             if not once:
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
                 log.info("Watching %s into %s. Stop with Ctrl-C.", server.address, path)
                 with suppress(KeyboardInterrupt):
                     _keep_watching(server, folder, followers)

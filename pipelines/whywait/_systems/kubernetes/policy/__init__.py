@@ -13,6 +13,7 @@ from whywait._systems.kubernetes.api.documents import load_documents
 from whywait._systems.kubernetes.policy import kai, kueue, volcano
 from whywait._systems.kubernetes.policy.manifests import Manifests
 
+CYCLE_S = 2  # Each of the three looks again after a second, and times are cut to whole seconds.
 _MANIFEST = re.compile(r"""(?m)(^[ \t-]*|[{,]\s*)["']?apiVersion["']?\s*:|^["']?(actions|tiers)["']?\s*:""")
 
 
@@ -71,6 +72,7 @@ def _translate(manifests: Manifests, source: str) -> Translation | None:
         raise WhywaitError(
             f"{source} configures {' and '.join(systems)}. Give one scheduler's files at a time."
         )
+    site.set("blocking", cycle_s=CYCLE_S)
     manifests.omit_the_rest(site)
     site.configuration = manifests.text()
     return site

@@ -25,7 +25,7 @@ _SYSTEMS = {
 _QUEUES = ("ClusterQueue", "Cohort", "LocalQueue", "Queue")
 _READ = (*_QUEUES, "ResourceFlavor", "Configuration", "SchedulingShard")
 _SPELLINGS = {kind.lower(): kind for kind in (*_READ, "ConfigMap")}
-_JOBS = ("Workload", "PodGroup", "BindRequest")
+_JOBS = ("Workload", "PodGroup", "BindRequest", "WorkloadPriorityClass")  # The trace has what they say.
 # Kinds of other API groups that bear on scheduling.
 _GENERAL = ("PriorityClass", "ResourceQuota", "LimitRange", "KubeSchedulerConfiguration", "HyperNode")
 _EMBEDDED = re.compile(r"(?m)^[ \t]*(actions|tiers)\s*:|config\.kueue\.x-k8s\.io/")

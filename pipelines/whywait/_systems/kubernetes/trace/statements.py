@@ -66,7 +66,7 @@ def from_the_scheduler(pods: Sequence[PodRun], events: Events) -> list[Statement
     found: list[Statement] = []
     for run in pods:
         said = _failures(events.about(run.pod)) or _conditions(run.history, "PodScheduled", "False")
-        found += _in_turn(SCHEDULER, said, [run.scheduled or run.left or _LATER])
+        found += _in_turn(SCHEDULER, said, [run.scheduled or run.finished or _LATER])
     return found
 
 
@@ -97,14 +97,15 @@ def from_kueue(
     known = {text for _, text in told}
     said = [each for each in _conditions(history, "QuotaReserved", "False") if each[1] not in known]
     for each in _in_turn(KUEUE, [*told, *said], [*(each.reserved for each in held), now]):
-        yield each._replace(holds=_cause_in(each.message, has_quota), before_admission=True)
+        since = history.last.created if "doesn't exist" in each.message and not held else each.from_s
+        yield each._replace(from_s=since, holds=_cause_in(each.message, has_quota), before_admission=True)
     for own in held:
         until = own.admitted or own.evicted or now
         if own.reserved < until and own.seen and (checks := own.seen.state.checks):
             names = ", ".join(
                 f"{c.name} ({c.message})" if c.message and not own.admitted else c.name for c in checks
             )
-            yield Statement(own.reserved, until, KUEUE, f"admission checks not yet passed: {names}", "check")
+            yield Statement(own.reserved, until, "", f"The checks were: {names}.", "check")
         if own.evicted is not None and own.message:
             yield Statement(own.evicted, own.evicted, KUEUE, own.message.partition(";")[0], is_eviction=True)
 
@@ -129,7 +130,7 @@ def stops(queue: History[T], admissions: Sequence[int]) -> Iterator[Statement]:
                 stopped = stopped or Statement(time, _LATER, KUEUE, f"{name}: {found.message}", "stopped")
             elif time > active_until:
                 since = max([active_until, *(each + 1 for each in admissions if each < time - 1)])
-                inferred = Statement(since, time, KUEUE, f"{name} was not yet active", "stopped")
+                inferred = Statement(since, time, "", f"{name} was not yet active.", "stopped")
                 yield stopped._replace(until_s=time) if stopped else inferred
             if found.status == "True":
                 active_until, stopped = version.until, None
@@ -145,6 +146,7 @@ def settled(statements: Sequence[Statement], attempts: Sequence[Attempt], now: i
         cut = [
             each._replace(from_s=max(each.from_s, attempt.eligible_s), until_s=min(each.until_s, until))
             for each in statements
+            if each.speaker != SCHEDULER or attempt is attempts[0] or each.from_s >= attempt.eligible_s
             for until in [min(end, attempt.admitted_s or end) if each.before_admission else end]
         ]
         cut = [each for each in cut if each.from_s < each.until_s]
