@@ -2,11 +2,14 @@ import signal
 import subprocess
 import sys
 import threading
+from queue import Queue
+from types import SimpleNamespace
 
 import pytest
 
 from whywait import _progress
 from whywait._cli import watching
+from whywait._dagster import messages
 from whywait._progress import counted, doing, status
 from whywait._studies import runs
 from whywait._studies.compiling import notice_compiling
@@ -59,6 +62,13 @@ def test_a_slow_run_says_where_it_is_without_a_terminal(whywait, lab, monkeypatc
     result = whywait("run", lab, "-p", "fifo")
     assert "s] Runs (0 of 1 done): fifo" in result.stderr
     assert "compiling" not in result.stderr and "\r" not in result.stderr and " done)" not in result.stdout
+
+
+def test_a_dagster_runs_log_gets_progress_too(monkeypatch):
+    monkeypatch.setattr(messages, "PROGRESS_EVERY_S", 0.01)
+    lines = Queue()
+    with doing("Replaying"), messages.forward_messages(SimpleNamespace(info=lines.put)):
+        assert lines.get(timeout=60) == "Replaying"
 
 
 def test_compiling_is_blamed_only_while_the_kernel_compiles(monkeypatch):

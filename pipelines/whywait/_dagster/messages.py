@@ -1,15 +1,18 @@
 """whywait's own messages, in a Dagster run."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import dagster as dg
 
 from whywait._errors import WhywaitError
+from whywait._progress import status
 
 # Keeps Dagster's events off the console. They stay in the Dagster home, for the UI.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+PROGRESS_EVERY_S = 10.0
 
 
 class StepFailure(dg.Failure, WhywaitError):
@@ -24,11 +27,18 @@ def forward_messages(run_log: logging.Logger) -> Iterator[None]:
         def emit(self, record: logging.LogRecord) -> None:
             run_log.log(record.levelno, record.getMessage(), exc_info=record.exc_info)
 
-    log, handler = logging.getLogger("whywait"), Forward()
+    def report_progress() -> None:
+        while not ended.wait(PROGRESS_EVERY_S):
+            if text := status():
+                run_log.info(text)
+
+    log, handler, ended = logging.getLogger("whywait"), Forward(), threading.Event()
     log.addHandler(handler)
+    threading.Thread(target=report_progress, daemon=True).start()
     try:
         yield
     except WhywaitError as error:
         raise StepFailure(str(error)) from None
     finally:
+        ended.set()
         log.removeHandler(handler)

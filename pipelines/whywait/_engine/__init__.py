@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 def compute_run(trace: "Trace", policy: "Policy", seed: int = 0) -> "Run":
     """Replay a trace under a policy, or reconstruct its history, and attribute the waits."""
     from whywait._engine import compute  # numba takes half a second to import
+    from whywait._engine.encode import encode
 
     if policy.recorded:
-        return compute.recorded_run(trace, policy)
-    return compute.replayed_run(compute.encode(trace), policy, seed)
+        return compute.recorded_run(trace, encode(trace), policy)
+    return compute.replayed_run(encode(trace), policy, seed)

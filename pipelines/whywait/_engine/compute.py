@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from whywait._engine import decode
-from whywait._engine.encode import Encoded, encode
+from whywait._engine.encode import Encoded
 from whywait._engine.history import all_attempts, encode_history, recorded_fates
 from whywait._engine.notes import Note, evidence_notes, history_notes, replay_notes
 from whywait._engine.outcomes import holdings, outcomes, replayed_fates
@@ -86,14 +86,14 @@ def replayed_run(encoded: Encoded, policy: Policy, seed: int, problems: Problems
     )
 
 
-def recorded_run(trace: Trace, policy: Policy) -> Run:
+def recorded_run(trace: Trace, encoded: Encoded, policy: Policy) -> Run:
     if not trace.has_history:
         raise WhywaitError(
             f"Trace {trace.name!r} has no recorded starts, so it has no `recorded` schedule. "
             "Add a start_time column to its jobs, or choose a policy to replay."
         )
     policy = for_history(policy, trace.format, trace.site)
-    encoded, rows = encode(trace), all_attempts(trace)
+    rows = all_attempts(trace)
     (workload, attempts, placements, statements), fates = (
         encode_history(trace, encoded, rows),
         recorded_fates(trace, rows),

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from whywait._policies import Policy
 from whywait._studies.figures import job_gpus
 from whywait_replay.compiled.records import NONE, Floats
 from whywait_replay.workload import Workload
@@ -37,8 +38,13 @@ def _balanced(change: Floats, weights: Floats) -> Floats:
 
 
 def draws_for(workload: Workload) -> int:
-    """How many a study takes when the user has asked for it."""
+    """How many a sweep takes."""
     return draws_at(len(workload.jobs.duration))
+
+
+def cost_per_job(policy: Policy) -> float:
+    """Of a replay with short queues, against `fifo`."""
+    return (1.0 if policy.order.by in ("arrival", "size", "true_run_time") else 3.0) + 3 * policy.plans
 
 
 def draws_at(cost: float) -> int:

@@ -16,7 +16,7 @@ from whywait._model.trace import Trace
 from whywait._policies import Policy
 from whywait._policies.settings import changed
 from whywait._progress import counted, doing
-from whywait._studies.draws import MOST_DRAWS, draws_at
+from whywait._studies.draws import MOST_DRAWS, cost_per_job, draws_at
 from whywait._studies.figures import mean
 from whywait._studies.replays import replay_draw
 from whywait._studies.runners.cores import Cores
@@ -131,11 +131,11 @@ def cost_of(policy: Policy, run: Run) -> float:
     outcomes = run.outcomes
     span = outcomes.select(pl.col("end_s").max() - pl.col("eligible_s").min()).item() or 1
     queue = float(outcomes["wait_s"].sum()) / span
-    per_job = 1.0 if policy.order.by in ("arrival", "size", "true_run_time") else 3.0
+    per_job = cost_per_job(policy)
     if policy.ages:
         per_job += queue
-    if policy.plans:
-        per_job += 3 + (min(queue, policy.blocking.depth) if policy.blocking.mode == "conservative" else 0)
+    if policy.blocking.mode == "conservative":
+        per_job += min(queue, policy.blocking.depth)
     cost = per_job * len(outcomes) + 10 * float(outcomes["preemptions"].sum())
     cost += len(run.stretches) / 4  # many kinds of job waiting at once make each event dearer
     if policy.allocates:
@@ -173,10 +173,12 @@ class Runs:
 
     def __init__(self, read: Callable[[], Trace], seed: int = 0, studies: bool = True) -> None:
         self.read, self.seed, self.studies = read, seed, studies
+        self._encoded: Encoded | None = None
 
-    @cached_property
+    @property
     def encoded(self) -> Encoded:
-        return encode(self.read())
+        self._encoded = self._encoded or encode(self.read())
+        return self._encoded
 
     @cached_property
     def problems(self) -> Problems:
@@ -189,7 +191,9 @@ class Runs:
     def compute(self, policy: Policy) -> tuple[Run, Tables]:
         with doing(policy.name):
             if policy.recorded:
-                return recorded_run(self.read(), policy), {}
+                trace = self.read()
+                self._encoded = self._encoded or encode(trace)
+                return recorded_run(trace, self._encoded, policy), {}
             drawn = []
             if self.studies and len(self.encoded.jobs) > COSTLY:
                 # Their number is known already, and beside the run's tables they would add half its memory.

@@ -27,7 +27,7 @@ from whywait._studies.advice.scoring import (
 )
 from whywait._studies.advice.search import HARMS, Search, Trial
 from whywait._studies.advice.verdict import FEWEST_JOBS, TOO_FEW, verdict_of
-from whywait._studies.draws import draws_for
+from whywait._studies.draws import cost_per_job, draws_at
 from whywait._studies.replays import Draws, require_unstuck
 from whywait._studies.runners import Runner, runner_for
 from whywait._studies.sweep import Row
@@ -92,7 +92,8 @@ def _advice(
         return Judge(part.workload, waits, goal, judged)
 
     # Draws are replayed only once something depends on them.
-    draws, everything = draws_for(split.seen), Draws(split.whole, baseline.policy)
+    draws = draws_at(len(split.seen.jobs.duration) * cost_per_job(baseline.policy))
+    everything = Draws(split.whole, baseline.policy)
     chooser, whole = judge_of(seen, 0), judge_of(everything, 0, split.is_later)
     chosen: list[Trial] = []
     others: list[Trial] = []
