@@ -1,29 +1,41 @@
 """`python -m benchmarks` measures every target, and writes the tables of docs/performance.md.
 
-`python -m benchmarks NAME...` prints the rows of those functions of `targets.py`, and writes nothing.
+`python -m benchmarks PART...` prints the tables of those parts, and writes nothing.
 """
 
 import os
 import platform
 import re
 import sys
+import time
 from pathlib import Path
 
-from benchmarks import presets
-from benchmarks.targets import TARGETS
+from benchmarks import commands, loads, overload, scaling
+from benchmarks.rows import ROW_HEADINGS, head, line
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PARTS = {
+    "overloaded": (overload.HEADINGS, overload.overloaded),
+    "campus": (overload.HEADINGS, overload.campus),
+    "commands": (ROW_HEADINGS, commands.commands),
+    "jobs": (ROW_HEADINGS, scaling.jobs),
+    "queue": (ROW_HEADINGS, scaling.queue),
+    "plain": (ROW_HEADINGS, scaling.plain),
+    "startup": (ROW_HEADINGS, commands.startup),
+    "largest": (ROW_HEADINGS, commands.largest),
+}
 
 
-def target_table(names: list[str]) -> str:
-    known = {target.__name__: target for target in TARGETS}
-    if unknown := set(names) - known.keys():
-        sys.exit(f"There is no benchmark {min(unknown)}. There are: {', '.join(known)}.")
-    lines = ["| Work | Measured | Must reach | Aim | Reached |", "|---|---|--:|--:|---|"]
-    for name in names or known:
-        for row in known[name]():
-            lines.append(f"| {' | '.join(row.cells())} |")
-            print(lines[-1], flush=True)
+def measure(part: str) -> str:
+    """Each row is printed as soon as it is known."""
+    (headings, rows), began = PARTS[part], time.perf_counter()
+    lines = [head(headings)]
+    print(f"<!-- {part} -->\n{lines[0]}", flush=True)
+    for cells in rows():
+        lines.append(line(cells))
+        print(lines[-1], flush=True)
+    print("<!-- end -->\n", flush=True)
+    print(f"`{part}` took {time.perf_counter() - began:.0f} s.\n", file=sys.stderr)
     return "\n".join(lines)
 
 
@@ -33,13 +45,23 @@ def machine() -> str:
     return f"Measured on {os.cpu_count()} cores of {name}, with Python {platform.python_version()}."
 
 
-def publish(name: str, table: str) -> None:
+def publish(name: str, text: str) -> None:
     marked = re.compile(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)")
-    PAGE.write_text(marked.sub(lambda _: table + "\n", PAGE.read_text("utf-8"), count=1), "utf-8")
+    PAGE.write_text(marked.sub(lambda _: text + "\n", PAGE.read_text("utf-8"), count=1), "utf-8")
+
+
+def main(parts: list[str]) -> None:
+    if unknown := set(parts) - PARTS.keys():
+        sys.exit(f"There is no part {min(unknown)}. There are: {', '.join(PARTS)}.")
+    # Missing data is found now, and not minutes later.
+    loads.real_folder("venus-shared")
+    for export in loads.CAMPUS_EXPORTS if {"campus", "commands", "jobs"} & set(parts or PARTS) else ():
+        loads.campus_folder(export)
+    tables = {part: measure(part) for part in parts or PARTS}
+    if not parts:
+        for name, text in (tables | {"machine": machine()}).items():
+            publish(name, text)
 
 
 if __name__ == "__main__":
-    measured = target_table(sys.argv[1:])
-    if not sys.argv[1:]:
-        publish("targets", f"{measured}\n\n{machine()}")
-        publish("presets", presets.table())
+    main(sys.argv[1:])

@@ -31,12 +31,15 @@ def _fifo(submit, duration, gpus, size, start):  # type: ignore[no-untyped-def]
         ends[at], sizes[at] = now + duration[job], gpus[job]
 
 
-def floor_seconds(trace: Trace, repeats: int = 2) -> float:
-    """The least of several timings."""
-    sizes = dict(trace.nodes.group_by("pool").agg(pl.col("gpus").sum()).rows())
+def floor_seconds(trace: Trace, counted: str = "gpus", repeats: int = 2) -> float:
+    """The least of several timings. Where jobs and nodes name different pools, all is one pool."""
+    jobs, nodes = trace.jobs.drop_nulls("duration_s").sort("eligible_s", maintain_order=True), trace.nodes
+    if not set(jobs["pool"].unique()) <= set(nodes["pool"]):
+        jobs, nodes = (table.with_columns(pool=pl.lit("")) for table in (jobs, nodes))
+    sizes = dict(nodes.group_by("pool").agg(pl.col(counted).sum().cast(int)).rows())
     pools = [
-        (*(np.array(jobs[column], np.int64) for column in ("eligible_s", "duration_s", "gpus")), sizes[pool])
-        for (pool,), jobs in trace.jobs.sort("eligible_s", maintain_order=True).group_by("pool")
+        (*(np.array(own[column], np.int64) for column in ("eligible_s", "duration_s", counted)), sizes[pool])
+        for (pool,), own in jobs.group_by("pool")
     ]
     start, timings = np.zeros(len(trace.jobs), np.int64), []
     for _ in range(repeats + 1):

@@ -1,6 +1,7 @@
-"""The benchmarks' workloads: `philly-pools` made larger, and seeded synthetic ones."""
+"""The benchmarks' workloads: an overloaded cluster, a campus, a larger `philly-pools`, and synthetic ones."""
 
 import os
+import sys
 import tarfile
 from dataclasses import replace
 from pathlib import Path
@@ -8,13 +9,38 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from whywait import Trace, make_trace
+from whywait import Trace, load_trace, make_trace
 
 Tables = dict[str, pl.DataFrame]
+CAMPUS_EXPORTS = ("2000", "20000", "20000-distinct", "200000")
+
+
+def _folder(variable: str, name: str) -> Path:
+    if variable not in os.environ or not Path(os.environ[variable], name).is_dir():
+        sys.exit(f"Set {variable} to a folder that holds {name}, as docs/performance.md describes.")
+    return Path(os.environ[variable], name)
 
 
 def real_folder(name: str) -> Path:
-    return Path(os.environ["WHYWAIT_TRACES"]) / name
+    return _folder("WHYWAIT_TRACES", name)
+
+
+def campus_folder(export: str) -> Path:
+    return _folder("WHYWAIT_CAMPUS", export)
+
+
+def campus(export: str) -> Trace:
+    return load_trace(campus_folder(export))
+
+
+def campus_policy() -> Path:
+    return campus_folder("20000") / "slurm.conf"
+
+
+def overloaded() -> Trace:
+    """A month of Venus on 104 of its 135 nodes."""
+    trace = load_trace(real_folder("venus-shared"))
+    return replace(trace, nodes=trace.nodes.head(104))
 
 
 def philly_tables(jobs: int, width: int = 1) -> Tables:

@@ -18,27 +18,40 @@ from whywait_replay.problem.build import prepare
 from whywait_replay.scheduler.run import replay
 
 # A virtual machine is slow to hand out memory that it has not used lately, so large runs need repeats too.
-REPEATS, ENOUGH_S = 15, 12.0
+REPEATS, ENOUGH_S = 15, 1.5
 
 
 class Timing(NamedTuple):
     seconds: float  # as `runs.kernel_seconds`: scheduling and attribution
-    floor: float | None
+    attribution: float
+    floor: float
     events: int
+    jobs: int
 
     @property
     def floors(self) -> float:
         return self.seconds / self.floor
 
+    @property
+    def per_job(self) -> float:
+        return self.seconds / self.jobs
 
-def time_kernel(trace: Trace, policy: str, with_floor: bool = True) -> Timing:
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float  # at the peak
+
+
+def time_kernel(trace: Trace, policy: str | Path, counted: str = "gpus") -> Timing:
     """The least of several timings. The floor is timed between them, so that both meet the same machine."""
-    problem, timings, floors = prepare(encode(trace).workload, load_policy(policy)), [], []
-    while len(timings) < REPEATS and sum(timings) < ENOUGH_S:
+    problem, timings = prepare(encode(trace).workload, load_policy(policy)), []
+    while len(timings) < REPEATS and sum(timing.seconds for timing in timings) < ENOUGH_S:
         replayed = replay(problem)
-        timings.append(replayed.kernel_seconds + attribute(problem, replayed.schedule).kernel_seconds)
-        floors += [floor_seconds(trace)] if with_floor else []
-    return Timing(min(timings), min(floors, default=None), len(replayed.schedule.events))
+        attribution = attribute(problem, replayed.schedule).kernel_seconds
+        measured = replayed.kernel_seconds + attribution, attribution, floor_seconds(trace, counted)
+        timings.append(Timing(*measured, len(replayed.schedule.events), len(trace.jobs)))
+    return min(timings)._replace(floor=min(timing.floor for timing in timings))
 
 
 def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -47,8 +60,8 @@ def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def time_command(*arguments: str | Path, **variables: str) -> tuple[float, float]:
-    """The seconds and peak gigabytes of one `whywait` command."""
+def time_command(*arguments: str | Path, **variables: str) -> Usage:
+    """Of one `whywait` command, with the processes that it waited for."""
     command, began = [Path(sys.executable).with_name("whywait"), *arguments], time.perf_counter()
     process = subprocess.Popen(
         command, env=os.environ | variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -56,4 +69,4 @@ def time_command(*arguments: str | Path, **variables: str) -> tuple[float, float
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-    return time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return Usage(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9)
