@@ -16,7 +16,7 @@ from whywait._engine import compute_run
 from whywait_replay.attribution import loop as attribution_loop
 from whywait_replay.attribution import trackers, update
 from whywait_replay.cluster import limits, nodes
-from whywait_replay.scheduler import lifecycle, plan, queues
+from whywait_replay.scheduler import lifecycle, queues, slots
 
 ROUNDS = int(os.environ.get("WHYWAIT_THOROUGH", 1))
 
@@ -42,7 +42,7 @@ def run_until_a_check_fails():
         (queues, "_first_changed", "shard.*queues"),
         (lifecycle, "set_linked", "running jobs"),
         (lifecycle, "count_holding", "consumer"),
-        (plan, "ease", "gaps|bound"),
+        (slots, "_list_gaps", "gaps"),
         (nodes, "_move_level", "nodes by level"),
         (limits, "_add", "limit"),
         (attribution_loop, "mark_limit", "tracker"),

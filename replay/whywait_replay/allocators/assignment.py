@@ -40,14 +40,20 @@ class Assignment:
     def _within_limits(self, jobs: Ints) -> Flags:
         if self.round.within_limits is no_limits:
             return np.ones(len(jobs), bool)
-        in_turn = np.append(np.flatnonzero(self.zone != NONE), jobs[np.sort(np.unique(jobs, True)[1])])
+        once = jobs if len(self.free) == 1 else jobs[np.sort(np.unique(jobs, True)[1])]
+        in_turn = np.concatenate([(self.zone != NONE).nonzero()[0], once])
         allowed = np.zeros(len(self.zone), bool)
         allowed[in_turn] = self.round.within_limits(in_turn, self.gpus[in_turn])
         return allowed[jobs]
 
     def _fill(self, jobs: Ints, zones: Ints) -> None:
+        sizes = self.gpus[jobs]
+        # With one zone no job comes twice, and most often all fit. Sums are taken in the same order as below.
+        if len(self.free) == 1 and (left := np.subtract.accumulate(np.append(self.free, sizes)))[-1] >= 0:
+            self.free, self.zone[jobs] = left[-1:], 0
+            return
         free, given = self.free.tolist(), {}
-        for job, zone, size in zip(jobs.tolist(), zones.tolist(), self.gpus[jobs].tolist(), strict=True):
+        for job, zone, size in zip(jobs.tolist(), zones.tolist(), sizes.tolist(), strict=True):
             if size <= free[zone] and job not in given:
                 given[job] = zone
                 free[zone] -= size

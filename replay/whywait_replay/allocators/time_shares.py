@@ -1,5 +1,7 @@
 """Gavel's allocations: the share of time [job, zone] that each job should spend in each zone."""
 
+from itertools import groupby
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import OptimizeResult, linprog
@@ -86,7 +88,9 @@ def most_worth_shares(worth: Floats, gpus: Floats, capacity: Floats) -> Floats:
 def time_shares(objective: str, speed: Floats, gpus: Floats, left_s: Floats, capacity: Floats) -> Floats:
     """Jobs come oldest first, and each has a speed above 0 somewhere."""
     # Zones that no job tells apart are solved as one and split by size, or the solver would pick favourites.
-    merged, of_zone = np.unique(speed, axis=1, return_inverse=True)
+    columns = speed.T.tolist()
+    distinct = [column for column, _ in groupby(sorted(columns))]  # numpy's `unique` is slow on long columns
+    merged, of_zone = np.array(distinct).T, np.array([distinct.index(column) for column in columns])
     room, size = np.bincount(of_zone, capacity).astype(float), gpus[:, None]
     if objective == "fifo":
         seniority = np.arange(len(gpus), 0, -1)[:, None]

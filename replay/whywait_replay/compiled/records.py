@@ -61,6 +61,16 @@ def copied(rows: Table[Row]) -> Table[Row]:
     return given.view(np.uint8).copy().view(given.dtype)
 
 
+def enlarged(rows: Table[Row], filled: int) -> Table[Row]:
+    """If it is more than half full, a table with the same rows and four times as much room."""
+    if len(rows) >= 2 * filled:
+        return rows
+    given = cast(Any, rows)
+    made = np.zeros(4 * filled, given.dtype)
+    made[:filled].view(np.uint8)[:] = given[:filled].view(np.uint8)
+    return cast("Table[Row]", made)
+
+
 def table(record: type[Row], rows: int, **columns: Any) -> Table[Row]:
     """A table with these columns; the others hold the class's default, else zero."""
     defaults = {name: vars(record)[name] for name in record.__annotations__ if name in vars(record)}

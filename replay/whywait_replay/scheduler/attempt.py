@@ -11,9 +11,10 @@ from whywait_replay.cluster.placement import (
     search_for,
     undo,
 )
-from whywait_replay.cluster.state import EVERY, Kind, Shape
+from whywait_replay.cluster.state import EVERY, TOP_LEVEL, Kind, Shape
+from whywait_replay.compiled.bits import lowest_bit
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import NONE
+from whywait_replay.compiled.records import GPU, NONE
 from whywait_replay.compiled.worklist import add
 from whywait_replay.scheduler.lifecycle import admit, keep_allocs, launch
 from whywait_replay.scheduler.queues import dequeue, enqueue
@@ -49,13 +50,28 @@ def goes_by_pod(replay: Replay, shape: Shape) -> bool:
 
 
 @compiled
+def _may_hold_pods(replay: Replay, shape: Shape, pods: int) -> bool:
+    """Whether the counts of free GPUs allow for so many of its smallest pods."""
+    cluster = replay.cluster
+    size = min(cluster.groups[shape.last_group - 1].gpus // GPU, TOP_LEVEL)
+    levels = cluster.nodesets[shape.nodeset].levels & -(1 << size)
+    if size == 0 or pods == 1 or levels >> TOP_LEVEL:
+        return levels != 0
+    while levels and pods > 0:
+        level, levels = lowest_bit(levels), levels & (levels - 1)
+        pods -= cluster.level_counts[shape.nodeset, level] * (level // size)
+    return pods <= 0
+
+
+@compiled
 def might_start(replay: Replay, k: int) -> bool:
     """A quick test: False is certain."""
     kind = replay.cluster.kinds[k]
     for s in range(kind.first_shape, kind.last_shape):
         shape = replay.cluster.shapes[s]
-        needs_room = not awaits_admission(replay, kind) and not goes_by_pod(replay, shape)
-        if (not needs_room or may_fit(replay.cluster, shape)) and within_limits(replay, kind, s):
+        by_pod = goes_by_pod(replay, shape)
+        has_room = _may_hold_pods(replay, shape, 1) if by_pod else may_fit(replay.cluster, shape)
+        if (has_room or awaits_admission(replay, kind)) and within_limits(replay, kind, s):
             return True
     return False
 
@@ -69,6 +85,8 @@ def rule_for(replay: Replay, shape: Shape) -> int:
 def _place_pods(replay: Replay, job: Job, shape: Shape, pods: int) -> bool:
     """Place the job's next `pods` workers, all or none."""
     cluster, mark, a = replay.cluster, replay.cluster.counts.allocs, job.allocs
+    if not _may_hold_pods(replay, shape, pods):
+        return False
     begin_search(cluster, shape, rule_for(replay, shape), NONE)
     while a != NONE:
         if cluster.allocs[a].node != NONE:

@@ -17,7 +17,17 @@ from whywait_replay.scheduler.keys import key_now, next_demotion, next_promotion
 from whywait_replay.scheduler.queues import enqueue
 from whywait_replay.scheduler.shares import count_demand
 from whywait_replay.scheduler.speed import modelled_speed
-from whywait_replay.scheduler.state import AS_ASKED, BACKING_OFF, DEPENDENT, DONE, QUEUED, RUNNING, Replay
+from whywait_replay.scheduler.state import (
+    AS_ASKED,
+    BACKING_OFF,
+    DEPENDENT,
+    DONE,
+    GROWN,
+    PACKED,
+    QUEUED,
+    RUNNING,
+    Replay,
+)
 from whywait_replay.scheduler.wait_log import defer_log
 from whywait_replay.scheduler.wakeups import set_timer
 
@@ -157,10 +167,16 @@ def _count_running(replay: Replay, j: int, sign: int) -> None:
     kind = replay.cluster.kinds[job.kind]
     replay.clock.running += sign
     if rules.lists_running:
-        replay.clock.resized += sign * (job.sizing != AS_ASKED)
         set_linked(replay.shard_running, kind.shard, j, sign > 0)
     if rules.preempts:
         set_linked(replay.tenant_running, kind.tenant_line, j, sign > 0)
+        replay.settled[kind.tenant_line].as_of = -NEVER
+        replay.settled[len(replay.lines) + kind.shard].as_of = -NEVER
+    if rules.resizes:
+        replay.clock.packed += sign * (job.sizing == PACKED)
+        replay.clock.grown += sign * (job.sizing == GROWN)
+        if job.sizing == AS_ASKED and job.gpus == GPU:
+            set_linked(replay.packable, kind.shard, j, sign > 0)
     if rules.tracks_consumers and not rules.allocates:
         queue, shape = replay.queues[job.kind], replay.cluster.shapes[job.shape]
         count_holding(

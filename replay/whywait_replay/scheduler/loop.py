@@ -51,8 +51,8 @@ from whywait_replay.scheduler.wait_log import log_waiting
 from whywait_replay.scheduler.wakeups import next_multiple, set_timer, wake_shard
 from whywait_replay.scheduler.walk import walk
 
-ENDED, PAUSED, NEEDS_ALLOCATOR = range(3)
-EVENTS_PER_CALL = 50_000  # between calls, Python can act on Ctrl+C
+ENDED, PAUSED, NEEDS_ALLOCATOR, NEEDS_ROOM = range(4)
+EVENTS_PER_CALL, WALKS_PER_CALL = 50_000, 10_000  # between calls, Python can act on Ctrl+C
 STALLS_PER_JOB = 100  # so many evictions and timeouts with nothing achieved make a livelock
 
 
@@ -296,11 +296,22 @@ def _close(replay: Replay, livelocked: bool) -> None:
     log_waiting(replay)
 
 
+@compiled
+def _is_nearly_full(replay: Replay) -> bool:
+    """An eighth is kept for one second's output. If even that is too little, the replay starts again."""
+    journal, timers, cluster = replay.journal, replay.timers, replay.cluster
+    return (
+        8 * journal.filled.size > 7 * len(journal.events)
+        or 8 * cluster.counts.allocs > 7 * len(cluster.allocs)
+        or 8 * timers.filled.size > 7 * len(timers.heap)
+    )
+
+
 @entry_point
 def run(arrays: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
     """Run until it has ENDED or pauses; a further call carries on."""
     replay = by_reference(arrays)
-    clock, livelocked = replay.clock, False
+    clock, livelocked, last_walk = replay.clock, False, replay.clock.walk + WALKS_PER_CALL
     for _ in range(EVENTS_PER_CALL):
         if advance_meters(replay.cluster, clock.now):
             for shard in range(len(replay.shards)):
@@ -327,4 +338,8 @@ def run(arrays: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
             _close(replay, livelocked)
             return ENDED
         clock.now = time
+        if _is_nearly_full(replay):
+            return NEEDS_ROOM
+        if clock.walk > last_walk:
+            break
     return PAUSED

@@ -49,13 +49,13 @@ def _book(replay: Replay, shape: Shape, start: int, end: int) -> bool:
 
 
 @compiled
-def _book_next(replay: Replay, until: int) -> bool:
-    """Work out the first reservation that is owed. Says if it is on an open node, or begins by `until`."""
+def _book_next(replay: Replay) -> bool:
+    """Work out the first reservation that is owed. Says whether it took any of the open nodes."""
     cluster, rules, plan, now = replay.cluster, replay.rules, replay.plan, replay.clock.now
     j, length = replay.deferred[plan.booked].job, replay.deferred[plan.booked].length
     cluster.search.ignores_reservations = length > 0  # A slot is sought around them instead.
     best = min(now + rules.horizon_s + 1, NEVER) if length else NEVER
-    best_shape, best_domain, is_picked, matters = NONE, NONE, False, False
+    best_shape, best_domain, is_picked, took_open = NONE, NONE, False, False
     while plan.booked < plan.deferred and replay.deferred[plan.booked].job == j:
         s, plan.booked = replay.deferred[plan.booked].shape, plan.booked + 1
         level = cluster.shapes[s].domain
@@ -72,16 +72,16 @@ def _book_next(replay: Replay, until: int) -> bool:
             find_slot(replay, best_shape, best_domain, length, NEVER)
         step = rules.resolution_s
         start, end = (best // step * step, -(-(best + length) // step) * step) if length else (now, NEVER)
-        matters = _book(replay, cluster.shapes[best_shape], start, end) or start < until
+        took_open = _book(replay, cluster.shapes[best_shape], start, end)
     cluster.search.ignores_reservations = False
-    return matters
+    return took_open
 
 
 @compiled
 def book_all(replay: Replay, shard: int) -> None:
     while replay.plan.booked < replay.plan.deferred:
         begin_plan(replay, shard)
-        _book_next(replay, NEVER)
+        _book_next(replay)
 
 
 @compiled
@@ -160,7 +160,7 @@ def _could_take_open_node(replay: Replay, s: int, length: int, before: int) -> b
             could = first_gap(replay, row, n, start, length) < before
             if could:
                 break
-    could = could and find_slot(replay, s, NONE, length, before) < before
+    could = could and (part.nodes == 1 or find_slot(replay, s, NONE, length, before) < before)
     cluster.search.ignores_reservations = False
     if not could:
         known.harmless, known.harmless_in = length, replay.plan.looks
@@ -171,7 +171,7 @@ def _could_take_open_node(replay: Replay, s: int, length: int, before: int) -> b
 def book_rivals(replay: Replay, j: int) -> bool:
     """Book until what is still owed cannot affect where the job goes. False if it surely has no room."""
     job, plan, step, now = replay.jobs[j], replay.plan, replay.rules.resolution_s, replay.clock.now
-    until, rival = now + job.estimate, plan.booked
+    until, rival, batch = now + job.estimate, plan.booked, 1
     # A slot that begins before this could, once rounded, meet the job.
     before = min(-(-(until + replay.rules.recut_s) // step) * step, now + replay.rules.horizon_s + 1)
     while might_fit_until(replay, job.kind, until):
@@ -183,7 +183,9 @@ def book_rivals(replay: Replay, j: int) -> bool:
             rival += 1
         if rival == plan.deferred:
             return True
-        while plan.booked <= rival and not _book_next(replay, until):
+        # A booking elsewhere can also put the rival off, but seldom does: ask again ever less often.
+        last = min(rival, plan.booked + batch)
+        while plan.booked <= last and not _book_next(replay):
             pass
-        rival = max(rival, plan.booked)
+        rival, batch = max(rival, plan.booked), min(2 * batch, plan.deferred)
     return False

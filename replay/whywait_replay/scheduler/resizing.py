@@ -5,6 +5,7 @@ from whywait_replay.cluster.limits import limit_in_way
 from whywait_replay.cluster.masks import may_use
 from whywait_replay.cluster.nodes import occupy
 from whywait_replay.cluster.placement import new_alloc, place
+from whywait_replay.cluster.state import Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
 from whywait_replay.scheduler.attempt import within_limits
@@ -46,30 +47,41 @@ def _resize(replay: Replay, j: int, n: int, sizing: int) -> None:
 
 
 @compiled
-def _can_share(replay: Replay, j: int, s: int, v: int, n: int) -> bool:
+def _shrink_one(replay: Replay, shape: Shape, shard: int) -> bool:
+    v = replay.shard_running.first[shard] if replay.clock.grown else NONE
+    while v != NONE:
+        n = _node_of(replay, v) if replay.jobs[v].sizing == GROWN else NONE
+        if n != NONE and may_use(replay.cluster, shape, shape.nodeset, n):
+            _resize(replay, v, n, AS_ASKED)
+            return True
+        v = replay.shard_running.links[v].after
+    return False
+
+
+@compiled
+def _partner_for(replay: Replay, j: int, shape: Shape, shard: int) -> int:
     """Packing is kept only where the two together get more done than one alone."""
-    shape, node, speeds = replay.cluster.shapes[s], replay.cluster.nodes[n], replay.speeds
-    one_gpu = replay.jobs[v].sizing == AS_ASKED and replay.jobs[v].gpus == GPU
-    has_room = node.free_cpus >= shape.cpus and node.free_memory >= shape.memory and node.level != NONE
-    return one_gpu and has_room and speeds.shared[speeds.row[j]] + speeds.shared[speeds.row[v]] > 1
+    speeds, v = replay.speeds, replay.packable.first[shard]
+    while v != NONE:
+        n = _node_of(replay, v) if speeds.shared[speeds.row[j]] + speeds.shared[speeds.row[v]] > 1 else NONE
+        if n != NONE and may_use(replay.cluster, shape, shape.nodeset, n):
+            node = replay.cluster.nodes[n]
+            if node.free_cpus >= shape.cpus and node.free_memory >= shape.memory and node.level != NONE:
+                return v
+        v = replay.packable.links[v].after
+    return NONE
 
 
 @compiled
 def make_room(replay: Replay, j: int) -> bool:
     """Shrink one grown job on the job's nodes; failing that, pack the job with another."""
     kind = replay.cluster.kinds[replay.jobs[j].kind]
-    s, partner, v = kind.first_shape, NONE, replay.shard_running.first[kind.shard]
-    shape = replay.cluster.shapes[s]
+    s, shape = kind.first_shape, replay.cluster.shapes[kind.first_shape]
+    if _shrink_one(replay, shape, kind.shard):
+        return True
     packs = replay.rules.pack and shape.gpus == GPU and shape.workers == 1 and not shape.exclusive
     packs = packs and not kind.admitted and within_limits(replay, kind, s)
-    while v != NONE and (replay.clock.resized or (packs and partner == NONE)):
-        n = _node_of(replay, v)
-        if n != NONE and may_use(replay.cluster, shape, shape.nodeset, n):
-            if replay.jobs[v].sizing == GROWN:
-                _resize(replay, v, n, AS_ASKED)
-                return True
-            partner = v if packs and partner == NONE and _can_share(replay, j, s, v, n) else partner
-        v = replay.shard_running.links[v].after
+    partner = _partner_for(replay, j, shape, kind.shard) if packs else NONE
     if partner != NONE:
         n = _node_of(replay, partner)
         _resize(replay, partner, n, PACKED)
@@ -110,7 +122,7 @@ def _may_grow(replay: Replay, j: int, n: int) -> bool:
 @compiled
 def use_idle_gpus(replay: Replay, shard: int) -> None:
     others_wait, j = replay.shard_queues.first[shard] != NONE, replay.shard_running.first[shard]
-    while j != NONE and (replay.clock.resized or not others_wait):
+    while j != NONE and (replay.clock.packed or not others_wait):
         older, n = replay.shard_running.links[j].after, _node_of(replay, j)
         if n != NONE and replay.jobs[j].sizing == PACKED:
             if within_limits(replay, replay.cluster.kinds[replay.jobs[j].kind], replay.jobs[j].shape):

@@ -6,7 +6,18 @@ import numpy as np
 
 from whywait_replay.cluster.state import Alloc
 from whywait_replay.compiled.jit import loaded
-from whywait_replay.compiled.records import GPU, NEVER, NONE, Flags, Floats, Ints, Table, blank, single
+from whywait_replay.compiled.records import (
+    GPU,
+    NEVER,
+    NONE,
+    Flags,
+    Floats,
+    Ints,
+    Table,
+    blank,
+    copied,
+    single,
+)
 from whywait_replay.plugins import Allocator, AllocatorError, Grants, Round, Zones, no_limits
 from whywait_replay.problem.build import Problem
 from whywait_replay.scheduler.grants import (
@@ -48,19 +59,15 @@ def _check(entries: Table[RoundJob], usable: Flags, elastic: bool) -> None:
     granted, zone = entries["granted"], entries["granted_zone"]
     other_size = (granted != 0) & (granted != np.rint(entries["gpus"] * GPU))
     wrong = other_size & ~(entries["resizable"] & elastic & (granted > 0) & (granted % GPU == 0))
-    if wrong.any():
+    if np.count_nonzero(wrong):
         entry = entries[int(wrong.argmax())]
         raise AllocatorError(
             f"The allocator gave {entry.granted / GPU:g} GPUs to the job in row {entry.job}, which asked for "
             f"{entry.gpus:g}. Give 0 or what was asked; or, with allocation.elastic, a whole number "
             "to a resizable job."
         )
-    placed = np.flatnonzero((zone != NONE) & (granted > 0))
-    if (
-        (zone[placed] < 0).any()
-        or (zone[placed] >= usable.shape[1]).any()
-        or not usable[placed, zone[placed]].all()
-    ):
+    may_use = (usable & (zone[:, None] == np.arange(usable.shape[1]))).any(1)
+    if np.count_nonzero((zone != NONE) & (granted > 0) & ~may_use):
         raise AllocatorError("The allocator put a job in a zone that it may not use. See `round.usable`.")
 
 
@@ -84,20 +91,22 @@ class _LimitTrial:
     """Tries grants against a copy of the limits, by the rule that will judge them when they start."""
 
     def __init__(self, state: RoundState) -> None:
-        self.real, self.alloc = state.replay.cluster, single(Alloc)
-        self.copy = self.real._replace(**{name: getattr(self.real, name).copy() for name in CHARGED})
-        self.state = state._replace(replay=state.replay._replace(cluster=self.copy))
+        real, self.alloc = state.replay.cluster, single(Alloc)
+        copy = real._replace(**{name: getattr(real, name).copy() for name in CHARGED})
+        self.state = state._replace(replay=state.replay._replace(cluster=copy))
+        tables = [(getattr(copy, name), getattr(real, name)) for name in CHARGED]
+        self.as_bytes = [(own.view(np.uint8), theirs.view(np.uint8)) for own, theirs in tables if own.size]
         ints = np.zeros(0, np.int64)
         self.try_limits = loaded(try_limits, self.state, self.alloc, ints, ints, np.zeros(0, bool))
 
     def __call__(self, jobs: Ints, gpus: Floats) -> Flags:
         places, amounts = np.array(jobs, np.int64), np.rint(np.multiply(gpus, GPU)).astype(np.int64)
-        is_known = (places >= 0) & (places < self.state.counts.entries)
-        if places.ndim != 1 or places.shape != amounts.shape or not is_known.all():
+        is_unknown = (places < 0) | (places >= self.state.counts.entries)
+        if places.ndim != 1 or places.shape != amounts.shape or np.count_nonzero(is_unknown):
             raise AllocatorError("within_limits takes places in the round, and a number of GPUs for each.")
         allowed = np.zeros(len(places), bool)
-        for name in CHARGED:
-            getattr(self.copy, name)[:] = getattr(self.real, name)
+        for own, theirs in self.as_bytes:
+            own[:] = theirs
         self.try_limits(self.state, self.alloc, places, amounts, allowed)
         return allowed
 
@@ -118,15 +127,20 @@ class Rounds:
         self.allocate, self.elastic = allocate, problem.policy.allocation.elastic
         self.list_jobs = loaded(list_jobs, self.state)
         self.apply_grants = loaded(apply_grants, self.state, NEVER)
-        is_limited = len(replay.cluster.limits) and problem.policy.sharing.mode != "none"
-        self.within_limits = _LimitTrial(self.state) if is_limited else no_limits
+        self.is_limited = len(replay.cluster.limits) and problem.policy.sharing.mode != "none"
+        self.follow(replay)
+
+    def follow(self, replay: Replay) -> None:
+        """Go on with this state, whose tables may have moved."""
+        self.state = self.state._replace(replay=replay)
+        self.within_limits = _LimitTrial(self.state) if self.is_limited else no_limits
 
     def run_next(self) -> None:
         state = self.state
         entries = state.entries[: self.list_jobs(state)]
         if not len(entries):
             return
-        copy, usable = entries.copy(), self.usable[entries["nodeset"]]
+        copy, usable = copied(entries), self.usable.take(entries["nodeset"], 0)
         capacity = state.replay.cluster.nodesets["size"][state.zone_nodesets] / GPU
         now = state.replay.clock.now
         columns = {name: copy[name] for name in ROUND_COLUMNS}

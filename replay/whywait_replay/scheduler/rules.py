@@ -55,6 +55,7 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         "admits_in_cycles": policy.admits_in_cycles,
         "for_priority": "priority" in when and not policy.admits_in_cycles,
         "for_qos": "qos" in when,
+        "only_reclaims": set(when) == {"reclaim"} and not (policy.resizes or policy.preemption.after_s),
         "to_reclaim": "reclaim" in when and not policy.admits_in_cycles,
         "to_defragment": "defragment" in when,
         "lowest_tier": lowest_tier,

@@ -10,7 +10,7 @@ from whywait_replay.compiled.heap import new_heap
 from whywait_replay.compiled.hooks import address_of
 from whywait_replay.compiled.jit import loaded
 from whywait_replay.compiled.lists import new_lists
-from whywait_replay.compiled.records import NEVER, NONE, Table, blank, single, table
+from whywait_replay.compiled.records import NEVER, NONE, Table, blank, enlarged, single, table
 from whywait_replay.compiled.worklist import new_worklist
 from whywait_replay.plugins import Allocator, JobView, NodeView, Plugins, Speeds, recorded_speeds
 from whywait_replay.priority.tree import priority_rules
@@ -40,6 +40,7 @@ from whywait_replay.scheduler.state import (
     Plan,
     RecentRuns,
     Replay,
+    Settled,
     ShapePlan,
     Shard,
     SpeedTables,
@@ -99,6 +100,8 @@ def _new_replay(
         shard_queues=new_lists(problem.shards, len(cluster.kinds)),
         shard_running=new_lists(problem.shards, len(jobs)),
         tenant_running=new_lists(problem.lines, len(jobs)),
+        settled=table(Settled, problem.lines + problem.shards),
+        packable=new_lists(problem.shards, len(jobs)),
         claims=new_lists(problem.shards, len(jobs)),
         lines=table(Line, problem.lines),
         tenants=tenants(problem),
@@ -134,9 +137,19 @@ def _new_replay(
         deferred=blank(Deferred, room),
         reserved_nodes=np.zeros(nodes, np.int64),
         open_nodes=np.zeros(nodes, np.int64),
+        costs=np.zeros((2, nodes), np.int64),
         picks=blank(Pick, nodes),
         victims=np.zeros(len(jobs), np.int64),
         to_rekey=np.zeros(len(jobs), np.int64),
+    )
+
+
+def _with_more_room(state: Replay) -> Replay:
+    cluster, journal, timers = state.cluster, state.journal, state.timers
+    return state._replace(
+        cluster=cluster._replace(allocs=enlarged(cluster.allocs, cluster.counts.allocs)),
+        journal=journal._replace(events=enlarged(journal.events, journal.filled.size)),
+        timers=timers._replace(heap=enlarged(timers.heap, timers.filled.size + 2)),
     )
 
 
@@ -177,6 +190,10 @@ def replay(
         while (stop := run(state, *mechanisms)) != loop.ENDED:
             if rounds and stop == loop.NEEDS_ALLOCATOR:
                 rounds.run_next()
+            elif stop == loop.NEEDS_ROOM:
+                state = _with_more_room(state)
+                if rounds:
+                    rounds.follow(state)
         seconds = time.perf_counter() - began
         events = state.journal.events[: state.journal.filled.size]
         allocs = state.cluster.allocs[: state.cluster.counts.allocs]

@@ -56,7 +56,7 @@ def _list_gaps(replay: Replay, n: int, needs: tuple[int, int, int], entry: int) 
     gpus, cpus, memory = free_gpus(node) - needs[0], node.free_cpus - needs[1], node.free_memory - needs[2]
     could_hold = _could_hold(node, needs)
     start = now if could_hold and min(gpus, cpus, memory) >= 0 and not node.closed else NEVER
-    at, count, longest = first_step(replay, n) if could_hold else NONE, 0, 0
+    at, count, longest, end = first_step(replay, n) if could_hold else NONE, 0, 0, now
     while at != NONE:
         step = replay.steps[at]
         gpus, cpus, memory, at = gpus + step.gpus, cpus + step.cpus, memory + step.memory, step.next
@@ -65,11 +65,12 @@ def _list_gaps(replay: Replay, n: int, needs: tuple[int, int, int], entry: int) 
             continue
         if step.time > start:
             gap = replay.gap_times[min(count, MOST_GAPS - 1) * len(replay.gaps) + entry]
-            gap.start, gap.end, count, longest = start, step.time, count + 1, max(longest, step.time - start)
+            gap.start, gap.end, end = start, step.time, step.time
+            count, longest = count + 1, max(longest, end - start)
         start = NEVER
     if could_hold and plan.first_closure < plan.last_closure:  # The site's reservations cut more gaps.
-        count, longest = MOST_GAPS + 1, NEVER
-    gaps.count, gaps.longest, gaps.for_good = count, longest, start
+        count, longest, end = MOST_GAPS + 1, NEVER, 2 * NEVER
+    gaps.count, gaps.longest, gaps.last_end, gaps.for_good = count, longest, end, start
 
 
 @compiled
@@ -90,7 +91,7 @@ def first_gap(replay: Replay, row: int, n: int, start: int, length: int) -> int:
     """When a node first has room for so long, from `start` on; or -NEVER if its gaps are too many to list."""
     entry = row * len(replay.node_plans) + n
     gaps = replay.gaps[entry]
-    if length <= gaps.longest:
+    if length <= min(gaps.longest, gaps.last_end - start):
         if gaps.count > MOST_GAPS:
             return -NEVER
         for i in range(gaps.count):
@@ -110,56 +111,65 @@ def _cost_in_full(replay: Replay, shape: Shape, part: Part, n: int, start: int, 
 
 
 @compiled
-def _keep_pick(replay: Replay, p: int, first: int, n: int, cost: int) -> int:
-    """A part's picks begin at `first`, and are in order of cost. Gives the cost to beat, if they are full."""
-    picks, plan, end = replay.picks, replay.plan, first + replay.cluster.parts[p].nodes
-    plan.picks = min(plan.picks + 1, end)
-    at = plan.picks - 1
-    while at > first and picks[at - 1].cost > cost:
-        picks[at].node, picks[at].part, picks[at].cost = picks[at - 1].node, p, picks[at - 1].cost
-        at -= 1
-    picks[at].node, picks[at].part, picks[at].cost = n, p, cost
-    return picks[end - 1].cost if plan.picks == end else NEVER
-
-
-@compiled
-def _pick_for_part(replay: Replay, shape: Shape, p: int, domain: int, span: tuple[int, int, int]) -> None:
-    """The nodes that are free first. With no length the job drains them: those that lack least."""
-    cluster, part, first, (start, length, before) = (
-        replay.cluster,
-        replay.cluster.parts[p],
-        replay.plan.picks,
-        span,
-    )
+def _list_costs(replay: Replay, shape: Shape, p: int, domain: int, start: int, length: int) -> int:
+    """When each node is free, until enough are at `start`. With no length the job drains: what each lacks."""
+    cluster, part, count, at_start = replay.cluster, replay.cluster.parts[p], 0, 0
     row = gap_row(replay, shape, part)
     for word in range(cluster.nodesets[part.nodeset].first_word, cluster.nodesets[part.nodeset].last_word):
         nodes = usable(cluster, shape, part.nodeset, word)
         nodes &= -1 if domain == NONE else cluster.members[domain, word]
+        for i in range(replay.plan.picks):
+            picked = cluster.nodes[replay.picks[i].node]
+            nodes &= ~picked.bit if picked.word == word else -1
         if length:
             update_gaps(replay, shape, part, row, word, nodes)
         while nodes:
             n, nodes = word * WORD + lowest_bit(nodes), nodes & (nodes - 1)
             cost = first_gap(replay, row, n, start, length) if length else -NEVER
-            if cost < before and replay.node_plans[n].picked != replay.plan.pick_round:
-                cost = _cost_in_full(replay, shape, part, n, start, length) if cost == -NEVER else cost
-                before = min(before, _keep_pick(replay, p, first, n, cost)) if cost < before else before
-                if length and before == start:
-                    return
+            if cost == -NEVER:
+                cost = _cost_in_full(replay, shape, part, n, start, length)
+            replay.costs[0, count], replay.costs[1, count] = cost, n
+            count, at_start = count + 1, at_start + (cost == start)
+            if length and at_start == part.nodes:
+                return count
+    return count
 
 
 @compiled
-def _pick_nodes(replay: Replay, shape: Shape, domain: int, span: tuple[int, int, int]) -> int:
-    """Pick the best nodes for each part, and return the cost of the worst; `span`'s last if too few."""
+def _nth_cost(replay: Replay, count: int, nth: int) -> tuple[int, int]:
+    """That cost, or NEVER, and how many are lower. Plain sweeps have no branch to guess, unlike a heap."""
+    cost, lower = -NEVER, 0
+    while True:
+        least, equal = NEVER, 0
+        for i in range(count):
+            least = min(least, replay.costs[0, i] if replay.costs[0, i] > cost else NEVER)
+        for i in range(count if lower + 1 < nth else 0):
+            equal += replay.costs[0, i] == least
+        if least == NEVER or lower + max(1, equal) >= nth:
+            return least, lower
+        cost, lower = least, lower + equal
+
+
+@compiled
+def _pick_nodes(replay: Replay, shape: Shape, domain: int, start: int, length: int) -> int:
+    """Pick the best nodes for each part, and return the cost of the worst; NEVER if there are too few."""
     plan, worst = replay.plan, -NEVER
-    plan.pick_round, plan.picks = plan.pick_round + 1, 0
+    plan.picks = 0
     for p in range(shape.first_part, shape.last_part):
-        first = plan.picks
-        _pick_for_part(replay, shape, p, domain, span)
-        if plan.picks < first + replay.cluster.parts[p].nodes:
-            return span[2]
-        worst = max(worst, replay.picks[plan.picks - 1].cost)
-        for i in range(first, plan.picks):
-            replay.node_plans[replay.picks[i].node].picked = plan.pick_round
+        wanted, count = replay.cluster.parts[p].nodes, _list_costs(replay, shape, p, domain, start, length)
+        cost, lower = _nth_cost(replay, count, wanted)
+        worst, ties, end = max(worst, cost), wanted - lower, plan.picks + wanted
+        will_search_again = length > 0 and cost > start and wanted > 1 and p + 1 == shape.last_part
+        if cost == NEVER or will_search_again:
+            plan.picks = 0
+            break
+        for i in range(count):
+            if replay.costs[0, i] < cost or (replay.costs[0, i] == cost and ties > 0):
+                ties -= replay.costs[0, i] == cost
+                replay.picks[plan.picks].node, replay.picks[plan.picks].part = replay.costs[1, i], p
+                plan.picks += 1
+                if plan.picks == end:
+                    break
     return worst
 
 
@@ -197,7 +207,7 @@ def find_slot(replay: Replay, s: int, domain: int, length: int, before: int) -> 
     is_bounded = length > 0 and shape.last_part == shape.first_part + 1
     known = start = known_bound(replay, s, length) if is_bounded else replay.clock.now
     while start < before:
-        was, start = start, _pick_nodes(replay, shape, domain, (start, length, before))
+        was, start = start, _pick_nodes(replay, shape, domain, start, length)
         if start in (was, -NEVER) or length == 0 or replay.plan.picks == 1:
             break
     if is_bounded and domain == NONE and start > known:

@@ -134,6 +134,15 @@ class Line:
     blocked: int  # the last walk in which it was held back
 
 
+class Settled:
+    """Of a shard's or a tenant's running jobs, those that have run for long enough to be evicted."""
+
+    as_of: int = -NEVER  # a second; any start or stop undoes it
+    jobs: int
+    gpus: int  # at most
+    next_at: int  # when the next of the others will have
+
+
 class Tenant:
     """How admission treats a tenant, as in `parts.Queue`, and its first job in this cycle."""
 
@@ -183,7 +192,6 @@ class NodePlan:
     reserved: int  # the last plan that reserved it
     booked_from: int  # if so, when its first reservation begins
     gap_rows: int  # a bit for each that may have its gaps listed
-    picked: int
     opened: int  # the last look at `open_nodes` that listed it
     whole: Index  # withheld while a job is tried
     cpus: int
@@ -206,7 +214,6 @@ class Closure:
 class Pick:
     node: Index
     part: Index
-    cost: int
 
 
 class Gaps:
@@ -214,6 +221,7 @@ class Gaps:
 
     count: int  # of those that end
     longest: int
+    last_end: int
     for_good: int  # when the one begins that never ends
 
 
@@ -268,7 +276,6 @@ class Plan:
     stretch: int  # a part of a walk in which no job starts and no tenant is blocked
     hope: Index  # the kind that last made planning worth while
     looks: int
-    pick_round: int
     booked: int  # rows of `deferred` that have been dealt with
     # How many rows of these tables are in use.
     steps: int
@@ -366,6 +373,7 @@ class Rules:
     youngest_first: bool
     for_limits: bool
     to_reclaim: bool
+    only_reclaims: bool  # and does so at once
     to_defragment: bool
     for_order: bool
     within_tenant: bool
@@ -394,7 +402,8 @@ class Clock:
     entered: int  # jobs that have been eligible
     present: int  # jobs that have arrived and are not done
     running: int
-    resized: int  # running jobs that are packed or grown
+    packed: int  # running jobs
+    grown: int
     allocated_at: int = -NEVER
     walk: int
     epoch: int  # a shape that failed in this epoch would fail again
@@ -442,6 +451,8 @@ class Replay(NamedTuple):
     shard_queues: Lists  # those that are not empty
     shard_running: Lists  # of jobs, newest first
     tenant_running: Lists  # the same, by tenant's line
+    settled: Table[Settled]  # by tenant's line, and then by shard
+    packable: Lists  # each shard's running jobs that have one GPU to themselves, newest first
     claims: Lists  # each shard's jobs whose victims have left
     lines: Table[Line]
     tenants: Table[Tenant]  # by line
@@ -475,6 +486,7 @@ class Replay(NamedTuple):
     deferred: Table[Deferred]
     reserved_nodes: Ints
     open_nodes: Ints  # those on which the job being tried has room until its end
+    costs: Ints  # [0, i] is the cost of node [1, i], for the part that is being picked
     picks: Table[Pick]
     victims: Ints
     to_rekey: Ints

@@ -2,17 +2,18 @@
 
 import math
 
-from whywait_replay.cluster.limits import charge, limit_in_way
+from whywait_replay.cluster.limits import CEILING, QUOTA, charge, factor_on, limit_in_way
 from whywait_replay.cluster.masks import may_use
 from whywait_replay.cluster.nodes import free_gpus, occupy
 from whywait_replay.cluster.placement import enough_free
 from whywait_replay.cluster.state import Kind
 from whywait_replay.compiled.heap import push
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import GPU, NONE, PLENTY
+from whywait_replay.compiled.lists import Lists
+from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY
 from whywait_replay.scheduler.keys import key_now
 from whywait_replay.scheduler.order import rank_of
-from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, RUNNING, SHELTERED, By, Replay
+from whywait_replay.scheduler.state import GROWN, NO_ROOM, OVER_LIMIT, RUNNING, SHELTERED, By, Replay, Settled
 from whywait_replay.scheduler.wakeups import wake_shard
 
 # Reasons to evict, as bits.
@@ -55,16 +56,29 @@ def _someone_exceeds_share(replay: Replay) -> bool:
 
 
 @compiled
-def _may_reclaim(replay: Replay, j: int) -> bool:
-    cluster, k = replay.cluster, replay.jobs[j].kind
+def _is_entitled(replay: Replay, k: int) -> bool:
+    cluster = replay.cluster
     kind, at = cluster.kinds[k], replay.queues[k].tenant_limit
     if at == NONE or not kind.has_gpus:
         return False
     extra = 0 if kind.admitted else cluster.shapes[kind.first_shape].gpus
-    entitled = cluster.limits[at].gpus + extra <= _entitlement(replay, at) < PLENTY
-    return entitled and (
-        _someone_exceeds_share(replay) if replay.rules.reclaim_to_share else cluster.borrowed[kind.shard] > 0
-    )
+    return cluster.limits[at].gpus + extra <= _entitlement(replay, at) < PLENTY
+
+
+@compiled
+def _may_reclaim(replay: Replay, j: int) -> bool:
+    k = replay.jobs[j].kind
+    if not _is_entitled(replay, k):
+        return False
+    if replay.rules.reclaim_to_share:
+        return _someone_exceeds_share(replay)
+    return replay.cluster.borrowed[replay.cluster.kinds[k].shard] > 0
+
+
+@compiled
+def might_evict(replay: Replay, k: int) -> bool:
+    """False holds for the rest of the walk, in which a tenant's holdings only grow."""
+    return replay.rules.preempts and (not replay.rules.only_reclaims or _is_entitled(replay, k))
 
 
 @compiled
@@ -171,23 +185,61 @@ def _consider(replay: Replay, j: int, v: int, reasons: int, frees_quota: bool) -
 
 
 @compiled
-def _takes_only_from_tenant(replay: Replay, kind: Kind, verdict: int) -> bool:
+def _own_quota_in_way(replay: Replay, kind: Kind, verdict: int) -> tuple[int, int]:
     """A job that evicts by order, and that its tenant's own quota stops, evicts only that tenant's jobs."""
     cluster = replay.cluster
-    if verdict != OVER_LIMIT or kind.account == NONE or kind.last_shape > kind.first_shape + 1:
+    has_choice = kind.last_shape > kind.first_shape + 1
+    if verdict != OVER_LIMIT or kind.account == NONE or has_choice or not replay.rules.for_order:
+        return NONE, NONE
+    at, rule = limit_in_way(cluster, kind.account, cluster.shapes[kind.first_shape])
+    return (at, rule) if at != NONE and cluster.limits[at].is_tenant else (NONE, NONE)
+
+
+@compiled
+def _count_settled(replay: Replay, settled: Settled, running: Lists, number: int) -> None:
+    now, least_s, v = replay.clock.now, max(1, replay.rules.min_run_s), running.first[number]
+    jobs, gpus, next_at = 0, 0, NEVER
+    while v != NONE:
+        victim, v = replay.jobs[v], running.links[v].after
+        if now < victim.since + least_s:
+            next_at = min(next_at, victim.since + least_s)
+        else:
+            jobs, gpus = (
+                jobs + 1,
+                gpus + replay.cluster.shapes[victim.shape].gpus * (1 + (victim.sizing == GROWN)),
+            )
+    settled.as_of, settled.jobs, settled.gpus, settled.next_at = now, jobs, gpus, next_at
+
+
+@compiled
+def _is_hopeless(replay: Replay, j: int, settled: Settled, at: int, rule: int) -> bool:
+    """Whether evicting all of them would not do, and no job that is still too young needs a wake-up."""
+    cluster, kind = replay.cluster, replay.cluster.kinds[replay.jobs[j].kind]
+    if settled.next_at < NEVER and not replay.clock.now < replay.shards[kind.shard].wake <= settled.next_at:
         return False
-    shape = cluster.shapes[kind.first_shape]
-    at = limit_in_way(cluster, kind.account, shape)[0]
-    return at != NONE and cluster.limits[at].is_tenant and replay.rules.for_order
+    wanted = 0 if replay.jobs[j].placed else cluster.shapes[kind.first_shape].gpus
+    if settled.jobs == 0 or settled.gpus + cluster.nodesets[kind.nodeset].free_gpus < wanted:
+        return True
+    if rule not in (QUOTA, CEILING):
+        return False
+    limit = cluster.limits[at]
+    return limit.gpus - settled.gpus + wanted > limit.ceiling * factor_on(cluster, kind.account, at, rule)
 
 
 @compiled
 def sort_candidates(replay: Replay, j: int, reasons: int, verdict: int) -> int:
     """Fill the sorter with possible victims, and return how many GPUs they hold."""
     kind, gpus = replay.cluster.kinds[replay.jobs[j].kind], 0
-    own_only = _takes_only_from_tenant(replay, kind, verdict)
-    running = replay.tenant_running if own_only else replay.shard_running
-    v = running.first[kind.tenant_line if own_only else kind.shard]
+    at, rule = _own_quota_in_way(replay, kind, verdict)
+    running = replay.shard_running if at == NONE else replay.tenant_running
+    number = kind.shard if at == NONE else kind.tenant_line
+    if replay.rules.for_order:  # Every kind that waits comes here again after each eviction.
+        settled = replay.settled[len(replay.lines) + number if at == NONE else number]
+        if settled.as_of != replay.clock.now:
+            _count_settled(replay, settled, running, number)
+        if _is_hopeless(replay, j, settled, at, rule):
+            return 0
+    v = running.first[number]
     while v != NONE:
         if is_evictable(replay, v) and _consider(replay, j, v, reasons, verdict == OVER_LIMIT):
             gpus += replay.cluster.shapes[replay.jobs[v].shape].gpus

@@ -32,19 +32,23 @@ from whywait_replay.scheduler.state import (
     By,
     Replay,
 )
+from whywait_replay.scheduler.victims import might_evict
 from whywait_replay.scheduler.wakeups import next_multiple, wake_shard
 
 
 @compiled
-def _gather(replay: Replay, shard: int, admitting: bool, only_if_might_start: bool) -> None:
-    """Give a turn to the first job of each kind that awaits admission, or of each that awaits nodes."""
+def _gather(replay: Replay, shard: int, admitting: bool, skips: bool) -> None:
+    """Give a turn to the first job of each kind that awaits admission, or of each that awaits nodes.
+
+    Where the walk `skips` those that fail, a kind that can neither start nor evict needs no turn.
+    """
     replay.turns.filled.size = 0
     k = replay.shard_queues.first[shard]
     while k != NONE:
         queue = replay.queues[k]
         in_phase = awaits_admission(replay, replay.cluster.kinds[k]) == admitting
         in_phase = in_phase and not (replay.rules.allocates and replay.cluster.kinds[k].has_gpus)
-        if in_phase and (not only_if_might_start or might_start(replay, k)):
+        if in_phase and (not skips or might_evict(replay, k) or might_start(replay, k)):
             queue.unseen_holders = queue.holders
             offer_turn(replay, k, queue.first)
         k = replay.shard_queues.links[k].after
@@ -184,7 +188,7 @@ def walk(replay: Replay, shard: int, may_plan: bool | None, may_preempt: bool | 
         # Between backfill cycles the order is strict. Admitted jobs never hold one another back.
         blocking = STRICT if rules.plans and not admitting else rules.blocking
         blocking = SKIP if rules.admission and not admitting else blocking
-        _gather(replay, shard, admitting, blocking == SKIP and not rules.plans and not rules.preempts)
+        _gather(replay, shard, admitting, blocking == SKIP and not rules.plans)
         if may_plan is not None and backfills and not admitting:
             walk_with_reservations(replay, may_preempt)
         else:

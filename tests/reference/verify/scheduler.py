@@ -12,6 +12,8 @@ from whywait_replay.scheduler.state import (
     DEPENDENT,
     DONE,
     FUTURE,
+    GROWN,
+    PACKED,
     QUEUED,
     RUNNING,
     TERMINATING,
@@ -65,11 +67,37 @@ def _queues(replay):
 def _running(replay):
     rules, running = replay.rules, _in_state(replay, RUNNING, TERMINATING)
     same("running jobs", replay.clock.running, len(running))
-    same("resized jobs", replay.clock.resized, sum(replay.jobs[j].sizing != AS_ASKED for j in running))
+    sizings = [replay.jobs[j].sizing for j in running]
+    same(
+        "resized jobs",
+        (replay.clock.packed, replay.clock.grown),
+        (sizings.count(PACKED), sizings.count(GROWN)),
+    )
+    alone = [j for j in running if (replay.jobs[j].sizing, replay.jobs[j].gpus) == (AS_ASKED, GPU)]
+    same_lists(
+        "packable jobs", replay.packable, [(_kind(replay, j).shard, j) for j in alone if rules.resizes]
+    )
     by_shard = [(_kind(replay, j).shard, j) for j in running if rules.lists_running]
     by_tenant = [(_kind(replay, j).tenant_line, j) for j in running if rules.preempts]
     same_lists("each shard's running jobs", replay.shard_running, by_shard)
     same_lists("each tenant's running jobs", replay.tenant_running, by_tenant)
+
+
+def _settled(replay):
+    now, least_s, running = (
+        replay.clock.now,
+        max(1, replay.rules.min_run_s),
+        _in_state(replay, RUNNING, TERMINATING),
+    )
+    for row in (replay.settled["as_of"] == now).nonzero()[0].tolist():
+        own = [
+            j
+            for j in running
+            if row in (_kind(replay, j).tenant_line, len(replay.lines) + _kind(replay, j).shard)
+        ]
+        times, settled = [replay.jobs[j].since + least_s for j in own], replay.settled[row]
+        counted = sum(time <= now for time in times), min([NEVER, *(time for time in times if time > now)])
+        same("jobs that have run for long enough", (settled.jobs, settled.next_at), counted)
 
 
 def _consumers(replay):
@@ -140,7 +168,7 @@ def verify(replay):
     is_empty("jobs to log", replay.to_log)
     is_empty("shards to walk", replay.dirty_shards)
     _cluster(replay, held)
-    for check in (_queues, _running, _timers, _claims, _blockers):
+    for check in (_queues, _running, _settled, _timers, _claims, _blockers):
         check(replay)
     if replay.rules.tracks_consumers and not replay.rules.allocates:
         _consumers(replay)
