@@ -72,6 +72,7 @@ def test_dropping_sets_early_keeps_a_pair_whose_changes_do_nothing_alone(seed, m
     trace = trace_from_frames(**tables, name="made")
     in_full = advise(trace)
     monkeypatch.setattr(sample, "FEWEST_SAMPLED", 500)
+    monkeypatch.setattr(sample, "LEAST_COST", 0)
     raced = advise(trace)
     assert "merge_pools" in first(raced)["changes"].split("+") and "+" in first(raced)["changes"]
     assert first(raced)["gain_s"] == pytest.approx(first(in_full)["gain_s"], rel=0.05)

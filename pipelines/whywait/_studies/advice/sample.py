@@ -4,18 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from whywait._policies import Policy
+from whywait._studies.draws import cost_per_job
 from whywait._studies.replays import Waits
 from whywait_replay.compiled.records import Ints
 from whywait_replay.workload import Jobs, Workload
 
-FEWEST_SAMPLED = 2_500
-SAMPLED_SHARE, MOST_SAMPLED_SHARE = 1 / 8, 1 / 4  # Beyond the second, too little would be saved.
+SAMPLED_SHARE, FEWEST_SAMPLED = 1 / 8, 2_500
+# A sample can mislead, so it must save much: in its size, and in jobs replayed under `fifo`.
+MOST_SAMPLED_SHARE, LEAST_COST = 1 / 4, 50_000
 
 
 def sampled_jobs(workload: Workload) -> int:
-    """None of a small trace."""
+    return max(FEWEST_SAMPLED, int(SAMPLED_SHARE * len(workload.jobs.eligible)))
+
+
+def is_worth_sampling(workload: Workload, baseline: Policy) -> bool:
     jobs = len(workload.jobs.eligible)
-    return max(FEWEST_SAMPLED, int(SAMPLED_SHARE * jobs)) * (MOST_SAMPLED_SHARE * jobs >= FEWEST_SAMPLED)
+    return sampled_jobs(workload) <= MOST_SAMPLED_SHARE * jobs and jobs * cost_per_job(baseline) >= LEAST_COST
 
 
 def busiest_stretch(workload: Workload, waits: Waits) -> Workload:

@@ -13,7 +13,7 @@ from whywait._policies.settings import validated
 from whywait._progress import counted, doing
 from whywait._studies.advice.goal import Goal
 from whywait._studies.advice.judging import Comparison, Judge
-from whywait._studies.advice.sample import busiest_stretch, sampled_jobs
+from whywait._studies.advice.sample import busiest_stretch, is_worth_sampling
 from whywait._studies.axes import Variant, varied
 from whywait._studies.figures import gpus_asked
 from whywait._studies.hardware import gpus_in_service
@@ -91,22 +91,20 @@ def _parts(whole: Trial, trials: Iterable[Trial]) -> list[Trial]:
     ]
 
 
-def _promising(early: Sequence[Trial], sampled: Sequence[Trial], full: Sequence[Trial]) -> list[Trial]:
-    """Of sets tried on the sample, those that might outrank their parts, and those that might mend one.
+def _is_promising(early: Trial, sampled: Sequence[Trial], full: Sequence[Trial]) -> bool:
+    """Whether a set that was tried on the sample might outrank its parts, or mend the best of them."""
+    on_sample, in_full, least = _parts(early, sampled), _parts(early, full), PRICE_OF_A_CHANGE / 2
 
-    A sample can miss what a change is good for, so what each change did alone, in full, counts as well.
-    """
-    gaining, mending = [], []
-    for trial in early:
-        share, in_full = trial.comparison.share, _parts(trial, full)
-        alone = [part.comparison.share for part in in_full if len(part.changes) == 1]
-        over_parts = share - max((part.comparison.share for part in _parts(trial, sampled)), default=0)
-        if max(over_parts, min(alone) if len(alone) == len(trial.changes) else 0) >= PRICE_OF_A_CHANGE / 2:
-            gaining.append((max(share, sum(alone)), trial))
-        elif trial.outcome == "outranked" and any(part.outcome in HARMS for part in in_full):
-            mending.append((share, trial))
-    ranked = (sorted(group, key=lambda pair: -pair[0]) for group in (gaining, mending))
-    return [trial for group in ranked for _, trial in group[:LEADERS]]
+    def all_gain_alone(parts: Sequence[Trial]) -> bool:
+        gaining = [part for part in parts if len(part.changes) == 1 and part.comparison.share >= least]
+        return len(gaining) == len(early.changes)
+
+    if early.comparison.share - max((part.comparison.share for part in on_sample), default=0) >= least:
+        return True
+    if all_gain_alone(in_full) and not all_gain_alone(on_sample):
+        return True  # The sample lacks what one of them is good for.
+    best = max(in_full, key=lambda part: part.comparison.share, default=None)
+    return early.outcome == "outranked" and best is not None and best.outcome in HARMS
 
 
 class Search:
@@ -119,7 +117,7 @@ class Search:
         self.sample: Draws | None = None
         self.sampled: list[Trial] = []
         self.trials: list[Trial] = []
-        if sampled_jobs(self.workload):
+        if is_worth_sampling(self.workload, baseline.policy):
             self.sample = Draws(busiest_stretch(self.workload, self.judge.baseline[0]), baseline.policy)
 
     def among(self, menu: Sequence[Change]) -> tuple[list[Trial], list[Trial]]:
@@ -156,11 +154,12 @@ class Search:
         ]
 
     def _raced(self, what: str, sets: Iterable[tuple[Change, ...]]) -> list[Trial]:
-        """On a large trace, only the promising ones are replayed in full."""
+        """Where replays are costly, only the promising ones are replayed in full."""
         if self.sample is None:
             return self._tried(what, self.baseline, sets)
         early = self._tried(f"{what} on a sample", self.sample, sets)
-        kept = _promising(early, self.sampled, [trial for trial in self.trials if trial.outcome != DROPPED])
+        full = [trial for trial in self.trials if trial.outcome != DROPPED]
+        kept = [trial for trial in early if _is_promising(trial, self.sampled, full)]
         self.sampled += early
         dropped = [replace(trial, outcome=DROPPED) for trial in early if trial not in kept]
         return self._tried(what, self.baseline, (trial.changes for trial in kept)) + dropped
