@@ -101,9 +101,9 @@ def update_shares(replay: Replay) -> None:
 
 
 @compiled
-def spend_budgets(replay: Replay) -> None:
-    """Charge the time since the last event, and renew budgets when a period begins."""
-    clock, period = replay.clock, replay.rules.budget_period_s
+def spend_budgets(replay: Replay) -> bool:
+    """Charge the time since the last event, and renew budgets when a period begins. Says if any was."""
+    clock, period, is_renewed = replay.clock, replay.rules.budget_period_s, False
     period_start = clock.now // period * period
     for at in replay.budgets[:]:
         limit, share = replay.cluster.limits[at], replay.shares[at]
@@ -113,7 +113,9 @@ def spend_budgets(replay: Replay) -> None:
             limit.spent_out = not limit.spent_out
             log(replay.journal, clock.now, BUDGET_SET, at, int(limit.spent_out))
             add(replay.dirty_shards, limit.shard)
+            is_renewed |= not limit.spent_out
     clock.budgets_at = clock.now
+    return is_renewed
 
 
 @compiled
