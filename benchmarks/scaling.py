@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks import loads
 from benchmarks.rows import Target, row
 from benchmarks.timing import in_own_process, time_kernel
-from whywait import Trace, load_policy
+from whywait import load_policy
 from whywait._engine import compute_run
 
 MILLION = 1_000_000
@@ -31,14 +29,6 @@ def _cost_of_run(jobs: int, width: int) -> tuple[float, int]:
     return time_kernel(trace, "fifo").seconds, grown
 
 
-def _longest_queue(trace: Trace, policy: str) -> str:
-    waits = compute_run(trace, load_policy(policy)).waits
-    joined, left = np.sort(waits["from_s"]), np.sort(waits["until_s"])
-    return (
-        f"{round(int((np.arange(1, len(joined) + 1) - np.searchsorted(left, joined, 'right')).max()), -1):,}"
-    )
-
-
 def jobs() -> Iterator[list[str]]:
     few, many = (
         time_kernel(loads.campus(size), loads.campus_policy(), counted="cpus") for size in ("20000", "200000")
@@ -57,18 +47,14 @@ def jobs() -> Iterator[list[str]]:
 
 
 def queue() -> Iterator[list[str]]:
-    short, long = (loads.steady(count, 1.5) for count in (3_000, 30_000))
-    for policy in ("fifo", "easy", "slurm", "conservative"):
-        work = (
-            f"`{policy}`, from a queue of {_longest_queue(short, policy)} to {_longest_queue(long, policy)}"
-        )
-        ratio = time_kernel(long, policy).per_job / time_kernel(short, policy).per_job
-        yield row(work, ratio, "times the cost of a job", LONGER_QUEUE)
-    light, heavy = (loads.steady(300_000, load) for load in (0.5, 3))
-    for policy in ("fifo", "greedy"):
-        work = f"`{policy}`, from a light load to a queue of {_longest_queue(heavy, policy)}"
-        ratio = time_kernel(heavy, policy).per_job / time_kernel(light, policy).per_job
-        yield row(work, ratio, "times the cost of a job", LONGER_QUEUE)
+    for traces, policies in (
+        ([loads.steady(count, 1.5) for count in (3_000, 30_000)], ("fifo", "easy", "slurm", "conservative")),
+        ([loads.steady(300_000, load) for load in (0.5, 3)], ("fifo", "greedy")),
+    ):
+        for policy in policies:
+            short, long = (time_kernel(trace, policy) for trace in traces)
+            work = f"`{policy}`, from a queue of {short.longest_queue:,} to {long.longest_queue:,}"
+            yield row(work, long.per_job / short.per_job, "times the cost of a job", LONGER_QUEUE)
 
 
 def plain() -> Iterator[list[str]]:

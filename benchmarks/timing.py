@@ -10,11 +10,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from benchmarks.floor import floor_seconds
 from whywait import Trace, load_policy
 from whywait._engine.encode import encode
 from whywait_replay.attribution.run import attribute
 from whywait_replay.problem.build import prepare
+from whywait_replay.schedule import STOPS_WAITING
 from whywait_replay.scheduler.run import replay
 
 # A virtual machine is slow to hand out memory that it has not used lately, so large runs need repeats too.
@@ -27,6 +30,7 @@ class Timing(NamedTuple):
     floor: float
     events: int
     jobs: int
+    longest_queue: int
 
     @property
     def floors(self) -> float:
@@ -50,8 +54,12 @@ def time_kernel(trace: Trace, policy: str | Path, counted: str = "gpus") -> Timi
         replayed = replay(problem)
         attribution = attribute(problem, replayed.schedule).kernel_seconds
         measured = replayed.kernel_seconds + attribution, attribution, floor_seconds(trace, counted)
-        timings.append(Timing(*measured, len(replayed.schedule.events), len(trace.jobs)))
-    return min(timings)._replace(floor=min(timing.floor for timing in timings))
+        timings.append(Timing(*measured, len(replayed.schedule.events), len(trace.jobs), 0))
+    what = replayed.schedule.events["what"]
+    waiting = np.where(what[what <= STOPS_WAITING] == STOPS_WAITING, -1, 1).cumsum()
+    return min(timings)._replace(
+        floor=min(timing.floor for timing in timings), longest_queue=waiting.max(initial=0)
+    )
 
 
 def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -11,7 +11,15 @@ from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY, OutOfRoomError
 from whywait_replay.scheduler.attempt import within_limits
 from whywait_replay.scheduler.plan import add_step, begin_plan, needed_before
-from whywait_replay.scheduler.slots import find_slot, first_gap, gap_row, known_bound, needs_on, update_gaps
+from whywait_replay.scheduler.slots import (
+    find_slot,
+    first_gap,
+    gap_row,
+    horizon,
+    known_bound,
+    needs_on,
+    update_gaps,
+)
 from whywait_replay.scheduler.state import Replay
 
 
@@ -54,7 +62,7 @@ def _book_next(replay: Replay) -> bool:
     cluster, rules, plan, now = replay.cluster, replay.rules, replay.plan, replay.clock.now
     j, length = replay.deferred[plan.booked].job, replay.deferred[plan.booked].length
     cluster.search.ignores_reservations = length > 0  # A slot is sought around them instead.
-    best = min(now + rules.horizon_s + 1, NEVER) if length else NEVER
+    best = horizon(replay) if length else NEVER
     best_shape, best_domain, is_picked, took_open = NONE, NONE, False, False
     while plan.booked < plan.deferred and replay.deferred[plan.booked].job == j:
         s, plan.booked = replay.deferred[plan.booked].shape, plan.booked + 1
@@ -173,7 +181,7 @@ def book_rivals(replay: Replay, j: int) -> bool:
     job, plan, step, now = replay.jobs[j], replay.plan, replay.rules.resolution_s, replay.clock.now
     until, rival, batch = now + job.estimate, plan.booked, 1
     # A slot that begins before this could, once rounded, meet the job.
-    before = min(-(-(until + replay.rules.recut_s) // step) * step, now + replay.rules.horizon_s + 1)
+    before = min(-(-(until + replay.rules.recut_s) // step) * step, horizon(replay))
     while might_fit_until(replay, job.kind, until):
         if rival < plan.deferred:
             begin_plan(replay, replay.cluster.kinds[job.kind].shard)

@@ -133,6 +133,7 @@ def _new_replay(
         gaps=blank(Gaps, GAP_ROWS * nodes),
         gap_times=blank(Gap, MOST_GAPS * GAP_ROWS * nodes),
         listed_gaps=np.zeros((len(cluster.down), GAP_ROWS), np.int64),
+        timely_gaps=np.zeros((len(cluster.down), GAP_ROWS), np.int64),
         bounds=blank(Bound, room),
         deferred=blank(Deferred, room),
         reserved_nodes=np.zeros(nodes, np.int64),

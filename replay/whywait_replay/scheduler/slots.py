@@ -18,6 +18,12 @@ MOST_GAPS = 8  # on one node; with more, its steps are read each time
 
 
 @compiled
+def horizon(replay: Replay) -> int:
+    """No slot is booked that begins this late."""
+    return min(replay.clock.now + replay.rules.horizon_s + 1, NEVER)
+
+
+@compiled
 def needs_on(shape: Shape, part: Part, node: Node) -> tuple[int, int, int]:
     if shape.exclusive:
         return max(part.gpus, node.gpus * GPU), max(part.cpus, node.cpus), max(part.memory, node.memory)
@@ -46,7 +52,8 @@ def gap_row(replay: Replay, shape: Shape, part: Part) -> int:
 
 
 @compiled
-def _list_gaps(replay: Replay, n: int, needs: tuple[int, int, int], entry: int) -> None:
+def _list_gaps(replay: Replay, n: int, needs: tuple[int, int, int], entry: int) -> int:
+    """Gives the start of the first."""
     node, plan, gaps, now = (
         replay.cluster.nodes[n],
         replay.node_plans[n],
@@ -71,19 +78,22 @@ def _list_gaps(replay: Replay, n: int, needs: tuple[int, int, int], entry: int) 
     if could_hold and plan.first_closure < plan.last_closure:  # The site's reservations cut more gaps.
         count, longest, end = MOST_GAPS + 1, NEVER, 2 * NEVER
     gaps.count, gaps.longest, gaps.last_end, gaps.for_good = count, longest, end, start
+    return start if count == 0 else now if count > MOST_GAPS else replay.gap_times[entry].start
 
 
 @compiled
-def update_gaps(replay: Replay, shape: Shape, part: Part, row: int, word: int, nodes: int) -> None:
-    """Of these nodes, list the gaps of those that have been booked since the last time."""
-    nodes &= ~replay.listed_gaps[word, row]
-    replay.listed_gaps[word, row] |= nodes
-    while nodes:
-        n, nodes = word * WORD + lowest_bit(nodes), nodes & (nodes - 1)
+def update_gaps(replay: Replay, shape: Shape, part: Part, row: int, word: int, nodes: int) -> int:
+    """List the gaps of those nodes that were booked since. Gives those that have room within the horizon."""
+    stale = nodes & ~replay.listed_gaps[word, row]
+    replay.listed_gaps[word, row] |= stale
+    replay.timely_gaps[word, row] &= ~stale
+    while stale:
+        n, stale = word * WORD + lowest_bit(stale), stale & (stale - 1)
         replay.node_plans[n].gap_rows |= 1 << row
-        _list_gaps(
-            replay, n, needs_on(shape, part, replay.cluster.nodes[n]), row * len(replay.node_plans) + n
-        )
+        node = replay.cluster.nodes[n]
+        first = _list_gaps(replay, n, needs_on(shape, part, node), row * len(replay.node_plans) + n)
+        replay.timely_gaps[word, row] |= node.bit if first < horizon(replay) else 0
+    return nodes & replay.timely_gaps[word, row]
 
 
 @compiled
@@ -122,7 +132,7 @@ def _list_costs(replay: Replay, shape: Shape, p: int, domain: int, start: int, l
             picked = cluster.nodes[replay.picks[i].node]
             nodes &= ~picked.bit if picked.word == word else -1
         if length:
-            update_gaps(replay, shape, part, row, word, nodes)
+            nodes = update_gaps(replay, shape, part, row, word, nodes)
         while nodes:
             n, nodes = word * WORD + lowest_bit(nodes), nodes & (nodes - 1)
             cost = first_gap(replay, row, n, start, length) if length else -NEVER
@@ -211,5 +221,5 @@ def find_slot(replay: Replay, s: int, domain: int, length: int, before: int) -> 
         if start in (was, -NEVER) or length == 0 or replay.plan.picks == 1:
             break
     if is_bounded and domain == NONE and start > known:
-        _add_bound(replay, s, length, start)
+        _add_bound(replay, s, length, min(start, horizon(replay)))
     return min(start, before)

@@ -482,6 +482,7 @@ class Replay(NamedTuple):
     gaps: Table[Gaps]  # by row, and then by node
     gap_times: Table[Gap]  # the first of each of `gaps`, then the second, and so on
     listed_gaps: Ints  # [word, row]: the nodes whose gaps are up to date
+    timely_gaps: Ints  # [word, row]: of those, the ones with a gap that begins within the horizon
     bounds: Table[Bound]
     deferred: Table[Deferred]
     reserved_nodes: Ints

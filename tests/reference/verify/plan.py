@@ -5,7 +5,7 @@ from itertools import product
 from tests.reference.verify.common import chain, same
 from whywait_replay.compiled.records import GPU, NEVER, NONE
 from whywait_replay.scheduler.plan import earliest_start, first_step
-from whywait_replay.scheduler.slots import first_gap
+from whywait_replay.scheduler.slots import first_gap, horizon
 
 
 def _steps(replay, n):
@@ -31,6 +31,10 @@ def _gaps(replay):
         for n, start, length in product(_nodes_in(replay, replay.listed_gaps[:, r]), (now, now + 7), (1, 9)):
             if (listed := first_gap(replay, r, n, start, length)) != -NEVER:
                 same(f"node {n}'s gaps", listed, _earliest(replay, n, row, row.exclusive, start, length))
+        timely = _nodes_in(replay, replay.timely_gaps[:, r])
+        late = [n for n in _nodes_in(replay, replay.listed_gaps[:, r]) if n not in timely]
+        missed = [n for n in late if _earliest(replay, n, row, row.exclusive, now, 1) < horizon(replay)]
+        same("nodes with gaps within the horizon that are passed over", missed, [])
 
 
 def _bounds(replay):
