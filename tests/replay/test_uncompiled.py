@@ -42,7 +42,6 @@ def run_until_a_check_fails():
         (queues, "_first_changed", "shard.*queues"),
         (lifecycle, "set_linked", "running jobs"),
         (lifecycle, "count_holding", "consumer"),
-        (slots, "_list_gaps", "gaps"),
         (nodes, "_move_level", "nodes by level"),
         (limits, "_add", "limit"),
         (attribution_loop, "mark_limit", "tracker"),
@@ -55,6 +54,12 @@ def run_until_a_check_fails():
 def test_a_forgotten_update_is_caught(monkeypatch, module, forgotten, complaint):
     monkeypatch.setattr(module, forgotten, lambda *_: None)
     with pytest.raises(BookkeepingError, match=complaint):
+        run_until_a_check_fails()
+
+
+def test_gaps_that_are_not_listed_again_are_caught(monkeypatch):
+    monkeypatch.setattr(slots, "_list_gaps", lambda *_: 0)
+    with pytest.raises(BookkeepingError, match="gaps"):
         run_until_a_check_fails()
 
 

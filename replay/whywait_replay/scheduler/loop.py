@@ -316,7 +316,8 @@ def run(arrays: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
         if advance_meters(replay.cluster, clock.now):
             for shard in range(len(replay.shards)):
                 add(replay.dirty_shards, shard)
-        if len(replay.budgets) and spend_budgets(replay) and not clock.running:
+        is_renewed = len(replay.budgets) > 0 and spend_budgets(replay)
+        if is_renewed and not clock.running and replay.rules.timeout_s == NEVER:
             count_stall(replay)  # Gangs that hold each other up would spend one budget after another.
         if replay.rules.remembers_usage:
             update_scores(replay.priority, replay.consumers, replay.sorter, clock.now)
