@@ -20,8 +20,7 @@ from whywait_replay.problem.build import prepare
 from whywait_replay.schedule import STOPS_WAITING
 from whywait_replay.scheduler.run import replay
 
-# A virtual machine is slow to hand out memory that it has not used lately, so large runs need repeats too.
-REPEATS, ENOUGH_S = 15, 1.5
+REPEATS, LEAST_S, MOST_S = 15, 1.5, 8.0
 
 
 class Timing(NamedTuple):
@@ -50,7 +49,9 @@ class Usage(NamedTuple):
 def time_kernel(trace: Trace, policy: str | Path, counted: str = "gpus") -> Timing:
     """The least of several timings. The floor is timed between them, so that both meet the same machine."""
     problem, timings = prepare(encode(trace).workload, load_policy(policy)), []
-    while len(timings) < REPEATS and sum(timing.seconds for timing in timings) < ENOUGH_S:
+    # A virtual machine is slow to hand out memory that it has not used lately, so large runs get longer.
+    enough_s = min(max(LEAST_S, len(trace.jobs) / 100_000), MOST_S)
+    while len(timings) < REPEATS and sum(timing.seconds for timing in timings) < enough_s:
         replayed = replay(problem)
         attribution = attribute(problem, replayed.schedule).kernel_seconds
         measured = replayed.kernel_seconds + attribution, attribution, floor_seconds(trace, counted)

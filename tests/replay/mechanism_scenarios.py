@@ -91,6 +91,14 @@ def _with_history(case, random):
     )
 
 
+def _one_behind_another():
+    """`small` has room all along, but is too long to run before `wide`."""
+    jobs = [job("first", 2, 0, 40, 40), job("wide", 8, 1, 9, 9), job("small", 1, 2, 9, 90)]
+    runs = (("first", 0, 40), ("wide", 40, 49), ("small", 49, 58))
+    attempts = [{"job_id": name, "attempt": 0, "start_s": start, "end_s": end} for name, start, end in runs]
+    return Case(jobs, nodes(4, 4)).trace(attempts=pl.DataFrame(attempts, ATTEMPTS))
+
+
 def scenarios(random):
     """Pairs of a trace and a policy."""
     for order, rule in islice(zip(cycle(SETTINGS["order.by"]), cycle(SETTINGS["placement.rule"])), 68):
@@ -123,6 +131,13 @@ def scenarios(random):
             history,
             load_policy("recorded", [*FAIR_SHARE, "blocking.cycle_s=3", f"blocking.mode={backfills}"]),
         )
+    yield (
+        _one_behind_another(),
+        load_policy(
+            "recorded",
+            [*FAIR_SHARE, "order.multifactor.size=1000", "blocking.cycle_s=3", "blocking.mode=conservative"],
+        ),
+    )
     tiers = [job("low", 2, 0, 9, 9), job("top", 2, 0, 9, 9, priority=2), job("wide", 4, 1, 9, 9, priority=1)]
     by_tier = ["order.tiers=first", "preemption.when=['priority']", "blocking.backfill_every_s=2"]
     yield Case(tiers, nodes(4)).trace(), load_policy("slurm", by_tier)  # planned as if `low` were gone
