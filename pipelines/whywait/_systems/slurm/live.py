@@ -1,0 +1,61 @@
+"""Exporting the Slurm that the shell can reach, as whoever the caller is."""
+
+import os
+import pwd
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from whywait._errors import WhywaitError
+from whywait._systems.common.live import Live
+from whywait._systems.slurm.collector import script
+from whywait._systems.slurm.trace.limits import words
+
+DAYS = 30
+_HIDDEN = {
+    "jobs": "other users' jobs, so the cluster seems emptier than it is and forecasts are too early",
+    "usage": "other users' usage, so fair share is reckoned only from the jobs that you can see",
+    "users": "other users' associations, with their shares and limits",
+    "accounts": "other accounts, with their shares and limits",
+    "reservations": "the reservations that you cannot use, which may keep nodes from your jobs",
+    "events": "when nodes were down",
+    "nodes": "the state of the nodes",
+    "partitions": "the state of the partitions",
+}
+
+
+def is_here() -> bool:
+    return shutil.which("scontrol") is not None
+
+
+def _run(*command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
+    )
+
+
+def _said(result: subprocess.CompletedProcess[str]) -> str:
+    return (result.stderr.strip().splitlines() or ["it gave no reason"])[-1].rstrip(".")
+
+
+def _sees_all(user: str) -> bool:
+    if user == "root" or not shutil.which("sacctmgr"):
+        return user == "root"
+    level = _run("sacctmgr", "-nP", "show", "user", f"name={user}", "format=AdminLevel").stdout
+    return level.strip() in ("Operator", "Administrator")
+
+
+def export(folder: Path) -> Live:
+    # Asked first, since each of the script's commands would wait for a controller that is down.
+    if (config := _run("scontrol", "show", "config")).returncode:
+        raise WhywaitError(f"Slurm does not answer: {_said(config)}. Check that `squeue` works.")
+    if (result := _run("sh", "-c", script(DAYS), "whywait", str(folder.absolute()))).returncode:
+        raise WhywaitError(f"Slurm's jobs cannot be exported: {_said(result)}. Check that `sacct` works.")
+    user = pwd.getpwuid(os.getuid()).pw_name
+    warnings = re.findall(r"(?m)^Warning: (.*)", result.stderr)
+    notes = [text for text in warnings if "PrivateData" not in text]
+    private = words("".join(re.findall(r"(?m)^PrivateData *= *(.*)", config.stdout)))
+    if private & _HIDDEN.keys() and not _sees_all(user):
+        notes += [f"The site's PrivateData hides {what}." for key, what in _HIDDEN.items() if key in private]
+    return Live(folder, user, notes)
