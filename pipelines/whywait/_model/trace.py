@@ -126,6 +126,26 @@ STATEMENTS = pl.Schema(
     }
 )
 
+# What the source says of jobs that were pending at `observed_until_s`. Only forecasts read it.
+REQUEST = (
+    *("name", "tenant", "user", "pool", "qos", "priority", "gpus", "cpus", "memory_gb", "nodes", "gpu_type"),
+    *("exclusive", "submit_s", "time_limit_s", "constraint", "only_nodes", "without_nodes", "reservation"),
+    *("pool_qos", "licences", "billing"),
+)
+PENDING_JOBS = pl.Schema(
+    {
+        "job_id": Text,
+        "hold": Text,  # held, dependency, begin_time, array_limit, stopped or never; null: it is eligible
+        "hold_reason": Text,  # a sentence, which names nothing but jobs' numbers
+        "released_s": Whole,  # from when only the two below and its array hold it. It may be in the future
+        "after_start": Text,  # the jobs that have yet to start before it may, as `a|b`
+        "after_end": Text,
+        "array": Text,
+        "array_limit": Whole,
+        **{name: JOBS[name] for name in REQUEST},  # null for a job that is in `jobs`
+    }
+)
+
 # One row per node and interval of service, in listed order, which breaks ties between nodes.
 NODES = pl.Schema(
     {
@@ -225,6 +245,7 @@ TRACE_TABLES = {
     "reservations": RESERVATIONS,
     "qos": QOS,
     "statements": STATEMENTS,
+    "pending_jobs": PENDING_JOBS,
 }
 
 
@@ -251,6 +272,7 @@ class Trace:
     reservations: pl.DataFrame = field(repr=False, default_factory=RESERVATIONS.to_frame, kw_only=True)
     qos: pl.DataFrame = field(repr=False, default_factory=QOS.to_frame, kw_only=True)
     statements: pl.DataFrame = field(repr=False, default_factory=STATEMENTS.to_frame, kw_only=True)
+    pending_jobs: pl.DataFrame = field(repr=False, default_factory=PENDING_JOBS.to_frame, kw_only=True)
 
     @property
     def has_history(self) -> bool:

@@ -15,3 +15,4 @@ CREATE OR REPLACE VIEW dependencies AS SELECT trace, * EXCLUDE (trace) FROM stor
 CREATE OR REPLACE VIEW reservations AS SELECT trace, * EXCLUDE (trace) FROM stored.reservations;
 CREATE OR REPLACE VIEW qos AS SELECT trace, * EXCLUDE (trace) FROM stored.qos;
 CREATE OR REPLACE VIEW statements AS SELECT trace, * EXCLUDE (trace) FROM stored.statements;
+CREATE OR REPLACE VIEW pending_jobs AS SELECT trace, * EXCLUDE (trace) FROM stored.pending_jobs;

@@ -40,6 +40,7 @@ class Draft:
     reservations: pl.DataFrame = field(default_factory=pl.DataFrame)
     qos: pl.DataFrame = field(default_factory=pl.DataFrame)
     statements: pl.DataFrame = field(default_factory=pl.DataFrame)
+    pending_jobs: pl.DataFrame = field(default_factory=pl.DataFrame)
     excluded: pl.DataFrame = field(default_factory=EXCLUDED.to_frame)
     site: dict[str, str] | None = None  # from `site_row`
     calendar: bool = True  # times are Unix time

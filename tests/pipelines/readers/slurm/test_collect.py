@@ -145,7 +145,9 @@ def test_the_printed_script_does_the_same(cluster, tmp_path):
     (tmp_path / "collect.sh").write_text(collect("slurm", "--script").stdout)
     subprocess.run(["sh", "collect.sh", "-a"], check=True)
     collect("slurm", "b")
-    assert texts(tmp_path / "-a") == texts(tmp_path / "b") != {}
+    by_script, by_command = (texts(tmp_path / name) for name in ("-a", "b"))
+    assert int(by_script.pop("now.txt")) <= int(by_command.pop("now.txt"))
+    assert by_script == by_command != {}
 
 
 @pytest.mark.parametrize(

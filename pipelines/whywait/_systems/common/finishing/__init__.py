@@ -12,6 +12,7 @@ from whywait._model.trace import (
     DEPENDENCIES,
     GROUPS,
     JOBS,
+    PENDING_JOBS,
     QOS,
     RESERVATIONS,
     SITE,
@@ -79,6 +80,7 @@ def finish(draft: Draft, name: str, format_name: str, where: str) -> Trace:
         reservations=conform(draft.reservations, RESERVATIONS),
         qos=conform(draft.qos, QOS),
         statements=conform(draft.statements, STATEMENTS),
+        pending_jobs=conform(draft.pending_jobs, PENDING_JOBS),
         excluded=draft.excluded,
         assumptions=pl.DataFrame(notes, schema=ASSUMPTIONS, orient="row"),
     )

@@ -161,6 +161,7 @@ while :; do
 done
 
 keep jobs.txt job_lines scontrol -a show job
+keep now.txt cat date +%s
 keep sprio.txt cat sprio -l
 keep sshare.txt cat sshare -a -l -P
 keep nodes.txt node_lines scontrol -a show node

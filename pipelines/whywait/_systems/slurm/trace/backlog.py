@@ -21,7 +21,9 @@ def with_requeued(
     runs: pl.DataFrame, cancels: pl.Expr, hold_s: int, until_s: int, draft: Draft
 ) -> pl.DataFrame:
     """sacct shows no row for a requeued job until its hold is over, so give each a row that waits."""
-    state, listed = pl.col("state").cast(pl.String), pl.col("listed_state")
+    # While its nodes are being cleaned up, a listing does not yet show what becomes of a job.
+    is_settled = pl.col("listed_state") != "COMPLETING"
+    state, listed = pl.col("state").cast(pl.String), pl.when(is_settled).then("listed_state")
     in_hold = (pl.col("end") + hold_s >= until_s) & ((state != "PREEMPTED") | ~cancels)
     is_back = state.str.contains("PREEMPTED|REQUEUE|NODE_FAIL") & pl.coalesce(
         listed.str.contains("PENDING|REQUEUE"), in_hold & (state != "NODE_FAIL")
@@ -34,7 +36,7 @@ def with_requeued(
     waiting = back.with_columns(
         pl.col("attempt") + 1,
         *(pl.lit(None, runs.schema[name]).alias(name) for name in ("start", "end", "nodelist")),
-        eligible=pl.coalesce("listed_eligible", pl.col("end") + hold_s),
+        eligible=pl.coalesce(pl.when(is_settled).then("listed_eligible"), pl.col("end") + hold_s),
         state=pl.lit("PENDING", runs.schema["state"]),
     )
     return (pl.concat([runs, waiting]).sort("row", "attempt") if len(back) else runs).drop("row")

@@ -33,6 +33,7 @@ def _headed(*needed: str, any_of: str) -> Callable[[SourceFile], object]:
 _KINDS: dict[str, Callable[[SourceFile], object]] = {
     "json": sacct_json.recognises,
     "jobs": lambda file: re.match(r"\s*(JobId=\d+ .*JobName=|No jobs in the system)", file.head),
+    "now": lambda file: re.fullmatch(r"\s*\d{10}\s*", file.head),  # date +%s
     "priorities": _headed("jobid", "priority", any_of="site age assoc fairshare jobsize"),  # sprio
     "queue": _headed("jobid", any_of="st nodelistreason schednodes trespernode timeleft"),  # squeue
     "shares": _headed("account", any_of="rawshares normshares rawusage effectvusage"),  # sshare

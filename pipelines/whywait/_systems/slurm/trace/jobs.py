@@ -24,7 +24,7 @@ def add_jobs(runs: pl.DataFrame, until_s: int, draft: Draft) -> None:
         job_id="id",
         tenant="account",
         pool="partition",
-        nodes=_requested_nodes(),
+        nodes=requested_nodes(),
         submit_s="submit",
         time_limit_s="limit",
         released_s="released",
@@ -49,7 +49,7 @@ def _first_runs(runs: pl.DataFrame, until_s: int) -> pl.DataFrame:
     return runs.filter(attempt=0).with_columns(fates.drop("attempt")).sort("submit", number, task, "id")
 
 
-def _requested_nodes() -> pl.Expr:
+def requested_nodes() -> pl.Expr:
     """Slurm writes node=1 for a job that named no count, even `--gpus=16`, and the lower end of a range."""
     asked = pl.col("asked_nodes")
     was_a_range = (_STARTED & (pl.col("node_count") != asked)).fill_null(False)

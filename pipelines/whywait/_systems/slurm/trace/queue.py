@@ -21,7 +21,19 @@ _OPTIONS = {
     "Licenses": "--licenses",
 }
 _TIMES = {"SubmitTime": "listed_submit", "EligibleTime": "listed_eligible"}
+# A pending job's request, under the names of sacct's columns. Its StartTime is only Slurm's guess.
+AS_SACCT = {
+    "jobname": "JobName",
+    "account": "Account",
+    "partition": "Partition",
+    "qos": "QOS",
+    "reservation": "Reservation",
+    "timelimit": "TimeLimit",
+    "reqgres": "TresPerNode",
+}
 _COLUMNS = (
+    *AS_SACCT,
+    *("jobid", "user", "reqtres", "reqnodes", "reqcpus", "listed_priority"),
     "id",
     "array",
     "listed_state",
@@ -38,7 +50,10 @@ def blocks(file: SourceFile, key: str) -> Iterator[dict[str, str]]:
     """What scontrol says of each thing. A key's first use wins over words in the free text that follows."""
     for block in re.split(rf"(?m)^[ \t]*(?={key}=)", file.text())[1:]:
         pairs = reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", block))
-        yield {name: value for name, value in pairs if value not in ("", "(null)")}
+        found = {name: value for name, value in pairs if value not in ("", "(null)")}
+        if name := re.match(r"[^\n]*? JobName=([^\n]*?)(?: UserId=|\r?\n)", block):  # It may hold spaces.
+            found["JobName"] = name[1]
+        yield found
 
 
 def seconds(times: pl.Series, file: SourceFile, options: ReadOptions) -> pl.Series:
@@ -50,7 +65,16 @@ def seconds(times: pl.Series, file: SourceFile, options: ReadOptions) -> pl.Seri
 
 def _row(job: dict[str, str]) -> dict[str, str | None]:
     array, task, throttle = map(job.get, ("ArrayJobId", "ArrayTaskId", "ArrayTaskThrottle"))
+    tasks = task if not task or task.isdigit() else f"[{task}]"
+    component = f"{job['HetJobId']}+{job.get('HetJobOffset', 0)}" if "HetJobId" in job else job.get("JobId")
     return {ours: job.get(key) for key, ours in (_OPTIONS | _TIMES).items()} | {
+        **{ours: job.get(key) for ours, key in AS_SACCT.items()},
+        "jobid": f"{array}_{tasks}" if array else component,
+        "user": job.get("UserId", "").partition("(")[0] or None,
+        "reqtres": job.get("ReqTRES", job.get("TRES")),
+        "reqnodes": job.get("NumNodes", "").partition("-")[0] or None,
+        "reqcpus": job.get("NumCPUs", "").partition("-")[0] or None,
+        "listed_priority": job.get("Priority"),
         "id": f"{array}_{task}" if array else job.get("JobId"),
         "array": array,
         "listed_state": job.get("JobState"),

@@ -21,6 +21,7 @@ from whywait._systems.slurm.trace.heterogeneous import join_components
 from whywait._systems.slurm.trace.job_times import PARTITION_LIMIT
 from whywait._systems.slurm.trace.jobs import add_jobs
 from whywait._systems.slurm.trace.misfits import pin_misfits
+from whywait._systems.slurm.trace.pending import listed_as_pending, pending_jobs
 from whywait._systems.slurm.trace.placements import spread_over_nodes, to_placements
 from whywait._systems.slurm.trace.queue import read_listed, running, with_listed
 from whywait._systems.slurm.trace.records import read_records
@@ -55,6 +56,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     records = _read_sacct(files, source, options, draft)
     records, cluster = _one_cluster(records, source, site.conf, options, draft)
     until_s = records.select(pl.col("seen").max()).item()
+    until_s = max([until_s, *(int(file.text()) for file in files["now"][-1:])])
     records = merge_repeats(expand_arrays(_with_partition_limits(records, site.conf), draft), draft)
     records = number_runs(count_shares_as_gpus(records, site.nodes, draft), draft)
     listed = read_listed(files["jobs"], options)
@@ -69,9 +71,14 @@ def read(source: Source, options: ReadOptions) -> Draft:
     records = join_components(records, draft)
     site.read_limits(cluster)
     records = with_requests(with_listed(records, listed), draft)
-    records = drop_barred(records, site.conf, _longest(site.conf), draft)
+    records, barred = drop_barred(records, site.conf, _longest(site.conf), draft)
     records = with_requeued(records, site.cancels(), requeue_hold_s(site.conf), until_s, draft)
-    add_jobs(with_array_limits(records, draft), until_s, draft)
+    records = with_array_limits(records, draft)
+    add_jobs(records, until_s, draft)
+    waiting = _with_partition_limits(listed_as_pending(listed[-1], site.nodes, draft), site.conf)
+    draft.pending_jobs = site.with_qos(
+        pending_jobs(records, barred, waiting, _longest(site.conf), until_s, draft)
+    )
     del records
     if not (draft.jobs["gpus"] > 0).any():
         draft.assume("gpus", NO_GPU_ADVICE)

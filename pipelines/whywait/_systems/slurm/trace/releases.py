@@ -54,16 +54,16 @@ def with_array_limits(runs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     ).drop("freed", "throttled")
 
 
-class _Job(NamedTuple):
+class Predecessor(NamedTuple):
     id: str
     start: int | None
     end: int | None
     is_replayed: bool
 
 
-def _references(
-    text: str, job: dict[str, Any], earlier: dict[Any, list[_Job]]
-) -> list[tuple[list[_Job], bool]]:
+def references(
+    text: str, job: dict[str, Any], earlier: dict[Any, list[Predecessor]]
+) -> list[tuple[list[Predecessor], bool]]:
     """For each job or array that it names: those jobs, and whether it waits for their end."""
     found = []
     for clause in re.sub(r"\(\w*\)", "", text).split(","):
@@ -83,7 +83,7 @@ def add_dependencies(jobs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     depends = pl.col("--dependency").is_not_null()
     if not jobs.select(depends.any()).item():
         return jobs
-    earlier: dict[Any, list[_Job]] = defaultdict(list)
+    earlier: dict[Any, list[Predecessor]] = defaultdict(list)
     pairs, freed, unknown = [], [], 0
     columns = (
         "id",
@@ -101,7 +101,7 @@ def add_dependencies(jobs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     rows = jobs.select(*columns, tasks=pl.len().over(pl.coalesce(_ARRAY, "id"))).iter_rows(named=True)
     for job in rows:
         if text := job["--dependency"]:
-            named = [] if "?" in text else _references(text, job, earlier)
+            named = [] if "?" in text else references(text, job, earlier)
             events = [(other, on_end) for others, on_end in named for other in others]
             times = [other.end if on_end else other.start or other.end for other, on_end in events]
             if len(events) * job["tasks"] > MOST_PAIRS:  # The last in history stands for them all.
@@ -131,7 +131,10 @@ def add_dependencies(jobs: pl.DataFrame, draft: Draft) -> pl.DataFrame:
         is_replayed = (job["released"] or job["eligible"] or job["start"]) is not None or freed[-1:] == [
             job["id"]
         ]
-        this, plain = _Job(job["id"], job["start"], job["last_end"], is_replayed), job["id"].partition("#")[0]
+        this, plain = (
+            Predecessor(job["id"], job["start"], job["last_end"], is_replayed),
+            job["id"].partition("#")[0],
+        )
         earlier[plain], earlier[job["user"], job["name"]] = [this], [this]
         if "_" in plain:
             earlier[plain.partition("_")[0]].append(this)

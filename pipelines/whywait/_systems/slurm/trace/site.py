@@ -109,15 +109,18 @@ class Site:
         mode = pl.col(column).cast(pl.String).replace_strict(modes, default=usual, return_dtype=pl.String)
         return mode.str.contains("(?i)cancel").fill_null(False)
 
-    def add_limits(self) -> None:
-        draft, associations, qos = self._draft, self._associations, self._qos
-        # sacct's own Priority is an outcome of age and usage. The QOS's is what the job was given.
-        tiers = dict(draft.qos.select("qos", "priority").iter_rows())
+    def with_qos(self, jobs: pl.DataFrame) -> pl.DataFrame:
+        """sacct's own Priority is an outcome of age and usage. The QOS's is what the job was given."""
+        tiers = dict(self._draft.qos.select("qos", "priority").iter_rows())
         first_pool = pl.col("pool").cast(pl.String).str.extract(r"^([^|]*)")
-        draft.jobs = draft.jobs.with_columns(
+        return jobs.with_columns(
             priority=pl.col("qos").cast(pl.String).replace_strict(tiers, default=None, return_dtype=pl.Int64),
             pool_qos=first_pool.replace_strict(pool_qoses(self.conf), default=None, return_dtype=pl.String),
         )
+
+    def add_limits(self) -> None:
+        draft, associations, qos = self._draft, self._associations, self._qos
+        draft.jobs = self.with_qos(draft.jobs)
         draft.quotas = Limits(self.conf, self.nodes, self._options.timezone, draft).quotas(associations, qos)
         if (associations or qos) and not self._enforces_limits():
             text = "AccountingStorageEnforce lacks `limits`, so Slurm applies none. Only shares are kept."
