@@ -10,9 +10,12 @@ import pytest
 
 import whywait
 from tests.pipelines.readers.slurm.exports import SINFO, T0, assumed, job, pending, read, sacct
+from tests.pipelines.test_workspace import query, store
 from whywait._engine.encode import encode
 from whywait._model.queue import PENDING, with_the_queue
 from whywait._pseudonyms.traces import with_pseudonyms
+from whywait._store.entries import get_trace
+from whywait._store.layout import Workspace
 
 NOW = f"{T0 + 200}\n"
 RUNNING = job("1", State="RUNNING", End="Unknown")
@@ -91,6 +94,13 @@ def test_those_that_can_start_unaided_become_jobs_that_run(trace):
     assert set(whole.dependencies.rows()) == links
     assert whole.attempts.equals(trace.attempts)
     assert (encode(whole).workload.jobs.duration[1:] > 0).all()
+
+
+def test_a_stored_trace_knows_the_same(trace, tmp_path, tmp_path_factory):
+    workspace = Workspace.at(tmp_path_factory.mktemp("stored") / "workspace")
+    whole, waiting = with_the_queue(get_trace(workspace, store(workspace, tmp_path)))
+    assert waiting.equals(with_the_queue(trace)[1]) and whole.jobs.equals(with_the_queue(trace)[0].jobs)
+    assert query(workspace, "SELECT job_id, gpus FROM pending_jobs WHERE hold = 'held'") == [("5", 2)]
 
 
 def test_pseudonyms_cover_them(trace):

@@ -10,7 +10,7 @@ from whywait._errors import WhywaitError
 from whywait._files.options import ReadOptions
 from whywait._model.tables import conform
 from whywait._model.trace import DEFAULT_TENANT, PENDING_JOBS, REQUEST
-from whywait._systems.common.draft import Draft, listed
+from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.trace.arrays import expand_arrays
 from whywait._systems.slurm.trace.backlog import IS_LAST
 from whywait._systems.slurm.trace.gpu_shares import count_shares_as_gpus
@@ -23,6 +23,7 @@ from whywait._systems.slurm.trace.records import read_records
 from whywait._systems.slurm.trace.releases import MOST_PAIRS, Predecessor, references
 from whywait._systems.slurm.trace.requests import with_requests
 from whywait._systems.slurm.trace.runs import REQUEUE_WITHIN_S
+from whywait_analytics.words import listing
 
 _WAITING = ["PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"]
 _PLAIN = pl.col("id").str.replace("#.*", "")
@@ -32,9 +33,9 @@ _WAITS = _IS_OPEN & pl.col("start").is_null()
 _AS_TEXT = pl.col(pl.Categorical).cast(pl.String)
 
 
-def listed_as_pending(listing: pl.DataFrame, nodes: Sequence[Node], draft: Draft) -> pl.DataFrame:
+def listed_as_pending(shown: pl.DataFrame, nodes: Sequence[Node], draft: Draft) -> pl.DataFrame:
     """As records like sacct's. `newest` is the last submission that the listing knows of."""
-    jobs = listing.filter(pl.col("listed_state").is_in(_WAITING)).drop_nulls(["jobid", "listed_submit"])
+    jobs = shown.filter(pl.col("listed_state").is_in(_WAITING)).drop_nulls(["jobid", "listed_submit"])
     rows = jobs.with_row_index("line", 1).select(
         *("line", "jobid", "user", "reqtres", "reqnodes", "reqcpus", *AS_SACCT),
         submit=pl.col("listed_submit").cast(pl.String),
@@ -59,7 +60,7 @@ def listed_as_pending(listing: pl.DataFrame, nodes: Sequence[Node], draft: Draft
     said = records.select("reason", "listed_priority", id=pl.col("id").str.replace(r"\+\d+", ""))
     records = join_components(records, unsaid).drop("reason", "listed_priority")
     records = records.join(said.unique("id", keep="first"), "id", maintain_order="left")
-    return with_requests(records, unsaid).with_columns(newest=listing["listed_submit"].max())
+    return with_requests(records, unsaid).with_columns(newest=shown["listed_submit"].max())
 
 
 def pending_jobs(
@@ -144,15 +145,19 @@ def _holds(pending: pl.DataFrame, running: pl.DataFrame, now: int) -> pl.DataFra
             unfinished[name].append(this)
     for job_id, user, name, start in running.select("id", "user", "name", "start").iter_rows():
         unfinished[user, name] = [Predecessor(job_id, start, None, True)]
-    rows = []
+    rows, shared = [], {}
     for job in pending.iter_rows(named=True):
-        starts, ends = _awaited(job, unfinished)
+        text = job["--dependency"] or ""
+        # All the tasks of an array wait for the same jobs, but for these two kinds.
+        if text not in shared or "aftercorr" in text or "singleton" in text:
+            shared[text] = _awaited(job, unfinished)
+        starts, ends = shared[text]
         words = " and ".join(
-            f"job{'s' * (len(ids) > 1)} {listed(ids, 3)} to {verb}"
+            f"job{'s' * (len(ids) > 1)} {listing(ids)} to {verb}"
             for ids, verb in ((starts, "start"), (ends, "end"))
             if ids
         )
-        if "?" in (job["--dependency"] or "") and words:
+        if "?" in text and words:
             words += ", or for another of its alternatives"
         hold, reason = hold_of(job, words, now)
         if (len(starts) + len(ends)) * job["tasks"] > MOST_PAIRS:  # The last stands for them all.
