@@ -117,7 +117,7 @@ class Evidence:
         if stretch["limit_rule"] is None:
             return "A quota held it that is not among the trace's own."
         if stretch["limit_rule"] == "meter":
-            return _meter(stretch, f"{owner}{called}", term("licence", self.format))
+            return _meter(stretch, f"{owner}{called}")
         if stretch["limit_rule"] not in LIMITS:
             return f"Starting would have passed the {stretch['limit_rule']} of {owner}."
         name, column, unit = LIMITS[stretch["limit_rule"]]
@@ -179,6 +179,12 @@ class Evidence:
 
     def _misfit(self, stretch: Row) -> str:
         nodes = self._nodes(stretch)
+        if stretch["limit_resource"]:
+            kind = clip(stretch["limit_resource"].partition(":")[2])
+            return (
+                f"{self._free(nodes)}, but not as {kind}: the nodes offer {number(stretch['limit_size'])} of "
+                f"those, and {number(stretch['limit_used'])} were in use."
+            )
         beside = stretch["detail"] == "fragmentation_cpu_memory" or not self.job["gpus"]
         free = [node for node in nodes if node["free_gpus"] or not self.job["gpus"]]
         if self.job["only_nodes"] and self.job["nodes"] == len(nodes) and not beside:
@@ -259,9 +265,9 @@ def _total(rows: list[Row], column: str) -> float:
     return sum(row[column] for row in rows)
 
 
-def _meter(stretch: Row, owner: str, licence_word: str) -> str:
+def _meter(stretch: Row, owner: str) -> str:
     resource, _, licence = stretch["limit_resource"].partition(":")
-    unit = f"{clip(licence)} {licence_word}" if licence else UNITS.get(resource, clip(resource))
+    unit = f"{clip(licence)} licence" if licence else UNITS.get(resource, clip(resource))
     if minutes := stretch["limit_minutes"]:
         unit += "-minute"
     taken = {None: "held", "running": "left in the time limits of running jobs", "used": "used"}

@@ -59,8 +59,10 @@ def _notes(notes: Iterable[Note]) -> pl.DataFrame:
 def replayed_run(encoded: Encoded, policy: Policy, seed: int, problems: Problems | None = None) -> Run:
     with compiling_in_background(), blaming_functions(policy):
         problem = problems(policy) if problems else prepare(encoded.workload, policy)
-        with doing("replaying"):
-            schedule, ended, seconds, speed_notes = replay(problem, seed, plugins_of(policy))
+        with doing("replaying") as step:
+            schedule, ended, seconds, speed_notes = replay(
+                problem, seed, plugins_of(policy), watch=step.follow
+            )
     fates = replayed_fates(ended, schedule.eligible)
     del ended
     judged, allocs = _judged(encoded, problem, schedule), schedule.allocs

@@ -51,7 +51,7 @@ JOBS = pl.Schema(
         "grace_s": Whole,  # how long it takes to stop when it is evicted
         # What limits read of it.
         "pool_qos": Text,  # its pool's QOS, whose limits it counts against too
-        "licences": Text,  # `a:2|b:1`
+        "licences": Text,  # `a:2|b:1`. A name with a slash is a kind of GPU or slice
         "billing": Whole,
         # What replays assume of a job that had not finished.
         "assumed_s": Whole,  # its run time beyond duration_s

@@ -110,8 +110,8 @@ def _each(separator: str, rule: Rule) -> Rule:
     return lambda names, text: separator.join(rule(names, part.strip()) for part in text.split(separator))
 
 
-def _part(pattern: str, kind: str) -> Rule:
-    return lambda names, text: re.sub(pattern, lambda found: names._word(kind, found[0]), text, count=1)
+def _part(pattern: str, kind: str, count: int = 1) -> Rule:
+    return lambda names, text: re.sub(pattern, lambda found: names._word(kind, found[0]), text, count=count)
 
 
 _RULES: dict[str, Rule] = {
@@ -130,8 +130,8 @@ _RULES: dict[str, Rule] = {
     "flavor": _word("feature"),
     "preemptor": Pseudonyms._job_id,
     "reservation": _word("reservation"),
-    "licences": _each("|", _part(r"(?s).*(?=:)", "licence")),
-    "resource": _part(r"(?s)(?<=^licence:).+", "licence"),
+    "licences": _each("|", _part(r"[^/]+(?=/|:[^:]*$)", "licence", 0)),
+    "resource": _part(r"(?:(?<=^licence:)|(?<=/))[^/]+", "licence", 0),
     "predecessor": Pseudonyms._job_id,
     "rack": _each("/", _word("rack")),
     "gpu_type": _each("|", Pseudonyms._gpu_type),

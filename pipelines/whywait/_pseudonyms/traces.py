@@ -19,6 +19,9 @@ _LISTED_FILES = re.compile(
 )
 _QUOTED = re.compile(r"""(?<!\w)(['"`])(.+?)\1(?!\w)""")
 _BRACKETED = re.compile(r"(?<=\().+(?=\))")
+_RESOURCE = re.compile(
+    r"\b[a-z0-9.-]+\.[a-z]{2,}/[\w.-]*\w|(?<=Objects of kind )\w+"
+)  # a site may name its own
 _SHORTEST_TELLING = 4  # letters. A shorter name would more often be a word of the note itself.
 
 
@@ -92,6 +95,7 @@ class _Notes:
         text = _LISTED_FILES.sub(lambda found: found[1] + self._files(found[2]) + found[3], text)
         text = _QUOTED.sub(lambda found: found[1] + self._whole(found[2]) + found[1], text)
         text = _BRACKETED.sub(lambda found: ", ".join(map(self._whole, found[0].split(", "))), text)
+        text = _RESOURCE.sub(lambda found: self._names.of("name", found[0]), text)
         return with_words_replaced(text, {word: new for word, new in self._words.items() if word in text})
 
     def _whole(self, name: str) -> str:

@@ -46,7 +46,7 @@ def _wrapped(text: str, first: str = "", rest: str = "") -> str:
 
 
 def _signed(seconds: float, plus: str = "+") -> str:
-    return ("-" if seconds < 0 else plus if seconds else "") + duration(abs(seconds))
+    return ("-" if seconds <= -0.5 else plus if seconds >= 0.5 else "") + duration(abs(seconds))
 
 
 def _gain(row: Row, prefix: str) -> str:

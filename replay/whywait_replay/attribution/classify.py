@@ -20,7 +20,7 @@ from whywait_replay.attribution.state import (
     Attribution,
     Tracker,
 )
-from whywait_replay.cluster.limits import BORROWING, CEILING, LENDING, guarantee_passed, limit_in_way
+from whywait_replay.cluster.limits import BORROWING, CEILING, LENDING, METER, guarantee_passed, limit_in_way
 from whywait_replay.cluster.masks import free_but_down, free_for, open_mask
 from whywait_replay.cluster.nodes import occupy
 from whywait_replay.cluster.placement import enough_free, spare_nodes
@@ -133,6 +133,10 @@ def _classify_shape(state: Attribution, tracker: Tracker, kind: Kind, s: int) ->
     lent = lent and own == NONE
     if limit != NONE and own == NONE and not enough and (rule == LENDING or (lent and rule <= CEILING)):
         limit = NONE  # What is left to lend is gone because the GPUs are.
+    if rule == METER and cluster.meters[cluster.limits[limit].meter].is_stock:
+        if room == NONE:
+            return FRAGMENTATION, details | (1 << WITHIN_GPUS), limit, rule
+        limit = NONE
     if limit == NONE and own != NONE and state.progress.lends and not enough:
         limit, rule = own, BORROWING
     if limit != NONE:
@@ -167,6 +171,12 @@ def _as_stated(tracker: Tracker) -> None:
 
 
 @compiled
+def _promise(details: int) -> int:
+    """How much a higher limit would do for a shape."""
+    return 2 * (details >> GPUS_FREE & 1) - (details >> POOL_FULL & 1)
+
+
+@compiled
 def classify(state: Attribution, tracker: Tracker) -> None:
     """With a choice of GPU types, the one that gets furthest counts. What a job holds is free to it."""
     kind = state.cluster.kinds[tracker.kind]
@@ -174,7 +184,8 @@ def classify(state: Attribution, tracker: Tracker) -> None:
     tracker.cause = NONE
     for s in range(kind.first_shape, kind.last_shape):
         cause, details, limit, rule = _classify_shape(state, tracker, kind, s)
-        if cause > tracker.cause:
+        is_tied = cause == tracker.cause == FAIR_SHARE
+        if cause > tracker.cause or (is_tied and _promise(details) > _promise(tracker.counters)):
             tracker.cause, tracker.counters = cause, details | (1 << cause)
             tracker.limit, tracker.rule = limit, rule
     if IS_STOPPED <= tracker.stated <= HAS_NO_NODE:

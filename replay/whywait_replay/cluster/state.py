@@ -163,6 +163,7 @@ class Meter:
 
     resource: Code
     span: Code
+    is_stock: bool  # of one kind of GPU or slice, which is hardware and nobody's limit
     decay: float  # what is left of past use after a period
     held_nodes: Index  # if it counts nodes at once: its row of `masks`, and of `node_uses`
     uses: Index

@@ -167,6 +167,7 @@ class Quotas:
             len(holders),
             resource=[RESOURCES.index(h.resource) if h.resource in RESOURCES else STATED for h in holders],
             span=[SPANS.index(holder.minutes) for holder in holders],
+            is_stock=["/" in (holder.resource or "") for holder in holders],
             decay=[0.5 ** (period_s / seconds) if seconds else 1.0 for seconds in half_lives],
             uses=np.cumsum(counts_nodes) - 1,
             held_nodes=np.where(counts_nodes, first_mask + np.cumsum(counts_nodes) - 1, EVERY),

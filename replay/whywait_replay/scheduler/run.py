@@ -15,7 +15,7 @@ from whywait_replay.compiled.worklist import new_worklist
 from whywait_replay.plugins import Allocator, JobView, NodeView, Plugins, Speeds, recorded_speeds
 from whywait_replay.priority.tree import priority_rules
 from whywait_replay.problem.build import Problem, with_room
-from whywait_replay.schedule import CANCELLED, Outcome, Schedule, new_journal
+from whywait_replay.schedule import CANCELLED, Outcome, Schedule, Watch, new_journal
 from whywait_replay.scheduler import loop
 from whywait_replay.scheduler.admission.initial import tenants
 from whywait_replay.scheduler.dependents import new_dependents
@@ -172,7 +172,11 @@ def _allocator(problem: Problem, plugins: Plugins, speeds: Speeds, seed: int) ->
 
 
 def replay(
-    problem: Problem, seed: int = 0, plugins: Plugins | None = None, common: InitialState | None = None
+    problem: Problem,
+    seed: int = 0,
+    plugins: Plugins | None = None,
+    common: InitialState | None = None,
+    watch: Watch | None = None,
 ) -> Replayed:
     """Schedule a workload under its policy. A `common` initial state saves set-up, and is left as it is."""
     policy, speeds, plugged = problem.policy, _speeds(problem, seed), plugins or Plugins()
@@ -187,6 +191,9 @@ def replay(
         rounds = (
             Rounds(problem, state, _allocator(problem, plugged, speeds, seed)) if policy.allocates else None
         )
+        clock, arrivals = state.clock, max(1, len(state.arrivals))
+        if watch:
+            watch(lambda: (clock.arrived - clock.present) / arrivals)
         began = time.perf_counter()
         while (stop := run(state, *mechanisms)) != loop.ENDED:
             if rounds and stop == loop.NEEDS_ALLOCATOR:

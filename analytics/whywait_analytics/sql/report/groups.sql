@@ -16,6 +16,7 @@ FROM (
         sum(root_unexplained_s) / nullif(sum(wait_s), 0) AS unexplained
     FROM outcomes AS o JOIN jobs AS j USING (trace, job_id)
     WHERE trace = $trace AND policy = $policy AND (o.gpus > 0 OR NOT $gpu_jobs_only) AND (o.start_s IS NOT NULL OR wait_s > 0)
+        AND carried IS NOT TRUE
     GROUP BY GROUPING SETS ((o."user"), (pool), (qos), (gpu_type))
 )
 QUALIFY groups > 1 AND row_number() OVER (PARTITION BY grouped_by ORDER BY wait_s DESC, name) <= 8

@@ -8,5 +8,6 @@ SELECT
     avg(root_unexplained_s) AS unexplained_s
 FROM outcomes
 WHERE trace = $trace AND policy = $policy AND (start_s IS NOT NULL OR wait_s > 0)
+    AND job_id NOT IN (SELECT job_id FROM jobs WHERE trace = $trace AND carried)
 GROUP BY job_size
 ORDER BY min(gpus)

@@ -8,7 +8,8 @@ SELECT
 FROM attempts
 JOIN jobs USING (job_id)
 LEFT JOIN placements USING (job_id, attempt)
-WHERE coalesce(placements.gpus, attempts.gpus, jobs.gpus) > 0 AND from_s < until_s;
+WHERE coalesce(placements.gpus, attempts.gpus, jobs.gpus) > 0
+    AND start_s < coalesce(end_s, getvariable('last_s'));
 
 SET VARIABLE first_s = (SELECT min(submit_s) FROM jobs);
 

@@ -1,6 +1,8 @@
-"""The PodGroups of Volcano and KAI."""
+"""The PodGroups and Queues of Volcano and KAI."""
 
-from whywait._systems.kubernetes.api.objects import Count, Part, Resources, Submitted, Time, at
+from typing import Any
+
+from whywait._systems.kubernetes.api.objects import Count, Object, Part, Resources, Submitted, Time, at
 
 
 class Explanation(Part):
@@ -23,3 +25,19 @@ class PodGroup(Submitted):
     required_topology: str | None = at("spec topologyConstraint requiredTopologyLevel")
     phase: str = at("status phase", default="")
     scheduling: tuple[SchedulingCondition, ...] = at("status schedulingConditions", default=())
+
+
+class Queue(Object):
+    """Only its scheduler's configuration can interpret `spec`."""
+
+    api_version: str
+    spec: dict[str, Any] = {}  # noqa: RUF012
+    state: str = at("status state", default="Open")
+
+    def manifest(self) -> dict[str, Any]:
+        return {
+            "apiVersion": self.api_version,
+            "kind": self.kind,
+            "metadata": {"name": self.name},
+            "spec": self.spec,
+        }

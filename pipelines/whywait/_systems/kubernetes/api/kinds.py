@@ -1,7 +1,7 @@
 """The kinds of object that are read."""
 
 from whywait._systems.kubernetes.api.core import Claim, Event, Node, Pod, ResourceSlice
-from whywait._systems.kubernetes.api.gangs import PodGroup
+from whywait._systems.kubernetes.api.gangs import PodGroup, Queue
 from whywait._systems.kubernetes.api.kueue import Flavor, LocalQueue, QuotaHolder, Topology, Workload
 from whywait._systems.kubernetes.api.objects import Object
 
@@ -23,6 +23,8 @@ KINDS: dict[tuple[str, str], type[Object]] = {
     ("kai.scheduler", "Topology"): Topology,
     ("scheduling.volcano.sh", "PodGroup"): PodGroup,
     ("scheduling.run.ai", "PodGroup"): PodGroup,
+    ("scheduling.volcano.sh", "Queue"): Queue,
+    ("scheduling.run.ai", "Queue"): Queue,
 }
 # These configure a scheduler, and their whole `spec` is read, if only to list what a replay leaves out.
 SETTINGS = {

@@ -13,7 +13,7 @@ from whywait._errors import WhywaitError
 from whywait._systems.kubernetes.api.core import Claim, Event, Node, Pod, ResourceSlice
 from whywait._systems.kubernetes.api.documents import items_of, kind_of, load_documents
 from whywait._systems.kubernetes.api.gangs import PodGroup
-from whywait._systems.kubernetes.api.kinds import KINDS, SETTINGS
+from whywait._systems.kubernetes.api.kinds import KINDS
 from whywait._systems.kubernetes.api.kueue import Workload
 from whywait._systems.kubernetes.api.objects import Object, Part, Time
 
@@ -74,7 +74,7 @@ class Parser:
                 versions, key=lambda each: revision(_metadata(each[1], "resourceVersion"))
             )
         if model is None:
-            self.skipped[kind] += (group, kind) not in SETTINGS
+            self.skipped[kind] += 1
             return None
         # By content, since dumps that were edited or scrubbed no longer keep resourceVersion's promise.
         identity = hashlib.blake2b(repr(item).encode(), digest_size=16).digest()

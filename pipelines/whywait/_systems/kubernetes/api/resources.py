@@ -14,6 +14,7 @@ _WHOLE_GPU = re.compile(
 )
 _MIG = re.compile(r"nvidia\.com/mig-([1-7])g\.(\d+)gb.*")
 _GPU_LIKE = re.compile(r"gpu|/mig-")
+_QUARTERS_GB = {"20", "24", "35", "45"}
 _A30_SLICES = {("1", "6"), ("2", "12"), ("4", "24")}  # It has four parts, and other GPUs have seven.
 
 
@@ -43,6 +44,16 @@ def amounts(resources: Mapping[str, float]) -> dict[str, float]:
 
 def slices_of(resources: Mapping[str, float]) -> dict[str, int]:
     return {name: int(count) for name, count in resources.items() if count and slice_size(name)}
+
+
+def devices_of(resources: Mapping[str, float]) -> dict[str, int]:
+    return {name: int(count) for name, count in resources.items() if count and gpus_in(name)}
+
+
+def most_on_one_gpu(resource: str) -> int:
+    """A slice with a seventh of the cores may have a quarter of the memory."""
+    found = _MIG.fullmatch(resource)
+    return 4 if found and found[1] == "1" and found[2] in _QUARTERS_GB else int(1 / gpus_in(resource))
 
 
 def uncounted(resources: Mapping[str, float]) -> list[str]:

@@ -9,11 +9,11 @@ from whywait._systems.kubernetes.api.kueue import Workload
 from whywait._systems.kubernetes.trace.events import Happening
 from whywait._systems.kubernetes.trace.notes import Note
 from whywait._systems.kubernetes.trace.snapshots import History, Version
+from whywait._systems.kubernetes.trace.stays import LATER
 
 ON_HOLD = "OnHold"
 _EVICTED = "EvictedDueTo"
 _ENDS_OF_HOLDS = ("Reactivated", "BackoffFinished", "ClusterQueueRestarted", "LocalQueueRestarted")
-_LATER = 2**62
 
 
 @dataclass
@@ -79,7 +79,7 @@ def _with_returns(merged: list[Reservation], found: list[Reservation], then: int
     for each, following in zip(merged, [*(other.reserved for other in merged[1:]), then], strict=False):
         ordered = each.evicted or each.reserved
         own = next((o for o in dated if ordered <= (o.evicted or 0) <= (following or o.evicted or 0)), None)
-        each.evicted = min(own.evicted or ordered if own else ordered, following or _LATER)
+        each.evicted = min(own.evicted or ordered if own else ordered, following or LATER)
         each.requeued = own.requeued if own else each.evicted if each.why == "Preempted" else following
     return merged
 

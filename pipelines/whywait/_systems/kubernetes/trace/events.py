@@ -57,10 +57,13 @@ class Events:
             if (found := _ASSIGNED.fullmatch(each.message))
         ]
 
-    def workloads(self) -> dict[str, int]:
-        """When each Workload was last heard of, by its uid."""
+    def workloads(self) -> dict[str, tuple[int, bool]]:
+        """When each Workload was last heard of, and whether it may have run, by its uid."""
         return {
-            about.uid: max(each.time for each in happenings)
+            about.uid: (
+                max(each.time for each in happenings),
+                any(each.reason not in ("Pending", "CreatedWorkload") for each in happenings),
+            )
             for (_, about), happenings in self._about.items()
             if about.kind == "Workload"
         }

@@ -52,7 +52,7 @@ class Cluster:
     now: int
     notes: Counter[Note]
     uncounted: set[str] = field(default_factory=set)  # devices that jobs ask for
-    scarce_slices: frozenset[str] = frozenset()
+    scarce: frozenset[str] = frozenset()  # devices that share a node with other kinds
 
     def domain(self, label: str | None) -> str | None:
         if label in (None, HOSTNAME):
@@ -94,12 +94,15 @@ def described(
         for name in ("gpus", "cpus", "memory_gb")
         if any(group[name] is not None for group in groups)
     }
+    is_split = [sum(count for count, _ in each.request.parts) > 1 for each in members]
+    cluster.notes[Note.SAME_GPU] += any(each.request.needs_distinct_gpus for each in members)
     deciding = [reach for reach, each in zip(reaches, wanted, strict=True) if each]
     columns |= {
         "gpu_type": _either(reach.gpu_type for reach in deciding),
         "pool": _either(reach.pool for reach in deciding),
         "gpu_memory_gb": max((each.request.gpu_memory_gb or 0 for each in members), default=0) or None,
-        "licences": _slices(members, cluster),
+        "domain": "node" if is_split == [True] and members[0].pods == 1 else None,
+        "licences": _stock(members, cluster),
         "grace_s": max(each.spec.termination_grace_period_seconds for each in members),
         "pods": "|".join(dict.fromkeys(run.pod.name for run in pods)) or None,
     }
@@ -125,12 +128,10 @@ def _confine(job: Job, wanted: Sequence[Selection | None], cluster: Cluster) -> 
         job.columns["constraint"] = hardware.constraint(usable.union(helpers))
 
 
-def _slices(members: Sequence[Member], cluster: Cluster) -> str | None:
+def _stock(members: Sequence[Member], cluster: Cluster) -> str | None:
     counts: Counter[str] = Counter()
     for each in members:
-        counts.update(
-            {name: each.pods * n for name, n in each.request.slices if name in cluster.scarce_slices}
-        )
+        counts.update({name: each.pods * n for name, n in each.request.counts if name in cluster.scarce})
     return "|".join(f"{name}:{count}" for name, count in counts.items()) or None
 
 

@@ -7,10 +7,19 @@ from typing import Any
 
 from whywait._systems.kubernetes.api.core import Node, ResourceSlice
 from whywait._systems.kubernetes.api.hardware import TYPE_LABELS, Hardware
-from whywait._systems.kubernetes.api.resources import amounts, may_be_gpu, pod_request, slice_size, slices_of
+from whywait._systems.kubernetes.api.resources import (
+    amounts,
+    devices_of,
+    gpus_in,
+    may_be_gpu,
+    most_on_one_gpu,
+    pod_request,
+    slice_size,
+    slices_of,
+)
 from whywait._systems.kubernetes.trace.notes import Note
 from whywait._systems.kubernetes.trace.pods import PodRun
-from whywait._systems.kubernetes.trace.requests import gpu_memory_mib
+from whywait._systems.kubernetes.trace.requests import CLAIMS, gpu_memory_mib
 from whywait._systems.kubernetes.trace.snapshots import History, Snapshot, states
 
 Row = dict[str, Any]
@@ -97,27 +106,30 @@ def _size(node: Node) -> dict[str, float]:
 
 def node_gpus(node: Node) -> int:
     """Whole ones, and those that were cut into slices."""
-    cut = sum(count * slice_size(name) for name, count in slices_of(node.allocatable).items())
+    slices = slices_of(node.allocatable)
+    cores = sum(count * slice_size(name) for name, count in slices.items())
+    cut = max([cores, *(count / most_on_one_gpu(name) for name, count in slices.items())])
     return int(amounts(node.allocatable)["gpus"]) + math.ceil(cut)
 
 
-def scarce_slices(nodes: Iterable[Node]) -> dict[str, int]:
-    """The number of each MIG profile of which free GPUs would seem to hold more than were cut."""
+def scarce_devices(nodes: Iterable[Node]) -> dict[str, int]:
+    """The number of each kind of GPU or slice of which its nodes would seem to hold more than they do."""
     counts, room = Counter[str](), Counter[str]()
     for node in nodes:
-        for name, count in slices_of(node.allocatable).items():
+        for name, count in devices_of(node.allocatable).items():
             counts[name] += count
-            room[name] += node_gpus(node) * int(1 / slice_size(name))
+            room[name] += node_gpus(node) * int(1 / gpus_in(name))
     return {name: count for name, count in counts.items() if count < room[name]}
 
 
 def with_devices(node: Node, slices: Sequence[ResourceSlice]) -> Node:
     """A driver for resource claims lists a node's GPUs apart from the node."""
     gpus = {d.name: d for each in slices if may_be_gpu(each.driver) for d in each.devices if d.type == "gpu"}
-    if not gpus or amounts(node.allocatable)["gpus"]:
+    if not gpus:
         return node
     product = {TYPE_LABELS[0]: name.replace(" ", "-")} if (name := next(iter(gpus.values())).product) else {}
-    allocatable = {**node.allocatable, "nvidia.com/gpu": len(gpus)}
+    whole = {} if amounts(node.allocatable)["gpus"] else {"nvidia.com/gpu": len(gpus)}
+    allocatable = {**node.allocatable, **whole, CLAIMS: len(gpus)}
     return node.model_copy(update={"allocatable": allocatable, "labels": {**product, **node.labels}})
 
 

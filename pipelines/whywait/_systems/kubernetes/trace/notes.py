@@ -50,12 +50,29 @@ class Note(Enum):
         "ClusterQueues that are not in the dumps, so that no wait in them is put down to quota",
     )
     QUOTA_CHANGED = ("quotas", "Changes of quota, each dated at the first snapshot that shows it")
+    SEVERAL_FLAVORS = (
+        "quotas",
+        "Workloads admitted with several GPU flavors, charged to the first. Replays misjudge their use",
+    )
+    SAME_GPU = (
+        "requests",
+        "Jobs whose Pods ask for parts of several GPUs, where two parts may be put on one",
+    )
+    ELASTIC = ("requests", "Gangs that grew after they started. In replays they wait for their largest size")
+    LATE_PODS = (
+        "starts",
+        "Gangs whose earliest Pods are much younger than their PodGroup, taken to have waited in between. "
+        "They may instead have run, and been restarted",
+    )
     PARTIAL_ADMISSION = ("requests", "Workloads admitted with another number of Pods, read at that number")
     TOPOLOGY = (
         "locality",
         "Jobs that require several topology domains, or one at a level that is not known. That is not read",
     )
-    MISSED = ("jobs", "Workloads that only events show, having come and gone between dumps. They are missing")
+    MISSED = (
+        "jobs",
+        "Workloads that only events show, having been deleted before a dump could. They are missing",
+    )
     NO_POD_GROUP = (
         "jobs",
         "Gangs whose PodGroup is not in the dumps, taken to need all the Pods that they began with",

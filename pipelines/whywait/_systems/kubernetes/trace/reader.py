@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from whywait._errors import WhywaitError
@@ -14,7 +16,7 @@ from whywait._model.trace import NODES, QUOTAS
 from whywait._systems.common.draft import Draft, listed
 from whywait._systems.common.translation import site_row
 from whywait._systems.kubernetes.api.core import Claim, Event, Node, Pod, ResourceSlice
-from whywait._systems.kubernetes.api.gangs import PodGroup
+from whywait._systems.kubernetes.api.gangs import PodGroup, Queue
 from whywait._systems.kubernetes.api.hardware import Hardware
 from whywait._systems.kubernetes.api.kueue import Flavor, QuotaHolder, Topology, Workload
 from whywait._systems.kubernetes.api.objects import Submitted
@@ -26,12 +28,13 @@ from whywait._systems.kubernetes.trace.events import Events
 from whywait._systems.kubernetes.trace.grace import usual_stop_s
 from whywait._systems.kubernetes.trace.jobs import HOSTNAME, Cluster, Job, pod_job
 from whywait._systems.kubernetes.trace.lost_pods import place_lost_pods
-from whywait._systems.kubernetes.trace.nodes import as_hardware, node_rows, scarce_slices, with_devices
+from whywait._systems.kubernetes.trace.nodes import as_hardware, node_rows, scarce_devices, with_devices
 from whywait._systems.kubernetes.trace.notes import Note
 from whywait._systems.kubernetes.trace.pod_groups import gang_job, gangs
 from whywait._systems.kubernetes.trace.pods import PodRun, assign_pods, pod_run
 from whywait._systems.kubernetes.trace.requests import Requests
 from whywait._systems.kubernetes.trace.snapshots import History, Snapshot, histories, snapshots_of, states
+from whywait._systems.kubernetes.trace.statements import closures
 from whywait._systems.kubernetes.trace.survivors import carry, complete_from
 from whywait._systems.kubernetes.trace.tables import draft_of, frame
 from whywait._systems.kubernetes.trace.workloads import Queues, workload_job
@@ -63,6 +66,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
     cluster, queues = _cluster(snapshots, pods, events), Queues(snapshots, workloads)
     runs = [pod_run(history, cluster.requests.of_pod(history.last)) for history in pods]
     jobs = _jobs(workloads, groups, runs, cluster, queues)
+    _add_closures(jobs, snapshots, cluster.now)
     stop_s = usual_stop_s(jobs, runs, cluster.hardware)
     place_lost_pods(jobs, cluster.hardware, cluster.now)
     since = _complete_from(jobs, snapshots, cluster, queues)
@@ -73,8 +77,14 @@ def read(source: Source, options: ReadOptions) -> Draft:
         if since is not None and job.source.created < since:
             carry(job, since)
     draft = draft_of(jobs, cluster.now)
-    quotas = _add_site(draft, source, parser, workloads) or _dated_quotas(snapshots, cluster)
-    stock = scarce_slices(cluster.hardware.nodes.values())
+    kueues = (
+        (time, quota_rows(each, cluster.hardware.flavor_types))
+        for time, each in states(snapshots, QuotaHolder)
+    )
+    quotas = _dated(_add_site(draft, source, parser, workloads, snapshots), cluster) or _dated(
+        kueues, cluster
+    )
+    stock = scarce_devices(cluster.hardware.nodes.values())
     quotas += [{"resource": f"licence:{name}", "amount": count} for name, count in stock.items()]
     first = min(
         (job.columns.get("submit_s", job.source.created) for job in jobs if not job.excluded), default=0
@@ -157,7 +167,7 @@ def _cluster(snapshots: Sequence[Snapshot], pods: Sequence[History[Pod]], events
         now,
         Counter({Note.UNSTAMPED: sum(not each.stamped for each in snapshots if _has_jobs(each))}),
         {name for node in nodes for name in uncounted(node.allocatable)},
-        frozenset(scarce_slices(nodes)),
+        frozenset(scarce_devices(nodes)),
     )
 
 
@@ -183,42 +193,70 @@ def _jobs(
     return sorted(jobs, key=lambda job: job.source.created)
 
 
+def _add_closures(jobs: Sequence[Job], snapshots: Sequence[Snapshot], now: int) -> None:
+    listings, queued = list(states(snapshots, Queue)), defaultdict(list)
+    for job in jobs:
+        if isinstance(job.source, PodGroup) and job.source.queue and not job.excluded:
+            queued[job.source.queue].append(job)
+    for name, gangs_of_it in queued.items():
+        starts = [each.start_s for job in gangs_of_it for each in job.attempts if each.start_s]
+        said = list(closures(name, listings, starts, now))
+        for job in gangs_of_it:
+            job.statements += said
+
+
 def _complete_from(
     jobs: Sequence[Job], snapshots: Sequence[Snapshot], cluster: Cluster, queues: Queues
 ) -> int | None:
     nodes, known = cluster.hardware.nodes.values(), {job.source.uid for job in jobs}
     openings = [time for node in nodes for time in (node.created, node.since("Ready")) if time]
     openings += [each.until_s for stops in queues.stops.values() for each in stops]
-    lost = [time for uid, time in cluster.events.workloads().items() if uid not in known]
+    lost = [heard for uid, heard in cluster.events.workloads().items() if uid not in known]
     first_dump = next(each.time for each in snapshots if _has_jobs(each))
-    cluster.notes[Note.MISSED] = sum(time >= first_dump for time in lost)
-    return complete_from([job for job in jobs if not job.excluded], first_dump, openings, lost)
+    kept = [job for job in jobs if not job.excluded]
+    since = complete_from(kept, first_dump, openings, [time for time, ran in lost if ran])
+    cluster.notes[Note.MISSED] = sum(time > (since or 0) for time, _ in lost)
+    return since
 
 
 def _add_site(
-    draft: Draft, source: Source, parser: Parser, workloads: Sequence[History[Workload]]
-) -> list[Row]:
-    """Gives the quotas of Volcano's or KAI's queues, which only their configuration can interpret."""
+    draft: Draft,
+    source: Source,
+    parser: Parser,
+    workloads: Sequence[History[Workload]],
+    snapshots: Sequence[Snapshot],
+) -> list[tuple[int, list[Row]]]:
+    """Gives the quotas of Volcano's or KAI's queues at each change, which their configuration interprets."""
     # Kueue keeps the condition PodsReady only while it waits for Pods.
     admitted = [history.last for history in workloads if history.last.admission]
     waits = any(each.condition("PodsReady") for each in admitted) if admitted else None
-    rows: list[Row] = []
+    others = [each for each in parser.settings.values() if each[1]["kind"] != "Queue"]
+    quotas: list[tuple[int, list[Row]]] = []
 
     def translate() -> Any:
         site = translate_dumps(source, parser.settings.values(), waits)
         if site and site.base in ("volcano", "kai"):
-            rows.extend(site.settings.get("sharing", {}).get("quotas", ()))
+            dated = (
+                (time, [each.manifest() for each in queues]) for time, queues in states(snapshots, Queue)
+            )
+            for manifests, alike in groupby(dated, key=itemgetter(1)):
+                then = translate_dumps(
+                    source, [*others, *((str(source.path), each) for each in manifests)], waits
+                )
+                quotas.append(
+                    (next(alike)[0], then.settings.get("sharing", {}).get("quotas", []) if then else [])
+                )
         return site
 
     draft.site = site_row(source, translate)
-    return rows
+    return quotas
 
 
-def _dated_quotas(snapshots: Sequence[Snapshot], cluster: Cluster) -> list[Row]:
+def _dated(quotas: Iterable[tuple[int, Iterable[Row]]], cluster: Cluster) -> list[Row]:
     rows: list[Row] = []
     standing: dict[tuple[Any, ...], Row] = {}
-    for time, holders in states(snapshots, QuotaHolder):
-        current = {tuple(row.items()): row for row in quota_rows(holders, cluster.hardware.flavor_types)}
+    for time, stated in quotas:
+        current = {tuple(row.items()): row for row in stated}
         first = not rows
         cluster.notes[Note.QUOTA_CHANGED] += not first and current.keys() != standing.keys()
         for key in standing.keys() - current.keys():

@@ -5,19 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from whywait._systems.kubernetes.api.gangs import PodGroup
+from whywait._systems.kubernetes.api.gangs import PodGroup, Queue
 from whywait._systems.kubernetes.api.kueue import Workload
 from whywait._systems.kubernetes.api.resources import is_gpu
 from whywait._systems.kubernetes.trace.admissions import Reservation
 from whywait._systems.kubernetes.trace.events import Binding, Events, Happening
 from whywait._systems.kubernetes.trace.pods import PodRun
 from whywait._systems.kubernetes.trace.snapshots import History, T
-from whywait._systems.kubernetes.trace.stays import Attempt
+from whywait._systems.kubernetes.trace.stays import LATER, Attempt
 
 KUEUE, SCHEDULER = "Kueue", "The scheduler"
 PRECEDENCE = ("stopped", "no_node", "quota", "check", "behind")
 _LONGEST = 600
-_LATER = 2**62
 _STOPPED = re.compile(
     r"(Local|Cluster)Queue \S+ (doesn't exist|not found|is inactive)|namespace doesn't match"
 )
@@ -40,7 +39,7 @@ class Statement(NamedTuple):
 def _in_turn(speaker: str, said: Iterable[tuple[int, str]], ends: Sequence[int]) -> Iterator[Statement]:
     """Each stands until the next, or until the first of `ends` after it."""
     ordered = sorted(((time, text) for time, text in said if text), key=lambda each: each[0])
-    for (time, text), (following, _) in pairwise([*ordered, (_LATER, "")]):
+    for (time, text), (following, _) in pairwise([*ordered, (LATER, "")]):
         until = min([following, *(end for end in ends if end >= time)])
         if time < until:
             yield Statement(time, until, speaker, _ASIDES.sub("", text))
@@ -66,7 +65,7 @@ def from_the_scheduler(pods: Sequence[PodRun], events: Events) -> list[Statement
     found: list[Statement] = []
     for run in pods:
         said = _failures(events.about(run.pod)) or _conditions(run.history, "PodScheduled", "False")
-        found += _in_turn(SCHEDULER, said, [run.scheduled or run.finished or _LATER])
+        found += _in_turn(SCHEDULER, said, [run.scheduled or run.finished or LATER])
     return found
 
 
@@ -92,7 +91,7 @@ def from_kueue(
     has_quota: bool,
     now: int,
 ) -> Iterator[Statement]:
-    """`has_quota` says whether its ClusterQueue is in the dumps."""
+    """`has_quota` says whether the trace can tell when its ClusterQueue is full."""
     told = [(each.time, each.message) for each in events if each.reason == "Pending"]
     known = {text for _, text in told}
     said = [each for each in _conditions(history, "QuotaReserved", "False") if each[1] not in known]
@@ -127,7 +126,7 @@ def stops(queue: History[T], admissions: Sequence[int]) -> Iterator[Statement]:
         if found := version.state.condition("Active"):
             time = found.last_transition_time or 0
             if found.status != "True":
-                stopped = stopped or Statement(time, _LATER, KUEUE, f"{name}: {found.message}", "stopped")
+                stopped = stopped or Statement(time, LATER, KUEUE, f"{name}: {found.message}", "stopped")
             elif time > active_until:
                 since = max([active_until, *(each + 1 for each in admissions if each < time - 1)])
                 inferred = Statement(since, time, "", f"{name} was not yet active.", "stopped")
@@ -136,6 +135,22 @@ def stops(queue: History[T], admissions: Sequence[int]) -> Iterator[Statement]:
                 active_until, stopped = version.until, None
     if stopped:
         yield stopped
+
+
+def closures(
+    name: str, listings: Sequence[tuple[int, list[Queue]]], starts: Sequence[int], now: int
+) -> Iterator[Statement]:
+    """A queue of Volcano or KAI keeps no times, so it was shut from the last sign of life until the next."""
+    opened = [
+        *starts,
+        *(t for t, queues in listings if any(q.name == name and q.state == "Open" for q in queues)),
+    ]
+    for time, queues in listings:
+        if (state := next((each.state for each in queues if each.name == name), None)) != "Open":
+            since = max((each + 1 for each in opened if each <= time), default=0)
+            until = min((each for each in opened if each > time), default=now)
+            said = f"The queue {name} " + (f"was {state}." if state else "did not exist.")
+            yield Statement(since, until, "", said, "stopped")
 
 
 def settled(statements: Sequence[Statement], attempts: Sequence[Attempt], now: int) -> Iterator[Statement]:

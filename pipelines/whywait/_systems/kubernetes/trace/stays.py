@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from whywait._systems.kubernetes.trace.pods import PodRun
 
+LATER = 2**62  # than any time
+
 
 @dataclass
 class Stay:

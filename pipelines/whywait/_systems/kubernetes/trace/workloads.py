@@ -31,6 +31,12 @@ class Queues:
                 self.routes[each.namespace, each.local_queue] = each.admission.cluster_queue
                 for queue in ((each.namespace, each.local_queue), ("", each.admission.cluster_queue)):
                     admissions[queue].append(each.since("QuotaReserved") or 0)
+        # A job is charged to one flavor, so the trace's quotas understate what these queues have used.
+        self.mixing = {
+            each.last.admission.cluster_queue
+            for each in workloads
+            if each.last.admission and len(_flavors(each.last)) > 1
+        }
         self.routes |= {(each.last.namespace, each.last.name): each.last.cluster_queue for each in local}
         self.flavors = {each.last.name: gpu_flavors(each.last) for each in cluster}
         self.stops: dict[tuple[str, str], list[Statement]] = defaultdict(list)
@@ -53,7 +59,7 @@ def workload_job(history: History[Workload], pods: Sequence[PodRun], cluster: Cl
     heard_of = [Stay(each.node, members[0].request.gpus, each.time, None) for each in unseen]
     held = reservations(history, events, notes)
     attempts = workload_attempts(history, held, pods, heard_of, cluster.now, notes)
-    got = dict.fromkeys(filter(None, map(_flavor, admitted)))
+    got = dict.fromkeys(name for each in admitted for name in _flavors(each))
     job = described(
         last, members, attempts, pods, cluster, [*{**dict.fromkeys(queues.flavors.get(tenant, ())), **got}]
     )
@@ -61,7 +67,10 @@ def workload_job(history: History[Workload], pods: Sequence[PodRun], cluster: Cl
         return job
     for attempt, reservation in zip(attempts, held, strict=False):
         _add_admission(attempt, reservation, members, job, cluster)
-    job.statements += from_kueue(history, events, held, tenant in queues.flavors, cluster.now)
+    job.statements += from_kueue(
+        history, events, held, tenant in queues.flavors and tenant not in queues.mixing, cluster.now
+    )
+    notes[Note.SEVERAL_FLAVORS] += len(_flavors(last)) > 1
     job.statements += [
         each for b in unseen for each in from_the_scheduler_of(last.namespace, b, cluster.events)
     ]
@@ -77,7 +86,7 @@ def workload_job(history: History[Workload], pods: Sequence[PodRun], cluster: Cl
         "qos": last.priority_class,
         "time_limit_s": last.time_limit,
         "state": _state(history),
-        "domain": cluster.domain(required.pop()) if is_one_gang else None,
+        "domain": cluster.domain(required.pop()) if is_one_gang else job.columns["domain"],
         "pods": "|".join(dict.fromkeys([*(run.pod.name for run in pods), *(b.pod.name for b in unseen)]))
         or None,
     }
@@ -104,9 +113,9 @@ def _members(workload: Workload, pods: Sequence[PodRun], cluster: Cluster) -> li
     return members
 
 
-def _flavor(workload: Workload) -> str | None:
+def _flavors(workload: Workload) -> list[str]:
     assignments = workload.admission.pod_set_assignments if workload.admission else ()
-    return next((name for each in assignments for kind, name in each.flavors.items() if gpus_in(kind)), None)
+    return [*{name: None for each in assignments for kind, name in each.flavors.items() if gpus_in(kind)}]
 
 
 def _add_admission(
@@ -121,7 +130,10 @@ def _add_admission(
         nodes = [stay.node for stay in attempt.stays if stay.gpus]
         attempt.flavor = cluster.hardware.flavor_of(nodes[0], job.flavors) if nodes else None
         return
-    counts, attempt.flavor = pod_counts(reservation.seen.state), _flavor(reservation.seen.state)
+    counts, attempt.flavor = (
+        pod_counts(reservation.seen.state),
+        next(iter(_flavors(reservation.seen.state)), None),
+    )
     if any(counts.get(each.name) != each.pods for each in members):
         attempt.gpus = sum(counts.get(each.name, 0) * each.request.gpus for each in members)
 
