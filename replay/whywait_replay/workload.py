@@ -158,7 +158,26 @@ class Workload:
     reservations: tuple[Reservation, ...] = ()
     qos: dict[str, Qos] = field(default_factory=dict)
     links: Links = field(default_factory=Links)
+    snapshot: "Snapshot | None" = None
     exported: int = NEVER  # when history was cut off, if that left a backlog
+
+
+class Held(NamedTuple):
+    """The recorded nodes of jobs that have started."""
+
+    first: Ints = _none()  # [job], and one more: ranges of the others
+    node: Ints = _none()
+    gpus: Ints = _none()
+
+
+class Snapshot(NamedTuple):
+    """A replay follows history up to the moment, and ends once the asked jobs start, or at the horizon."""
+
+    moment: int
+    has_started: Flags  # [job]: at its eligible time
+    held: Held
+    is_asked: Flags  # [job]
+    horizon: int
 
 
 class Attempts(NamedTuple):

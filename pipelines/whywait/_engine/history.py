@@ -48,7 +48,7 @@ def _held_demands(trace: Trace, attempts: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _placements(trace: Trace, encoded: Encoded, attempts: pl.DataFrame) -> Placements:
+def recorded_placements(trace: Trace, encoded: Encoded, attempts: pl.DataFrame) -> Placements:
     """A node that changed over time is several to the kernel: take the last to enter service by then."""
     service = encoded.workload.service
     intervals = pl.DataFrame({"node": trace.nodes["node"], "number": service.node, "since": service.start})
@@ -99,7 +99,7 @@ def _statements(trace: Trace, attempts: pl.DataFrame) -> Statements:
 def encode_history(
     trace: Trace, encoded: Encoded, attempts: pl.DataFrame
 ) -> tuple[Workload, Attempts, Placements, Statements]:
-    workload, placements = encoded.workload, _placements(trace, encoded, attempts)
+    workload, placements = encoded.workload, recorded_placements(trace, encoded, attempts)
     held, demand = numbered(_held_demands(trace, attempts))
     placed = np.zeros(len(attempts), bool)
     placed[placements.attempt] = ~placements.inferred

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from whywait_replay.cluster.devices import device_for
+from whywait_replay.cluster.forcing import overfill, put
 from whywait_replay.cluster.limits import admitted_kind, apply_next_change, charge, limit_in_way, next_change
 from whywait_replay.cluster.meters import advance_meters
-from whywait_replay.cluster.nodes import free_gpus, is_member, occupy
+from whywait_replay.cluster.nodes import free_gpus, occupy
 from whywait_replay.cluster.placement import begin_search, make_exclusive, new_alloc, place, quota_alloc
 from whywait_replay.cluster.scores import CONSOLIDATE
-from whywait_replay.cluster.state import ANY_DOMAIN, Cluster, Shape
+from whywait_replay.cluster.state import ANY_DOMAIN, Cluster
 from whywait_replay.compiled.jit import compiled, entry_point
 from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Code, Index, Table
@@ -79,59 +79,6 @@ class History(NamedTuple):
 
 
 @compiled
-def _device_even_if_full(cluster: Cluster, n: int, gpus: int) -> int:
-    node = cluster.nodes[n]
-    cluster.search.gpus, cluster.search.mig_slots = gpus, 0
-    best = device_for(cluster, node)
-    if best == NONE:
-        for d in range(node.first_device, node.last_device):
-            if best == NONE or cluster.devices[d].used < cluster.devices[best].used:
-                best = d
-    return best
-
-
-@compiled
-def _put(cluster: Cluster, shape: Shape, n: int, gpus: int, share: float) -> None:
-    """Put GPUs on a node whether or not they fit: the whole ones together, and any fraction by itself."""
-    cpus, memory = int(shape.cpus * share), int(shape.memory * share)
-    if gpus >= GPU or gpus == 0:
-        occupy(cluster, new_alloc(cluster, n, gpus - gpus % GPU, cpus, memory), 1)
-        cpus, memory = 0, 0
-    if gpus % GPU:
-        alloc = new_alloc(cluster, n, gpus % GPU, cpus, memory)
-        alloc.device = _device_even_if_full(cluster, n, alloc.gpus)
-        occupy(cluster, alloc, 1)
-
-
-@compiled
-def _emptiest(cluster: Cluster, nodeset: int, needs_gpus: bool) -> int:
-    """Among the node set's nodes in service if there are any; else among all that could be meant."""
-    best, most = NONE, (-1, -1, 0)
-    for n in range(len(cluster.nodes)):
-        node = cluster.nodes[n]
-        room = free_gpus(node) if needs_gpus else node.free_cpus
-        rank = (int(is_member(cluster, nodeset, n)), int(node.in_service), room)
-        if (node.gpus > 0 or not needs_gpus) and rank > most:
-            best, most = n, rank
-    return best
-
-
-@compiled
-def _overfill(cluster: Cluster, shape: Shape) -> None:
-    left = shape.gpus
-    while True:
-        n = _emptiest(cluster, shape.nodeset, shape.gpus > 0)
-        if n == NONE:
-            return
-        node = cluster.nodes[n]
-        gpus = min(left, (node.whole if node.whole > 0 else node.gpus) * GPU)
-        _put(cluster, shape, n, gpus, gpus / shape.gpus if shape.gpus else 1.0)
-        left -= gpus
-        if left == 0:
-            return
-
-
-@compiled
 def _infer_nodes(cluster: Cluster, attempt: Attempt) -> None:
     for tried in range(3):
         cluster.search.ignores_cpus = tried == 2
@@ -141,7 +88,7 @@ def _infer_nodes(cluster: Cluster, attempt: Attempt) -> None:
         cluster.search.ignores_cpus = False
         if placed:
             return
-    _overfill(cluster, cluster.shapes[attempt.shape])
+    overfill(cluster, cluster.shapes[attempt.shape])
 
 
 @compiled
@@ -236,7 +183,7 @@ def _bind(history: History, attempt: Attempt, pod: Placement, time: int) -> None
     if attempt.waits and attempt.pods == 1 and time < attempt.start and attempt.admitted == NEVER:
         _wait(history, attempt, time)
     pod.first_alloc, attempt.unbound = cluster.counts.allocs, attempt.unbound - 1
-    _put(cluster, cluster.shapes[attempt.shape], pod.node, pod.gpus, pod.share)
+    put(cluster, cluster.shapes[attempt.shape], pod.node, pod.gpus, pod.share)
     pod.last_alloc = cluster.counts.allocs
     _keep_nodes(history, attempt, pod.first_alloc, time, pod.end)
 
@@ -262,7 +209,7 @@ def _take_nodes(history: History, attempt: Attempt) -> None:
     cluster, shape = history.cluster, history.cluster.shapes[attempt.shape]
     attempt.first_alloc = cluster.counts.allocs
     for i in range(attempt.first_placement, attempt.last_placement):
-        _put(
+        put(
             cluster,
             shape,
             history.placements[i].node,

@@ -1,6 +1,6 @@
 """The tables that a replay starts from, which all draws of a workload have in common."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +23,13 @@ class InitialState(NamedTuple):
     shares: Table[Share]
     consumers: Table[Consumer]
     siblings: Ragged
+
+    def of_rows(self, rows: Ints, eligible: Ints) -> "InitialState":
+        """For some of its jobs, which may repeat, arriving at these times."""
+        given = cast(Any, self.jobs)
+        jobs = given.view(np.uint8).reshape(len(given), -1).take(rows, axis=0).ravel().view(given.dtype)
+        jobs["eligible"] = eligible
+        return self._replace(jobs=jobs)
 
     def copy_for(self, problem: Problem) -> "InitialState":
         jobs = copied(self.jobs)

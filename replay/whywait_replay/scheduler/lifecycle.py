@@ -26,6 +26,7 @@ from whywait_replay.scheduler.state import (
     PACKED,
     QUEUED,
     RUNNING,
+    Job,
     Replay,
 )
 from whywait_replay.scheduler.wait_log import defer_log
@@ -63,7 +64,14 @@ def release(replay: Replay, j: int) -> None:
 
 
 @compiled
+def _answer(replay: Replay, job: Job) -> None:
+    if job.is_asked:
+        job.is_asked, replay.clock.asked = False, replay.clock.asked - 1
+
+
+@compiled
 def _mark_done(replay: Replay, j: int, status: int) -> None:
+    _answer(replay, replay.jobs[j])
     if replay.rules.computes_shares and replay.jobs[j].state != DEPENDENT:
         count_demand(replay, j, -1)
     replay.jobs[j].state, replay.jobs[j].timer, replay.outcomes[j].status = DONE, NEVER, status
@@ -242,6 +250,7 @@ def launch(replay: Replay, j: int, s: int) -> None:
     if outcome.start == NEVER and len(replay.dependents.unmet):
         tell_successors(replay, j, 0)
     outcome.start = min(outcome.start, now)
+    _answer(replay, job)
     _count_running(replay, j, 1)
     defer_log(replay, j)
     if job.finish == now:

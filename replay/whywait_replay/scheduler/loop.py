@@ -26,6 +26,7 @@ from whywait_replay.scheduler.lifecycle import (
     wait_again,
 )
 from whywait_replay.scheduler.queues import dequeue
+from whywait_replay.scheduler.resuming import resume
 from whywait_replay.scheduler.shares import (
     count_demand,
     next_budget_event,
@@ -69,7 +70,9 @@ def _next_event(replay: Replay) -> int:
     while replay.timers.filled.size and not _is_due(replay):
         drop_earliest(replay.timers)
     time = min(replay.timers.heap[1].time, replay.clock.next_arrival)
-    if replay.clock.present > replay.clock.running:
+    if replay.clock.now < replay.clock.takes_over:
+        time = min(time, replay.clock.takes_over)
+    elif replay.clock.present > replay.clock.running:
         time = min(time, next_period(replay.cluster))
     return min(time, next_change(replay.cluster), next_budget_event(replay))
 
@@ -204,6 +207,10 @@ def _arrive(replay: Replay, j: int) -> None:
     is_last = clock.arrived == len(replay.arrivals)
     clock.next_arrival = NEVER if is_last else replay.jobs[replay.arrivals[clock.arrived]].eligible
     clock.present += 1
+    if job.has_started:
+        _become_eligible(replay, j)
+        resume(replay, j)
+        return
     if len(replay.dependents.unmet) and replay.dependents.unmet[j]:
         job.state = DEPENDENT
         set_timer(replay, j, leaves_at(replay, j))
@@ -211,7 +218,7 @@ def _arrive(replay: Replay, j: int) -> None:
     _become_eligible(replay, j)
     shard = replay.cluster.kinds[job.kind].shard
     clock.epoch += 1
-    tried = _may_go_first(replay, shard)
+    tried = clock.now > clock.takes_over and _may_go_first(replay, shard)
     if not (tried and attempt(replay, j) == STARTED):
         join_queue(replay, j, job.first_kind)
         if not tried or rules.blocking != SKIP or rules.plans:
@@ -319,23 +326,25 @@ def run(arrays: Replay, may_plan: bool | None, may_preempt: bool | None) -> int:
         is_renewed = len(replay.budgets) > 0 and spend_budgets(replay)
         if is_renewed and not clock.running and replay.rules.timeout_s == NEVER:
             count_stall(replay)  # Gangs that hold each other up would spend one budget after another.
-        if replay.rules.remembers_usage:
+        decides = clock.now >= clock.takes_over
+        if replay.rules.remembers_usage and decides:
             update_scores(replay.priority, replay.consumers, replay.sorter, clock.now)
         _fire_timers(replay)
         _apply_changes(replay)
         while clock.next_arrival <= clock.now:
             _arrive(replay, replay.arrivals[clock.arrived])
-        if _allocator_is_due(replay):
+        if decides and _allocator_is_due(replay):
             clock.allocated_at = clock.now
             return NEEDS_ALLOCATOR
-        _decide(replay, may_plan, may_preempt)
+        if decides:
+            _decide(replay, may_plan, may_preempt)
         log_waiting(replay)
-        if clock.present == 0 and clock.arrived == len(replay.arrivals):
+        if clock.asked == 0 or (clock.present == 0 and clock.arrived == len(replay.arrivals)):
             return ENDED
         livelocked, time = _is_livelocked(replay), _next_event(replay)
         if time == NEVER and _drop_unaffordable(replay):
             continue
-        if livelocked or time == NEVER:
+        if livelocked or time >= clock.horizon:
             _close(replay, livelocked)
             return ENDED
         clock.now = time

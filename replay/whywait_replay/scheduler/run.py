@@ -47,6 +47,7 @@ from whywait_replay.scheduler.state import (
     Step,
 )
 from whywait_replay.scheduler.timers import new_timers
+from whywait_replay.workload import Held
 
 
 class Replayed(NamedTuple):
@@ -71,6 +72,14 @@ def _new_replay(
         cluster = cluster._replace(shapes=cluster.shapes.copy(), groups=cluster.groups.copy())
     plans, closures = node_plans(problem)
     by_service = problem.policy.order.by == "attained_service"
+    snapshot, bounds = problem.workload.snapshot, {}
+    if snapshot:
+        jobs["has_started"], jobs["is_asked"] = snapshot.has_started, snapshot.is_asked
+        bounds = {
+            "takes_over": snapshot.moment,
+            "horizon": snapshot.horizon,
+            "asked": snapshot.is_asked.sum(),
+        }
     return Replay(
         cluster=cluster,
         rules=rules,
@@ -78,6 +87,7 @@ def _new_replay(
             Clock,
             now=problem.start,
             budgets_at=problem.start,
+            **bounds,
             next_arrival=given.eligible[ran].min(initial=NEVER),
         ),
         jobs=jobs,
@@ -89,6 +99,7 @@ def _new_replay(
         first_eligible=given.eligible.copy(),
         leaves=problem.workload.links.leaves,
         dependents=new_dependents(given, problem.workload.links),
+        held=snapshot.held if snapshot else Held(),
         may_preempt=may_preempt(problem),
         journal=new_journal(3 * room),
         timers=new_timers(room),

@@ -13,6 +13,7 @@ from whywait_replay.priority.state import Consumer, PriorityRules
 from whywait_replay.problem.nodesets import Ragged
 from whywait_replay.schedule import Journal, Outcome
 from whywait_replay.scheduler.timers import Timers
+from whywait_replay.workload import Held
 
 # A job's states. It waits in the three between the first and RUNNING. It is DEPENDENT on other jobs before
 # it is first eligible, and HELD after an eviction.
@@ -56,6 +57,8 @@ class Job:
     work: float  # seconds still to run at full speed, as of its last checkpoint
     estimate: int  # of its run time
     stated_limit: bool
+    has_started: bool  # in history, at `eligible`
+    is_asked: bool  # its start is what the replay is for
     gpus: int  # asked for
     served: int  # seconds run since it arrived or was last promoted
     sizing: Code
@@ -397,6 +400,9 @@ class Clock:
     """The time, and the counters that move with it."""
 
     now: int
+    takes_over: int = -NEVER  # a snapshot's moment, before which nothing is decided
+    horizon: int = NEVER
+    asked: int = NONE  # such jobs that have yet to start or leave
     arrived: int
     next_arrival: int
     entered: int  # jobs that have been eligible
@@ -440,6 +446,7 @@ class Replay(NamedTuple):
     first_eligible: Ints  # [job]
     leaves: Ints  # [job], or empty
     dependents: Dependents
+    held: Held
     may_preempt: Ints  # [QOS, 1 + the victim's], and first whether it may evict any
     journal: Journal
     timers: Timers
