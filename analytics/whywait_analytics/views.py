@@ -16,6 +16,7 @@ SCRIPTS = (
     "checks",
     "measures",
     "studies",
+    "forecasts",
     "measured_use",
     "objectives",
 )

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from whywait._api.forecasts import backtest, now
     from whywait._api.policies import load_policy
     from whywait._api.results import Results, replay
     from whywait._api.traces import load_trace, make_trace
@@ -24,14 +25,17 @@ __all__ = [
     "Round",
     "Trace",
     "WhywaitError",
+    "backtest",
     "load_policy",
     "load_trace",
     "make_trace",
+    "now",
     "replay",
 ]
 
 # Names load on first use, because every command, even --help, imports this module.
 _HOMES = {
+    "whywait._api.forecasts": ("backtest", "now"),
     "whywait._api.policies": ("load_policy", "Policy"),
     "whywait._api.results": ("Results", "replay"),
     "whywait._api.traces": ("load_trace", "make_trace", "Trace"),

@@ -4,7 +4,7 @@ import logging
 
 import dagster as dg
 
-from whywait._dagster import assets, objectives, studies
+from whywait._dagster import assets, forecasts, objectives, studies
 from whywait._dagster.automation import scheduled_refresh, watch_inbox
 from whywait._dagster.dead_runs import end_dead_runs
 from whywait._dagster.partitions import find_traces_and_policies
@@ -16,7 +16,15 @@ logging.getLogger("whywait").setLevel(logging.INFO)  # Progress belongs in a run
 
 workspace = Workspace.at()
 defs = dg.Definitions(
-    assets=[assets.source, assets.trace, assets.runs, assets.catalog, assets.report, studies.advice],
+    assets=[
+        assets.source,
+        assets.trace,
+        assets.runs,
+        assets.catalog,
+        assets.report,
+        studies.advice,
+        *forecasts.ASSETS,
+    ],
     asset_checks=[objectives.objectives],
     jobs=[refresh, studies.sweep],
     schedules=[scheduled_refresh(workspace)],

@@ -59,7 +59,16 @@ STATED = {
 
 
 class Evidence:
-    def __init__(self, con: DuckDBPyConnection, job: Row, outcome: Row, trace: Row, is_history: bool) -> None:
+    def __init__(
+        self,
+        con: DuckDBPyConnection,
+        job: Row,
+        outcome: Row,
+        trace: Row,
+        is_history: bool,
+        opening: str = "At the start, the",
+    ) -> None:
+        self._opening = opening
         self.con, self.calendar, self.format, self.is_history = (
             con,
             trace["calendar"],
@@ -240,11 +249,11 @@ class Evidence:
     def _free(self, nodes: list[Row]) -> str:
         column, unit = ("free_gpus", "GPU") if self.job["gpus"] else ("free_cpus", "CPU")
         if not nodes:
-            return "At the start, none of the nodes that it may use was in service"
+            return f"{self._opening} nodes that it may use were all out of service"
         if any(node[column] is None for node in nodes):
             return "The nodes that it may use state no limit on CPUs"
         return (
-            f"At the start, the {count(len(nodes), 'node')} that it may use had "
+            f"{self._opening} {count(len(nodes), 'node')} that it may use had "
             f"{count(_total(nodes, column), unit)} free"
         )
 

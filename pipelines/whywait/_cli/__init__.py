@@ -10,7 +10,18 @@ from typing import Any
 
 import click
 
-from whywait._cli import collecting, inspecting, monitoring, refresh, reporting, running, sql, studying, ui
+from whywait._cli import (
+    collecting,
+    forecasting,
+    inspecting,
+    monitoring,
+    refresh,
+    reporting,
+    running,
+    sql,
+    studying,
+    ui,
+)
 from whywait._cli.options import workspace_option
 from whywait._cli.watching import echo
 from whywait._errors import WhywaitError, with_remedy
@@ -57,6 +68,17 @@ def main() -> None:
     log.setLevel(logging.INFO)
 
 
-for module in (running, collecting, reporting, sql, inspecting, studying, monitoring, refresh, ui):
+for module in (
+    running,
+    forecasting,
+    collecting,
+    reporting,
+    sql,
+    inspecting,
+    studying,
+    monitoring,
+    refresh,
+    ui,
+):
     for command in module.COMMANDS:
         main.add_command(command)

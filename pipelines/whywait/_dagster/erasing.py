@@ -5,7 +5,7 @@ from contextlib import closing
 
 import dagster as dg
 
-from whywait._dagster import assets, studies
+from whywait._dagster import assets, forecasts, studies
 from whywait._dagster.internals import ASSET_JOB_PREFIX
 from whywait._dagster.partitions import POLICIES, to_key
 from whywait._dagster.refresh import refresh
@@ -17,7 +17,15 @@ Status = dg.DagsterRunStatus
 BEGUN = [Status.STARTED, Status.CANCELING, Status.CANCELED, Status.FAILURE, Status.SUCCESS]
 KEYS = {
     each.key
-    for each in (assets.source, assets.trace, assets.runs, assets.catalog, assets.report, studies.advice)
+    for each in (
+        assets.source,
+        assets.trace,
+        assets.runs,
+        assets.catalog,
+        assets.report,
+        studies.advice,
+        *forecasts.ASSETS,
+    )
 }
 
 

@@ -18,7 +18,7 @@ from whywait._store.atomic import write_whole
 from whywait._store.layout import Workspace
 
 FORMAT = 1
-ADVICE, SWEEP = "advice", "sweep"
+ADVICE, SWEEP, BACKTEST, FORECAST = "advice", "sweep", "backtest", "forecast"
 READINGS, USE = "readings", "use"
 DELETE, WITHDRAW = "delete", "withdraw"  # what becomes of dated reports
 
@@ -115,7 +115,7 @@ class PendingRun:
 @dataclass(frozen=True)
 class StoredStudy:
     trace: str
-    kind: str  # advice or sweep
+    kind: str  # advice, sweep, backtest or forecast
     name: str
     inputs: str  # a hash of all that it was asked, by which it is reused or resumed
     engine: str
@@ -129,8 +129,9 @@ class StoredStudy:
 
     @property
     def rebuild_command(self) -> str:
-        if self.kind == ADVICE:
-            return shlex.join(["whywait", "advise", self.trace])
+        commands = {ADVICE: ["advise"], BACKTEST: ["backtest"], FORECAST: ["now", "--store"]}
+        if self.kind in commands:
+            return shlex.join(["whywait", *commands[self.kind], self.trace])
         return shlex.join(["whywait", "sweep", self.trace, "--name", self.name]) + " and its other options"
 
 

@@ -9,6 +9,7 @@ from typing import TypedDict
 
 import polars as pl
 
+from whywait._model.forecast import FORECAST_TABLES
 from whywait._model.monitoring import READING_TABLES, USE_TABLES
 from whywait._model.run import RUN_TABLES
 from whywait._model.study import ADVICE_TABLES, RUN_STUDY_TABLES, SWEEP_TABLES
@@ -22,7 +23,14 @@ from whywait._store.manifest import Entry, StoredFile
 from whywait._store.ownership import make_folder
 
 SCHEMAS = ChainMap(
-    TRACE_TABLES, RUN_TABLES, RUN_STUDY_TABLES, ADVICE_TABLES, SWEEP_TABLES, READING_TABLES, USE_TABLES
+    TRACE_TABLES,
+    RUN_TABLES,
+    RUN_STUDY_TABLES,
+    ADVICE_TABLES,
+    SWEEP_TABLES,
+    FORECAST_TABLES,
+    READING_TABLES,
+    USE_TABLES,
 )
 
 # By table. A lazy one is streamed, and must be in its schema already.

@@ -84,9 +84,9 @@ def _sample(futures: Futures, features: Features, row: int, teaches: bool, is_sc
         moment = moment._replace(waiting=np.sort(np.append(moment.waiting, row)))
     others = moment.waiting[moment.waiting != row]
     others = np.random.default_rng(row).permutation(others)[: OTHERS * teaches]
-    asked, present = np.append(row, others), len(moment.running) + len(moment.waiting)
-    draws = min(
-        MOST_DRAWS, max(FEWEST_DRAWS, ROWS_PER_MOMENT // (present + futures.remembered(moment) // 20))
+    asked, draws = (
+        np.append(row, others),
+        min(MOST_DRAWS, max(FEWEST_DRAWS, ROWS_PER_MOMENT // futures.size(moment))),
     )
     return features.of(moment, asked, futures.waits(moment, asked, draws)) | {
         "row": asked,

@@ -2,11 +2,13 @@
 
 from bisect import bisect_right
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from whywait._engine.user_functions import plugins_of
+from whywait._progress import each
 from whywait._studies.forecast.past import Moment, Past
 from whywait._studies.forecast.run_times import RunTimes
 from whywait_replay.compiled.records import NEVER, NONE, Floats, Ints, copied
@@ -34,7 +36,7 @@ class Waits(NamedTuple):
 class Futures:
     def __init__(self, past: Past, policy: Policy) -> None:
         self.past, self.policy, self._run_times = past, policy, RunTimes(past)
-        self._reservations = sorted(past.workload.reservations, key=lambda each: each.known)
+        self._reservations = sorted(past.workload.reservations, key=attrgetter("known"))
         self._prepared: dict[int, tuple[Problem, InitialState]] = {}
         rules, quotas = rules_of(policy, 0), (*past.workload.quotas, *policy.sharing.quotas)
         has_budgets = policy.sharing.gpu_hours or any(
@@ -96,13 +98,13 @@ class Futures:
             starts = outcomes["start"][answers]
             return np.where(starts < NEVER, starts - moment.time, np.inf)
 
-        drawn = [replayed(length, *self._arrivals(moment, random)) for length in lengths]
+        drawn = [replayed(length, *self._arrivals(moment, random)) for length in each("replaying", lengths)]
         longest = np.maximum(lengths.max(axis=0), past.limit[present])
         return Waits(np.array(drawn), replayed(longest, ended[:0], ended[:0]))
 
     def _known_at(self, time: int) -> tuple[Problem, InitialState]:
         """Of what lay ahead, only the reservations that had been made."""
-        made = bisect_right(self._reservations, time, key=lambda each: each.known)
+        made = bisect_right(self._reservations, time, key=attrgetter("known"))
         if made not in self._prepared:
             workload = replace(self.past.workload, reservations=tuple(self._reservations[:made]))
             problem = prepare(workload, self.policy)
@@ -116,12 +118,13 @@ class Futures:
             kinds["fits_until"][kinds["fits_until"] > time] = NEVER
         return replace(problem, cluster=problem.cluster._replace(changes=known, kinds=kinds)), initial
 
-    def remembered(self, moment: Moment) -> int:
-        """At most how many finished runs each replay goes through first."""
-        return moment.known * self._remembers
+    def size(self, moment: Moment) -> int:
+        """What a replay costs, in jobs. A finished one that it only goes through counts for a twentieth."""
+        return 1 + len(moment.running) + len(moment.waiting) + moment.known * self._remembers // 20
 
     def _ended(self, moment: Moment) -> Ints:
-        past, rows = self.past, np.arange(self.remembered(moment))
+        """Finished runs, where the policy or a limit remembers them."""
+        past, rows = self.past, np.arange(moment.known * self._remembers)
         counts = past.end[rows] > np.maximum(past.start[rows], moment.time - USAGE_FROM_S)
         return rows[past.has_ended(rows, moment) & counts]
 
@@ -148,7 +151,7 @@ def _links(links: Links, present: Ints, first: int, count: int) -> Links:
     """The dependencies and arrays among the present jobs, which are sorted, and begin at row `first`."""
     kept = np.isin(links.job, present) & np.isin(links.predecessor, present)
     job, predecessor = (
-        first + np.searchsorted(present, each[kept]) for each in (links.job, links.predecessor)
+        first + np.searchsorted(present, ends[kept]) for ends in (links.job, links.predecessor)
     )
     array = links.array
     if len(array):

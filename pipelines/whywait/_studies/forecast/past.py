@@ -29,7 +29,8 @@ class Past:
         encoded, rows = encode(trace), all_attempts(trace)
         self.trace, self.workload = trace, encoded.workload
         if unready is not None:
-            rows = rows.join(unready, "job_id", "anti").vstack(_unready_rows(trace, rows, unready))
+            is_unready = pl.col("job_id").is_in(unready["job_id"].implode()) & pl.col("start_s").is_null()
+            rows = rows.filter(~is_unready).vstack(_unready_rows(trace, rows, unready))
         rows = rows.sort("eligible_s", "job", "attempt")
         placed = recorded_placements(trace, encoded, rows)
         self.job, self.eligible = ints(rows["job"]), ints(rows["eligible_s"])

@@ -76,3 +76,15 @@ QUALIFY row_number() OVER (PARTITION BY trace ORDER BY idle_gpu_h DESC, tenant) 
 
 SELECT trace, origin, 'measured' AS basis, max(from_s) + 3600 AS measured_end_timestamp_seconds
 FROM traces JOIN utilisation_by_hour USING (trace) WHERE calendar GROUP BY ALL ORDER BY ALL;
+
+CREATE TEMP VIEW pending AS FROM sources JOIN forecasts USING (trace) WHERE NOT outdated;
+
+SELECT trace, origin, cause, count(*) AS pending_jobs FROM pending GROUP BY ALL ORDER BY ALL;
+
+SELECT trace, origin, 'forecast' AS basis, statistic, seconds AS pending_wait_left_seconds
+FROM (
+    UNPIVOT (
+        SELECT trace, origin, median(start_p50_s - at_s) AS p50, quantile_cont(start_p50_s - at_s, 0.9) AS p90
+        FROM pending GROUP BY ALL
+    ) ON p50, p90 INTO NAME statistic VALUE seconds
+) ORDER BY ALL;

@@ -1,0 +1,1 @@
+"""Why jobs are pending now and when they will start, and backtests of that."""
