@@ -17,7 +17,7 @@ from whywait_replay.policy.parts import Policy
 
 
 class Backtest:
-    """`forecasts` has each job's, and `errors` sets them beside simple rivals. Printing it gives the summary."""
+    """`forecasts` has each job's, and `errors` sets them beside simple rivals. It prints as a summary."""
 
     def __init__(self, samples: pl.DataFrame, policy: Policy) -> None:
         self.forecasts = samples.filter("is_scored").select("job_id", "at_s", "start_s", *STARTS, "method")
@@ -63,8 +63,12 @@ def now(
     """
     policy, names = backtest._policy if backtest else _policy(trace, None), pseudonyms_in(trace)
     asked = {"job_id": None if job is None else str(job), "user": user, "tenant": tenant}
-    typed = [names.of_typed(column, name) if names and name else name for column, name in asked.items()]
-    return Forecast(answer(trace, policy, Question(*typed, trial), backtest._samples if backtest else None))
+    job, user, tenant = [
+        names.of_typed(column, name) if names and name else name for column, name in asked.items()
+    ]
+    return Forecast(
+        answer(trace, policy, Question(job, user, tenant, trial), backtest._samples if backtest else None)
+    )
 
 
 def _policy(trace: Trace, given: PolicyLike | None) -> Policy:

@@ -31,8 +31,8 @@ def forecast(context: assets.Context, workspace: dg.ResourceParam[Workspace]) ->
     with forward_messages(context.log):
         assets.ingest_if_new(context, workspace, name)
         found = store_forecast(workspace, name)
-    metadata = {"pending_jobs": len(found.jobs), "forecast": results.verbatim(answer_text(found))}
-    return dg.MaterializeResult(metadata=metadata)
+    text = results.verbatim(answer_text(found))
+    return dg.MaterializeResult(metadata={"pending_jobs": len(found.jobs), "forecast": text})
 
 
 ASSETS = (backtest, forecast)

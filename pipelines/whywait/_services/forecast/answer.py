@@ -79,13 +79,10 @@ def answer(trace: Trace, policy: Policy, question: Question, samples: pl.DataFra
         .with_columns(cause=pl.coalesce("hold", "cause"), why=pl.coalesce("hold_reason", "why"), at_s=now)
     )
     is_one = question.job is not None and len(jobs) == 1 and jobs["hold"][0] is None
-    how = (
-        "corrected on this site's earlier jobs"
-        if correction.has_learnt
-        else "with too little history to correct them"
-    )
+    is_corrected = "corrected" in jobs["method"]
+    how = "and a correction from earlier jobs" if is_corrected else "alone, as no correction is known to help"
     notes = [
-        f"Starts are forecasts, from {outlook.draws} replays under {policy.name}, {how}. "
+        f"Starts are forecasts, from {outlook.draws} replays under {policy.name} {how}. "
         + record_text(samples, cycle_of(policy)),
         *trace.assumptions.filter(subject="trial")["text"],
     ]

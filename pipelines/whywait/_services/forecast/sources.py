@@ -121,14 +121,14 @@ def _policy(workspace: Workspace, trace: Trace, stored: StoredTrace | None, spec
         return forecasting_policy(trace)
     policy = find_policy(workspace, spec, trace=trace.name)
     require_forecasts(policy)
-    return policy_for(stored and pseudonyms_of(workspace, stored), policy)
+    return policy_for(pseudonyms_of(workspace, stored) if stored else None, policy)
 
 
 def require_forecasts(policy: Policy) -> None:
     require_runnable(policy)
     if policy.allocates or policy.models_speed or policy.order.gittins:
         raise WhywaitError(
-            f"{policy.name} cannot start from a snapshot, since it models each job's speed or service. Name another."
+            f"{policy.name} models speed or service, so it cannot start from a snapshot. Name another."
         )
 
 

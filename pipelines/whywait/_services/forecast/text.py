@@ -30,7 +30,7 @@ def answer_text(answer: Answer, whose: str = "") -> str:
     parts += [_job(job, labels, answer.at_s) for job in jobs.head(MOST_SHOWN).iter_rows(named=True)]
     if len(jobs) > MOST_SHOWN:
         parts.append(
-            f"{len(jobs) - MOST_SHOWN:,} more start later. --user, --tenant or --job narrows the list, and --csv has all."
+            f"{len(jobs) - MOST_SHOWN:,} more follow. Narrow them by --user, --tenant or --job, or see --csv."
         )
     if answer.sooner is not None and len(answer.sooner):
         rows = [[clip(row["change"]), _when(row, answer.at_s)] for row in answer.sooner.iter_rows(named=True)]

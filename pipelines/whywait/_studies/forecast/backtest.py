@@ -21,7 +21,7 @@ EARLIER = 0.3  # of the jobs, which are not scored
 SCORED_JOBS = 2000
 # The nth job teaches with a chance of this over n, so that no forecast depends on how many jobs follow it.
 TEACHING = 400
-OTHERS = 4  # waiting jobs that are forecast beside it, as a live forecast's are
+OTHERS = 2  # waiting jobs that are forecast beside it, as a live forecast's are
 GROWTH = 1.2  # of the number of jobs, after which the correction is learnt again
 FEWEST_DRAWS, MOST_DRAWS, ROWS_PER_MOMENT = 3, 9, 3000
 

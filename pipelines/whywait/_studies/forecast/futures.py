@@ -131,10 +131,10 @@ class Futures:
     def _arrivals(self, moment: Moment, random: np.random.Generator) -> tuple[Ints, Ints]:
         """The jobs that followed an earlier moment, at the same time of day if history is long enough."""
         past, now = self.past, moment.time
-        span = max(1, min(ARRIVALS_FROM_S, now - past.eligible[0] + 1))
+        span = max(1, min(ARRIVALS_FROM_S, now - int(past.eligible[0]) + 1))
         step = DAY if span >= 2 * DAY else 1
         span -= span % step
-        lag = step * random.integers(1, span // step + 1)
+        lag = step * int(random.integers(1, span // step + 1))
         first, middle = np.searchsorted(past.eligible, [now - span, now - lag], "right")
         count = moment.known - first
         steps = middle - first + np.arange(FEWEST_ARRIVALS + len(moment.waiting) if count > 0 else 0)

@@ -43,7 +43,7 @@ def _range_text(samples: pl.DataFrame, cycle_s: int) -> str:
 
 
 def record_text(samples: pl.DataFrame, cycle_s: int) -> str:
-    if not (jobs := samples["is_scored"].sum()):
+    if not (jobs := len(samples.filter("is_scored"))):
         return (
             "How well it does on this site is not known: `whywait backtest` measures that, and improves it."
         )
