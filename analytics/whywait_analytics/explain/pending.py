@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from whywait_analytics.explain.evidence import STATED, Evidence
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row, query
-from whywait_analytics.words import owner_of
+from whywait_analytics.words import count, owner_of
 
 MOST_TOLD = 20  # kinds of job whose evidence is looked up, which takes several queries for each
 
@@ -23,6 +23,9 @@ def reasons_at(facts: Facts, at_s: int, job_ids: Iterable[str]) -> Iterator[Row]
             outcome = query(facts.con, "explain/outcome", **job).rows[0]
             told[stretch["kind"]] = Evidence(facts.con, job, outcome, facts.trace, True, "The").about(stretch)
         why = told.get(stretch["kind"]) or _in_short(stretch, facts)
+        if stretch["limit_rule"] in ("quota", "ceiling") and 0 < stretch["limit_size"] < stretch["gpus"]:
+            most = count(stretch["limit_size"], "GPU")
+            why += f" It asks for more than the whole limit: ask for at most {most}, or have that raised."
         yield {name: stretch[name] for name in ("job_id", "cause", "detail")} | {"why": why}
 
 

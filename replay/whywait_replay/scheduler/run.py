@@ -63,7 +63,7 @@ def _new_replay(
     given, jobs, nodes = problem.workload.jobs, initial.jobs, len(problem.cluster.nodes)
     ran = np.flatnonzero(given.duration != NONE)
     arrivals = ran[np.argsort(given.eligible[ran], kind="stable")]
-    room = factor * (2 * len(jobs) + 20_000)
+    room = factor * (2 * len(jobs) + (200 if problem.workload.snapshot else 20_000))  # Forecasts are many.
     cluster = problem.fresh_cluster(room + problem.widest_gang)
     rules, columns = rules_of(problem.policy, jobs["tier"].max(initial=-np.inf)), job_columns(problem)
     rules.priority_function = address_of(plugins.priority, JobView)

@@ -75,7 +75,7 @@ def answer(trace: Trace, policy: Policy, question: Question, samples: pl.DataFra
             "left",
             maintain_order="left",
         )
-        .join(trace.jobs.select("job_id", "gpus"), "job_id", "left", maintain_order="left")
+        .join(outlook.jobs.select("job_id", "gpus"), "job_id", "left", maintain_order="left")
         .with_columns(cause=pl.coalesce("hold", "cause"), why=pl.coalesce("hold_reason", "why"), at_s=now)
     )
     is_one = question.job is not None and len(jobs) == 1 and jobs["hold"][0] is None

@@ -12,8 +12,8 @@ MOST_SHOWN = 20
 HOLDS = {
     "held": "held",
     "dependency": "dependency",
-    "begin_time": "not before its time",
-    "array_limit": "its array's limit",
+    "begin_time": "deferred",
+    "array_limit": "array limit",
     "stopped": "stopped queue",
     "never": "can never start",
 }
@@ -24,8 +24,10 @@ def answer_text(answer: Answer, whose: str = "") -> str:
     if jobs.is_empty():
         return f"At {at}, no job{whose} was pending."
     labels = HOLDS | {cause: words["label"] for cause, words in causes_for().items()}
-    causes = [f"{labels[cause]} {n:,}" for cause, n in Counter(jobs["cause"].drop_nulls()).most_common()]
-    several = f"At {at}, {count(len(jobs), 'job')}{whose} were pending: {listing(causes, len(causes))}."
+    causes = [f"{n:,} {labels[cause]}" for cause, n in Counter(jobs["cause"].drop_nulls()).most_common()]
+    several = (
+        f"At {at}, {count(len(jobs), 'job')}{whose} were pending. By cause: {listing(causes, len(causes))}."
+    )
     parts = [wrap(several) if len(jobs) > 1 else f"As of {at}."]
     parts += [_job(job, labels, answer.at_s) for job in jobs.head(MOST_SHOWN).iter_rows(named=True)]
     if len(jobs) > MOST_SHOWN:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from whywait._model.forecast import SAMPLES, STARTS
-from whywait._model.queue import with_the_queue
+from whywait._model.queue import STUCK, with_the_queue
 from whywait._model.trace import Trace
 from whywait._policies.presets import preset
 from whywait._studies.forecast.backtest import short_backtest
@@ -16,8 +16,7 @@ from whywait._systems import system_of
 from whywait._systems.site import site_policy
 from whywait_replay.policy.parts import Policy
 
-PASSING_HOLDS = ["dependency", "begin_time", "array_limit"]  # The others last until somebody acts.
-FEWEST_DRAWS, MOST_DRAWS, ROWS_TO_REPLAY = 9, 99, 40_000
+FEWEST_DRAWS, MOST_DRAWS, ROWS_TO_REPLAY = 9, 49, 40_000
 FEWEST_CHECKS, MOST_CHECKS, ROWS_TO_CHECK = 20, 60, 30_000
 
 
@@ -29,10 +28,11 @@ def forecasting_policy(trace: Trace) -> Policy:
 class Outlook:
     def __init__(self, trace: Trace, policy: Policy) -> None:
         trace, self.pending = with_the_queue(trace)
+        self.jobs = trace.jobs
         past = Past(trace, self.pending.drop_nulls("hold"))
         self._futures, self.moment = Futures(past, policy), past.at(trace.observed_until_s, is_over=True)
         later = pl.DataFrame({"job_id": past.job_id}).with_row_index("row").slice(self.moment.known)
-        later = later.join(_passing(self.pending, trace.dependencies), "job_id", maintain_order="left")
+        later = later.join(self.pending.filter(~pl.col("hold").is_in(STUCK)), "job_id", maintain_order="left")
         since = pl.max_horizontal("not_before_s", self.moment.time)
         self._unready = dict(later.select("row", since).iter_rows())
         self._size = self._futures.size(self.moment) + len(later)
@@ -70,13 +70,3 @@ class Outlook:
             method=pl.when(is_eligible).then("method").otherwise(pl.lit("replayed")),
             waited_s=pl.when(is_eligible).then(pl.col("waited_s").cast(pl.Int64)),
         )
-
-
-def _passing(pending: pl.DataFrame, dependencies: pl.DataFrame) -> pl.DataFrame:
-    """Jobs whose holds will pass, which is not so behind a job whose hold will not."""
-    passes = pl.col("hold").is_in(PASSING_HOLDS)
-    stuck = newly = set(pending.filter(~passes)["job_id"])
-    while newly:
-        newly = set(dependencies.filter(pl.col("predecessor").is_in(newly))["job_id"]) - stuck
-        stuck = stuck | newly
-    return pending.filter(passes, ~pl.col("job_id").is_in(stuck))

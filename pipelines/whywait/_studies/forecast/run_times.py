@@ -5,7 +5,7 @@ import numpy as np
 from whywait._studies.forecast.past import Moment, Past, Recent
 from whywait_replay.compiled.records import NONE, Ints
 
-# Whose run times count, and how much each of them does. The closest peers prevail where there are any.
+# Whose run times count, and how much each of them does. They count as shares of their time limits.
 PEERS = {
     ("who", "name", "time_limit_s", "gpus"): 27.0,
     ("who", "time_limit_s"): 9.0,
@@ -29,6 +29,9 @@ class RunTimes:
         ran = np.where(past.start[rows] <= moment.started_by, moment.time - past.start[rows], 0)
         peers = np.hstack([each.before(moment, rows) for each in self._peers])
         lengths = np.minimum(past.end[peers], moment.time) - past.start[peers]
+        limit, theirs = past.limit[rows], past.limit[peers]
+        scale = np.where((limit[:, None] > 0) & (theirs > 0), limit[:, None] / np.maximum(1, theirs), 1)
+        lengths = (np.maximum(lengths, 0) * (peers != NONE) * scale).astype(np.int64)
         lengths = np.where((peers != NONE) & (lengths >= ran[:, None]), lengths, NONE)
         ended = (past.end[peers] <= moment.time) & ~past.was_cut[peers]
         order = np.argsort(2 * lengths + ~ended, axis=1, kind="stable")
@@ -39,7 +42,7 @@ class RunTimes:
         surviving = np.cumprod(1 - weights * ended / at_risk, axis=1)
         chance, spread = random.random((2, draws, len(rows)))
         picked = np.array([(surviving > each[:, None]).sum(axis=1) for each in chance]).reshape(chance.shape)
-        limit, longest = past.limit[rows], np.maximum(ran, lengths[:, -1])
+        longest = np.maximum(ran, lengths[:, -1])
         unbounded = np.where(longest > 0, longest, UNKNOWN_RUN_S) / (1 - 0.99 * spread)
         beyond = np.where(limit != NONE, longest + spread * (limit - longest), unbounded).astype(np.int64)
         drawn = lengths[np.arange(len(rows)), np.minimum(picked, peers.shape[1] - 1)]

@@ -38,7 +38,7 @@ def translate(manifests: Manifests, site: Translation) -> Translation:
     _set_timeout(configurations[0].fields if configurations else Fields({}, ""), manifests, site)
     for queue in (*queues, *manifests.of("Kueue", "LocalQueue")):
         # A job's tenant is its ClusterQueue already.
-        queue.spec.ignore("clusterQueue")
+        queue.spec.keep("clusterQueue")
         queue.spec.ignore_if("stopPolicy", "None")
     return site
 

@@ -10,7 +10,7 @@ from whywait._pseudonyms.names import Pseudonyms
 from whywait._systems.kubernetes.api.hardware import TYPE_LABELS
 from whywait._systems.kubernetes.policy.volcano import ACTIONS, PLUGINS
 
-_NAMING = ("name", "namespace", "cohort", "cohortName", "parent", "parentName", "parentQueue")
+_NAMING = ("name", "namespace", "clusterQueue", "cohort", "cohortName", "parent", "parentName", "parentQueue")
 # A resource such as `lab.example/gpu`, unless a maker of GPUs named it.
 _OWN_RESOURCE = re.compile(
     r"(?<![\w.-])((?:binpack\.resources\.)?+)(?!(?:nvidia|amd|gpu\.intel)\.com/)([\w.-]+)/([\w.-]+)"
