@@ -69,6 +69,7 @@ class Demand(NamedTuple):
     charges: Charges = Charges()
     domain: str | None = None  # all its workers must lie in one: node, nvlink, leaf or spine
     grace_s: int | None = None
+    resumes_on: tuple[tuple[str, int], ...] = ()  # it is running already, with so many GPUs on these nodes
     length: int = NONE  # its time limit, filled in where reservations or limits read that
 
     @property

@@ -3,15 +3,18 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import islice
 from random import Random
 
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from tests.reference.uncompiled import INNER_FUNCTIONS, uncompiled
 from tests.reference.verify.common import BookkeepingError
 from tests.replay.mechanism_scenarios import scenarios
+from whywait import make_trace, now
 from whywait._engine import compute_run
 from whywait_replay.attribution import loop as attribution_loop
 from whywait_replay.attribution import trackers, update
@@ -21,11 +24,30 @@ from whywait_replay.scheduler import lifecycle, queues, slots
 ROUNDS = int(os.environ.get("WHYWAIT_THOROUGH", 1))
 
 
+def running_and_waiting():
+    jobs = {
+        "job_id": ["a", "b", "c"],
+        "submit_time": [0, 0, 5],
+        "start_time": [0, 0, None],
+        "gpus": [2, 1, 2],
+    }
+    nodes = {"node": ["n1", "n2"], "gpus": [2, 1]}
+    trace = make_trace(
+        jobs | {"duration": [9, 9, None]}, nodes, allocations={"job_id": ["a"], "node": ["n1"], "gpus": [2]}
+    )
+    return replace(
+        trace,
+        attempts=trace.attempts.with_columns(end_s=pl.lit(None, pl.Int64)),
+        jobs=trace.jobs.with_columns(end_s=pl.lit(None, pl.Int64)),
+    )
+
+
 def test_every_function_keeps_within_bounds_and_keeps_its_books():
     with uncompiled() as called:
         for seed in range(ROUNDS):
             for trace, policy in scenarios(Random(seed)):
                 compute_run(trace, policy)
+        assert len(now(running_and_waiting()).jobs) == 1
     assert sorted(f"{f.__module__}.{f.__name__}" for f in INNER_FUNCTIONS - called) == []
 
 

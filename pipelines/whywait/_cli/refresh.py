@@ -3,11 +3,13 @@
 import click
 
 from whywait._cli.options import pass_workspace
+from whywait._cli.watching import echo, watched
 from whywait._store.layout import Workspace
 
 
 @click.command()
 @click.option("--only-new", is_flag=True, help="Report only on the clusters that the inbox has news of.")
+@watched()
 @pass_workspace
 def refresh(workspace: Workspace, only_new: bool) -> None:
     """Take in the inbox, and write dated reports.
@@ -19,7 +21,7 @@ def refresh(workspace: Workspace, only_new: bool) -> None:
     from whywait._services.refresh.refreshing import prepare_refresh
 
     prepare_refresh(workspace)
-    with launching(workspace, click.echo) as launcher:
+    with launching(workspace, echo) as launcher:
         launcher.refresh(only_new)
 
 

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
+from whywait._files.scratch import remove_scratch
 from whywait._progress import status
 
 QUIET_S, REDRAW_S = 2, 0.2
@@ -68,6 +69,7 @@ def _watch(signals: socket.socket, ended: threading.Event) -> None:
                         _line.show(status(), seconds)
     time.sleep(GRACE_S)
     try:
+        remove_scratch()
         if not ended.is_set():
             echo("\nAborted!", err=True)
     finally:

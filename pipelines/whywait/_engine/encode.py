@@ -104,9 +104,23 @@ def requests(trace: Trace) -> pl.DataFrame:
     has_typed = system_of(trace.format).checks_limits and trace.quotas["gpu_type"].count() > 0
     escapes = pl.col("gpu_type").is_null() & has_typed
     asked = trace.jobs.select(*map(units, UNITS), *ASKED, *CHARGED, billing=billing, escapes_types=escapes)
-    return asked.hstack(
-        trace.jobs.select("job_id").join(groups, "job_id", "left", maintain_order="left").drop("job_id")
+    is_there = pl.col("from_s").is_null() | (pl.col("from_s") <= pl.col("eligible_s")) & (
+        pl.col("until_s") > pl.col("eligible_s") + 1
+    ).fill_null(True)
+    held = (
+        trace.jobs.filter("resumes")
+        .select("job_id", "eligible_s")
+        .join(trace.placements, "job_id", maintain_order="right")
     )
+    held = (
+        held.filter(is_there, attempt=0)
+        .group_by("job_id")
+        .agg(resumes_on=pl.concat_str(units("gpus"), "node", separator=" "))
+    )
+    ids = trace.jobs.select("job_id")
+    for more in (groups, held.with_columns(pl.col("resumes_on").list.join("\x1e"))):
+        asked = asked.hstack(ids.join(more, "job_id", "left", maintain_order="left").drop("job_id"))
+    return asked
 
 
 @cache
@@ -118,7 +132,9 @@ def _restriction(constraint: str | None, only: str | None, without: str | None) 
 def demand_of(request: dict[str, Any]) -> Demand:
     licences = (licence.rpartition(":") for licence in sorted(_names(request["licences"])))
     counted = tuple((name, int(count)) for name, _, count in licences)
+    held = (each.split(" ", 1) for each in filter(None, (request["resumes_on"] or "").split("\x1e")))
     return _workers(request)._replace(
+        resumes_on=tuple((node, int(gpus)) for gpus, node in held),
         restriction=_restriction(request["constraint"], request["only_nodes"], request["without_nodes"]),
         reservation=request["reservation"],
         domain=request["domain"],

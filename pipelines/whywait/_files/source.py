@@ -2,7 +2,6 @@
 
 import io
 import re
-import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -12,6 +11,7 @@ from whywait._errors import WhywaitError
 from whywait._files import archives, limits, workbook
 from whywait._files.archives import Allowance, Opener, reading
 from whywait._files.file import HEAD_BYTES, SourceFile
+from whywait._files.scratch import scratch_folder
 
 Matches = Callable[[SourceFile], bool]
 
@@ -30,7 +30,7 @@ class Source:
         self.path = path
         self._only = only
         with ExitStack() as self._stack:
-            self._scratch = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="whywait-")))
+            self._scratch = self._stack.enter_context(scratch_folder())
             self.files = [
                 file for root in (path, *more) for found in _walk(root) for file in self._expand(found)
             ]

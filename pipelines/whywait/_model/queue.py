@@ -20,7 +20,7 @@ _INACTIVE = {
     "OnHold": "Its Workload is on hold, and Kueue does not queue it until its owner resumes it.",
 }
 _GATED = "It has a scheduling gate, and waits for whoever set the gate to lift it."
-_BACKING_OFF = "It was evicted, and Kueue waits for a while before it queues it again."
+BACKING_OFF = "It was evicted, and Kueue waits for a while before it queues it again."
 
 
 def with_the_queue(trace: Trace) -> tuple[Trace, pl.DataFrame]:
@@ -144,7 +144,7 @@ def _not_yet_eligible(waiting: pl.DataFrame, trace: Trace) -> pl.DataFrame:
     return attempts.filter(pl.col("eligible_s") == now, before < now, pl.col("admitted_s").is_null()).select(
         "job_id",
         hold=pl.when(is_first).then(pl.lit("held")).otherwise(pl.lit("begin_time")),
-        hold_reason=pl.when(is_first).then(pl.lit(_GATED)).otherwise(pl.lit(_BACKING_OFF)),
+        hold_reason=pl.when(is_first).then(pl.lit(_GATED)).otherwise(pl.lit(BACKING_OFF)),
     )
 
 

@@ -41,6 +41,7 @@ JOBS = pl.Schema(
         "model": Text,
         "pods": Text,  # their names, as `a|b`
         "carried": Flag,  # it was there before the trace is complete: its times count from then
+        "resumes": Flag,  # it was running when a warm window began, so replays keep it on its recorded nodes
         "duration_estimate": Text,  # how duration_s, and so end_s, was estimated; null: it was not
         # Which nodes it may use, whatever its pool. Null allows all.
         "constraint": Text,  # features of which a node must have all of one alternative, as `a&b|c`

@@ -77,7 +77,7 @@ def cut_window(
         text += (
             f"So are the {part.jobs.select(present.sum()).item():,} that history had running or waiting "
             "then, with the work that they had left and their waits counted from then. In a replay, those "
-            "that were running arrive a second ahead of the rest, and the policy places them afresh. "
+            "that were running arrive a second ahead of the rest, on their recorded nodes if known. "
         )
         part = _from_the_state_at(part, start)
     else:
@@ -107,6 +107,7 @@ def _from_the_state_at(trace: Trace, start: int) -> Trace:
     rest = attempts.group_by("job_id").agg(
         pl.col("eligible_s").min(),
         pl.col("start_s").min(),
+        resumes=pl.col("start_s").min() < start,
         duration_s=pl.when(pl.col("start_s").is_not_null().any()).then(
             (
                 (pl.col("end_s").fill_null(trace.observed_until_s) - pl.col("start_s"))

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from threading import Thread
 
 from whywait._errors import WhywaitError
 from whywait._model.run import Run
@@ -59,11 +60,16 @@ def ensure_runs(
 
 def _aside(compute: Callable[[Policy], tuple[Run, Tables]], policy: Policy) -> tuple[Run, Tables]:
     """In a thread that Ctrl-C need not wait for, since the kernel cannot be interrupted."""
-    pool = ThreadPoolExecutor(1)
-    try:
-        return pool.submit(compute, policy).result()
-    finally:
-        pool.shutdown(wait=False)
+    result: Future[tuple[Run, Tables]] = Future()
+
+    def work() -> None:
+        try:
+            result.set_result(compute(policy))
+        except BaseException as error:
+            result.set_exception(error)
+
+    Thread(target=work, daemon=True).start()  # Python would wait for an executor's thread at exit.
+    return result.result()
 
 
 def recompute_runs(workspace: Workspace, trace: str, but: Collection[str] = ()) -> list[Policy]:

@@ -18,7 +18,7 @@ from whywait._studies.effects import Parts
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
 from whywait_analytics.words import count
-from whywait_replay.compiled.records import NEVER, Flags, Floats
+from whywait_replay.compiled.records import NEVER, Flags, Floats, Ints
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.schedule import FINISHED, STUCK, waits_until
 from whywait_replay.scheduler.initial import InitialState
@@ -34,7 +34,8 @@ class Waits(NamedTuple):
     finished: Flags
     wait: Floats
     delay: Floats  # the wait, and the time lost to preemption
-    completion: Floats
+    completion: Floats  # from when its predecessors and its array let it be eligible
+    end: Ints
     preemptions: Floats
     lost_gpu_s: Floats
     wait_by_export: Floats | None  # where an export cut a backlog off
@@ -55,6 +56,7 @@ def waits_of(result: Replayed, exported: int) -> Waits:
         delay - outcomes["overhead"],
         delay,
         completion,
+        outcomes["end"].copy(),
         outcomes["preemptions"].astype(float),
         outcomes["lost_gpu_seconds"].copy(),
         waits_until(result.schedule, exported) if exported < NEVER else None,

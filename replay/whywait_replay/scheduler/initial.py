@@ -12,7 +12,7 @@ from whywait_replay.problem.build import Problem
 from whywait_replay.problem.nodesets import Ragged, ragged
 from whywait_replay.scheduler.ranking import asked_gpus, job_keys
 from whywait_replay.scheduler.state import PREEMPT_MODES, Closure, Job, NodePlan, Queue, Share
-from whywait_replay.workload import Qos
+from whywait_replay.workload import Held, Qos, Snapshot
 
 
 class InitialState(NamedTuple):
@@ -175,3 +175,22 @@ def initial_state(problem: Problem) -> InitialState:
     return InitialState(
         _jobs(problem), _queues(problem, owner_consumers), _shares(problem), tree, _siblings(problem)
     )
+
+
+def snapshot_of(problem: Problem) -> Snapshot | None:
+    """Jobs that are running already keep their nodes, unless the policy or the hardware changes those."""
+    workload, policy = problem.workload, problem.policy
+    if workload.snapshot or not any(demand.resumes_on for demand in workload.demands):
+        return workload.snapshot
+    jobs, held = workload.jobs, [demand.resumes_on for demand in workload.demands]
+    counts = np.array([len(each) for each in held])[jobs.demand] * (jobs.duration != NONE)
+    if not counts.any() or policy.allocates or policy.models_speed or policy.shared_gpus.mode == "mig":
+        return None
+    time, service = int(jobs.eligible[counts > 0].max()), workload.service
+    numbers = {workload.nodes.name[n]: n for n in service.node[service.start <= time]}
+    pairs = [(numbers.get(name, NONE), gpus) for d in jobs.demand[counts > 0] for name, gpus in held[d]]
+    node, gpus = np.array(pairs, np.int64).T.copy()
+    if NONE in node or (np.bincount(node, gpus, len(workload.nodes.gpus)) > workload.nodes.gpus * GPU).any():
+        return None
+    first = np.append(0, np.cumsum(counts))
+    return Snapshot(time, counts > 0, Held(first, node, gpus), np.zeros(len(counts), bool), NEVER)

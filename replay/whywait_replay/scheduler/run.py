@@ -19,7 +19,7 @@ from whywait_replay.schedule import CANCELLED, Outcome, Schedule, Watch, new_jou
 from whywait_replay.scheduler import loop
 from whywait_replay.scheduler.admission.initial import tenants
 from whywait_replay.scheduler.dependents import new_dependents
-from whywait_replay.scheduler.initial import InitialState, initial_state, may_preempt, node_plans
+from whywait_replay.scheduler.initial import InitialState, initial_state, may_preempt, node_plans, snapshot_of
 from whywait_replay.scheduler.ranking import (
     gittins_table,
     job_columns,
@@ -72,13 +72,13 @@ def _new_replay(
         cluster = cluster._replace(shapes=cluster.shapes.copy(), groups=cluster.groups.copy())
     plans, closures = node_plans(problem)
     by_service = problem.policy.order.by == "attained_service"
-    snapshot, bounds = problem.workload.snapshot, {}
+    snapshot, bounds = snapshot_of(problem), {}
     if snapshot:
         jobs["has_started"], jobs["is_asked"] = snapshot.has_started, snapshot.is_asked
         bounds = {
             "takes_over": snapshot.moment,
             "horizon": snapshot.horizon,
-            "asked": snapshot.is_asked.sum(),
+            "asked": snapshot.is_asked.sum() or NONE,
         }
     return Replay(
         cluster=cluster,

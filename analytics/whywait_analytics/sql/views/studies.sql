@@ -48,11 +48,12 @@ FROM stored.perturbations;
 CREATE OR REPLACE VIEW perturbations AS
 SELECT * EXCLUDE (fails_in_a_draw, dropped_jobs, comparable) FROM internal.drawn_summaries;
 
--- A policy that fails in a draw cannot be called the better one.
-CREATE OR REPLACE MACRO internal.verdict(low_s, high_s, baseline_fails, policy_fails) AS
+-- A policy that fails in a draw cannot be called the better one. Three replays agree by chance one time in
+-- four, so with fewer than four draws the range must also be clear of zero by twice its own width.
+CREATE OR REPLACE MACRO internal.verdict(low_s, high_s, draws, baseline_fails, policy_fails) AS
 CASE
-    WHEN high_s < 0 AND NOT policy_fails THEN 'better'
-    WHEN low_s > 0 AND NOT baseline_fails THEN 'worse'
+    WHEN high_s < 2 * (low_s - high_s) * (draws < 4)::INT AND NOT policy_fails THEN 'better'
+    WHEN low_s > 2 * (high_s - low_s) * (draws < 4)::INT AND NOT baseline_fails THEN 'worse'
     ELSE 'unclear'
 END;
 
@@ -75,8 +76,9 @@ SELECT
     policy_s - baseline_s AS change_s,
     min(after.seconds - before.seconds) AS change_low_s,
     max(after.seconds - before.seconds) AS change_high_s,
-    internal.verdict(change_low_s, change_high_s, bool_or(before.fails_in_a_draw), bool_or(after.fails_in_a_draw))
-        AS verdict,
+    internal.verdict(
+        change_low_s, change_high_s, count(*) - 1, bool_or(before.fails_in_a_draw), bool_or(after.fails_in_a_draw)
+    ) AS verdict,
     arg_min(after.finished_jobs, draw) AS compared_jobs
 FROM internal.drawn_figures AS before
 JOIN internal.drawn_figures AS after USING (trace, draw, figure, dropped_jobs)
@@ -103,7 +105,7 @@ SELECT
     wait_s - baseline_wait_s AS change_s,
     CASE WHEN count(*) > 1 THEN min(after.mean_wait_s - before.mean_wait_s) END AS change_low_s,
     CASE WHEN count(*) > 1 THEN max(after.mean_wait_s - before.mean_wait_s) END AS change_high_s,
-    CASE WHEN count(*) > 1 THEN internal.verdict(change_low_s, change_high_s, false, false) END AS verdict
+    CASE WHEN count(*) > 1 THEN internal.verdict(change_low_s, change_high_s, count(*) - 1, false, false) END AS verdict
 FROM internal.drawn_parts AS before
 JOIN internal.drawn_parts AS after USING (trace, draw, dimension, part)
 WHERE before.policy <> after.policy

@@ -1,15 +1,14 @@
 """Forecasts and backtests of what a command names, and storing them."""
 
 import logging
-import tempfile
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
 from whywait._errors import WhywaitError
 from whywait._files.options import ReadOptions
+from whywait._files.scratch import scratch_folder
 from whywait._model.trace import Trace
 from whywait._pseudonyms.policies import policy_for
 from whywait._services.forecast.answer import Answer, Question, answer, cycle_of, require_history
@@ -47,8 +46,8 @@ def ask(
     notes: list[str] = []
     stored = None
     if spec is None:
-        with tempfile.TemporaryDirectory(prefix="whywait-") as folder:
-            live = live_export(Path(folder))
+        with scratch_folder() as folder:
+            live = live_export(folder)
             trace, notes = read_trace(live.path, ReadOptions()), live.notes
         if not (question.job or question.user or question.tenant):
             question = replace(question, user=live.user)

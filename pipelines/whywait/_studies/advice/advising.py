@@ -133,7 +133,7 @@ def _advice(
             "split_s": split.at_s,
             "earlier_jobs": int((~split.is_later).sum()),
             "later_jobs": int(split.is_later.sum()),
-            "draws": draws,
+            "draws": whole.draws,
         }
     ]
     return rows

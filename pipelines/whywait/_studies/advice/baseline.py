@@ -58,6 +58,7 @@ def fidelity(trace: Trace, draws: Sequence[Waits]) -> Fit | None:
         is_cut_off = waits.wait_by_export is not None
         known = fates["status"] != "unrecorded" if is_cut_off else fates["status"] == "finished"
         rows = jobs.with_columns(draw=draw, wait_s=waits.wait_by_export if is_cut_off else waits.wait)
+        known &= ~trace.jobs["carried"].fill_null(False)
         return rows.filter(known.to_numpy() & waits.finished & draws[0].finished)
 
     pairs = [paired(draw, waits) for draw, waits in enumerate(draws) if not (draw and waits.stuck)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from whywait._policies import Policy
 from whywait._studies.draws import cost_per_job
+from whywait._studies.figures import gpus_asked
 from whywait._studies.replays import Waits
 from whywait_replay.compiled.records import Ints
 from whywait_replay.workload import Jobs, Workload
@@ -24,14 +25,15 @@ def is_worth_sampling(workload: Workload, baseline: Policy) -> bool:
     return sampled_jobs(workload) <= MOST_SAMPLED_SHARE * jobs and jobs * cost_per_job(baseline) >= LEAST_COST
 
 
-def busiest_stretch(workload: Workload, waits: Waits) -> Workload:
+def busiest_stretch(workload: Workload, waits: Waits, by_gpus: bool = False) -> Workload:
     """The consecutive arrivals that wait most, behind the jobs that were running or waiting as they began."""
     jobs, size = workload.jobs, sampled_jobs(workload)
     order = np.argsort(jobs.eligible, kind="stable")
-    waited = np.append(0, np.cumsum(np.where(waits.finished, waits.delay, 0)[order]))
+    delays = waits.delay * gpus_asked(workload) if by_gpus else waits.delay
+    waited = np.append(0, np.cumsum(np.where(waits.finished, delays, 0)[order]))
     first = int(np.argmax(waited[size:] - waited[:-size]))
     begins = jobs.eligible[order[first]]
-    left = (jobs.eligible + waits.completion - begins).astype(np.int64)
+    left = waits.end - begins
     kept = np.sort(
         np.append(order[:first][(waits.finished & (left > 0))[order[:first]]], order[first:][:size])
     )

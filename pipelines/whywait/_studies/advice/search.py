@@ -118,7 +118,10 @@ class Search:
         self.sampled: list[Trial] = []
         self.trials: list[Trial] = []
         if is_worth_sampling(self.workload, baseline.policy):
-            self.sample = Draws(busiest_stretch(self.workload, self.judge.baseline[0]), baseline.policy)
+            by_gpus = goal.objective == "gpu_weighted_wait"
+            self.sample = Draws(
+                busiest_stretch(self.workload, self.judge.baseline[0], by_gpus), baseline.policy
+            )
 
     def among(self, menu: Sequence[Change]) -> tuple[list[Trial], list[Trial]]:
         """The recommended trials in order of rank, and all the others."""

@@ -47,7 +47,10 @@ def verdict_of(
             "later ones."
         )
     if chooser.baseline_s > chooser.noticeable_s:
-        return "nothing", f"None of the {len(others)} sets of changes clearly cuts the {what}.{at_a_cost}"
+        return (
+            "nothing",
+            f"None of the {len(others)} sets of changes that were tried clearly cuts the {what}.{at_a_cost}",
+        )
     if whole.baseline_s > whole.noticeable_s:
         return "nothing", (
             f"The earlier jobs hardly wait, so they point to no change. The later jobs' {what} is "

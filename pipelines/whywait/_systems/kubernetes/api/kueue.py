@@ -11,6 +11,7 @@ from whywait._systems.kubernetes.api.objects import (
     Quantity,
     Resources,
     Submitted,
+    Time,
     at,
 )
 
@@ -59,6 +60,7 @@ class Workload(Submitted):
     admission: Admission | None = at("status admission")
     checks: tuple[Check, ...] = at("status admissionChecks", default=())
     evictions: tuple[Evictions, ...] = at("status schedulingStats evictions", default=())
+    requeue_at: Time | None = at("status requeueState requeueAt")
     past_seconds: Count = at(
         "status accumulatedPastExecutionTimeSeconds",
         "status accumulatedPastExexcutionTimeSeconds",  # v1beta1's spelling

@@ -6,9 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from whywait._model.trace import ATTEMPTS, EXCLUDED, GROUPS, JOBS, PLACEMENTS, STATEMENTS
+from whywait._model.queue import BACKING_OFF
+from whywait._model.trace import ATTEMPTS, EXCLUDED, GROUPS, JOBS, PENDING_JOBS, PLACEMENTS, STATEMENTS
 from whywait._systems.common.draft import Draft
 from whywait._systems.common.run_times import with_assumed_run_times
+from whywait._systems.kubernetes.api.kueue import Workload
 from whywait._systems.kubernetes.trace.attempts import PREEMPTOR
 from whywait._systems.kubernetes.trace.jobs import Job
 from whywait._systems.kubernetes.trace.statements import settled
@@ -63,7 +65,7 @@ def _placements(attempt: Attempt) -> list[Row]:
 
 def draft_of(jobs: Sequence[Job], now: int) -> Draft:
     rows, groups, attempts, placements, statements, excluded = [], [], [], [], [], []
-    ids = _ids(jobs)
+    ids, backing_off = _ids(jobs), []
     by_uid = {job.source.uid: name for job, name in zip(jobs, ids, strict=True)}
     for job, name in zip(jobs, ids, strict=True):
         key: Row = {"job_id": name}
@@ -72,6 +74,15 @@ def draft_of(jobs: Sequence[Job], now: int) -> Draft:
             continue
         times = {"submit_s": job.source.created, "eligible_s": job.attempts[0].eligible_s}
         rows.append(key | times | job.columns | {"end_s": job.attempts[-1].end_s} | _runs(job, now))
+        if (
+            isinstance(job.source, Workload)
+            and job.source.active
+            and (job.source.requeue_at or 0) > now
+            and job.attempts[-1].end_s is None
+        ):
+            backing_off.append(
+                key | {"hold": "begin_time", "hold_reason": BACKING_OFF, "released_s": job.source.requeue_at}
+            )
         groups += [key | group for group in job.groups]
         for each in settled(job.statements, job.attempts, now):
             message = PREEMPTOR.sub(lambda found: by_uid.get(found[1], "another workload"), each.message)
@@ -87,6 +98,7 @@ def draft_of(jobs: Sequence[Job], now: int) -> Draft:
         attempts=frame(attempts, ATTEMPTS),
         placements=frame(placements, PLACEMENTS),
         statements=frame(statements, STATEMENTS).sort("job_id", "from_s", maintain_order=True),
+        pending_jobs=frame(backing_off, PENDING_JOBS),
         excluded=frame(excluded, EXCLUDED),
         observed_until_s=now,
     )
