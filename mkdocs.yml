@@ -39,6 +39,7 @@ nav:
       - how-to/share-a-report.md
   - Reference:
       - commands.md
+      - now.md
       - Input:
           - traces.md
           - slurm.md

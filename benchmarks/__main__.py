@@ -18,6 +18,7 @@ PARTS = {
     "overloaded": (overload.HEADINGS, overload.overloaded),
     "campus": (overload.HEADINGS, overload.campus),
     "commands": (ROW_HEADINGS, commands.commands),
+    "forecasts": (ROW_HEADINGS, commands.forecasts),
     "jobs": (ROW_HEADINGS, scaling.jobs),
     "queue": (ROW_HEADINGS, scaling.queue),
     "plain": (ROW_HEADINGS, scaling.plain),
@@ -55,7 +56,9 @@ def main(parts: list[str]) -> None:
         sys.exit(f"There is no part {min(unknown)}. There are: {', '.join(PARTS)}.")
     # Missing data is found now, and not minutes later.
     loads.real_folder("venus-shared")
-    for export in loads.CAMPUS_EXPORTS if {"campus", "commands", "jobs"} & set(parts or PARTS) else ():
+    for export in (
+        loads.CAMPUS_EXPORTS if {"campus", "commands", "forecasts", "jobs"} & set(parts or PARTS) else ()
+    ):
         loads.campus_folder(export)
     tables = {part: measure(part) for part in parts or PARTS}
     if not parts:

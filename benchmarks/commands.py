@@ -1,8 +1,11 @@
 """Whole commands, from the files to the report."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+import polars as pl
 
 from benchmarks import loads
 from benchmarks.advice import sweep_seconds
@@ -35,6 +38,32 @@ def commands() -> Iterator[list[str]]:
             if (command, export) == ("run", "20000"):
                 ratio = _cpu_seconds(command, "20000-distinct") / seconds
                 yield row("The same with 7,000 distinct requests", ratio, "times as long", Target(1.5, 1.1))
+
+
+def _write_deep_queue(folder: Path) -> None:
+    """The campus, with its last 5,000 jobs submitted again in its last second."""
+    shutil.copytree(loads.campus_folder("20000"), folder, dirs_exist_ok=True)
+    jobs = pl.read_csv(folder / "sacct.txt", separator="|", infer_schema=False, quote_char=None)
+    ids, last = pl.int_range(10**7, 10**7 + pl.len()).cast(pl.String), jobs["Submit"].max()
+    values = dict.fromkeys(("JobID", "JobIDRaw"), ids) | {"State": pl.lit("PENDING"), "AllocTRES": pl.lit("")}
+    values |= dict.fromkeys(("Submit", "Eligible"), pl.lit(last)) | dict.fromkeys(
+        ("Start", "End"), pl.lit("Unknown")
+    )
+    values["NodeList"] = pl.lit("None assigned")
+    again = jobs.tail(5000).with_columns(**{name: values[name] for name in values if name in jobs.columns})
+    jobs.vstack(again).write_csv(folder / "sacct.txt", separator="|", quote_style="never")
+
+
+def forecasts() -> Iterator[list[str]]:
+    with tempfile.TemporaryDirectory() as source, tempfile.TemporaryDirectory() as workspace:
+        _write_deep_queue(Path(source))
+        time_command("-w", workspace, "now", loads.campus_folder("2000"), "--try", "-t 5")  # compiles
+        used = time_command("-w", workspace, "now", source, "--csv")
+        yield row("`now`, with 5,000 jobs pending on the campus", used.seconds, "s", Target(15, 3))
+        yield row("", used.gigabytes, "GB", Target(1, 1))
+        time_command("-w", workspace, "ingest", loads.real_folder("swf") / "KTH-SP2.swf", "--name", "kth")
+        used = time_command("-w", workspace, "backtest", "kth")
+        yield row("`backtest`, on the 28,000 jobs of KTH-SP2", used.seconds, "s", Target(180, 30))
 
 
 def startup() -> Iterator[list[str]]:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from whywait._engine.user_functions import plugins_of
-from whywait._progress import each
+from whywait._progress import counted
 from whywait._studies.forecast.past import Moment, Past
 from whywait._studies.forecast.run_times import RunTimes
+from whywait._studies.runners.cores import Cores
 from whywait_replay.compiled.records import NEVER, NONE, Floats, Ints, copied
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.build import Problem, prepare
@@ -23,7 +24,8 @@ DAY = 86400
 HORIZON_S = 60 * DAY
 ARRIVALS_FROM_S = 14 * DAY  # how far back the arrivals are borrowed from
 FEWEST_ARRIVALS = 200
-USAGE_FROM_S = 60 * DAY
+LARGE = 1000  # jobs
+USAGE_FROM_S, PREDICTED_FROM = 60 * DAY, 300
 
 
 class Waits(NamedTuple):
@@ -42,7 +44,10 @@ class Futures:
         has_budgets = policy.sharing.gpu_hours or any(
             row.minutes == "used" or row.gpu_hours for row in quotas
         )
-        self._remembers = bool(rules.remembers_usage or rules.predicts or has_budgets)
+        # How many of the latest jobs a replay goes through first, for their usage or for their run times.
+        self._remembers = (
+            NEVER if rules.remembers_usage or has_budgets else PREDICTED_FROM * int(rules.predicts)
+        )
 
     def waits(self, moment: Moment, asked: Ints, draws: int, unready: dict[int, int] | None = None) -> Waits:
         """`unready` are rows that are not eligible yet, each with the earliest time at which it could be."""
@@ -59,7 +64,8 @@ class Futures:
         by_row = np.argsort(present)
         answers = len(ended) + by_row[np.searchsorted(present[by_row], asked)]
 
-        def replayed(length: Ints, new: Ints, arrive: Ints) -> Floats:
+        def replayed(case: tuple[Ints, Ints, Ints]) -> Floats:
+            length, new, arrive = case
             # A borrowed job that is still there has no run time yet but the drawn one.
             own = length[by_row[np.searchsorted(present[by_row], new).clip(max=len(present) - 1)]]
             new_lengths = np.where(past.has_ended(new, moment), past.end[new] - past.start[new], own)
@@ -98,9 +104,15 @@ class Futures:
             starts = outcomes["start"][answers]
             return np.where(starts < NEVER, starts - moment.time, np.inf)
 
-        drawn = [replayed(length, *self._arrivals(moment, random)) for length in each("replaying", lengths)]
         longest = np.maximum(lengths.max(axis=0), past.limit[present])
-        return Waits(np.array(drawn), replayed(longest, ended[:0], ended[:0]))
+        cases = [
+            *((length, *self._arrivals(moment, random)) for length in lengths),
+            (longest, ended[:0], ended[:0]),
+        ]
+        # Only the kernel runs without the GIL, and small replays are mostly set-up.
+        apply = Cores(problem.workload).map if self.size(moment) > LARGE else map
+        *drawn, at_limits = counted("replaying", apply(replayed, cases), len(cases))
+        return Waits(np.array(drawn), at_limits)
 
     def _known_at(self, time: int) -> tuple[Problem, InitialState]:
         """Of what lay ahead, only the reservations that had been made."""
@@ -120,11 +132,11 @@ class Futures:
 
     def size(self, moment: Moment) -> int:
         """What a replay costs, in jobs. A finished one that it only goes through counts for a twentieth."""
-        return 1 + len(moment.running) + len(moment.waiting) + moment.known * self._remembers // 20
+        return 1 + len(moment.running) + len(moment.waiting) + min(moment.known, self._remembers) // 20
 
     def _ended(self, moment: Moment) -> Ints:
         """Finished runs, where the policy or a limit remembers them."""
-        past, rows = self.past, np.arange(moment.known * self._remembers)
+        past, rows = self.past, np.arange(max(0, moment.known - self._remembers), moment.known)
         counts = past.end[rows] > np.maximum(past.start[rows], moment.time - USAGE_FROM_S)
         return rows[past.has_ended(rows, moment) & counts]
 
