@@ -1,11 +1,8 @@
 """Whole commands, from the files to the report."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-
-import polars as pl
 
 from benchmarks import loads
 from benchmarks.advice import sweep_seconds
@@ -40,26 +37,16 @@ def commands() -> Iterator[list[str]]:
                 yield row("The same with 7,000 distinct requests", ratio, "times as long", Target(1.5, 1.1))
 
 
-def _write_deep_queue(folder: Path) -> None:
-    """The campus, with its last 5,000 jobs submitted again in its last second."""
-    shutil.copytree(loads.campus_folder("20000"), folder, dirs_exist_ok=True)
-    jobs = pl.read_csv(folder / "sacct.txt", separator="|", infer_schema=False, quote_char=None)
-    ids, last = pl.int_range(10**7, 10**7 + pl.len()).cast(pl.String), jobs["Submit"].max()
-    values = dict.fromkeys(("JobID", "JobIDRaw"), ids) | {"State": pl.lit("PENDING"), "AllocTRES": pl.lit("")}
-    values |= dict.fromkeys(("Submit", "Eligible"), pl.lit(last)) | dict.fromkeys(
-        ("Start", "End"), pl.lit("Unknown")
-    )
-    values["NodeList"] = pl.lit("None assigned")
-    again = jobs.tail(5000).with_columns(**{name: values[name] for name in values if name in jobs.columns})
-    jobs.vstack(again).write_csv(folder / "sacct.txt", separator="|", quote_style="never")
-
-
 def forecasts() -> Iterator[list[str]]:
-    with tempfile.TemporaryDirectory() as source, tempfile.TemporaryDirectory() as workspace:
-        _write_deep_queue(Path(source))
+    with tempfile.TemporaryDirectory() as workspace:
         time_command("-w", workspace, "now", loads.campus_folder("2000"), "--try", "-t 5")  # compiles
-        used = time_command("-w", workspace, "now", source, "--csv")
-        yield row("`now`, with 5,000 jobs pending on the campus", used.seconds, "s", Target(15, 3))
+        used = time_command("-w", workspace, "now", loads.campus_folder("200000"), "--csv")
+        yield row(
+            "`now`, on the campus's 200,000 jobs, of which 5,877 are pending",
+            used.seconds,
+            "s",
+            Target(15, 3),
+        )
         yield row("", used.gigabytes, "GB", Target(1, 1))
         time_command("-w", workspace, "ingest", loads.real_folder("swf") / "KTH-SP2.swf", "--name", "kth")
         used = time_command("-w", workspace, "backtest", "kth")

@@ -200,6 +200,8 @@ class Evidence:
             fullest = self._on_node(min(nodes, key=lambda node: node["free_gpus"]), False)
             return f"It needed free GPUs on each of the nodes that it named, and found {fullest}."
         places = listing([self._on_node(node, beside) for node in free], MOST_NAMED + 1)
+        if not self.job["gpus"]:
+            return f"{self._free(nodes)}, but not with enough CPUs and memory together: {places}."
         if self.job["domain"] == "node":
             return (
                 f"{self._free(nodes)}, but its required topology is one node, and none had enough: {places}."
@@ -260,7 +262,7 @@ class Evidence:
     def _on_node(self, node: Row, beside: bool) -> str:
         stated = [] if node["free_cpus"] is None else [count(node["free_cpus"], "CPU")]
         stated += [] if node["free_memory_gb"] is None else [f"{number(node['free_memory_gb'])} GB"]
-        text = f"{number(node['free_gpus'])} on {clip(node['node'])}"
+        text = f"{number(node['free_gpus'])} on " * bool(self.job["gpus"] or not stated) + clip(node["node"])
         return f"{text} (with {listing(stated)})" if beside and stated else text
 
 

@@ -67,22 +67,18 @@ def answer(trace: Trace, policy: Policy, question: Question, samples: pl.DataFra
     samples = outlook.checked() if samples is None else samples
     correction = Correction(samples.filter("teaches"), now + 1)
     jobs = jobs.join(outlook.starts(jobs["job_id"], correction), "job_id", "left", maintain_order="left")
-    jobs = jobs.sort("start_p50_s", nulls_last=True, maintain_order=True)
-    jobs = (
-        jobs.join(
-            _reasons(trace, jobs.filter(pl.col("hold").is_null())["job_id"]),
-            "job_id",
-            "left",
-            maintain_order="left",
-        )
-        .join(outlook.jobs.select("job_id", "gpus"), "job_id", "left", maintain_order="left")
-        .with_columns(cause=pl.coalesce("hold", "cause"), why=pl.coalesce("hold_reason", "why"), at_s=now)
+    jobs = jobs.join(outlook.jobs.select("job_id", "gpus"), "job_id", "left", maintain_order="left")
+    jobs, draws = jobs.sort("start_p50_s", nulls_last=True, maintain_order=True), outlook.draws
+    del outlook  # Following history takes as much memory again.
+    reasons = _reasons(trace, jobs.filter(pl.col("hold").is_null())["job_id"])
+    jobs = jobs.join(reasons, "job_id", "left", maintain_order="left").with_columns(
+        cause=pl.coalesce("hold", "cause"), why=pl.coalesce("hold_reason", "why"), at_s=now
     )
     is_one = question.job is not None and len(jobs) == 1 and jobs["hold"][0] is None
     is_corrected = "corrected" in jobs["method"]
     how = "and a correction from earlier jobs" if is_corrected else "alone, as no correction is known to help"
     notes = [
-        f"Starts are forecasts, from {outlook.draws} replays under {policy.name} {how}. "
+        f"Starts are forecasts, from {draws} replays under {policy.name} {how}. "
         + record_text(samples, cycle_of(policy)),
         *trace.assumptions.filter(subject="trial")["text"],
     ]

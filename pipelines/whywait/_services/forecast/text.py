@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+import polars as pl
+
 from whywait._model.forecast import STARTS
 from whywait._services.forecast.answer import Answer
 from whywait._systems.asking import TRIAL
@@ -29,7 +31,11 @@ def answer_text(answer: Answer, whose: str = "") -> str:
         f"At {at}, {count(len(jobs), 'job')}{whose} were pending. By cause: {listing(causes, len(causes))}."
     )
     parts = [wrap(several) if len(jobs) > 1 else f"As of {at}."]
-    parts += [_job(job, labels, answer.at_s) for job in jobs.head(MOST_SHOWN).iter_rows(named=True)]
+    why = pl.col("why")
+    shown = jobs.head(MOST_SHOWN).with_columns(
+        why=pl.when(why == why.shift()).then(pl.lit("As above.")).otherwise(why)
+    )
+    parts += [_job(job, labels, answer.at_s) for job in shown.iter_rows(named=True)]
     if len(jobs) > MOST_SHOWN:
         parts.append(
             f"{len(jobs) - MOST_SHOWN:,} more follow. Narrow them by --user, --tenant or --job, or see --csv."
