@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from whywait._api.traces import load_trace, make_trace
     from whywait._errors import WhywaitError
     from whywait._model.trace import Trace
-    from whywait_replay.plugins import Grants, JobView, NodeView, Round
+    from whywait_replay.plugins import Grants, JobView, NodeView, Round, Sizes
     from whywait_replay.policy.parts import Policy
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Policy",
     "Results",
     "Round",
+    "Sizes",
     "Trace",
     "WhywaitError",
     "backtest",
@@ -40,7 +41,7 @@ _HOMES = {
     "whywait._api.results": ("Results", "replay"),
     "whywait._api.traces": ("load_trace", "make_trace", "Trace"),
     "whywait._errors": ("WhywaitError",),
-    "whywait_replay.plugins": ("Grants", "JobView", "NodeView", "Round"),
+    "whywait_replay.plugins": ("Grants", "JobView", "NodeView", "Round", "Sizes"),
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

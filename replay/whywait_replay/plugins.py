@@ -1,12 +1,13 @@
 """What is plugged into the kernel from outside: speeds, an allocator, and a user's compiled functions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from whywait_replay.compiled.hooks import Signature, State
 from whywait_replay.compiled.records import Flags, Floats, Ints
 
 ONE_NODE, FEWEST_NODES, MORE_NODES = range(3)
@@ -79,7 +80,7 @@ Allocator = Callable[[Round], Grants]
 
 
 class JobView:
-    """What a priority function sees. The two `true_` fields make the policy an oracle."""
+    """What a function sees of a job. The two `true_` fields make the policy an oracle."""
 
     now: int
     row: int
@@ -88,15 +89,18 @@ class JobView:
     priority: int
     tenant: int
     user: int
+    time_limit_s: float
     estimate_s: int
     attained_s: int
+    running_s: int
+    unsaved_s: int
     preemptions: int
     true_duration_s: int
     true_remaining_s: float
 
 
 class NodeView:
-    """What a placement function sees: a node that has room, and the worker that would go there."""
+    """What a function sees of a node, and of the worker that would go there or has just started there."""
 
     row: int
     gpus: int
@@ -111,11 +115,43 @@ class NodeView:
     asked_memory_gb: float
 
 
-class Plugins(NamedTuple):
-    """A user's own code. The allocator is made afresh for each replay, so that it may keep state."""
+class Sizes(NamedTuple):
+    """How long an array must be to have an entry for each `row`, `user` or `tenant` of the views."""
 
-    priority: Callable[[Any], float] | None = None  # the lowest goes first
-    placement: Callable[[Any], float] | None = None  # the lowest wins
+    jobs: int
+    nodes: int
+    users: int  # the last entry is for -1, which stands for no user
+    tenants: int
+
+
+SIGNATURES = {
+    "priority": Signature((JobView,)),
+    "estimate": Signature((JobView,)),
+    "placement": Signature((NodeView, JobView)),
+    "victim": Signature((JobView, JobView)),
+    "on_start": Signature((NodeView, JobView), learns=True),
+    "on_end": Signature((JobView,), learns=True),
+}
+
+
+class Calls:
+    """The addresses of those functions, or 0, and of their state."""
+
+    priority: int
+    estimate: int
+    placement: int
+    victim: int
+    on_start: int
+    on_end: int
+    state: int
+    under_way: int  # the function that has not returned
+
+
+class Plugins(NamedTuple):
+    """A user's own code. The state and the allocator are made afresh for each replay."""
+
+    functions: Mapping[str, Callable[..., Any]] = {}  # by the names in SIGNATURES
+    new_state: Callable[[Sizes], State] | None = None
     new_allocator: Callable[[], Allocator] | None = None
 
 

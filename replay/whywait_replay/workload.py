@@ -156,6 +156,7 @@ class Workload:
     service: Service
     quotas: list[Quota]
     compared: Flags | None = None  # the jobs whose waits a study counts; None: all
+    deferred_s: Ints | None = None  # from each job's submission to its eligible time, where a study needs it
     reservations: tuple[Reservation, ...] = ()
     qos: dict[str, Qos] = field(default_factory=dict)
     links: Links = field(default_factory=Links)

@@ -22,7 +22,7 @@ def _best_piece(cluster, job, needs, nodes, held, rule):
         "best_fit": lambda piece: cluster.free(piece.node, held).gpus,
         "spread": lambda piece: -cluster.whole_free(piece.node, held),
         "first_fit": lambda piece: 0,
-    }[rule]
+    }.get(rule, lambda piece: rule(piece, held))
     return min(filter(None, (_piece_on(cluster, job, n, needs, held) for n in nodes)), key=cost, default=None)
 
 

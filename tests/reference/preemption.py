@@ -52,7 +52,8 @@ def victims_for(scheduler, job, stopped_by):
         return not isinstance(scheduler.room_for(job, without=gone), str)
 
     def order(other):
-        return not borrows(other, []), other.priority or 0, -scheduler.running[other].since, -other.number
+        own = scheduler.functions.victim_cost(other, job) if rules.function else not borrows(other, [])
+        return own, other.priority or 0, -scheduler.running[other].since, -other.number
 
     victims = []
     for other in sorted((other for other, s in scheduler.running.items() if evictable(other, s)), key=order):

@@ -2,15 +2,17 @@
 
 It knows the orders by arrival, size, true run time and priority; every way of blocking; hard quotas and
 borrowing, but not by GPU type, nodes or minutes; reservations, dependencies and withdrawals; and whole gangs,
-placed by consolidation, best fit, first fit or spread.
+placed by consolidation, best fit, first fit or spread. Any of these choices may be a user's function.
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
 from tests.reference.backfill import Plan
 from tests.reference.cluster import Cluster, Piece
+from tests.reference.functions import Functions
 from tests.reference.placement import place
 from tests.reference.preemption import as_victim, saved_seconds, victims_for
 
@@ -74,6 +76,7 @@ class Scheduler:
         self.future = [job for job in self.fates if job.run_time is not None]
         self.dependencies = trace.dependencies.to_dicts()
         self.seconds, self.started, self.eventful = [], [], False
+        self.functions = Functions(self)
 
     def run(self):
         while any(fate.status == "pending" for fate in self.fates.values()):
@@ -99,7 +102,10 @@ class Scheduler:
 
     def _rank(self, job):
         order = self.policy.order
-        key = {"arrival": 0, "size": job.needs.gpus, "true_run_time": job.run_time}[order.by]
+        if order.by == "function":
+            key = self.functions.key(job)
+        else:
+            key = {"arrival": 0, "size": job.needs.gpus, "true_run_time": job.run_time}[order.by]
         tier = -(job.priority or 0)
         keys = {"ignored": (key,), "first": (tier, key), "second": (key, tier)}[order.tiers]
         is_evictable = "qos" in self.policy.preemption.when and any(
@@ -134,6 +140,8 @@ class Scheduler:
                 self.queue.append(job)
         fate.run_s += done
         fate.overhead_s += self.now - stint.since - done
+        if self.now == stint.finish:
+            self.functions.ended(job)
         self.eventful = True
 
     def _is_released(self, job):
@@ -153,6 +161,7 @@ class Scheduler:
         for job in arrivals:
             self.future.remove(job)
             job.row["eligible_s"] = self.now
+            self.functions.arrived(job)
         for job in [job for job, end in self.holds.items() if end == self.now]:
             self.requeued[job] = self.holds.pop(job)
             arrivals.append(job)
@@ -188,7 +197,9 @@ class Scheduler:
             return "tenant"
         kept = {node for claim in self.claims.values() for node in claim.nodes}
         held = self.held(without) + list(reserved)
-        return place(self.cluster, job, held, self.now, self.policy.placement.rule, kept) or "nodes"
+        rule = self.policy.placement.rule
+        rule = partial(self.functions.node_cost, job) if rule == "function" else rule
+        return place(self.cluster, job, held, self.now, rule, kept) or "nodes"
 
     def _start(self, job, pieces):
         fate, work = self.fates[job], job.run_time
@@ -202,6 +213,7 @@ class Scheduler:
         self.started += pieces
         fate.launches.append((self.now, pieces))
         fate.start_s = fate.launches[0][0]
+        self.functions.started(job, pieces)
         if self.running[job].finish == self.now:
             self._stop(job)
 

@@ -7,6 +7,7 @@ import polars as pl
 
 import whywait
 from tests.reference.generate import SETTINGS, SLURM_FEATURES, Case, random_case, random_settings
+from tests.replay import users_functions
 from tests.replay.kueue_cases import as_trace, random_site
 from tests.replay.scenario import job, many, nodes
 from whywait._model.trace import ATTEMPTS, PLACEMENTS, STATEMENTS
@@ -49,6 +50,8 @@ CROWDED = [
     ("greedy", ["order.by=predicted_gpu_time", "placement.locality=any"], (63, 70), (20, 100)),
     ("fifo", [*BY_POD, "placement.timeout_s=5", "placement.relax_after_s=3"], (4, 4), (1, 8)),
 ]
+
+EVICTING = {"order.tiers": "first", "preemption.when": ["priority"], "preemption.grace_s": 2}
 
 
 def _crowd(random, node_sizes, job_sizes):
@@ -118,6 +121,9 @@ def scenarios(random):
         yield _crowd(random, *sizes), load_policy(preset, settings)
     own = {"priority": lambda job: (job.eligible_s - job.now) * job.gpus, "placement": lambda node: -node.row}
     yield _crowd(random, (4, 4), (1, 2, 4)), whywait.load_policy("fifo", **own)
+    learning = whywait.load_policy("easy", EVICTING, **users_functions.ALL)
+    yield random_case(random, {"priorities", "time_limits"}).trace(), learning
+    yield Case([job("low", 4, 0, 9), job("top", 4, 1, 9, priority=1)], nodes(4)).trace(), learning
     trace, policy = as_trace(*random_site(Random(3)))
     yield trace, changed(policy, preemption={"grace_s": 2})
     yield trace, changed(policy, order={"by": "borrowed_share"})

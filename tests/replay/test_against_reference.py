@@ -53,7 +53,10 @@ def kernel_answers(run):
 
 
 def assert_agrees(case, preset, settings=()):
-    trace, policy = case.trace(), load_policy(preset, settings)
+    assert_same_answers(case.trace(), load_policy(preset, settings))
+
+
+def assert_same_answers(trace, policy):
     run = compute_run(trace, policy)
     kernel, plain = kernel_answers(run), plain_answers(trace, policy)
     for part in range(2):  # the schedule first: causes mean little once that differs

@@ -54,7 +54,10 @@ def replay_notes(problem: Problem, outcomes: pl.DataFrame) -> Iterator[Note]:
             f"{_of(exempt, len(outcomes), 'jobs')} ran though each exceeds a limit by itself, so none binds.",
         )
     unlimited = int((jobs.time_limit == NONE).sum())
-    if unlimited and (policy.plans or policy.order.by == "predicted_run_time"):
+    uses_estimates = policy.plans or policy.order.by == "predicted_run_time"
+    if uses_estimates and blocking.estimate == "function":
+        yield "time limits", "Planning uses the run times that the policy's own function predicts."
+    elif uses_estimates and unlimited:
         estimate = ESTIMATES[blocking.estimate].format(seconds=blocking.estimate_s)
         if any(pool.estimate_s for pool in policy.pools.values()):
             estimate = f"their pool's default, or else {estimate}"

@@ -1,36 +1,54 @@
 """A user's own functions in a policy: finding them, and noticing when they change.
 
-A policy names one as `file.py:name`. Resolving makes the path absolute and appends `#digest` of the file, so
+A policy names one as `file.py:name`. Resolving makes the path absolute and appends `#digest` of its code, so
 that a policy with other code has other settings, and a stored run of it no longer stands.
 """
 
-import hashlib
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from inspect import isclass, ismodule, unwrap
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from whywait._errors import WhywaitError
+from whywait._policies.modules import is_users, load
 from whywait_replay.policy.parts import Policy
 
 Function = Callable[..., Any]
 
 
 class Role(NamedTuple):
+    name: str  # of the argument of `load_policy`
     title: str
     part: str  # of the policy
-    selector: str  # the key in that part that says "function"
-    foresight: frozenset[str]  # fields that no real scheduler knows
+    key: str = "function"
+    selector: str | None = None  # the key in that part that says "function"
+    foresight: frozenset[str] = frozenset({"true_duration_s", "true_remaining_s"})  # no scheduler knows these
+
+    def reference_in(self, policy: Policy) -> str | None:
+        return getattr(getattr(policy, self.part), self.key)
 
 
-PRIORITY = Role("priority function", "order", "by", frozenset({"true_duration_s", "true_remaining_s"}))
-PLACEMENT = Role("placement function", "placement", "rule", frozenset())
-ALLOCATOR = Role("allocator", "allocation", "allocator", frozenset({"work_s", "remaining_s"}))
-ROLES = (PRIORITY, PLACEMENT, ALLOCATOR)
+PRIORITY = Role("priority", "priority function", "order", selector="by")
+ALLOCATOR = Role(
+    "allocator",
+    "allocator",
+    "allocation",
+    selector="allocator",
+    foresight=frozenset({"work_s", "remaining_s"}),
+)
+STATE = Role("state", "state function", "state", "new", foresight=frozenset())
+ROLES = (
+    PRIORITY,
+    Role("estimate", "estimate function", "blocking", selector="estimate"),
+    Role("placement", "placement function", "placement", selector="rule"),
+    Role("victim", "victim function", "preemption"),
+    STATE,
+    Role("on_start", "on_start function", "state", "on_start"),
+    Role("on_end", "on_end function", "state", "on_end", foresight=frozenset()),  # By then all is known.
+    ALLOCATOR,
+)
 
 REFERENCE = re.compile(r"(?P<file>.+):(?P<name>\w+)(#\w+)?", re.DOTALL)
 IN_MEMORY = "<python>"
@@ -53,30 +71,38 @@ def adopt(functions: Mapping[str, Function]) -> None:
 
 def function_of(policy: Policy, role: Role) -> Function | None:
     """The code that plays a role in a resolved policy."""
-    reference = getattr(policy, role.part).function
+    reference = role.reference_in(policy)
     return None if reference is None else _found[reference]
 
 
 def with_functions(policy: Policy, place: str) -> Policy:
     """Resolve a policy's references. `place` is its file, if it has one: paths are relative to that."""
+    folder = Path(place).parent if place.endswith(".toml") else Path()
     for role in ROLES:
-        part, where = getattr(policy, role.part), f"{place}: {role.part}.function"
-        if (getattr(part, role.selector) == "function") != (part.function is not None):
+        part, given = getattr(policy, role.part), role.reference_in(policy)
+        where = f"{place}: {role.part}.{role.key}"
+        if role.selector and (getattr(part, role.selector) == "function") != (given is not None):
             raise WhywaitError(
                 f'{where} and {role.part}.{role.selector} = "function" go together. Give both, or neither.'
             )
-        if part.function is not None:
-            folder = Path(place).parent if place.endswith(".toml") else Path()
-            reference = _resolved(part.function, folder, where)
+        if given is not None:
+            reference = _resolved(given, folder, where)
             words = set(_words_in(_found[reference], set()))
-            ages = {"ages": True} if role is PRIORITY and "now" in words else {}
+            ages = role is PRIORITY and ("now" in words or _takes_state(_found[reference]))
             policy = policy.model_copy(
                 update={
-                    role.part: part.model_copy(update={"function": reference} | ages),
+                    role.part: part.model_copy(
+                        update={role.key: reference} | ({"ages": True} if ages else {})
+                    ),
                     "reads_run_times": policy.reads_run_times or not role.foresight.isdisjoint(words),
                 }
             )
     return policy
+
+
+def _takes_state(priority: Function) -> bool:
+    plain = getattr(priority, "py_func", priority)
+    return isinstance(plain, FunctionType) and plain.__code__.co_argcount > 1
 
 
 def _resolved(reference: str, folder: Path, where: str) -> str:
@@ -92,28 +118,17 @@ def _resolved(reference: str, folder: Path, where: str) -> str:
         return reference
     file = (folder / parts["file"]).resolve()
     try:
-        source = file.read_bytes()
+        module, digest = load(file)
     except OSError as error:
-        raise WhywaitError(f"{where}: {file} cannot be read: {error.strerror}. Correct the path.") from None
-    digest = hashlib.sha256(source).hexdigest()[:12]
-    function = getattr(_module(file, source, digest), parts["name"], None)
+        raise WhywaitError(
+            f"{where}: {error.filename} cannot be read: {error.strerror}. Correct the path."
+        ) from None
+    function = getattr(module, parts["name"], None)
     if not callable(function):
         raise WhywaitError(f"{where}: {file} has no function named {parts['name']}. Correct the name.")
     reference = f"{file}:{parts['name']}#{digest}"
     _found[reference] = function
     return reference
-
-
-@cache
-def _module(file: Path, source: bytes, digest: str) -> ModuleType:
-    """Run the very bytes that were hashed: an import could take older code from a .pyc file."""
-    module = sys.modules[f"whywait_user_{digest}"] = ModuleType(f"whywait_user_{digest}")
-    module.__file__ = str(file)
-    try:
-        exec(compile(source, file, "exec"), vars(module))
-    except Exception as error:
-        raise WhywaitError(f"{file} raised {type(error).__name__} as it was loaded: {error}") from error
-    return module
 
 
 def _words_in(thing: Any, seen: set[int]) -> Iterator[str]:
@@ -130,7 +145,8 @@ def _words_in(thing: Any, seen: set[int]) -> Iterator[str]:
     elif home.split(".")[0] in ("builtins", "numpy", "scipy", "whywait_replay"):
         return
     elif isinstance(thing, FunctionType):
-        named = [thing.__globals__.get(word) for word in _words_in(thing.__code__, set())]
+        words = list(_words_in(thing.__code__, set()))
+        named = list(_named(words, thing.__globals__, set()))
         inner = [thing.__code__, *named, *(cell.cell_contents for cell in thing.__closure__ or ())]
     elif isclass(thing):
         inner = [getattr(v, "__func__", v) for base in thing.__mro__ for v in vars(base).values()]
@@ -139,3 +155,11 @@ def _words_in(thing: Any, seen: set[int]) -> Iterator[str]:
         inner = [unwrap(thing), getattr(thing, "func", None), type(getattr(thing, "__self__", thing))]
     for each in inner:
         yield from _words_in(each, seen)
+
+
+def _named(words: list[str], scope: Mapping[str, Any], seen: set[int]) -> Iterator[Any]:
+    """What these words may stand for, also as attributes of the user's other modules."""
+    for thing in (scope[word] for word in words if word in scope):
+        yield thing
+        if ismodule(thing) and is_users(thing) and id(thing) not in seen:
+            yield from _named(words, vars(thing), seen | {id(thing)})

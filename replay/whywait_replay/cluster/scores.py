@@ -1,14 +1,14 @@
 """How each placement rule rates a node for the searched worker. The lowest cost wins."""
 
-import math
+import sys
 from typing import get_args
 
+from whywait_replay.cluster.calls import ask, show_node
 from whywait_replay.cluster.devices import device_for
 from whywait_replay.cluster.nodes import free_gpus, is_member
 from whywait_replay.cluster.state import Cluster, Node, TypicalWorker
-from whywait_replay.compiled.hooks import call
 from whywait_replay.compiled.jit import compiled
-from whywait_replay.compiled.records import GPU, MIB_PER_GB, NONE, PLENTY
+from whywait_replay.compiled.records import GPU, NONE, PLENTY
 from whywait_replay.policy.parts import Placement
 
 RULE_NAMES = get_args(Placement.model_fields["rule"].annotation)
@@ -40,6 +40,7 @@ BY_RESOURCES = frozenset(range(LEAST_ALLOCATED, len(RULE_NAMES))) - {
 }
 
 RAY_SPREAD_THRESHOLD = 0.5
+HIGHEST_COST = sys.float_info.max
 
 
 @compiled
@@ -157,16 +158,9 @@ def _affinity_cost(node: Node, gpus: int) -> float:
 
 @compiled
 def _users_cost(cluster: Cluster, n: int) -> float:
-    node, search, view = cluster.nodes[n], cluster.search, cluster.node_view
-    view.row, view.gpus, view.workers = n, node.gpus, node.allocs
-    view.gpu_type, view.rack = node.gpu_type, node.leaf
-    view.free_gpus, view.free_cpus = free_gpus(node) / GPU, node.free_cpus / GPU
-    view.free_memory_gb, view.asked_memory_gb = node.free_memory / MIB_PER_GB, search.memory / MIB_PER_GB
-    view.asked_gpus, view.asked_cpus = search.gpus / GPU, search.cpus / GPU
-    cost = call(search.placement_function, view)
-    if math.isnan(cost):
-        raise ValueError("The placement function returned NaN, which cannot be compared.")
-    return cost
+    """An infinite cost is the last resort. It must not keep a job off a node that has room."""
+    show_node(cluster, n, cluster.search.gpus, cluster.search.cpus, cluster.search.memory)
+    return min(ask(cluster, cluster.calls.placement, cluster.node_view, cluster.job_view), HIGHEST_COST)
 
 
 @compiled

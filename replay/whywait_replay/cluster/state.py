@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from whywait_replay.compiled.bits import WORD
 from whywait_replay.compiled.records import NEVER, NONE, PLENTY, Code, Index, Ints, Table
-from whywait_replay.plugins import NodeView
+from whywait_replay.plugins import Calls, JobView, NodeView
 
 TOP_LEVEL = WORD - 1  # nodes with this many free GPUs or more share one level of the index
 EVERY, SCRATCH = 0, 1  # rows of `masks`: all nodes, and one that any search may fill
@@ -285,7 +285,6 @@ class Search:
     gpu_weight: float  # for scored placement
     cpu_weight: float
     memory_weight: float
-    placement_function: int  # its address
 
 
 class Counts:
@@ -351,5 +350,7 @@ class Cluster(NamedTuple):
     changes: Table[Change]
     allocs: Table[Alloc]  # a stack: trial placements are pushed on top, and popped if not kept
     search: Search
+    calls: Calls
     node_view: NodeView
+    job_view: JobView  # the job for which nodes or victims are sought
     counts: Counts

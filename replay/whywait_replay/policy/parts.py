@@ -74,7 +74,10 @@ class Order(Part):
     )
     gittins: bool = Field(False, description="Within a level, the highest Gittins index goes first.")
     function: str | None = Field(None, description="The user's own key, as `file.py:name`.")
-    ages: bool = Field(False, description="Keys are found at each decision. On if the function reads `now`.")
+    ages: bool = Field(
+        False,
+        description="Keys are found at each decision. On if the function reads `now` or takes the state.",
+    )
     multifactor: Multifactor = Multifactor()
 
     @property
@@ -169,10 +172,11 @@ class Blocking(Part):
     horizon_s: Period | None = Field(None, description="A job that would start later gets no reservation.")
     resolution_s: Period = Field(1, description="Planned times are rounded to this.")
     whole_nodes: bool = Field(False, description="A reservation covers whole nodes.")
-    estimate: Literal["history", "fixed", "oracle"] = Field(
+    estimate: Literal["history", "fixed", "oracle", "function"] = Field(
         "history", description="Stands in for a missing time limit: the mean of its user's last two runs, "
-        "`estimate_s`, or the true run time."
+        "`estimate_s`, or the true run time. A `function` estimates every job, whatever its limit."
     )  # fmt: skip
+    function: str | None = Field(None, description="The user's own run-time predictor, as `file.py:name`.")
     estimate_s: Period = Field(3600, description="The fixed estimate, and the one for a user's first job.")
     cycle_s: Seconds | None = Field(
         None, description="How long the real scheduler may take to notice room. If set, history is judged "
@@ -233,6 +237,9 @@ class Preemption(Part):
     youngest_first: bool = Field(
         True,
         description="Of equals, evict the latest to start; else the one on fewest nodes, then the first.",
+    )
+    function: str | None = Field(
+        None, description="The user's own cost of evicting a job, as `file.py:name`. The lowest goes first."
     )
     for_limits: bool = Field(True, description="A job that a limit holds may evict others to get under it.")
     within_tenant: bool = Field(False, description="Priority evicts only a tenant's own jobs.")
@@ -300,6 +307,14 @@ class SharedGpus(Part):
     pack: bool = Field(False, description="A one-GPU job that finds none free shares another's.")
 
 
+class State(Part):
+    """What a user's functions remember. Each is given as `file.py:name`."""
+
+    new: str | None = Field(None, description="Makes the arrays that the user's functions share in a replay.")
+    on_start: str | None = Field(None, description="Called for each worker of a job that starts.")
+    on_end: str | None = Field(None, description="Called when a job has run to its end.")
+
+
 class Policy(Part):
     """A scheduling policy: what it is called, what it stands for, and its parts."""
 
@@ -317,6 +332,7 @@ class Policy(Part):
     shared_gpus: SharedGpus = SharedGpus()
     speed: Speed = Speed()
     allocation: Allocation = Allocation()
+    state: State = State()
     pools: dict[str, Pool] = Field({}, description="Settings that differ by pool.")
     queues: dict[str, Queue] = Field({}, description="Settings of admission that differ by tenant.")
 
@@ -350,6 +366,11 @@ class Policy(Part):
             "an allocator needs whole gangs with no step of admission": self.allocates and quota_first,
             "an allocator alone decides who runs, so preemption.when must be empty": self.allocates
             and self.preempts,
+            "a victim function needs a reason to evict in preemption.when, other than defragment": (
+                self.preemption.function is not None and set(when) <= {"defragment"}
+            ),
+            "state.on_start and state.on_end need state.new": (self.state.on_start or self.state.on_end)
+            and not self.state.new,
             "queues needs sharing.admission": self.queues and not self.sharing.admission,
             "allocation.elastic needs an allocator": self.allocation.elastic and not self.allocates,
             "placement.timeout_s needs sharing.admission, or placement.gangs = false": (
@@ -403,7 +424,7 @@ class Policy(Part):
 
     @property
     def ages(self) -> bool:
-        """Whether the keys of waiting jobs change with time alone."""
+        """Whether the keys of waiting jobs change while they wait."""
         return self.order.by == "function" and self.order.ages
 
     @property

@@ -39,7 +39,7 @@ from whywait_replay.compiled.records import (
     single,
     table,
 )
-from whywait_replay.plugins import NodeView
+from whywait_replay.plugins import Calls, JobView, NodeView
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.accounts import Accounts
 from whywait_replay.problem.changes import dated_changes
@@ -114,7 +114,9 @@ class Problem:
             search=single(
                 Search, gpu_weight=weights.gpus, cpu_weight=weights.cpus, memory_weight=weights.memory
             ),
+            calls=single(Calls),
             node_view=single(NodeView),
+            job_view=single(JobView),
             counts=single(Counts),
             meter_clock=single(MeterClock, period_s=self.policy.order.period_s),
         )
@@ -317,7 +319,9 @@ def prepare(
         changes=changes,
         allocs=blank(Alloc, 0),
         search=single(Search),
+        calls=single(Calls),
         node_view=single(NodeView),
+        job_view=single(JobView),
         counts=single(Counts),
     )
     lines = 2 * usable + len(kinds.tenants)

@@ -16,6 +16,7 @@ from whywait_replay.compiled.bits import lowest_bit
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
 from whywait_replay.compiled.worklist import add
+from whywait_replay.scheduler.functions import show_to_placement
 from whywait_replay.scheduler.lifecycle import admit, keep_allocs, launch
 from whywait_replay.scheduler.queues import dequeue, enqueue
 from whywait_replay.scheduler.state import NO_ROOM, OVER_LIMIT, QUEUED, REORDERED, STARTED, Job, Replay
@@ -108,6 +109,7 @@ def find_room(replay: Replay, j: int, whole_gang: bool) -> tuple[int, int]:
     """The verdict, and the shape that won it. What was placed is left on the stack, to keep or to undo."""
     job, cluster = replay.jobs[j], replay.cluster
     kind, verdict = cluster.kinds[job.kind], OVER_LIMIT
+    show_to_placement(replay, j)
     for s in range(kind.first_shape, kind.last_shape):
         if not within_limits(replay, kind, s):
             continue

@@ -9,17 +9,11 @@ from whywait_replay.compiled.records import NEVER, NONE
 from whywait_replay.compiled.worklist import add
 from whywait_replay.schedule import CANCELLED
 from whywait_replay.scheduler.lifecycle import leave, leaves_at, stop_running, wait_again
+from whywait_replay.scheduler.progress import saved_seconds
 from whywait_replay.scheduler.queues import dequeue
-from whywait_replay.scheduler.state import CANCEL, CLAIMING, HELD, TERMINATING, Replay, Rules
+from whywait_replay.scheduler.state import CANCEL, CLAIMING, HELD, TERMINATING, Replay
 from whywait_replay.scheduler.wait_log import defer_log
 from whywait_replay.scheduler.wakeups import set_timer
-
-
-@compiled
-def saved_seconds(rules: Rules, grace_s: int, ran: int) -> int:
-    """How much of a run survives: up to its last periodic checkpoint, or one taken in its grace period."""
-    periodic = ran // rules.checkpoint_every_s * rules.checkpoint_every_s if rules.checkpoint_every_s else 0
-    return max(periodic, ran - rules.checkpoint_takes_s if grace_s >= rules.checkpoint_takes_s else 0)
 
 
 @compiled

@@ -12,8 +12,9 @@ from whywait_replay.compiled.pointers import by_reference
 from whywait_replay.compiled.records import GPU, NEVER, NONE, Flags, Ints, Table
 from whywait_replay.scheduler.attempt import rule_for
 from whywait_replay.scheduler.eviction import count_stall, evict
-from whywait_replay.scheduler.keys import remaining_work, run_seconds
+from whywait_replay.scheduler.functions import show_to_placement
 from whywait_replay.scheduler.lifecycle import keep_allocs, launch, run_at, save_progress
+from whywait_replay.scheduler.progress import remaining_work, run_seconds
 from whywait_replay.scheduler.queues import dequeue
 from whywait_replay.scheduler.speed import spread_of
 from whywait_replay.scheduler.state import DONE, QUEUED, RUNNING, Replay
@@ -161,6 +162,7 @@ def _start(state: RoundState, entry: RoundJob) -> None:
     replay, cluster, j = state.replay, state.replay.cluster, entry.job
     kind, mark = cluster.kinds[replay.jobs[j].kind], cluster.counts.allocs
     zone = NONE if entry.granted_zone == NONE else state.zone_nodesets[entry.granted_zone]
+    show_to_placement(replay, j)
     for asked in range(kind.first_shape, kind.last_shape):
         shape = cluster.shapes[asked]
         s = (

@@ -2,21 +2,11 @@
 
 import math
 
-from whywait_replay.compiled.hooks import call
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NEVER, NONE
-from whywait_replay.scheduler.state import RUNNING, TERMINATING, By, Job, PastRuns, Replay
-
-
-@compiled
-def run_seconds(replay: Replay, job: Job) -> int:
-    """Of its present run; 0 while it waits."""
-    return max(0, replay.clock.now - job.ready) if job.state == RUNNING or job.state == TERMINATING else 0
-
-
-@compiled
-def remaining_work(replay: Replay, job: Job) -> float:
-    return max(0.0, job.work - run_seconds(replay, job) * job.speed)
+from whywait_replay.scheduler.functions import users_estimate, users_key
+from whywait_replay.scheduler.progress import remaining_work, run_seconds
+from whywait_replay.scheduler.state import RUNNING, By, Job, PastRuns, Replay
 
 
 @compiled
@@ -61,21 +51,6 @@ def next_promotion(replay: Replay, job: Job) -> int:
 
 
 @compiled
-def _users_key(replay: Replay, j: int) -> float:
-    job, view, columns = replay.jobs[j], replay.job_view, replay.columns
-    view.now, view.row, view.gpus, view.eligible_s = replay.clock.now, j, job.gpus / GPU, job.eligible
-    view.priority, view.estimate_s = columns.priority[j], job.estimate
-    view.preemptions = replay.outcomes[j].preemptions
-    view.tenant, view.user = columns.owner_tenants[job.owner], columns.owner_users[job.owner]
-    view.attained_s = replay.outcomes[j].run + run_seconds(replay, job)
-    view.true_duration_s, view.true_remaining_s = columns.duration[j], remaining_work(replay, job)
-    key = call(replay.rules.priority_function, view)
-    if math.isnan(key):
-        raise ValueError("The priority function returned NaN, which has no place in line.")
-    return key
-
-
-@compiled
 def key_now(replay: Replay, j: int) -> float:
     job, by = replay.jobs[j], replay.rules.order
     if by == By.REMAINING_TIME:
@@ -89,7 +64,7 @@ def key_now(replay: Replay, j: int) -> float:
         return float(_level(replay, service)) if len(replay.thresholds) else service
     if by == By.TURNS:  # the longest waiting comes first, and the longest running last
         return 2 * replay.clock.now - job.since + 0.5 if job.state == RUNNING else float(job.since)
-    return _users_key(replay, j) if by == By.FUNCTION else job.key
+    return users_key(replay, j) if by == By.FUNCTION else job.key
 
 
 @compiled
@@ -108,6 +83,8 @@ def predict(replay: Replay, j: int) -> None:
     if rules.learns_estimates and not job.stated_limit and recent.last != NONE:
         mean = recent.last if recent.before_last == NONE else (recent.last + recent.before_last) // 2
         job.estimate = max(1, mean)
+    if replay.cluster.calls.estimate:
+        users_estimate(replay, j)
     if rules.order == By.PREDICTED_RUN_TIME:
         job.key = float(job.estimate)
     elif rules.order == By.PREDICTED_GPU_TIME:

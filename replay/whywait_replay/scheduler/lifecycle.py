@@ -13,7 +13,9 @@ from whywait_replay.compiled.worklist import add
 from whywait_replay.priority.usage import count_holding
 from whywait_replay.schedule import ALLOCATES, CANCELLED, FINISHED, RELEASES, UNSCHEDULABLE, log
 from whywait_replay.scheduler.dependents import pass_place_on, tell_successors
+from whywait_replay.scheduler.functions import tell_of_end, tell_of_start
 from whywait_replay.scheduler.keys import key_now, next_demotion, next_promotion, remember
+from whywait_replay.scheduler.progress import LONGEST_RUN_S
 from whywait_replay.scheduler.queues import enqueue
 from whywait_replay.scheduler.shares import count_demand
 from whywait_replay.scheduler.speed import modelled_speed
@@ -31,8 +33,6 @@ from whywait_replay.scheduler.state import (
 )
 from whywait_replay.scheduler.wait_log import defer_log
 from whywait_replay.scheduler.wakeups import set_timer
-
-LONGEST_RUN_S = 1e13  # keeps times whole numbers however slow a job is made
 
 
 @compiled
@@ -226,6 +226,8 @@ def finish(replay: Replay, j: int) -> None:
     outcome.end = replay.clock.now
     if replay.rules.predicts:
         remember(replay, j, outcome.run)
+    if replay.cluster.calls.on_end:
+        tell_of_end(replay, j)
 
 
 @compiled
@@ -253,6 +255,8 @@ def launch(replay: Replay, j: int, s: int) -> None:
     _answer(replay, job)
     _count_running(replay, j, 1)
     defer_log(replay, j)
+    if cluster.calls.on_start:
+        tell_of_start(replay, j)
     if job.finish == now:
         finish(replay, j)
         replay.clock.epoch += 1

@@ -107,9 +107,9 @@ def _waited_too_long(replay: Replay, j: int) -> None:
 @compiled
 def _become_eligible(replay: Replay, j: int) -> None:
     job, rules, clock = replay.jobs[j], replay.rules, replay.clock
+    job.eligible, job.since, job.relaxes = clock.now, clock.now, clock.now + rules.relax_after_s
     if rules.predicts:
         predict(replay, j)
-    job.eligible, job.since, job.relaxes = clock.now, clock.now, clock.now + rules.relax_after_s
     clock.stalls = 0
     if rules.computes_shares:
         count_demand(replay, j, 1)

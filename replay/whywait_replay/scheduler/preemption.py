@@ -6,6 +6,7 @@ from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.worklist import add
 from whywait_replay.scheduler.attempt import find_room
 from whywait_replay.scheduler.eviction import begin_claim, evict, give_notice, keep_node, victim_left
+from whywait_replay.scheduler.functions import show_to_placement
 from whywait_replay.scheduler.plan import give_back, withhold
 from whywait_replay.scheduler.resizing import make_room
 from whywait_replay.scheduler.state import REORDERED, STARTED, Replay
@@ -71,6 +72,7 @@ def _all_fit_elsewhere(replay: Replay, j: int, taken: int) -> bool:
             if replay.jobs[replay.victims[other]].gpus > replay.jobs[replay.victims[i]].gpus:
                 replay.victims[i], replay.victims[other] = replay.victims[other], replay.victims[i]
         shape = cluster.shapes[replay.jobs[replay.victims[i]].shape]
+        show_to_placement(replay, replay.victims[i])
         fit = fit and place(cluster, shape, replay.rules.rule, shape.domain)
     undo(cluster, mark)
     return fit

@@ -37,7 +37,12 @@ def job_columns(problem: Problem) -> JobColumns:
     if problem.policy.order.by == "predicted_gpu_time":
         peers = 1 + len(owners) + distinct(distinct(asked_gpus(problem))[1] * len(owners) + jobs.owner)[1]
     return JobColumns(
-        jobs.duration, jobs.priority, problem.owner_tenants, codes([owner.user for owner in owners]), peers
+        jobs.duration,
+        jobs.time_limit,
+        jobs.priority,
+        problem.owner_tenants,
+        codes([owner.user for owner in owners]),
+        peers,
     )
 
 

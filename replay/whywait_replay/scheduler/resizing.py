@@ -9,8 +9,9 @@ from whywait_replay.cluster.state import Shape
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.records import GPU, NONE
 from whywait_replay.scheduler.attempt import within_limits
-from whywait_replay.scheduler.keys import run_seconds
+from whywait_replay.scheduler.functions import show_to_placement
 from whywait_replay.scheduler.lifecycle import keep_allocs, launch, stop_running
+from whywait_replay.scheduler.progress import run_seconds
 from whywait_replay.scheduler.queues import dequeue
 from whywait_replay.scheduler.state import AS_ASKED, GROWN, PACKED, RUNNING, Replay
 
@@ -94,6 +95,7 @@ def make_room(replay: Replay, j: int) -> bool:
 def _unpack(replay: Replay, j: int, n: int, others_wait: bool) -> None:
     cluster, job = replay.cluster, replay.jobs[j]
     mark = cluster.counts.allocs
+    show_to_placement(replay, j)
     if cluster.devices[cluster.allocs[job.allocs].device].used == GPU // 2:
         _resize(replay, j, n, AS_ASKED)
     elif not others_wait and place(

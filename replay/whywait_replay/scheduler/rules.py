@@ -42,7 +42,7 @@ def rules_of(policy: Policy, lowest_tier: float) -> Rules:
         ),
         "keeps_order": keeps_order(policy),
         "lists_running": policy.plans or policy.preempts or policy.admits or policy.allocates,
-        "predicts": policy.blocking.estimate == "history" or order.by.startswith("predicted"),
+        "predicts": policy.blocking.estimate in ("history", "function") or order.by.startswith("predicted"),
         "plans": policy.plans,
         "defers": policy.blocking.mode == "conservative" and policy.placement.gangs and not policy.preempts,
         "learns_estimates": policy.blocking.estimate == "history",

@@ -7,12 +7,12 @@ import numpy as np
 
 from whywait_replay.cluster.state import Alloc
 from whywait_replay.compiled.heap import new_heap
-from whywait_replay.compiled.hooks import address_of
+from whywait_replay.compiled.hooks import State, address_of
 from whywait_replay.compiled.jit import loaded
 from whywait_replay.compiled.lists import new_lists
 from whywait_replay.compiled.records import NEVER, NONE, Table, blank, enlarged, single, table
 from whywait_replay.compiled.worklist import new_worklist
-from whywait_replay.plugins import Allocator, JobView, NodeView, Plugins, Speeds, recorded_speeds
+from whywait_replay.plugins import SIGNATURES, Allocator, JobView, Plugins, Sizes, Speeds, recorded_speeds
 from whywait_replay.priority.tree import priority_rules
 from whywait_replay.problem.build import Problem, with_room
 from whywait_replay.schedule import CANCELLED, Outcome, Schedule, Watch, new_journal
@@ -57,17 +57,13 @@ class Replayed(NamedTuple):
     notes: tuple[tuple[str, str], ...]
 
 
-def _new_replay(
-    problem: Problem, initial: InitialState, plugins: Plugins, speeds: Speeds, factor: int
-) -> Replay:
+def _new_replay(problem: Problem, initial: InitialState, speeds: Speeds, factor: int) -> Replay:
     given, jobs, nodes = problem.workload.jobs, initial.jobs, len(problem.cluster.nodes)
     ran = np.flatnonzero(given.duration != NONE)
     arrivals = ran[np.argsort(given.eligible[ran], kind="stable")]
     room = factor * (2 * len(jobs) + (200 if problem.workload.snapshot else 20_000))  # Forecasts are many.
     cluster = problem.fresh_cluster(room + problem.widest_gang)
     rules, columns = rules_of(problem.policy, jobs["tier"].max(initial=-np.inf)), job_columns(problem)
-    rules.priority_function = address_of(plugins.priority, JobView)
-    cluster.search.placement_function = address_of(plugins.placement, NodeView)
     if problem.policy.allocates:
         cluster = cluster._replace(shapes=cluster.shapes.copy(), groups=cluster.groups.copy())
     plans, closures = node_plans(problem)
@@ -156,6 +152,19 @@ def _new_replay(
     )
 
 
+def _plug_in(replay: Replay, plugins: Plugins) -> State | None:
+    columns, calls, state = replay.columns, replay.cluster.calls, None
+    if plugins.new_state:
+        users, tenants = (
+            int(each.max(initial=NONE)) for each in (columns.owner_users, columns.owner_tenants)
+        )
+        state = plugins.new_state(Sizes(len(replay.jobs), len(replay.cluster.nodes), users + 2, tenants + 1))
+        calls.state = state.address
+    for name, function in plugins.functions.items():
+        setattr(calls, name, address_of(function, SIGNATURES[name], state))
+    return state
+
+
 def _with_more_room(state: Replay) -> Replay:
     cluster, journal, timers = state.cluster, state.journal, state.timers
     return state._replace(
@@ -196,8 +205,9 @@ def replay(
     def attempt(factor: int) -> Replayed:
         initial = common.copy_for(problem) if common else initial_state(problem)
         state = _new_replay(
-            problem, initial, plugged, speeds, factor * (16 if policy.allocates or policy.preempts else 1)
+            problem, initial, speeds, factor * (16 if policy.allocates or policy.preempts else 1)
         )
+        users_state = _plug_in(state, plugged)  # noqa: F841 - The kernel has only its address.
         run = loaded(loop.run, state, *mechanisms)
         rounds = (
             Rounds(problem, state, _allocator(problem, plugged, speeds, seed)) if policy.allocates else None

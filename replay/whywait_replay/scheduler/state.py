@@ -302,9 +302,10 @@ class PastRuns:
 
 
 class JobColumns(NamedTuple):
-    """Columns of the workload that only some orders read."""
+    """Columns of the workload that only some orders, and a user's functions, read."""
 
     duration: Ints
+    time_limit: Ints
     priority: Ints
     owner_tenants: Ints
     owner_users: Ints
@@ -331,9 +332,8 @@ class Rules:
     by_arrival_alone: bool
     predicts: bool  # something is learnt from finished jobs
     rekeys: bool  # a job's key depends on its progress
-    ages: bool  # and on the time, even while it waits
+    ages: bool  # and on the time or a user's state, even while it waits
     promote_after: float
-    priority_function: int  # its address
 
     computes_shares: bool
     caps_at_share: bool

@@ -11,6 +11,7 @@ from whywait_replay.compiled.heap import push
 from whywait_replay.compiled.jit import compiled
 from whywait_replay.compiled.lists import Lists
 from whywait_replay.compiled.records import GPU, NEVER, NONE, PLENTY
+from whywait_replay.scheduler.functions import users_victim_cost
 from whywait_replay.scheduler.keys import key_now
 from whywait_replay.scheduler.order import rank_of
 from whywait_replay.scheduler.state import GROWN, NO_ROOM, OVER_LIMIT, RUNNING, SHELTERED, By, Replay, Settled
@@ -175,6 +176,8 @@ def _consider(replay: Replay, j: int, v: int, reasons: int, frees_quota: bool) -
             return False
         first = cluster.shapes[victim.shape].gpus if reasons & SMALLEST_FIRST else -victim.since
         push(replay.sorter, float(node.gpus * GPU - free_gpus(node)), float(n), first, -v, v)
+    elif cluster.calls.victim:
+        push(replay.sorter, users_victim_cost(replay, v, j), -victim.tier, -victim.since, -v, v)
     elif reasons & ORDER:
         push(replay.sorter, -math.inf if borrows else -victim.tier, -rank, -victim.eligible, -v, v)
     elif rules.youngest_first:

@@ -17,9 +17,8 @@ import cloudpickle  # type: ignore[import-untyped]
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._policies.functions import ROLES, Function, adopt, function_of
+from whywait._policies.modules import USERS_MODULE
 from whywait_replay.workload import Workload
-
-USERS_MODULE = "whywait_user_"
 
 
 class StudyInputs:
@@ -31,7 +30,7 @@ class StudyInputs:
     def of(cls, workloads: Sequence[Workload], policies: Sequence[Policy]) -> "StudyInputs":
         """It holds a workload's fields, so that a variant of it brings along only those that differ."""
         functions = {
-            getattr(policy, role.part).function: function
+            str(role.reference_in(policy)): function
             for policy in policies
             for role in ROLES
             if (function := function_of(policy, role))
@@ -58,7 +57,7 @@ class StudyInputs:
         except ImportError as error:
             raise WhywaitError(
                 f"A policy's function needs {error.name}, which a Dask worker lacks. "
-                "Install it on the workers, or move that code into the function's own file."
+                "Install it on the workers, or put it beside the function's file and import it at the top."
             ) from None
         for reference, function in inputs.functions.items():
             _name_its_file(getattr(function, "py_func", function), reference.rpartition(":")[0])

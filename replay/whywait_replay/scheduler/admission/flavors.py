@@ -17,6 +17,7 @@ from whywait_replay.scheduler.admission.quota import (
 )
 from whywait_replay.scheduler.admission.victims import count_quota, find_victims
 from whywait_replay.scheduler.attempt import rule_for, within_limits
+from whywait_replay.scheduler.functions import show_to_placement
 from whywait_replay.scheduler.state import Replay, Tenant
 
 # From worst to best. With NO_VICTIMS the quota could be its own, but nobody can be evicted for it.
@@ -56,8 +57,9 @@ def _by_evicting(replay: Replay, j: int, s: int, at: int, resource: int) -> tupl
 
 
 @compiled
-def _lacks_room(replay: Replay, shape: Shape) -> bool:
+def _lacks_room(replay: Replay, j: int, shape: Shape) -> bool:
     mark = replay.cluster.counts.allocs
+    show_to_placement(replay, j)
     lacks = shape.admitted_with_room and not place(
         replay.cluster, shape, rule_for(replay, shape), shape.domain
     )
@@ -73,7 +75,7 @@ def _judge(replay: Replay, j: int, s: int) -> tuple[int, int]:
     tenant, worst, worst_borrows = replay.tenants[kind.tenant_line], FITS, 0
     if cluster.kinds[admitted_kind(kind, s)].fits_until <= replay.clock.now:
         return NO_FIT, 0
-    if not short and (not within_limits(replay, kind, s) or _lacks_room(replay, shape)):
+    if not short and (not within_limits(replay, kind, s) or _lacks_room(replay, j, shape)):
         return NO_FIT, 0
     for resource in range(RESOURCES):
         at, amount, mode = own_limit(cluster, kind, shape, resource), asked(shape, resource), FITS

@@ -24,6 +24,7 @@ from whywait_replay.scheduler.admission.quota import (
 )
 from whywait_replay.scheduler.attempt import within_limits
 from whywait_replay.scheduler.eviction import count_stall, evict, give_notice
+from whywait_replay.scheduler.functions import users_victim_cost
 from whywait_replay.scheduler.lifecycle import release, wait_again
 from whywait_replay.scheduler.queues import dequeue, next_shorter
 from whywait_replay.scheduler.state import ANYBODY, LOWER_OR_NEWER, NOBODY, QUEUED, RUNNING, Replay
@@ -101,8 +102,9 @@ def _consider(replay: Replay, j: int, shape: Shape, v: int, short: int, level: i
     # The second that it is given keeps two jobs from evicting each other for ever at one instant.
     if not _is_due(replay, j, replay.cluster.allocs[a].start + max(1, replay.rules.min_run_s)):
         return 0
-    rank = TO_BORROW if grounds == NOT_TO_BORROW else grounds
-    push(replay.sorter, float(rank), -replay.jobs[v].tier, -a, grounds, v)
+    rank = float(TO_BORROW if grounds == NOT_TO_BORROW else grounds)
+    rank = users_victim_cost(replay, v, j) if replay.cluster.calls.victim else rank
+    push(replay.sorter, rank, -replay.jobs[v].tier, -a, grounds, v)
     return 1 << grounds
 
 
