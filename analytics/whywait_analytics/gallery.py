@@ -1,8 +1,10 @@
 """The report's charts by name, for notebooks."""
 
 from collections.abc import Callable
+from functools import partial
 
 from whywait_analytics import charts
+from whywait_analytics.charts.figures import FIGURES
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Table
 
@@ -17,14 +19,24 @@ CHARTS: dict[str, tuple[Callable[[Facts], Table], Callable[[Table, Facts], chart
     "allocation": (lambda facts: facts.table("allocation"), charts.gpus_over_time),
     "nodes": (lambda facts: facts.nodes, charts.nodes_over_time),
     "quotas": (lambda facts: facts.quotas(12), charts.tenants_over_time),
+    **{
+        name: (lambda facts: facts.table("distributions"), partial(charts.distribution, name=name))
+        for name in FIGURES
+    },
 }
 
 
-def chart(facts: Facts, name: str, policy: str | None, sweep: str | None) -> charts.Spec:
+def chart(
+    facts: Facts, name: str, policy: str | None, sweep: str | None, figure: str = "wait"
+) -> charts.Spec:
     """One of CHARTS, or of the sweep: `tradeoff`, or the name of an axis.
 
     Raises LookupError, with a message for the user, if there is no such chart or nothing to draw.
     """
+    if figure not in FIGURES:
+        raise LookupError(f"There is no figure named {figure!r}. There are: {', '.join(FIGURES)}.")
+    if figure != "wait" and name in (*CHARTS, "tradeoff"):
+        raise LookupError(f"Only a sweep's curve has a choice of figure, and {name!r} is not one.")
     drawable = dict(CHARTS)
     for found in facts.table("sweeps").where(sweep=sweep):
         drawable["tradeoff"] = (
@@ -33,7 +45,7 @@ def chart(facts: Facts, name: str, policy: str | None, sweep: str | None) -> cha
         )
         along = (
             lambda facts: facts.table("sweep_curve", sweep=sweep, axis=name),
-            lambda table, _: charts.wait_against(table, name),
+            lambda table, _: charts.mean_against(table, name, figure),
         )
         drawable |= dict.fromkeys(found["axes"], along)
     if name not in drawable:

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -46,6 +46,10 @@ def span(low_s: float, high_s: float) -> str:
         return f"{change(low_s)} to {change(high_s)}"
     least, most = sorted((low_s, high_s), key=abs)
     return f"{duration(abs(least))} to {change(most)}"
+
+
+def interval(low: float, high: float, worded: Callable[[float], str]) -> str:
+    return f"{worded(low)} or more" if high == float("inf") else f"{worded(low)} to {worded(high)}"
 
 
 def number(value: float | None) -> str:

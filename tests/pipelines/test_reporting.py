@@ -90,6 +90,8 @@ def test_exports_hold_every_figure_and_hostile_names_stay_text(grown, tmp_path):
     assert list(tmp_path.iterdir()) == [tmp_path / "out"]
     charts = (folder / "report.html").read_text().count('<div class="chart">')
     assert len(list(folder.glob("charts/*.svg"))) == len(list(folder.glob("charts/*.png"))) == charts > 4
+    assert [file.read_bytes()[:4] for file in folder.glob("charts/*.pdf")] == [b"%PDF"] * charts
+    assert r"\textless{}img" in (folder / "paper/policies.tex").read_text()
     assert (folder / "charts/tenants.png").read_bytes().startswith(b"\x89PNG")
     assert HOSTILE[:20] in "".join(ElementTree.parse(folder / "charts/tenants.svg").getroot().itertext())
 

@@ -1,14 +1,13 @@
 """Charts of points and lines, which compare policies rather than causes."""
 
-from typing import Any
-
 import altair as alt
 
 from whywait_analytics.charts.bars import BAR_STEP, bar_names
+from whywait_analytics.charts.figures import FIGURES, WAIT, plotted
 from whywait_analytics.charts.style import NARROW, Spec, styled
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row, Table
-from whywait_analytics.words import DAY, HOUR, MINUTE, clip, duration, number
+from whywait_analytics.words import clip, duration, number
 
 # A column of `measures`, with its label and a shade that darkens towards the worst job.
 QUANTILES = {
@@ -19,8 +18,6 @@ QUANTILES = {
     "max": ("worst", "#111b24"),
 }
 
-STEPS = {1: (1, 3, 10, 30), MINUTE: (1, 3, 10, 30), HOUR: (1, 3, 8), DAY: (1, 3, 10, 30, 100)}
-TICKS = [unit * step for unit, steps in STEPS.items() for step in steps]
 # Okabe and Ito's palette.
 LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b6b6b")
 
@@ -64,28 +61,31 @@ def axis_title(axis: str) -> str:
 
 
 def wait_against(table: Table, axis: str) -> Spec:
-    """A line for each series of a sweep, in a band that shows its range."""
-    columns = {"value": "mean_wait_s", "low": "mean_wait_low_s", "high": "mean_wait_high_s"}
+    return mean_against(table, axis, "wait")
+
+
+def mean_against(table: Table, axis: str, name: str) -> Spec:
+    """A line for each series of a sweep, in a band that shows its range. `name` is one of FIGURES."""
+    figure = FIGURES[name]
+    columns = {"value": figure.mean(), "low": figure.mean("_low"), "high": figure.mean("_high")}
     values: list[Row] = [
-        {key: _plotted(row[column]) for key, column in columns.items()}
-        | {"series": clip(row["series"], 200), "x": row["x"], "wait": duration(row["mean_wait_s"])}
+        {key: plotted(row[column]) for key, column in columns.items()}
+        | {"series": clip(row["series"], 200), "x": row["x"], name: figure.worded(row[figure.mean()])}
         | {"shape": _shape(row)}
         for row in table.rows
     ]
     x = alt.X("x:Q", title=axis_title(axis), scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=6))
-    placed = alt.Chart().encode(x=x, color=_series(values))
-    scale = _wait_scale([value[key] for value in values for key in columns])
-    y = alt.Y("value:Q", title="mean wait", **scale)
-    band = placed.mark_area(opacity=0.18).encode(
-        y=alt.Y("low:Q", title="mean wait", **scale), y2=alt.Y2("high:Q")
-    )
+    placed, title = alt.Chart().encode(x=x, color=_series(values)), f"mean {figure.title}"
+    scale = figure.scale(value[key] for value in values for key in columns)
+    y = alt.Y("value:Q", title=title, **scale)
+    band = placed.mark_area(opacity=0.18).encode(y=alt.Y("low:Q", title=title, **scale), y2=alt.Y2("high:Q"))
     points = placed.mark_point(filled=True, size=60, opacity=1).encode(
         y=y,
         shape=alt.Shape("shape:N", scale=None),
         tooltip=[
             alt.Tooltip("series:N"),
             alt.Tooltip("x:Q", title=axis_title(axis), format=",.4~g"),
-            alt.Tooltip("wait:N"),
+            alt.Tooltip(f"{name}:N"),
         ],
     )
     return styled(alt.layer(band, placed.mark_line().encode(y=y), points, height=280), values)
@@ -96,8 +96,8 @@ def tradeoff(table: Table) -> Spec:
         {
             "series": clip(row["policy"] + " (oracle)" * row["oracle"]),
             "varied": clip(row["varied"]),
-            "x": _plotted(row["mean_wait_s"]),
-            "y": _plotted(row["worst_tenant_wait_s"]),
+            "x": plotted(row["mean_wait_s"]),
+            "y": plotted(row["worst_tenant_wait_s"]),
             "wait": duration(row["mean_wait_s"]),
             "worst": f"{clip(row['worst_tenant'])}, {duration(row['worst_tenant_wait_s'])}",
             "shape": _shape(row),
@@ -106,11 +106,11 @@ def tradeoff(table: Table) -> Spec:
     ]
     chart = alt.Chart(height=280).mark_point(filled=True, size=80, opacity=0.85)
     chart = chart.encode(
-        x=alt.X("x:Q", title="mean wait", **_wait_scale([value["x"] for value in values])),
+        x=alt.X("x:Q", title="mean wait", **WAIT.scale([value["x"] for value in values])),
         y=alt.Y(
             "y:Q",
             title="mean wait of the worst-served tenant",
-            **_wait_scale([value["y"] for value in values]),
+            **WAIT.scale([value["y"] for value in values]),
         ),
         color=_series(values),
         shape=alt.Shape("shape:N", scale=None),
@@ -132,23 +132,3 @@ def _series(values: list[Row]) -> alt.Color:
     scale = alt.Scale(domain=list(dict.fromkeys(value["series"] for value in values)), range=LINE_COLOURS)
     legend = alt.Legend(orient="top", columns=alt.expr(f"{NARROW} ? 1 : 3"), labelLimit=280, symbolOpacity=1)
     return alt.Color("series:N", title=None, scale=scale, legend=legend)
-
-
-def _plotted(wait_s: float | None) -> float | None:
-    """A logarithmic axis has no zero."""
-    return None if wait_s is None else max(wait_s, 1)
-
-
-def _wait_scale(waits: list[float | None]) -> dict[str, Any]:
-    """Waits span orders of magnitude, so the axis is logarithmic, between round durations."""
-    known = [wait for wait in waits if wait is not None] or [1]
-    low = max(tick for tick in TICKS if tick <= min(known))
-    high = min((tick for tick in TICKS if tick >= max(known) and tick > low), default=max(known))
-    ticks = [tick for tick in TICKS if low <= tick <= high]
-    labels = [duration(tick) if tick > 1 else "≤ 1 s" for tick in ticks]
-    return {
-        "scale": alt.Scale(type="log", domain=[low, high], nice=False),
-        "axis": alt.Axis(
-            values=ticks, labelExpr=f"{labels}[indexof({ticks}, datum.value)]", labelOverlap="greedy"
-        ),
-    }

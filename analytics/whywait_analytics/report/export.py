@@ -1,6 +1,7 @@
 """A page's charts and tables as files of their own."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ from whywait_analytics.spreadsheet import write_csv
 from whywait_analytics.words import clip
 
 PNG_SCALE = 3  # about 300 dots to the inch across a printed page
+RESOURCES = re.compile(rb"(?m)(?:^ +/[a-z]{2}\d+ \d+ 0 R\n)+")  # the entries of such a dictionary in a PDF
 
 Files = Iterator[tuple[str, bytes]]  # relative paths, and contents
 
@@ -45,6 +47,19 @@ def _table_files(stem: str, table: Table) -> Files:
 
 
 def _chart_files(stem: str, spec: Spec) -> Files:
+    svg = svg_of(spec)
+    yield f"{stem}.svg", svg.encode()
+    yield f"{stem}.pdf", pdf_of(svg)
+    yield f"{stem}.png", vl_convert.svg_to_png(svg, scale=PNG_SCALE)
+
+
+def pdf_of(svg: str) -> bytes:
+    """The same bytes each time. The converter puts fonts and resources in any order, so there is one font."""
+    pdf = vl_convert.svg_to_pdf(re.sub(r'(<text [^>]*) font-weight="bold"', r"\1", svg))
+    return RESOURCES.sub(lambda lines: b"".join(sorted(lines[0].splitlines(True))), pdf)
+
+
+def svg_of(spec: Spec) -> str:
     # XML cannot hold control characters.
     rows = [
         {
@@ -53,8 +68,6 @@ def _chart_files(stem: str, spec: Spec) -> Files:
         }
         for row in spec["datasets"]["rows"]
     ]
-    svg = vl_convert.vegalite_to_svg(
+    return vl_convert.vegalite_to_svg(
         spec | {"datasets": {"rows": rows}}, vl_version=VEGA_LITE, allowed_base_urls=[]
     )
-    yield f"{stem}.svg", svg.encode()
-    yield f"{stem}.png", vl_convert.svg_to_png(svg, scale=PNG_SCALE)

@@ -26,6 +26,7 @@ SECTIONS = (
     "policies",
     "counterfactuals",
     "sweeps",
+    "distributions",
     "measures",
     "checks",
     "philly",

@@ -18,6 +18,7 @@ FORMAT = 1
 TRACE = (
     "trace",
     "origin",
+    "checksum",
     "calendar",
     "jobs",
     "gpu_jobs",

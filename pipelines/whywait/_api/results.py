@@ -40,10 +40,12 @@ IN_STORED_ORDER = ("jobs", "nodes", "outcomes", "allocations", "timeline")
 class Results:
     """A trace and its schedules, held in memory. Printing it gives the short summary."""
 
-    def __init__(self, con: duckdb.DuckDBPyConnection, trace: Trace, policies: list[Policy]) -> None:
+    def __init__(
+        self, con: duckdb.DuckDBPyConnection, trace: Trace, policies: list[Policy], seed: int = 0
+    ) -> None:
         self._con, self._trace, self._facts = con, trace, Facts(con, trace.name)
         self._replayed = [policy for policy in policies if not policy.recorded]
-        self._names = pseudonyms_in(trace)
+        self._names, self._seed = pseudonyms_in(trace), seed
         self._last_sweep: str | None = None
 
     def table(self, view: str, policy: str | None = None) -> pl.DataFrame:
@@ -69,10 +71,13 @@ class Results:
         except duckdb.Error as error:
             raise WhywaitError(str(error)) from None
 
-    def chart(self, name: str = "policies", policy: str | None = None) -> "altair.TopLevelMixin":
+    def chart(
+        self, name: str = "policies", policy: str | None = None, *, figure: str = "wait"
+    ) -> "altair.TopLevelMixin":
         """One of the report's charts. Those of one schedule show history, or `fifo`, unless told which.
 
-        After a sweep there are also `tradeoff`, and a curve named after each of its numeric axes.
+        After a sweep there are also `tradeoff`, and a curve named after each of its numeric axes. A curve's
+        `figure` is `wait`, `completion` or `slowdown`.
         """
         import altair
 
@@ -80,7 +85,7 @@ class Results:
 
         with _unknown_names_refused():
             (name,) = axes_for(self._names, {name: []}, self._trace.nodes["pool"].drop_nulls().to_list())
-            spec = chart(self._facts, name, self._known(policy), self._last_sweep)
+            spec = chart(self._facts, name, self._known(policy), self._last_sweep, figure)
         kind = altair.LayerChart if "layer" in spec else altair.Chart
         return kind.from_dict(spec, validate=False)
 
@@ -97,6 +102,8 @@ class Results:
         target_wait_s: float | None = None,
         worth: bool = False,
         price: float | None = None,
+        draws: int | None = None,
+        seed: int | None = None,
         name: str = "sweep",
         dask: str | None = None,
     ) -> pl.DataFrame:
@@ -104,6 +111,8 @@ class Results:
 
         `target_wait_s` asks how many GPUs each policy needs for that mean wait, and `worth` how many each is
         worth over the first. `price` is that of a GPU-hour. The answers go to the view `sweep_answers`.
+        `draws` and `seed` choose the draws, whose figures go to `sweep_draws`; the seed is by default that of
+        `replay`. Confidence intervals go to `sweep_intervals`.
         `dask` is the address of a Dask scheduler, whose workers then do the replays.
         """
         from whywait._services.sweep import sweep_in_memory
@@ -113,7 +122,9 @@ class Results:
             raise WhywaitError("History cannot be varied. Replay some policy, and sweep those results.")
         axes = {axis: _as_texts(axis, values) for axis, values in (vary or {}).items()}
         with _raising_their_errors():
-            sweep = Sweep(self._replayed, axes, target_wait_s, worth, price)
+            sweep = Sweep(
+                self._replayed, axes, target_wait_s, worth, price, draws, self._seed if seed is None else seed
+            )
             tables = sweep_in_memory(self._trace, sweep, self._facts.has_history, dask)
         store(self._con, tables, trace=self._trace.name, sweep=name)
         self._last_sweep = name
@@ -153,6 +164,23 @@ class Results:
             raise WhywaitError(f"{file} was not written by whywait. Move it away, or name another file.")
         write_whole(file, report_of(self._facts).encode(), locked=False)
 
+    def save_figures(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write charts as PDF and tables as LaTeX, for a paper. It replaces only files of whywait's."""
+        from whywait_analytics.paper.files import paper_files
+        from whywait_analytics.paper.seal import is_paper_file
+
+        files = {
+            Path(folder).expanduser().resolve() / name: content for name, content in paper_files(self._facts)
+        }
+        for file in files:
+            if file.exists() and not (file.is_file() and is_paper_file(file.read_bytes())):
+                raise WhywaitError(
+                    f"{file} was not written by whywait, or was edited. Move it away, or name another folder."
+                )
+        for file, content in files.items():
+            write_whole(file, content, locked=False)
+        return list(files)
+
     def __repr__(self) -> str:
         return summary_of(self._facts)
 
@@ -190,7 +218,7 @@ def replay(
     con = catalog([trace], [run for run, _ in studied], seed)
     for run, tables in studied:
         store(con, tables, trace=trace.name, policy=run.policy)
-    return Results(con, trace, chosen)
+    return Results(con, trace, chosen, seed)
 
 
 def _as_texts(axis: str, values: Iterable[object]) -> list[str]:

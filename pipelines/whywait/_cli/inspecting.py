@@ -57,6 +57,8 @@ def traces(workspace: Workspace) -> None:
         click.secho(name, bold=True)
         _fact("Jobs", f"{jobs:,} {stored.origin}, {excluded:,} excluded")
         _fact("Source", f"{stored.source.location} ({stored.format})")
+        if stored.checksum:
+            _fact("SHA-256", stored.checksum)
         listed = [run.policy + " (stale)" * (run.engine != engine) for run in runs]
         listed += [f"{run.policy} (to be computed again)" for run in manifest.all(PendingRun, name)]
         _fact("Runs", ", ".join(listed) or "none")

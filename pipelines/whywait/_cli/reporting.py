@@ -12,7 +12,7 @@ export_option = click.option(
     "--export",
     metavar="DIR",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Also write charts (SVG, PNG), tables (CSV, Parquet) and the summary (Markdown, "
+    help="Also write charts (SVG, PNG, PDF), tables (CSV, Parquet, LaTeX) and the summary (Markdown, "
     "JSON) to a folder in DIR.",
 )
 

@@ -91,6 +91,13 @@ def advise(workspace: Workspace, trace: str, policy: str | None, dask: str | Non
 @click.option(
     "--price", type=float, metavar="AMOUNT", help="Of a GPU-hour, to show what added GPUs cost a year."
 )
+@click.option(
+    "--draws",
+    type=int,
+    metavar="N",
+    help="Draws behind each range, from 4 to 1,000. Default: 8, or fewer on a large trace.",
+)
+@click.option("--seed", default=0, metavar="N", show_default=True, help="For the draws and the speed model.")
 @click.option("--name", metavar="NAME", help="Replaces a sweep of that name. Default: from the options.")
 @dask_option
 @watched()

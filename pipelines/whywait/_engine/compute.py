@@ -92,7 +92,7 @@ def recorded_run(trace: Trace, encoded: Encoded, policy: Policy) -> Run:
     if not trace.has_history:
         raise WhywaitError(
             f"Trace {trace.name!r} has no recorded starts, so it has no `recorded` schedule. "
-            "Add a start_time column to its jobs, or choose a policy to replay."
+            "Add a start_time or wait column to its jobs, or choose a policy to replay."
         )
     policy = for_history(policy, trace.format, trace.site)
     rows = all_attempts(trace)

@@ -1,6 +1,7 @@
 """One file of a source: its first bytes at once, and its content on demand."""
 
 import codecs
+import hashlib
 import io
 import re
 from collections.abc import Iterator
@@ -34,6 +35,7 @@ class SourceFile:
         self.used = False
         self.problem = ""  # why it was passed over, if its owner should know
         self.sheet = ""  # its title, if it is a workbook's
+        self.workbook: SourceFile | None = None  # whose sheet it is
         self.last_row_left_out = False  # as it may be cut off
         self.is_whole = False  # its reader has found so, whatever its last line
         self.odd_bytes = "strict"  # what becomes of bytes that are not UTF-8, as `errors` of a codec
@@ -99,6 +101,10 @@ class SourceFile:
 
     def open(self) -> BinaryIO:
         return self.path().open("rb")
+
+    def sha256(self) -> str:
+        with reading(self.label), self.opener() as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
 
     def blocks(self) -> Iterator[bytes]:
         """The content of a file that should consist of lines of UTF-8."""

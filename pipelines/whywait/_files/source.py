@@ -1,5 +1,6 @@
 """The files behind a path: a lone file, a folder, archives or workbooks. Members unpack on demand."""
 
+import hashlib
 import io
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -77,6 +78,10 @@ class Source:
             + (remedy if len(names) == len(logs) else "Give a path that holds one.")
         )
 
+    def digests(self) -> list[str]:
+        """The SHA-256 of each file that was read, unpacked."""
+        return [file.sha256() for file in {file.workbook or file for file in self.files if file.used}]
+
     def _expand(self, path: Path) -> list[SourceFile]:
         label = path.as_posix()
         with reading(label):
@@ -118,7 +123,7 @@ class Source:
             for title, content in workbook.sheets(file.unpack(), file.label, self._scratch, allowance):
                 ending = f"[{title.replace('/', ' ')}]"
                 sheets.append(SourceFile(file.label + ending, file.name + ending, content, self._scratch))
-                sheets[-1].sheet = title
+                sheets[-1].sheet, sheets[-1].workbook = title, file
         return sheets or [SourceFile(file.label, file.name, io.BytesIO, self._scratch)]  # an empty file
 
     def _wanted(self, member: str) -> bool:
@@ -147,6 +152,13 @@ def _walk(path: Path, depth: int = 0) -> list[Path]:
 
 def _is_litter(name: str) -> bool:
     return name != ".." and name.startswith((".", "__MACOSX", "~$"))
+
+
+def checksum(digests: Collection[str]) -> str:
+    """One file's own; for several, that of their sorted digests, a line each. Names play no part."""
+    distinct = sorted(set(digests))
+    lines = "".join(f"{digest}\n" for digest in distinct)
+    return distinct[0] if len(distinct) == 1 else hashlib.sha256(lines.encode()).hexdigest()
 
 
 def trace_name(path: Path) -> str:

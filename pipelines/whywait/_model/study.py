@@ -82,6 +82,39 @@ SWEEP_POINTS = pl.Schema(
         "lost_gpu_h": Real,  # to preemption
         "added_cost_per_year": Real,  # of the GPUs beyond the reference's; null without a price
         "losers": Text,  # the tenants and sizes of job that wait longer here, in words; null if none does
+        "mean_completion_s": Real,  # from submission to end
+        "mean_completion_low_s": Real,
+        "mean_completion_high_s": Real,
+        "p50_completion_s": Real,
+        "p90_completion_s": Real,
+        "p99_completion_s": Real,
+        "mean_slowdown": Real,  # bounded
+        "mean_slowdown_low": Real,
+        "mean_slowdown_high": Real,
+        "draws": Whole,  # besides draw 0
+        "seed": Whole,
+    }
+)
+
+# A row for each point and draw, with figures as in SWEEP_POINTS. Those of a failed replay are null.
+SWEEP_DRAWS = pl.Schema(
+    {"point": Whole, "draw": Whole, "failed": Flag, "compared_jobs": Whole, "stranded_jobs": Whole}
+    | {f"{of}_{figure}_s": Real for figure in ("wait", "completion") for of in ("mean", "p50", "p90", "p99")}
+    | {"mean_slowdown": Real, "change_s": Real}
+)
+
+# 95% confidence intervals for means in the long run, from draw 0. An end that it cannot bound is infinite.
+SWEEP_INTERVALS = pl.Schema(
+    {
+        "point": Whole,
+        "figure": Text,  # mean_wait, mean_completion or mean_slowdown
+        "value": Real,
+        "ci_low": Real,
+        "ci_high": Real,
+        "change": Real,  # from the reference
+        "change_ci_low": Real,
+        "change_ci_high": Real,
+        "withheld": Text,  # why an interval is null
     }
 )
 
@@ -112,7 +145,13 @@ SWEEP_ANSWERS = pl.Schema(
     }
 )
 
-SWEEP_TABLES = {"sweep_points": SWEEP_POINTS, "sweep_values": SWEEP_VALUES, "sweep_answers": SWEEP_ANSWERS}
+SWEEP_TABLES = {
+    "sweep_points": SWEEP_POINTS,
+    "sweep_draws": SWEEP_DRAWS,
+    "sweep_intervals": SWEEP_INTERVALS,
+    "sweep_values": SWEEP_VALUES,
+    "sweep_answers": SWEEP_ANSWERS,
+}
 
 # One row.
 ADVICE = pl.Schema(

@@ -260,6 +260,7 @@ class Trace:
     credit: str  # whom to cite; empty for a user's own data
     calendar: bool  # times are Unix time, not seconds from an arbitrary zero
     observed_until_s: int  # the last moment that the source knows of; open waits and runs end here
+    checksum: str | None = field(default=None, kw_only=True)  # of the files that it was read from
     jobs: pl.DataFrame = field(repr=False)
     groups: pl.DataFrame = field(repr=False)
     attempts: pl.DataFrame = field(repr=False)

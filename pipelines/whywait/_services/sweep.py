@@ -31,7 +31,7 @@ from whywait._store.parquet import read_table
 from whywait._studies.grid import parse_axes
 from whywait._studies.runners import runner_for
 from whywait._studies.sizing import sweep_answers
-from whywait._studies.sweep import Row, Sweep, check_points, sweep_points, sweep_values
+from whywait._studies.sweep import OF_POINTS, Row, Sweep, check_points, sweep_points, sweep_values
 from whywait._studies.text import sweep_text
 from whywait_replay.workload import Workload
 
@@ -40,13 +40,13 @@ log = logging.getLogger("whywait")
 SAVE_EVERY_S = 10
 POINTS, ANSWERS = "sweep_points", "sweep_answers"
 
-Rows = dict[str, list[Row]]  # of those two tables, so far
+Rows = dict[str, list[Row]]  # of those two tables and of OF_POINTS, so far
 
 
 def sweep_in_memory(trace: Trace, sweep: Sweep, beside_history: bool, dask: str | None) -> Tables:
-    sweep, rows = _renamed(sweep, pseudonyms_in(trace), trace.nodes), Rows({POINTS: [], ANSWERS: []})
+    sweep, rows = _renamed(sweep, pseudonyms_in(trace), trace.nodes), _rows_of(None)
     for table, row in _missing_rows(_workload(trace, beside_history), sweep, rows, dask):
-        rows[table].append(row)
+        _add(rows, table, row)
     return _tables(sweep, rows)
 
 
@@ -70,10 +70,18 @@ def sweep_stored(
     sweep = _renamed(sweep, pseudonyms_of(workspace, stored), read_table(workspace, stored, "nodes", "pool"))
     # Those of the points, since an axis may name a user's function, whose code may change.
     varied = list({id(point.policy): point.policy for point in sweep.points}.values())
-    asked = (settings_of(varied), sweep.axes, sweep.target_wait_s, sweep.worth, sweep.price)
+    asked: tuple[object, ...] = (
+        settings_of(varied),
+        sweep.axes,
+        sweep.target_wait_s,
+        sweep.worth,
+        sweep.price,
+    )
+    asked += (sweep.draws, sweep.seed) if sweep.draws or sweep.seed else ()  # The name comes from these.
     name = name or f"{'+'.join(sweep.axes) or 'policies'}-{digest(asked)[:6]}"
     tables = _finish(workspace, stored, new_study(stored, SWEEP, name, asked), sweep, dask)
-    summary = f"{sweep_text(tables)}\n\nThese are stored in `sweep_points` as {name}."
+    views = "`sweep_points`, `sweep_draws` and `sweep_intervals`"
+    summary = f"{sweep_text(tables)}\n\nThese are stored in {views} as {name}."
     return name, Report(show_study(workspace, trace, chosen[0]), summary)
 
 
@@ -82,19 +90,19 @@ def _finish(
 ) -> Tables:
     """What is done is stored as it goes, and is not done again."""
     saved = saved_tables(workspace, study)
-    rows = {table: saved[table].to_dicts() if saved else [] for table in (POINTS, ANSWERS)}
+    rows = _rows_of(saved)
     if saved:
         log.info("%s: %s are stored already", study.name, _progress(sweep, rows))
     elif read_manifest(workspace).get(study):
         log.warning("The sweep %r is of other settings, data or code, so it starts again.", study.name)
-    if sum(map(len, rows.values())) == len(sweep.points) + len(sweep.questions):
+    if len(rows[POINTS]) + len(rows[ANSWERS]) == len(sweep.points) + len(sweep.questions):
         return _tables(sweep, rows)
     workload = _workload(get_trace(workspace, stored), stored.has_history)
     saved_at, is_saved = time.monotonic(), True
     try:
         with closing(_missing_rows(workload, sweep, rows, dask)) as missing:
             for table, row in missing:
-                rows[table].append(row)
+                _add(rows, table, row)
                 if is_saved := time.monotonic() - saved_at >= SAVE_EVERY_S:
                     put_study(workspace, study, _tables(sweep, rows), stored)
                     saved_at = time.monotonic()
@@ -102,6 +110,16 @@ def _finish(
         if not is_saved:
             put_study(workspace, study, _tables(sweep, rows), stored)
     return _tables(sweep, rows)
+
+
+def _rows_of(saved: Tables | None) -> Rows:
+    return {table: saved[table].to_dicts() if saved else [] for table in (POINTS, ANSWERS, *OF_POINTS)}
+
+
+def _add(rows: Rows, table: str, row: Row) -> None:
+    for part in OF_POINTS:
+        rows[part] += row.pop(part, [])
+    rows[table].append(row)
 
 
 def _missing_rows(
@@ -130,9 +148,13 @@ def _progress(sweep: Sweep, rows: Rows) -> str:
 
 @doing("Preparing the trace")
 def _workload(trace: Trace, beside_history: bool) -> Workload:
-    """The policies' table leaves out the jobs that history did not finish, so a sweep must too."""
-    compared = finished_in_history(trace) if beside_history else None
-    return replace(encode(trace).workload, compared=compared if compared is None or compared.any() else None)
+    """As in the policies' table, carried jobs and those that history did not finish are left out."""
+    workload, jobs = encode(trace).workload, trace.jobs
+    compared = ~jobs["carried"].fill_null(False).to_numpy()
+    if beside_history and (finished := compared & finished_in_history(trace)).any():
+        compared = finished
+    deferred_s = workload.jobs.eligible - jobs["submit_s"].to_numpy()
+    return replace(workload, compared=compared if compared.any() else None, deferred_s=deferred_s)
 
 
 def _renamed(sweep: Sweep, names: Pseudonyms | None, nodes: pl.DataFrame) -> Sweep:

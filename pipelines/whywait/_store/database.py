@@ -26,6 +26,7 @@ LISTINGS = {
         "credit": "VARCHAR",
         "calendar": "BOOLEAN",
         "observed_until_s": "BIGINT",
+        "checksum": "VARCHAR",
     },
     "runs": {
         "trace": "VARCHAR",
@@ -47,6 +48,7 @@ LISTINGS = {
         "jobs": "BIGINT",
         "first_submit_s": "BIGINT",
         "last_submit_s": "BIGINT",
+        "checksum": "VARCHAR",
     },
 }
 

@@ -41,11 +41,12 @@ def put_trace(workspace: Workspace, manifest: Manifest, trace: Trace, source: So
         save_key(workspace, names.key)
     before = manifest.traces.get(trace.name)
     if before and holds_same_trace(workspace, before, trace):
-        manifest.put(replace(before, source=source))
+        manifest.put(replace(before, source=source, checksum=trace.checksum))
         return False
     written = write_tables(workspace, "traces", pick(trace, TRACE_TABLES), trace=trace.name)
     key_id = names.key_id if names else ""
-    stored = StoredTrace(trace.name, source=source, key_id=key_id, **written, **pick(trace, TRACE_FACTS))
+    facts = pick(trace, (*TRACE_FACTS, "checksum"))
+    stored = StoredTrace(trace.name, source=source, key_id=key_id, **written, **facts)
     manifest.put(stored)
     if not before or _fingerprint(before) == _fingerprint(stored):  # A repaired trace keeps its runs.
         return False
@@ -56,7 +57,7 @@ def put_trace(workspace: Workspace, manifest: Manifest, trace: Trace, source: So
 def get_trace(workspace: Workspace, stored: StoredTrace) -> Trace:
     require_intact(workspace, [stored])
     tables: dict[str, Any] = {table: read_table(workspace, stored, table) for table in TRACE_TABLES}
-    return Trace(stored.trace, **pick(stored, TRACE_FACTS), **tables)
+    return Trace(stored.trace, checksum=stored.checksum, **pick(stored, TRACE_FACTS), **tables)
 
 
 def holds_same_trace(workspace: Workspace, stored: StoredTrace, trace: Trace) -> bool:
@@ -85,7 +86,7 @@ def put_study(workspace: Workspace, study: StoredStudy, tables: Tables, computed
     keys = {"sweep": study.name} if study.kind == SWEEP else {}
     extent = extent_of(read_table(workspace, computed_from, "jobs", "submit_s"))
     written = write_tables(workspace, "studies", tables, trace=study.trace, **keys)
-    _publish(workspace, replace(study, **written, **extent), computed_from)
+    _publish(workspace, replace(study, checksum=computed_from.checksum, **written, **extent), computed_from)
 
 
 def put_measurements(workspace: Workspace, manifest: Manifest, trace: str, kind: str, tables: Frames) -> None:

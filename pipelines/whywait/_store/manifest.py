@@ -60,6 +60,7 @@ class StoredTrace:
     folder: str  # under data/parquet; never rewritten, so it also identifies the content
     tables: dict[str, StoredFile]
     key_id: str = ""  # of the key that its pseudonyms were made with
+    checksum: str | None = None  # of the files that it was last read from
 
     @property
     def has_pseudonyms(self) -> bool:
@@ -126,6 +127,7 @@ class StoredStudy:
     jobs: int | None = None
     first_submit_s: int | None = None
     last_submit_s: int | None = None
+    checksum: str | None = None
 
     @property
     def rebuild_command(self) -> str:

@@ -17,7 +17,7 @@ def catalog(traces: Sequence[Trace], runs: Sequence[Run], seed: int = 0) -> Duck
     con = open_database()
     create_schema(con, sql_columns(), "TABLE")
     for trace in traces:
-        listing = pl.DataFrame([pick(trace, TRACE_FACTS)])
+        listing = pl.DataFrame([pick(trace, (*TRACE_FACTS, "checksum"))])
         store(con, pick(trace, TRACE_TABLES) | {"traces": listing}, trace=trace.name)
     for run in runs:
         listing = pl.DataFrame([pick(run, RUN_FACTS) | {"seed": seed, "stale": False}])
@@ -37,5 +37,7 @@ def store(con: DuckDBPyConnection, tables: Tables, **keys: str) -> None:
 
 
 def list_study(con: DuckDBPyConnection, trace: Trace, kind: str, name: str) -> None:
-    listing = pl.DataFrame([extent_of(trace.jobs) | {"stale": False, "outdated": False}])
+    listing = pl.DataFrame(
+        [extent_of(trace.jobs) | {"stale": False, "outdated": False, "checksum": trace.checksum}]
+    )
     store(con, {"studies": listing}, trace=trace.name, kind=kind, name=name)

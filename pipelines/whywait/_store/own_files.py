@@ -16,12 +16,17 @@ import duckdb
 from whywait._store.database import open_database
 from whywait._store.layout import Workspace, file_name
 from whywait._store.manifest import Manifest, read_manifest
+from whywait_analytics.paper.seal import is_paper_file
 from whywait_analytics.resources import read_toml
 from whywait_analytics.words import clip
 
 Found = tuple[Path, list[str]]  # with the traces that it is about
 
-EXPORT_FOLDERS = {"charts": (".svg", ".png"), "tables": (".csv", ".parquet")}
+EXPORT_FOLDERS = {
+    "charts": (".svg", ".png", ".pdf"),
+    "tables": (".csv", ".parquet"),
+    "paper": (".pdf", ".tex"),
+}
 
 
 def is_page(path: Path) -> bool:
@@ -99,6 +104,7 @@ def files_in_export(folder: Path) -> Iterator[Found]:
     for name, endings in EXPORT_FOLDERS.items():
         files = (file for file in (folder / name).glob("*") if file.suffix in endings)
         parts += (file for file in files if figures & {file.stem, re.sub(r"_\d$", "", file.stem)})
+    parts += (file for file in (folder / "paper").glob("*") if is_paper_file(_content(file)))
     yield from ((part, traces) for part in parts if part.is_file())
 
 

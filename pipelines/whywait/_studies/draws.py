@@ -14,6 +14,10 @@ from whywait_replay.workload import Workload
 NUDGE, MOST_NUDGE_S = 0.1, 60
 MOST_DRAWS, FEWEST_DRAWS = 8, 4  # besides draw 0, which is the trace itself
 JOBS_IN_DRAWS = 1_000_000
+MOST_CHOSEN_DRAWS, MOST_JOBS_IN_CHOSEN_DRAWS = (
+    1000,
+    30_000_000,
+)  # A sweep holds its reference's draws in memory.
 
 
 def drawn(workload: Workload, draw: int) -> Workload:
@@ -28,6 +32,11 @@ def drawn(workload: Workload, draw: int) -> Workload:
     for part, weights in ((gpus > 0, gpus), (gpus == 0, np.ones(len(gpus)))):
         change[part] = _balanced(change[part], weights[part])
     return replace(workload, jobs=jobs._replace(duration=jobs.duration + np.rint(change).astype(np.int64)))
+
+
+def seeded(draw: int, seed: int) -> int:
+    """The number of a draw under a seed. No two seeds share any but draw 0."""
+    return draw and draw + (seed << 32)
 
 
 def _balanced(change: Floats, weights: Floats) -> Floats:

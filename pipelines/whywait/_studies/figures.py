@@ -30,9 +30,9 @@ def mean(values: Floats) -> float:
     return float(values.mean()) if len(values) else 0.0
 
 
-def percentiles(waits: Floats) -> dict[str, float]:
-    found = np.percentile(waits if len(waits) else [0.0], [50, 90, 99]).tolist()
-    return dict(zip(("p50_wait_s", "p90_wait_s", "p99_wait_s"), found, strict=True))
+def percentiles(seconds: Floats, figure: str = "wait") -> dict[str, float]:
+    found = np.percentile(seconds if len(seconds) else [0.0], [50, 90, 99]).tolist()
+    return {f"p{rank}_{figure}_s": value for rank, value in zip((50, 90, 99), found, strict=True)}
 
 
 def means_by(parts: Ints, values: Floats, count: int) -> Floats:

@@ -23,5 +23,5 @@ class Range(NamedTuple):
     def as_gain(self) -> str:
         return "better" if self.low > 0 else "worse" if self.high < 0 else "unclear"
 
-    def columns(self, name: str) -> dict[str, float]:
-        return {f"{name}_s": self.value, f"{name}_low_s": self.low, f"{name}_high_s": self.high}
+    def columns(self, name: str, unit: str = "_s") -> dict[str, float]:
+        return {f"{name}{unit}": self.value, f"{name}_low{unit}": self.low, f"{name}_high{unit}": self.high}

@@ -13,7 +13,7 @@ from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._progress import counted
 from whywait._studies.compiling import notice_compiling
-from whywait._studies.draws import drawn
+from whywait._studies.draws import drawn, seeded
 from whywait._studies.effects import Parts
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
@@ -27,6 +27,8 @@ from whywait_replay.workload import Workload
 
 notice_compiling()
 
+SHORTEST_RUN_S = 10  # for slowdown
+
 
 class Waits(NamedTuple):
     """Arrays have a value for each job."""
@@ -35,6 +37,7 @@ class Waits(NamedTuple):
     wait: Floats
     delay: Floats  # the wait, and the time lost to preemption
     completion: Floats  # from when its predecessors and its array let it be eligible
+    slowdown: Floats  # bounded, as in the view `job_measures`
     end: Ints
     preemptions: Floats
     lost_gpu_s: Floats
@@ -56,6 +59,7 @@ def waits_of(result: Replayed, exported: int) -> Waits:
         delay - outcomes["overhead"],
         delay,
         completion,
+        np.maximum(1, np.maximum(completion, SHORTEST_RUN_S) / np.maximum(outcomes["work"], SHORTEST_RUN_S)),
         outcomes["end"].copy(),
         outcomes["preemptions"].astype(float),
         outcomes["lost_gpu_seconds"].copy(),
@@ -86,13 +90,13 @@ def replay_draw(problem: Problem, draw: int = 0, seed: int = 0, shared: InitialS
 class Draws:
     """A policy's waits on each draw. They are replayed when first asked for, once in each process."""
 
-    def __init__(self, workload: Workload, policy: Policy) -> None:
-        self.workload, self.policy = workload, policy
+    def __init__(self, workload: Workload, policy: Policy, seed: int = 0) -> None:
+        self.workload, self.policy, self.seed = workload, policy, seed
         self._waits: dict[int, Waits] = {}
         self._locks: defaultdict[int, Lock] = defaultdict(Lock)
 
-    def __reduce__(self) -> tuple[type, tuple[Workload, Policy]]:
-        return Draws, (self.workload, self.policy)
+    def __reduce__(self) -> tuple[type, tuple[Workload, Policy, int]]:
+        return Draws, (self.workload, self.policy, self.seed)
 
     @cached_property
     def problem(self) -> Problem:
@@ -107,10 +111,14 @@ class Draws:
         finished, compared = self(draw).finished, self.workload.compared
         return finished if compared is None else finished & compared
 
+    def replay(self, problem: Problem, draw: int, shared: InitialState | None = None) -> Waits:
+        """The same draw of another problem."""
+        return replay_draw(problem, seeded(draw, self.seed), self.seed, shared)
+
     def __call__(self, draw: int) -> Waits:
         with self._locks[draw]:
             if draw not in self._waits:
-                self._waits[draw] = replay_draw(self.problem, draw)
+                self._waits[draw] = self.replay(self.problem, draw)
             return self._waits[draw]
 
     def up_to(self, last: int, runner: Runner | None = None) -> list[Waits]:

@@ -9,10 +9,9 @@ from typing import NamedTuple
 from whywait._policies import Policy
 from whywait._progress import counted
 from whywait._studies.axes import varied
-from whywait._studies.draws import draws_for
 from whywait._studies.figures import mean
 from whywait._studies.hardware import gpus_in_service
-from whywait._studies.replays import Draws, replay_draw
+from whywait._studies.replays import Draws
 from whywait._studies.runners import Runner
 from whywait._studies.runners.cores import Cores
 from whywait._studies.sweep import Row, Sweep
@@ -33,13 +32,15 @@ class Size(NamedTuple):
 class Sizer:
     """Answers a question on one draw. Every job that the first policy finishes today must still finish."""
 
-    def __init__(self, workload: Workload, policies: Sequence[Policy], target_s: float) -> None:
+    def __init__(
+        self, workload: Workload, policies: Sequence[Policy], target_s: float, seed: int = 0
+    ) -> None:
         self.workload, self.policies, self.target_s = workload, policies, target_s
-        self._today = Draws(workload, policies[0])
+        self._today = Draws(workload, policies[0], seed)
         self._problem = lru_cache(16)(self._prepare)  # The draws' bisections begin alike.
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Sizer, (self.workload, self.policies, self.target_s)
+        return Sizer, (self.workload, self.policies, self.target_s, self._today.seed)
 
     def __call__(self, task: tuple[str, int, int]) -> Size:
         question, policy, draw = task
@@ -66,7 +67,9 @@ class Sizer:
 
     def _mean_wait(self, policy: int, factor: float, draw: int) -> float:
         today = self._today(draw)
-        waits = today if (policy, factor) == (0, 1) else replay_draw(self._problem(policy, factor), draw)
+        waits = (
+            today if (policy, factor) == (0, 1) else self._today.replay(self._problem(policy, factor), draw)
+        )
         return (
             mean(waits.wait[self._today.compared(draw)]) if waits.finished[today.finished].all() else math.inf
         )
@@ -79,9 +82,13 @@ def sweep_answers(
     workload: Workload, sweep: Sweep, done: int = 0, runner: Runner | None = None
 ) -> Generator[Row, None, None]:
     """Rows of SWEEP_ANSWERS in order, after the first `done`."""
-    questions, draws, gpus_today = sweep.questions[done:], 1 + draws_for(workload), gpus_in_service(workload)
+    questions, draws, gpus_today = (
+        sweep.questions[done:],
+        1 + sweep.draws_on(workload),
+        gpus_in_service(workload),
+    )
     found = (runner or Cores(workload)).map(
-        Sizer(workload, sweep.policies, sweep.target_wait_s or 0.0),
+        Sizer(workload, sweep.policies, sweep.target_wait_s or 0.0, sweep.seed),
         [(*question, draw) for question in questions for draw in range(draws)],
     )
     found = counted("bisecting", found, len(questions) * draws)

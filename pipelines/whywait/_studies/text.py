@@ -7,6 +7,7 @@ import polars as pl
 from whywait._model.study import Tables
 from whywait._studies.advice.goal import OBJECTIVES
 from whywait._studies.sweep import Row
+from whywait._studies.sweep_figures_text import figures_text
 from whywait_analytics.losers import losers_listed
 from whywait_analytics.words import (
     causes_for,
@@ -111,4 +112,6 @@ def sweep_text(tables: Tables) -> str:
     scope = f"Replayed waits of the {count(points['compared_jobs'][0], 'job')} that every row is measured on:"
     table = "\n".join([scope, table_text([row if has_price else row[:-1] for row in rows], 2), *more])
     who_pays = ["\n".join(["Who pays for these gains:", *paying])] if paying else []
-    return "\n\n".join([table, *who_pays, *map(_wrapped, tables["sweep_answers"]["text"])])
+    return "\n\n".join(
+        [table, figures_text(tables, MOST_ROWS), *who_pays, *map(_wrapped, tables["sweep_answers"]["text"])]
+    )

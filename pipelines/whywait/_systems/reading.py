@@ -1,11 +1,12 @@
 """Choosing a source's reader, and applying the options that hold for every format."""
 
 import secrets
+from dataclasses import replace
 from pathlib import Path
 
 from whywait._errors import WhywaitError
 from whywait._files.options import ReadOptions
-from whywait._files.source import Source, trace_name
+from whywait._files.source import Source, checksum, trace_name
 from whywait._model.trace import Trace
 from whywait._systems import SYSTEMS, system_of, systems
 from whywait._systems.common.draft import listed
@@ -33,6 +34,7 @@ def read_files(source: Source, name: str, options: ReadOptions) -> Trace:
     draft.warnings += [f"Not read: {file.problem}" for file in source if file.problem]
     replace_cluster(draft, options)
     trace = finish(draft, name, format_name, str(source.path))
+    trace = replace(trace, checksum=checksum(source.digests() + draft.digests))
     if not options.pseudonyms:
         return trace
     key = options.pseudonym_key or secrets.token_bytes(32)

@@ -82,7 +82,8 @@ def _entry(function: Any, signature: Signature, state_type: Any) -> Any:
     views = [numba.typeof(single(view)) for view in signature.views]
     taken = (*views, state_type)[: arity(function)]
     jit = numba.njit((types.none if signature.learns else types.float64)(*taken), boundscheck=True)
-    own, learns, takes_second = jit(function), signature.learns, len(taken) > 1 and len(views) > 1
+    own, takes_second = jit(function), len(taken) > 1 and len(views) > 1
+    answers = own.nopython_signatures[0].return_type != types.none  # not if it only raises, either
 
     @intrinsic
     def arguments(typing_context: Any, first: Any, second: Any, state: Any) -> Any:
@@ -102,7 +103,7 @@ def _entry(function: Any, signature: Signature, state_type: Any) -> Any:
         own(*arguments(first, second, state))
         return 0.0
 
-    return numba.njit(types.float64(views[0], views[-1], types.int64))(learn if learns else decide)
+    return numba.njit(types.float64(views[0], views[-1], types.int64))(decide if answers else learn)
 
 
 @intrinsic

@@ -166,7 +166,8 @@ def verify(replay):
     same("waiting jobs in the journal", {j: kind for j, (_, kind) in waiting.items()}, kinds)
     same("present jobs", replay.clock.present, len(present))
     is_empty("jobs to log", replay.to_log)
-    is_empty("shards to walk", replay.dirty_shards)
+    if replay.clock.now >= replay.clock.takes_over:
+        is_empty("shards to walk", replay.dirty_shards)
     _cluster(replay, held)
     for check in (_queues, _running, _settled, _timers, _claims, _blockers):
         check(replay)

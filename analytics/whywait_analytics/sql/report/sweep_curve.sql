@@ -1,5 +1,8 @@
 -- A line for each policy and combination of the other axes: the first six, with up to about 60 points each.
-SELECT series, x, mean_wait_s, mean_wait_low_s, mean_wait_high_s, verdict, total
+SELECT
+    series, x, mean_wait_s, mean_wait_low_s, mean_wait_high_s,
+    mean_completion_s, mean_completion_low_s, mean_completion_high_s,
+    mean_slowdown, mean_slowdown_low, mean_slowdown_high, verdict, total
 FROM (
     SELECT *, dense_rank() OVER (ORDER BY first_point) AS place, count(DISTINCT series) OVER () AS total
     FROM (

@@ -1,5 +1,5 @@
 -- Each sweep, with the axes that can be drawn: those with several values, all of them numbers.
-SELECT sweep, stale, outdated, jobs, first_submit_s, last_submit_s, coalesce(axes, []) AS axes, count(*) OVER () AS total
+SELECT sweep, stale, outdated, jobs, first_submit_s, last_submit_s, checksum, coalesce(axes, []) AS axes, count(*) OVER () AS total
 FROM sweeps
 LEFT JOIN (
     SELECT sweep, list(axis ORDER BY axis <> 'size', axis) AS axes

@@ -19,9 +19,34 @@ FROM (
 );
 
 CREATE OR REPLACE VIEW job_measures AS
-SELECT trace, policy, job_id, tenant, gpus, compared, end_s - submit_s AS completion_s, slowdown, fairness
+SELECT trace, policy, job_id, tenant, gpus, compared, end_s - submit_s AS completion_s, slowdown, fairness, wait_s
 FROM internal.measured_outcomes
 WHERE status = 'finished';
+
+-- Every percentile, and the tail. They are written out, since DuckDB's versions differ in how they map a list.
+CREATE OR REPLACE MACRO internal.shares() AS [
+    0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.08, 0.09, 0.1, 0.11, 0.12, 0.13, 0.14, 0.15, 0.16, 0.17,
+    0.18, 0.19, 0.2, 0.21, 0.22, 0.23, 0.24, 0.25, 0.26, 0.27, 0.28, 0.29, 0.3, 0.31, 0.32, 0.33, 0.34, 0.35,
+    0.36, 0.37, 0.38, 0.39, 0.4, 0.41, 0.42, 0.43, 0.44, 0.45, 0.46, 0.47, 0.48, 0.49, 0.5, 0.51, 0.52, 0.53,
+    0.54, 0.55, 0.56, 0.57, 0.58, 0.59, 0.6, 0.61, 0.62, 0.63, 0.64, 0.65, 0.66, 0.67, 0.68, 0.69, 0.7, 0.71,
+    0.72, 0.73, 0.74, 0.75, 0.76, 0.77, 0.78, 0.79, 0.8, 0.81, 0.82, 0.83, 0.84, 0.85, 0.86, 0.87, 0.88, 0.89,
+    0.9, 0.91, 0.92, 0.93, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995, 0.999, 1
+]::DOUBLE[];
+
+CREATE OR REPLACE VIEW distributions AS
+SELECT
+    trace, policy, jobs, unnest(internal.shares()) AS share,
+    unnest(completions) AS completion_s, unnest(waits) AS wait_s, unnest(slowdowns) AS slowdown
+FROM (
+    SELECT
+        trace, policy, count(*) AS jobs,
+        quantile_disc(completion_s, internal.shares()) AS completions,
+        quantile_disc(wait_s, internal.shares()) AS waits,
+        quantile_disc(slowdown, internal.shares()) AS slowdowns
+    FROM main.job_measures
+    WHERE compared
+    GROUP BY trace, policy
+);
 
 CREATE OR REPLACE VIEW measures AS
 SELECT

@@ -32,8 +32,9 @@ SELECT
     -- The words that describe a policy come before its first table.
     (trace, substr(settings, strpos(settings, '[order]'))) IN (
         SELECT (trace, substr(settings, strpos(settings, '[order]'))) FROM stored.site WHERE settings IS NOT NULL
-    ) AND basis = 'replayed' AS is_site
-FROM stored.runs;
+    ) AND basis = 'replayed' AS is_site,
+    checksum
+FROM stored.runs LEFT JOIN (SELECT trace, checksum FROM stored.traces) USING (trace);
 
 CREATE OR REPLACE VIEW outcomes AS
 SELECT trace, policy, * EXCLUDE (trace, policy, reach), internal.size_class(gpus) AS job_size FROM stored.outcomes;

@@ -112,18 +112,22 @@ WHERE before.policy <> after.policy
 GROUP BY trace, before.policy, after.policy, dimension, part;
 
 CREATE OR REPLACE VIEW sweeps AS
-SELECT trace, name AS sweep, stale, outdated, jobs, first_submit_s, last_submit_s FROM stored.studies WHERE kind = 'sweep';
+SELECT trace, name AS sweep, stale, outdated, jobs, first_submit_s, last_submit_s, checksum
+FROM stored.studies WHERE kind = 'sweep';
 
 -- A study outlives the version of the trace that it was made on, so each of its views says if it has.
 CREATE OR REPLACE VIEW internal.advised AS SELECT trace, outdated FROM stored.studies WHERE kind = 'advice';
 CREATE OR REPLACE VIEW internal.swept AS SELECT trace, sweep, outdated FROM main.sweeps;
 
 CREATE OR REPLACE VIEW sweep_points AS FROM stored.sweep_points JOIN internal.swept USING (trace, sweep);
+CREATE OR REPLACE VIEW internal.swept_points AS SELECT trace, sweep, point, policy, varied, outdated FROM main.sweep_points;
+CREATE OR REPLACE VIEW sweep_draws AS FROM internal.swept_points JOIN stored.sweep_draws USING (trace, sweep, point);
+CREATE OR REPLACE VIEW sweep_intervals AS FROM internal.swept_points JOIN stored.sweep_intervals USING (trace, sweep, point);
 CREATE OR REPLACE VIEW sweep_values AS SELECT trace, sweep, * EXCLUDE (trace, sweep) FROM stored.sweep_values;
 CREATE OR REPLACE VIEW sweep_answers AS FROM stored.sweep_answers JOIN internal.swept USING (trace, sweep);
 
 CREATE OR REPLACE VIEW advice AS
-SELECT trace, advice.* EXCLUDE (trace), stale, outdated, jobs, first_submit_s, last_submit_s
+SELECT trace, advice.* EXCLUDE (trace), stale, outdated, jobs, first_submit_s, last_submit_s, checksum
 FROM stored.advice JOIN stored.studies USING (trace)
 WHERE kind = 'advice';
 

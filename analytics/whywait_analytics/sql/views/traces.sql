@@ -1,7 +1,7 @@
 -- What the sources said. Comments on views and columns are in ../comments.toml.
 
 CREATE OR REPLACE VIEW traces AS
-SELECT trace, format, origin, credit, calendar, observed_until_s FROM stored.traces;
+SELECT trace, format, origin, credit, calendar, observed_until_s, checksum FROM stored.traces;
 
 CREATE OR REPLACE VIEW jobs AS SELECT trace, * EXCLUDE (trace) FROM stored.jobs;
 CREATE OR REPLACE VIEW worker_groups AS SELECT trace, * EXCLUDE (trace) FROM stored."groups";

@@ -52,7 +52,15 @@ def _rendered(workspace: Workspace, trace: str, export: Path | None) -> Rendered
         page = report_page(facts, sections=each(f"sections on {trace}", SECTIONS))
         folder = export and export / file_name(trace)
         exported = export_files(folder, page, markdown_of(facts), record_of(facts)) if folder else {}
+        exported |= _for_papers(folder, facts) if folder else {}
         return Rendered(workspace.report(trace), page.html, summary_of(facts), [trace], folder, exported)
+
+
+@doing("exporting for papers")
+def _for_papers(folder: Path, facts: Facts) -> dict[Path, bytes]:
+    from whywait_analytics.paper.files import paper_files
+
+    return {folder / "paper" / name: content for name, content in paper_files(facts)}
 
 
 def report_files(workspace: Workspace, trace: str, previous: dict[str, Any] | None = None) -> dict[str, str]:

@@ -48,6 +48,7 @@ class Draft:
     credit: str = ""
     notes: dict[tuple[str, str], int | None] = field(default_factory=dict)  # subject and text; any count
     warnings: list[str] = field(default_factory=list)
+    digests: list[str] = field(default_factory=list)  # of files that were read besides the source's own
 
     def assume(self, subject: str, text: str) -> None:
         """Record something estimated or corrected. Put a job's name in quotes, so pseudonyms find it."""

@@ -13,7 +13,7 @@ from whywait._systems.common.draft import Draft
 COLUMNS = {
     "jobs": (
         *("job_id", "submit_time", "duration", "gpus"),
-        *("start_time", "end_time", "eligible_time", "time_limit"),
+        *("start_time", "wait", "end_time", "eligible_time", "time_limit"),
         *("name", "tenant", "user", "pool", "qos", "priority", "state", "model"),
         *("nodes", "cpus", "memory_gb", "gpu_type", "gpu_memory_gb", "exclusive"),
     ),

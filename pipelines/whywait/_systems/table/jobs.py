@@ -18,17 +18,20 @@ YES_NO = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false"
 
 def read_jobs(sheets: Sequence[Sheet], clock: Clock, needs_run_time: bool) -> Draft:
     for sheet in sheets:
-        timed = not needs_run_time or ("start_time" in sheet and "end_time" in sheet)
+        timed = not needs_run_time or (("start_time" in sheet or "wait" in sheet) and "end_time" in sheet)
         require(sheet, "jobs", "submit_time", *(() if timed else ("duration",)), "gpus")
         if len(sheets) > 1:
             sheet.require("job_id", remedy="Ids tell which jobs several tables share: add them, or keep one.")
     label, sheets = sheets[0].label, [sheet for sheet in sheets if sheet.height]
     if not sheets:
         raise WhywaitError(f"{label} has a header but no jobs. Export a period in which jobs ran.")
+    notes = [note for sheet in sheets if (note := _note_on_waits(sheet))]
     tables = [_jobs(sheet, clock) for sheet in sheets]
     draft = Draft(tables[0], calendar=bool(clock.calendar))
     if "job_id" not in sheets[0]:
         draft.assume("job ids", "There is no job_id column, so jobs are numbered by row, from 1.")
+    for note in notes:
+        draft.assume("starts", note)
     if len(tables) > 1:
         draft.jobs = merge_jobs(tables, sheets, draft)
     _settle_ends(draft)
@@ -37,7 +40,7 @@ def read_jobs(sheets: Sequence[Sheet], clock: Clock, needs_run_time: bool) -> Dr
 
 def _jobs(sheet: Sheet, clock: Clock) -> pl.DataFrame:
     times = _times(sheet, clock)
-    sheet.release("submit_time", "eligible_time", "start_time", "end_time", "duration", "time_limit")
+    sheet.release("submit_time", "eligible_time", "start_time", "wait", "end_time", "duration", "time_limit")
     return pl.DataFrame([_ids(sheet), *_requests(sheet), *times])
 
 
@@ -84,6 +87,8 @@ def _times(sheet: Sheet, clock: Clock) -> pl.DataFrame:
             name, values < submit, "is before submit_time. Correct it, or leave it empty if there is none."
         )
     sheet.refuse("end_time", end < start, "is before start_time. Correct one of them.")
+    if "wait" in sheet and "start_time" not in sheet:
+        start = _start_after_wait(sheet, eligible.fill_null(submit), end)
     return pl.select(
         submit_s=submit,
         eligible_s=eligible,
@@ -92,6 +97,25 @@ def _times(sheet: Sheet, clock: Clock) -> pl.DataFrame:
         duration_s=duration,
         time_limit_s=limit,
     )
+
+
+def _start_after_wait(sheet: Sheet, eligible: pl.Series, end: pl.Series) -> pl.Series:
+    wait = sheet.duration("wait")
+    sheet.refuse("wait", wait < 0, "is negative. Correct it, or leave it empty if the job did not start.")
+    sheet.refuse("wait", wait > LONGEST_S, f"is longer than {LONGEST_S:,} s. Correct it.")
+    start = eligible + wait
+    # Three times that were each rounded can be a second out.
+    sheet.refuse("wait", start > end + 1, "ends after end_time. Correct one of them.")
+    return start.zip_with((start <= end).fill_null(True), end)
+
+
+def _note_on_waits(sheet: Sheet) -> str | None:
+    if "wait" not in sheet:
+        return None
+    if "start_time" in sheet:
+        return "The column wait was not read, since start_time says when jobs started."
+    since = "eligible_time, or else its submit_time," if "eligible_time" in sheet else "submit_time"
+    return f"A job is taken to have started at its {since} plus its wait."
 
 
 def _settle_ends(draft: Draft) -> None:

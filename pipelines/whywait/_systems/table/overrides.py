@@ -46,6 +46,7 @@ def _read_replacement(
         draft.assume(role, f"The {role} are those of {path.name}, not the source's own.")
         rows = read_nodes(sheet, clock) if role == "nodes" else read_quotas(sheet, clock)
         draft.note_cuts(source)
+        draft.digests += source.digests()
         return _spelled_as(rows, draft.jobs) if "gpu_type" in rows and "gpu_type" in draft.jobs else rows
 
 

@@ -1,0 +1,46 @@
+"""How a figure is spread over the jobs, under each policy."""
+
+from typing import Any
+
+import altair as alt
+
+from whywait_analytics.charts.curves import LINE_COLOURS
+from whywait_analytics.charts.figures import FIGURES, plotted
+from whywait_analytics.charts.style import NARROW, Spec, styled
+from whywait_analytics.facts import Facts
+from whywait_analytics.queries import Row, Table
+from whywait_analytics.words import clip
+
+DASHES = ([1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [4, 4], [12, 3])
+
+
+def distribution(table: Table, facts: Facts, name: str) -> Spec:
+    """The cumulative distribution of one of FIGURES."""
+    figure, labels = FIGURES[name], {policy: clip(facts.label(policy), 200) for policy in facts.runs}
+    values: list[Row] = [
+        {"series": labels[row["policy"]], "x": plotted(row[name + figure.unit]), "y": row["share"]}
+        for row in table.rows
+    ]
+    lines = alt.Chart(height=240).mark_line(strokeWidth=1.6, interpolate="step-after")
+    chart = lines.encode(
+        x=alt.X("x:Q", title=figure.title, **figure.scale((value["x"] for value in values), sparse=True)),
+        y=alt.Y("y:Q", title="share of jobs at or below", axis=alt.Axis(format="%", tickCount=5)),
+        order=alt.Order("y:Q"),
+        **_line_styles(values),
+    )
+    return styled(chart, values)
+
+
+def _line_styles(values: list[Row]) -> dict[str, Any]:
+    """Lines also differ in their dashes, which tell them apart in print, and once the colours run out."""
+    names = list(dict.fromkeys(value["series"] for value in values))
+    columns = alt.expr(f"{NARROW} ? 2 : 4")
+    legend = alt.Legend(orient="top", columns=columns, labelLimit=280, symbolType="stroke", symbolSize=500)
+    return {
+        "color": alt.Color(
+            "series:N", title=None, scale=alt.Scale(domain=names, range=LINE_COLOURS), legend=legend
+        ),
+        "strokeDash": alt.StrokeDash(
+            "series:N", title=None, scale=alt.Scale(domain=names, range=DASHES), legend=legend
+        ),
+    }
