@@ -32,7 +32,9 @@ def coverage(run_times: str, load: float, jobs: int) -> float:
 def main() -> None:
     for run_times in RUN_TIMES:
         for load in (0.5, 0.8, 0.95):
-            shares = ", ".join(f"{jobs:,} jobs {coverage(run_times, load, jobs):.0%}" for jobs in (1000, 10_000, 100_000))
+            shares = ", ".join(
+                f"{jobs:,} jobs {coverage(run_times, load, jobs):.0%}" for jobs in (1000, 10_000, 100_000)
+            )
             print(f"{run_times} run times, load {load}: {shares}")
 
 

@@ -1,5 +1,7 @@
 """Charts of points and lines, which compare policies rather than causes."""
 
+from collections.abc import Sequence
+
 import altair as alt
 
 from whywait_analytics.charts.bars import BAR_STEP, bar_names
@@ -64,7 +66,7 @@ def wait_against(table: Table, axis: str) -> Spec:
     return mean_against(table, axis, "wait")
 
 
-def mean_against(table: Table, axis: str, name: str) -> Spec:
+def mean_against(table: Table, axis: str, name: str, known: Sequence[str] = ()) -> Spec:
     """A line for each series of a sweep, in a band that shows its range. `name` is one of FIGURES."""
     figure = FIGURES[name]
     columns = {"value": figure.mean(), "low": figure.mean("_low"), "high": figure.mean("_high")}
@@ -75,7 +77,7 @@ def mean_against(table: Table, axis: str, name: str) -> Spec:
         for row in table.rows
     ]
     x = alt.X("x:Q", title=axis_title(axis), scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=6))
-    placed, title = alt.Chart().encode(x=x, color=_series(values)), f"mean {figure.title}"
+    placed, title = alt.Chart().encode(x=x, color=_series(values, known)), f"mean {figure.title}"
     scale = figure.scale(value[key] for value in values for key in columns)
     y = alt.Y("value:Q", title=title, **scale)
     band = placed.mark_area(opacity=0.18).encode(y=alt.Y("low:Q", title=title, **scale), y2=alt.Y2("high:Q"))
@@ -128,7 +130,15 @@ def _shape(row: Row) -> str:
     return "cross" if row["verdict"] == "strands_jobs" else "circle"
 
 
-def _series(values: list[Row]) -> alt.Color:
-    scale = alt.Scale(domain=list(dict.fromkeys(value["series"] for value in values)), range=LINE_COLOURS)
+def _series(values: list[Row], known: Sequence[str] = ()) -> alt.Color:
+    """Those that are `known` from another chart keep their colours, if there are enough."""
+    names = list(dict.fromkeys(value["series"] for value in values))
+    places = list(dict.fromkeys([*known, *names]))
+    colours = (
+        [LINE_COLOURS[places.index(name)] for name in names]
+        if len(places) <= len(LINE_COLOURS)
+        else LINE_COLOURS
+    )
+    scale = alt.Scale(domain=names, range=colours)
     legend = alt.Legend(orient="top", columns=alt.expr(f"{NARROW} ? 1 : 3"), labelLimit=280, symbolOpacity=1)
     return alt.Color("series:N", title=None, scale=scale, legend=legend)

@@ -51,12 +51,13 @@ def _distributions(facts: Facts) -> Iterator[Figure]:
 
 
 def _curves(facts: Facts, sweep: Row) -> Iterator[Figure]:
+    known = [facts.label(row["policy"]) for row in facts.table("distributions").where(share=0)]
     for axis in sweep["axes"]:
         table = facts.table("sweep_curve", sweep=sweep["sweep"], axis=axis)
         for name, figure in FIGURES.items():
             if any(row[figure.mean()] is not None for row in table.rows):  # An older sweep has only waits.
                 stem = _stem("sweep", sweep["sweep"], axis, name)
-                yield Figure(stem, name, charts.mean_against(table, axis, name), table, sweep, axis)
+                yield Figure(stem, name, charts.mean_against(table, axis, name, known), table, sweep, axis)
 
 
 def _stem(*names: str) -> Raw:

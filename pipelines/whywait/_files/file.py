@@ -104,7 +104,7 @@ class SourceFile:
 
     def sha256(self) -> str:
         with reading(self.label), self.opener() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def blocks(self) -> Iterator[bytes]:
         """The content of a file that should consist of lines of UTF-8."""
