@@ -23,11 +23,11 @@ def results():
 
 def test_the_public_names_are_these_and_are_documented():
     assert dir(whywait) == [
-        *("Grants", "JobView", "NodeView", "Policy", "Results", "Round", "Trace", "WhywaitError"),
-        *("load_policy", "load_trace", "make_trace", "replay"),
+        *("Grants", "JobView", "NodeView", "Policy", "Results", "Round", "Sizes", "Trace", "WhywaitError"),
+        *("backtest", "load_policy", "load_trace", "make_trace", "now", "replay"),
     ]
     methods = [name for name in vars(whywait.Results) if not name.startswith("_")]
-    assert methods == ["table", "sql", "chart", "explain", "sweep", "advise", "save_report"]
+    assert methods == ["table", "sql", "chart", "explain", "sweep", "advise", "save_report", "save_figures"]
     assert all(getattr(whywait, name).__doc__ for name in dir(whywait))
     seen = [*whywait.JobView.__annotations__, *whywait.NodeView.__annotations__]
     seen += [field.name for record in (whywait.Round, whywait.Grants) for field in fields(record)]

@@ -52,6 +52,7 @@ def test_the_table_has_the_views_figures_and_names_stay_text(saved):
     assert escaped(r"[\a & b_%") == r"{[}\textbackslash{}a \& b\_\%"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
 def test_latex_accepts_them(saved, tmp_path):
     shutil.copytree(saved[1][0].parent, tmp_path, dirs_exist_ok=True)
@@ -94,6 +95,7 @@ def test_a_checksum_is_of_the_files_that_were_read_however_they_are_packed(tmp_p
     assert {trace.checksum for trace in traces} == {sha256(lines)}
 
 
+@pytest.mark.slow
 def test_results_record_the_checksum_of_the_source_that_they_were_made_on(tmp_path, shell_at):
     shell, file = shell_at(tmp_path / "workspace"), tmp_path / "lab.csv"
 
