@@ -148,6 +148,14 @@ class Facts:
         return next(iter(self.table("advice").rows), None)
 
     @property
+    def current_advice(self) -> Row | None:
+        return self.advice if self.advice and not self.advice["outdated"] else None
+
+    @property
+    def baseline_fidelity(self) -> Row | None:
+        return next((row for row in self.fidelity if row["policy"] == self.baseline), None)
+
+    @property
     def counterfactuals(self) -> Table:
         """Of the headline's schedule. History cannot be run again, so the baseline stands in for it."""
         return self.table("counterfactuals", policy=self.baseline if self.has_history else self.policy)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from whywait_analytics.facts import Change, Facts
-from whywait_analytics.losers import who_pays
+from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row
 from whywait_analytics.words import (
     HOUR,
@@ -17,7 +16,6 @@ from whywait_analytics.words import (
     number,
     owner_of,
     percent,
-    span,
 )
 
 # A backlog "keeps growing" if it rose in every quarter of the arrivals, ended this many times as long
@@ -104,61 +102,6 @@ def schedule(facts: Facts) -> str:
     )
 
 
-def best_change(facts: Facts) -> str:
-    """Which of the replayed policies would serve better, if any."""
-    if facts.waits["jobs"] and facts.waits["mean_wait_s"] is None:
-        return "Too little of the history is known to compare policies."
-    if len(facts.replays) < 2:
-        replayed = "Only one policy was" if facts.replays else "No policy was"
-        return f"{replayed} replayed, so there is no change to suggest. Add some with `whywait run -p`."
-    if len(facts.compared) < 2:
-        return f"All {'but one ' * len(facts.compared)}of the policies failed, so there is none to suggest."
-    if not any(row["compared_jobs"] for row in facts.policies.rows):
-        return "No job finished under every policy, so the policies cannot be compared."
-    change, oracle = facts.change(), facts.change(oracle=True)
-    baseline = facts.label(str(facts.baseline))
-    if facts.policies.where(policy=facts.baseline, mean_wait_s=0):
-        return (
-            f"In the replay under {baseline}, none of the jobs compared had to "
-            "wait, so no policy can do better."
-        )
-    if change:
-        text = (
-            f"Changing from {baseline} to {facts.label(change.best['policy'])} cuts the replayed mean "
-            f"wait by {percent(change.saving)}, from {duration(change.baseline['mean_wait_s'])} "
-            f"to {duration(change.best['mean_wait_s'])}. {_over_the_draws(facts, change)} "
-            f"{price_of(facts, change)}"
-        )
-    elif unclear := facts.change(clear=False):
-        text = (
-            f"There is no clear difference between {baseline} and {unclear.best['policy']}, whose replayed "
-            f"mean wait is {percent(unclear.saving)} shorter. {_over_the_draws(facts, unclear)}"
-        )
-    else:
-        text = (
-            f"No {'practical ' if oracle else ''}policy tried finishes as many jobs "
-            f"as {baseline}, and sooner, with a shorter mean wait."
-        )
-    if oracle and (not change or oracle.saving > change.saving):
-        text += (
-            f" The oracle {oracle.best['policy']} reaches {duration(oracle.best['mean_wait_s'])}, "
-            "but it reads true run times, which no real scheduler knows."
-        )
-    return text
-
-
-def price_of(facts: Facts, change: Change, most: int = 2) -> str:
-    """What a gain rests on besides the scheduler, and who pays for it."""
-    before, after = (facts.runs[row["policy"]] for row in (change.baseline, change.best))
-    words = {
-        "ignores_quotas": "It also drops the quotas, which is a change of its own.",
-        "merges_pools": "It also lets jobs run outside their pools, which is a change of its own.",
-        "models_speed": "It resizes jobs, so the gain rests on a model of their speeds.",
-    }
-    extras = [text for flag, text in words.items() if after[flag] and not before[flag]]
-    return " ".join([*extras, who_pays(facts.effects(change).rows, most)])
-
-
 def made_on(facts: Facts, study: Row) -> str:
     """Of a study that is outdated: the data that it was made on."""
     calendar = facts.trace["calendar"]
@@ -169,41 +112,18 @@ def made_on(facts: Facts, study: Row) -> str:
 
 
 def advice(facts: Facts, most: int = 1500) -> str | None:
-    if not facts.advice:
+    """Only if it is outdated. Advice that stands is the remedy."""
+    if not facts.advice or facts.current_advice:
         return None
-    mark = f"(Outdated, {made_on(facts, facts.advice)}.) " if facts.advice["outdated"] else ""
-    return mark + clip(facts.advice["text"], most)
-
-
-def _over_the_draws(facts: Facts, change: Change) -> str:
-    if ranged := facts.range_of(change.best["policy"]):
-        return (
-            f"Over the trace and {ranged['draws']} draws, it is "
-            f"{span(ranged['change_low_s'], ranged['change_high_s'])}."
-        )
-    return "This rests on one replay of each, with no range around it."
-
-
-def causes_removed(facts: Facts, recommendation: Row) -> str:
-    """Where a recommendation's fall in mean wait comes from."""
-    gains = {
-        name["label"]: recommendation.get(f"{cause}_gain_s") or 0 for cause, name in facts.causes.items()
-    }
-    parts = [
-        f"{label} {duration(abs(gain))} {'less' if gain > 0 else 'more'}"
-        for label, gain in sorted(gains.items(), key=lambda item: -item[1])
-        if abs(gain) >= 0.5
-    ]
-    return f"The mean wait by root cause: {'; '.join(parts)}." if parts else ""
+    return f"(Outdated, {made_on(facts, facts.advice)}.) {clip(facts.advice['text'], most)}"
 
 
 def fidelity_verdict(facts: Facts) -> str | None:
-    """Whether any replay resembles history; None where there is nothing to hold side by side."""
+    """Whether the baseline's replay resembles history; None where there is nothing to hold side by side."""
     if not (facts.has_history and facts.compared) or facts.waits["mean_wait_s"] is None:
         return None
-    if not facts.fidelity:
+    if not (nearest := facts.baseline_fidelity):
         return "No job finished both in history and in a replay, so the replays cannot be checked against it."
-    nearest = facts.fidelity[0]
     figures = (
         f"a mean wait of {duration(nearest['mean_wait_s'])} against the recorded "
         f"{duration(nearest['recorded_mean_wait_s'])}"
@@ -220,11 +140,21 @@ def fidelity_verdict(facts: Facts) -> str | None:
         figures += f", but it spreads the wait otherwise over {listing(apart)}"
     if nearest["is_close"]:
         return f"The replay under {facts.label(nearest['policy'])} is close to history, with {figures}."
+    if facts.runs[nearest["policy"]]["is_site"]:
+        return f"The replay of the site's own configuration is not close to history: it has {figures}."
     return (
         "No replay is close to history: the nearest, "
         f"{facts.label(nearest['policy'])}, has {figures}. "
         "Read the policies as compared with one another, not as a forecast for this cluster."
     )
+
+
+def doubt(facts: Facts) -> str | None:
+    """If the replay that gains are measured against is not close to history."""
+    fit, advice = facts.baseline_fidelity, facts.current_advice
+    if advice and (advice["baseline"] != facts.baseline or not fit or fit["is_close"]):
+        return clip(advice["baseline_text"], 600) if advice["is_close"] is False else None
+    return fidelity_verdict(facts) if fit and not fit["is_close"] else None
 
 
 def remarks(facts: Facts) -> Iterator[str]:
@@ -233,8 +163,8 @@ def remarks(facts: Facts) -> Iterator[str]:
         heaviest = max(facts.table("causes").rows, key=lambda row: row["gpu_h"])
         if heaviest["gpu_h"] > main["gpu_h"]:
             yield (
-                f"In GPU-hours, which weigh large jobs more, {facts.causes[heaviest['cause']]['label']} "
-                f"comes first, with {percent(heaviest['gpu_share'])}."
+                f"In GPU-hours, which weigh large jobs more, the largest cause is "
+                f"{facts.causes[heaviest['cause']]['label']}, with {percent(heaviest['gpu_share'])}."
             )
         if main["cause"] == "fair_share" and (facts.waits["pool_full"] or 0) > 0.5:
             yield "The quota was mostly the tenant's whole pool, so raising quotas alone would change little."
@@ -295,9 +225,9 @@ def trust(facts: Facts) -> tuple[str, str]:
         causes = "largely unknown"
     reason = f"Their causes are {causes}."
     if facts.replays:
-        close = any(row["is_close"] for row in facts.fidelity)
+        is_close = facts.baseline_fidelity and not doubt(facts)
         reason += (
-            " A replay comes close to them." if close else " No replay comes close, so gains are no forecast."
+            f" The baseline's replay {'comes close to them' if is_close else 'does not come close to them'}."
         )
     return "The waits are recorded", reason
 

@@ -7,7 +7,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
-from whywait_analytics import findings, losers, words
+from whywait_analytics import findings, losers, remedy, words
 from whywait_analytics.queries import Row
 
 # Only whywait's own commands and flags count as code, so a backtick in a user's name stays a backtick.
@@ -45,7 +45,11 @@ def templates() -> Environment:
     ):
         environment.filters[word.__name__] = word
     environment.globals.update(
-        findings=findings, losers=losers, vocabulary=words.VOCABULARY, gpu_uses=words.GPU_USES
+        findings=findings,
+        remedies=remedy,
+        losers=losers,
+        vocabulary=words.VOCABULARY,
+        gpu_uses=words.GPU_USES,
     )
     return environment
 

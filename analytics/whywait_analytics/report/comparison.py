@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from whywait_analytics import findings
+from whywait_analytics.aftermath import Aftermath
 from whywait_analytics.periods import Period
 from whywait_analytics.queries import Row, Table
 from whywait_analytics.report.page import Page
@@ -54,6 +55,16 @@ class Side:
 class Comparison:
     sides: Sequence[Side]
     request: Row = field(default_factory=dict)  # what was asked for; the page carries it, to be made again
+    aftermath: Aftermath | None = None  # if there are two sides, and the site changed between them
+
+    @property
+    def recorded_s(self) -> list[float] | None:
+        is_recorded = all(side.period.facts.basis != "replayed" for side in self.sides)
+        return [side.period.waits["mean_wait_s"] for side in self.sides] if is_recorded else None
+
+    @property
+    def did_it_work(self) -> list[str]:
+        return list(self.aftermath.sentences(self.recorded_s)) if self.aftermath else []
 
     @property
     def covers(self) -> list[tuple[str, str]]:
@@ -144,7 +155,8 @@ class Comparison:
             yield (
                 "A replay starts with an empty cluster, so its earliest jobs wait less than they would have."
             )
-        yield "The differences have no range, and may come from the jobs as much as from the cluster."
+        if not self.aftermath:
+            yield "The differences have no range, and may come from the jobs as much as from the cluster."
 
     @property
     def causes(self) -> dict[str, dict[str, str]]:
@@ -171,7 +183,13 @@ class Comparison:
             | {"gpu_hours": side.period.gpus}
             for side in self.sides
         ]
-        return {"format": FORMAT, "answer": self.answer, "sides": sides, "cautions": list(self.cautions())}
+        return {
+            "format": FORMAT,
+            "answer": self.answer,
+            "sides": sides,
+            "cautions": list(self.cautions()),
+            "change": self.aftermath and self.aftermath.record(self.recorded_s),
+        }
 
 
 def _figures(side: Side) -> dict[str, str]:

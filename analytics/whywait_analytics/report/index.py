@@ -8,6 +8,7 @@ from typing import NamedTuple
 from whywait_analytics import findings
 from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Row
+from whywait_analytics.remedy import remedy
 from whywait_analytics.templating import templates
 
 CARD = re.compile(r'<script type="application/json" id="card">(\{.*?\})</script>')
@@ -34,6 +35,8 @@ def card_of(facts: Facts) -> Row:
         "extent": findings.extent(facts),
         "answer": findings.answer(facts),
         "objectives": findings.objectives_verdict(facts),
+        "doubt": findings.doubt(facts),
+        "remedy": facts.policy and remedy(facts).text,
         "advice": findings.advice(facts, 400),
     }
 

@@ -10,6 +10,7 @@ from itertools import groupby
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import escape
 
+from whywait_analytics import findings
 from whywait_analytics.facts import MOST_TENANTS, Facts
 from whywait_analytics.queries import Row
 from whywait_analytics.report.page import LONGEST_TEXT
@@ -70,7 +71,7 @@ def _choices(facts: Facts, names: tuple[str, ...], grid: TimeGrid) -> Choices:
 
     for row in facts.table("arrivals", "narrowing", tenants=names, **grid._asdict()).rows:
         chosen(row["tenant"], row["job_size"])["arrivals"] = row["arrivals"]
-    if not facts.advice and (change := facts.change()):
+    if not facts.current_advice and not findings.doubt(facts) and (change := facts.change()):
         policies = {"baseline": change.baseline["policy"], "best": change.best["policy"]}
         for row in facts.table("change", "narrowing", **policies).rows:
             chosen(row["tenant"], row["job_size"])["change"] = [row["before_s"], row["after_s"]]

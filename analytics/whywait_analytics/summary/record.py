@@ -9,6 +9,7 @@ from whywait_analytics import findings
 from whywait_analytics.facts import Facts
 from whywait_analytics.losers import losers_among
 from whywait_analytics.queries import Row
+from whywait_analytics.remedy import remedy
 from whywait_analytics.summary.changes import Changes
 from whywait_analytics.templating import templates
 from whywait_analytics.words import CAUSES, GPU_USES
@@ -74,6 +75,7 @@ def record_of(facts: Facts, changes: Changes | None = None) -> Row:
         "waits": basis | _only(facts.waits, WAITS) | main,
         "gpu_hours": facts.gpu_hours and basis | _only(facts.gpu_hours, GPU_HOURS),
         "utilisation": facts.utilisation and {"basis": "measured"} | _only(facts.utilisation, UTILISATION),
+        "remedy": facts.policy and {key: getattr(remedy(facts), key) for key in ("text", "doubt", "lever")},
         "best_change": _best_change(facts),
         "advice": facts.advice and {"basis": "replayed"} | _only(facts.advice, ADVICE),
         "policies": [_only(row, POLICY) for row in facts.table("policies").rows],

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from whywait_analytics import findings
 from whywait_analytics.facts import Facts
+from whywait_analytics.remedy import remedy
 from whywait_analytics.words import clip, count, duration, number, percent, table_text, wrap
 
 VERDICTS = {"better": "shorter", "worse": "longer", "unclear": "no clear difference"}
@@ -11,16 +12,21 @@ VERDICTS = {"better": "shorter", "worse": "longer", "unclear": "no clear differe
 
 def summary_of(facts: Facts) -> str:
     """The answer, the causes, the policies compared and the cautions, as plain text."""
-    blocks = [wrap(f"{clip(facts.trace['trace'])}: {findings.answer(facts)}")]
-    if facts.policy is not None:
-        if facts.main_cause:
-            blocks.append(table_text(list(_causes(facts))))
-        notes = [*findings.remarks(facts), *findings.cautions(facts)]
-        blocks.append("\n".join(wrap(note, "- ", "  ") for note in notes))
-        blocks += _comparison(facts)
-        blocks.append(wrap(findings.best_change(facts)))
-    if facts.advice:
-        blocks.append(wrap(f"Advice: {findings.advice(facts)}"))
+    name = clip(facts.trace["trace"])
+    if facts.policy is None:
+        return wrap(f"{name}: {findings.answer(facts)}")
+    found = remedy(facts)
+    blocks = [wrap(text) for text in (found.doubt, f"{name}: {findings.answer(facts)}", found.lever) if text]
+    blocks.append(wrap(f"What would help: {found.text}"))
+    if facts.current_advice and facts.table("recommendations").rows:
+        blocks[-1] += "\n" + wrap("The edits are in the report, and `whywait advise` prints them.")
+    if facts.main_cause:
+        blocks.append(table_text(list(_causes(facts))))
+    notes = [note for note in (*findings.remarks(facts), *findings.cautions(facts)) if note != found.doubt]
+    blocks.append("\n".join(wrap(note, "- ", "  ") for note in notes))
+    blocks += _comparison(facts)
+    if outdated := findings.advice(facts):
+        blocks.append(wrap(f"Advice: {outdated}"))
     return "\n\n".join(blocks)
 
 
@@ -46,4 +52,14 @@ def _comparison(facts: Facts) -> list[str]:
             line.append(VERDICTS[ranged["verdict"]] if ranged else "")
     scope = f"On the {count(rows[0]['compared_jobs'], 'job')} that finished under every policy"
     scope += " that did not fail" * rows[-1]["failed"]
-    return [f"{scope} ({rows[0]['left_out_jobs']:,} left out):\n{table_text(table)}"]
+    lucky = "History's row runs low, as these are the jobs that it happened to finish before the export."
+    notes = [wrap(lucky, "  ", "  ")] * any(row["is_cut_off"] for row in facts.fidelity)
+    notes += [
+        wrap(f"{clip(row['policy'])}: {clip(facts.runs[row['policy']]['summary'], 600)}", "  ", "    ")
+        for row in rows
+        if facts.runs[row["policy"]]["is_derived"]
+    ]
+    return [
+        f"{scope} ({rows[0]['left_out_jobs']:,} left out):\n{table_text(table)}",
+        *["\n".join(notes)] * bool(notes),
+    ]

@@ -26,6 +26,7 @@ from whywait._store.own_files import is_page
 from whywait._studies.advice.goal import Goal
 from whywait._studies.grid import MOST_POINTS
 from whywait._studies.runs import Runs
+from whywait._systems.site import site_policy
 from whywait_analytics.explain import explain_job
 from whywait_analytics.facts import Facts
 from whywait_analytics.resources import read_toml
@@ -84,7 +85,7 @@ class Results:
         from whywait_analytics.gallery import chart
 
         with _unknown_names_refused():
-            (name,) = axes_for(self._names, {name: []}, self._trace.nodes["pool"].drop_nulls().to_list())
+            (name,) = axes_for(self._names, {name: []}, self._trace.nodes)
             spec = chart(self._facts, name, self._known(policy), self._last_sweep, figure)
         kind = altair.LayerChart if "layer" in spec else altair.Chart
         return kind.from_dict(spec, validate=False)
@@ -138,18 +139,21 @@ class Results:
         objective: str = Goal.objective,
         tenant_limit: float = Goal.tenant_limit,
         large_job_limit: float = Goal.large_job_limit,
+        price: float | None = None,
+        node_prices: Mapping[str, float] | None = None,
         dask: str | None = None,
     ) -> pl.DataFrame:
         """Search for changes to a baseline, and return the `recommendations`; the verdict is in `advice`.
 
         The baseline is by default the site's own configuration, else the preset closest to history.
-        `dask` is as for `sweep`.
+        `node_prices` are by GPU type, pool or node. `price` and `dask` are as for `sweep`.
         """
         from whywait._services.advise import advise_in_memory
 
-        given = None if baseline is None else load_policy(baseline)
+        given = None if baseline is None else _policy_of(self._trace, baseline)
         with _raising_their_errors():
-            goal = Goal(objective, tenant_limit, large_job_limit)
+            prices = [f"{label}={amount}" for label, amount in (node_prices or {}).items()]
+            goal = Goal(objective, tenant_limit, large_job_limit, price, prices)
             tables = advise_in_memory(self._trace, given, goal, dask)
         store(self._con, tables, trace=self._trace.name)
         self._stored("advice", "advice")
@@ -205,13 +209,16 @@ def replay(
 ) -> Results:
     """Replay a trace under each policy, and find the causes of every wait.
 
-    The policy `recorded` is the trace's own history. `ranges=False` skips the further replays behind the
-    views `comparisons` and `counterfactuals`. The first call after installing compiles the kernel.
+    The policy `recorded` is the trace's own history, and `site-slurm` or `site-kueue` its own configuration.
+    `ranges=False` skips the further replays behind the views `comparisons` and `counterfactuals`.
+    The first call after installing compiles the kernel.
     """
     if not isinstance(trace, Trace):
         raise WhywaitError(f"Give a trace from load_trace or make_trace, not a {type(trace).__name__}.")
     given = [policies] if isinstance(policies, str | os.PathLike | Policy) else policies
-    chosen = list(by_name(policy_for(pseudonyms_in(trace), load_policy(each)) for each in given).values())
+    chosen = list(
+        by_name(policy_for(pseudonyms_in(trace), _policy_of(trace, each)) for each in given).values()
+    )
     runs = Runs(lambda: trace, seed, ranges)
     with _raising_their_errors():
         studied = [runs.compute(policy) for policy in chosen]
@@ -219,6 +226,11 @@ def replay(
     for run, tables in studied:
         store(con, tables, trace=trace.name, policy=run.policy)
     return Results(con, trace, chosen, seed)
+
+
+def _policy_of(trace: Trace, given: PolicyLike) -> Policy:
+    site = site_policy(trace.site)
+    return site if site and given == site.name else load_policy(given)
 
 
 def _as_texts(axis: str, values: Iterable[object]) -> list[str]:

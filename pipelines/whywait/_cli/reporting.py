@@ -49,6 +49,8 @@ def report(workspace: Workspace, traces: tuple[str, ...], export: Path | None) -
     metavar="POLICY",
     help="The stored run to compare. Default: the one that each trace's report is about.",
 )
+@click.option("--before", metavar="POLICY", help="The first side's configuration. Default: its trace's own.")
+@click.option("--after", metavar="POLICY", help="The second side's configuration. Default: its trace's own.")
 @export_option
 @watched()
 @pass_workspace
@@ -57,15 +59,18 @@ def compare(
     traces: tuple[str, ...],
     periods: tuple[str, ...],
     policy: str | None,
+    before: str | None,
+    after: str | None,
     export: Path | None,
 ) -> None:
     """Put traces, or periods of one, side by side.
 
-    It reads the stored runs. Nothing is ingested or replayed.
+    It reads the stored runs. If a site changed between two sides, both are also replayed as it stood in
+    each, which separates the change from the difference in load.
     """
     from whywait._services.report.comparisons import write_comparison
 
-    echo(write_comparison(workspace, traces, periods, policy, export))
+    echo(write_comparison(workspace, traces, periods, policy, export, (before, after)))
 
 
 COMMANDS = (report, compare)

@@ -17,7 +17,8 @@ from whywait._store.layout import Workspace
     "policies",
     metavar="POLICY",
     multiple=True,
-    help="A preset, a TOML file or a site's configuration; see `whywait policies`. Repeatable.",
+    help="A preset, a TOML file or a site's configuration; see `whywait policies`. Repeatable. "
+    "Default: the trace's own configuration and changes to it, or else five presets.",
 )
 @set_option
 @read_options

@@ -44,6 +44,16 @@ dask_option = click.option(
     show_default=True,
     help="The same, for each size of job above one GPU.",
 )
+@click.option(
+    "--price", type=float, metavar="AMOUNT", help="Of a GPU-hour, to show what an order costs a year."
+)
+@click.option(
+    "--node-price",
+    "node_prices",
+    metavar="[KIND=]AMOUNT",
+    multiple=True,
+    help="Of a node, to show what an order costs. KIND is a GPU type, a pool or a node. Repeatable.",
+)
 @dask_option
 @watched()
 @pass_workspace
@@ -54,7 +64,7 @@ def advise(workspace: Workspace, trace: str, policy: str | None, dask: str | Non
     """
     from whywait._services.advise import check_advice
 
-    options = asdict(Goal(**goal)) | {"policy": policy, "dask": dask}
+    options = asdict(Goal(**goal)) | {"policy": policy, "dask": dask, "node_prices": [*goal["node_prices"]]}
     check_advice(workspace, trace, policy)  # A refusal leaves no run in Dagster's history.
 
     from whywait._dagster.launch import launching
@@ -71,7 +81,7 @@ def advise(workspace: Workspace, trace: str, policy: str | None, dask: str | Non
     "policies",
     metavar="POLICY",
     multiple=True,
-    help="Repeatable. The first, unvaried, is what all else is compared with. Default: fifo.",
+    help="Repeatable. The first, unvaried, is what all else is compared with. Default: the site's, or fifo.",
 )
 @set_option
 @click.option(
@@ -107,12 +117,18 @@ def sweep(workspace: Workspace, trace: str, **options: Any) -> None:
 
     \b
     AXIS is one of:
-      size                    nodes and quotas, as a multiple of today's
-      load                    how fast jobs arrive, as a multiple
-      add_nodes               nodes to add, or if negative to remove
-      add_nodes.POOL_OR_TYPE  the same, in that pool or of that GPU type
-      quota.TENANT            that tenant's quota, in GPUs
-      PART.KEY                any setting of a policy
+      size                   nodes and quotas, as a multiple of today's
+      load                   how fast jobs arrive, as a multiple
+      add_nodes[.KIND]       nodes to add or remove: of a pool or GPU type, or like a node
+      pool_nodes.POOL:OTHER  how many nodes of OTHER the pool may also use
+      quota.TENANT[:FLAVOR]  that tenant's quota, in GPUs
+      limit.WHAT.WHOSE.NAME  a limit, such as limit.gpus.qos_user.normal
+      max_time[.POOL]        the longest time limit, in seconds
+      default_time[.POOL]    the time limit of jobs that state none
+      preempts.QOS:VICTIM    1 if the one QOS may preempt the other, else 0
+      time_limits            the most that jobs ask for, as a multiple of their run time
+      cpus_per_gpu           the most CPUs that jobs ask for beside each GPU
+      PART.KEY               any setting of a policy
 
     If it is interrupted, the same command carries on.
     """

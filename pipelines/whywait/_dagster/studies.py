@@ -20,6 +20,8 @@ class AdviceOptions(dg.Config):
     objective: str = Field(Goal.objective, description=f"One of {', '.join(OBJECTIVES)}.")
     tenant_limit: float = Field(Goal.tenant_limit, description="As `whywait advise --tenant-limit`.")
     large_job_limit: float = Field(Goal.large_job_limit, description="As `whywait advise --large-job-limit`.")
+    price: float | None = Field(None, description="Of a GPU-hour.")
+    node_prices: list[str] = Field([], description="Each as `whywait advise --node-price`.")
     dask: str | None = Field(None, description=DASK)
 
 
@@ -59,7 +61,9 @@ def advice(
 
     name = to_name(context.partition_key)
     with forward_messages(context.log):
-        goal = Goal(config.objective, config.tenant_limit, config.large_job_limit)
+        goal = Goal(
+            config.objective, config.tenant_limit, config.large_job_limit, config.price, config.node_prices
+        )
         assets.ingest_if_new(context, workspace, name)
         tables = ensure_advice(workspace, name, config.policy, goal, config.dask)
         command.show(show_advice(workspace, name, config.policy, tables))

@@ -185,7 +185,8 @@ def _reservations(trace: Trace) -> tuple[Reservation, ...]:
 
 
 def _qos(trace: Trace) -> dict[str, Qos]:
-    rows = ({name: value for name, value in row.items() if value is not None} for row in trace.qos.to_dicts())
+    stated = trace.qos.drop("relative").to_dicts()
+    rows = ({name: value for name, value in row.items() if value is not None} for row in stated)
     return {row.pop("qos"): Qos(preempts=_names(row.pop("preempts", None)), **row) for row in rows}
 
 

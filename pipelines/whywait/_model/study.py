@@ -160,6 +160,7 @@ ADVICE = pl.Schema(
         # more_gpus: it is more GPUs
         # unconfirmed: what helped the earlier jobs did not clearly help the later ones within the limits
         # nothing: no change clearly helps. healthy: jobs hardly wait. too_few_jobs: nothing was searched
+        # not_close: the baseline's replay is not close to history, so no gain is promised
         "verdict": Text,
         "text": Text,  # the verdict, in a sentence or two
         "baseline": Text,  # the policy that changes are made to
@@ -167,6 +168,7 @@ ADVICE = pl.Schema(
         "baseline_text": Text,  # which it is and how faithful, in a sentence or two
         "mean_ratio": Real,  # the baseline's mean wait over history's; null without history
         "correlation": Real,  # of its waits with history's, job by job
+        "is_close": Flag,  # by the rule of the view `fidelity`
         "objective": Text,  # mean_wait, gpu_weighted_wait, p90_wait or worst_tenant_wait
         "tenant_limit": Real,  # how much worse off a tenant may be, as a share of its time in the system
         "large_job_limit": Real,  # the same, for each size of job above one GPU
@@ -193,7 +195,8 @@ RECOMMENDATIONS = pl.Schema(
         "gain_low_s": Real,
         "gain_high_s": Real,
         "verdict": Text,
-        # Replayed alone, from an empty cluster.
+        # Without the backlog: behind only the earlier jobs that were running when the later ones began.
+        # These are means over the draws.
         "alone_baseline_wait_s": Real,
         "alone_wait_s": Real,
         "alone_gain_s": Real,
@@ -209,11 +212,21 @@ RECOMMENDATIONS = pl.Schema(
         "preemptions": Whole,
         "lost_gpu_h": Real,  # work lost to preemption, and restarts
         "added_gpus": Real,  # 0 for a change of policy
-        "policy": Text,  # its name, and its file's in the policies folder; null for more GPUs
+        "policy": Text,  # its name, and its file's in the policies folder; null if no setting changes
         "settings": Text,  # that file's content
         "command": Text,  # reproduces it
-        "site_lines": Text,  # what to change in Slurm or Kueue, on several lines; null if there is nothing
+        "site_lines": Text,  # a shell script for Slurm or Kueue; for others, the keys that differ
+        "undo_lines": Text,
+        "cost": Real,  # of the nodes, if their prices are given
+        "added_cost_per_year": Real,  # of their GPUs, if the price of a GPU-hour is
     }
+)
+
+# A purchase as it grows, and one step beyond what is ordered. Waits are those without the backlog.
+ORDER_STEPS = pl.Schema(
+    {"rank": Whole, "nodes": Whole, "added_gpus": Real, "is_ordered": Flag}
+    | dict.fromkeys(("baseline_wait_s", "wait_s", "gain_s", "gain_low_s", "gain_high_s"), Real)
+    | {"cost": Real, "added_cost_per_year": Real}
 )
 
 # What each recommendation does to each tenant and size among the later jobs, within the whole replay.
@@ -238,9 +251,10 @@ TRIALS = pl.Schema(
     {
         "changes": Text,
         "title": Text,
+        "cause": Text,
         "gain_share": Real,  # of the baseline's objective; positive is better
         # recommended, outranked, small_gain, unclear, strands_jobs, hurts_tenant, starves_large_jobs
-        # or dropped_early
+        # or dropped_early; or bound, for what only shows how much a cause could give
         "outcome": Text,
         "detail": Text,  # the tenant or size that it hurts; else null
     }
@@ -253,6 +267,7 @@ ADVICE_TABLES = {
     "advice": ADVICE,
     "recommendations": RECOMMENDATIONS,
     "effects": EFFECTS,
+    "order_steps": ORDER_STEPS,
     "trials": TRIALS,
     "advice_notes": ADVICE_NOTES,
 }

@@ -215,6 +215,7 @@ QOS = pl.Schema(
         "usage_factor": Real,
         "limit_factor": Real,  # multiplies the caps of tenants and their users
         "over_pool_qos": Flag,  # it comes before the pool's QOS, and not after
+        "relative": Flag,  # the site states its limits as percentages
     }
 )
 

@@ -1,7 +1,7 @@
 """Layering settings over one another, and checking the result."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -97,3 +97,13 @@ def changed(policy: Policy, **parts: dict[str, object]) -> Policy:
     return policy.model_copy(
         update={part: getattr(policy, part).model_copy(update=values) for part, values in parts.items()}
     )
+
+
+def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """The path and new value of each setting that differs. A table that only one side has counts as one."""
+    for key in {**before, **after}:
+        old, new = before.get(key), after.get(key)
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            yield from (((key, *path), value) for path, value in differences(old, new))
+        elif old != new:
+            yield (key,), new

@@ -1,9 +1,12 @@
 """Policies and a sweep's axes, with the pseudonyms of the trace that they are for."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import polars as pl
+
+from whywait._model.trace import COHORT
 from whywait._policies import Policy
 from whywait._policies.presets import RECORDED, preset, presets
 from whywait._policies.settings import parse_setting
@@ -26,6 +29,14 @@ _KEYS = {
     "speed.models": "model",
     "speed.models.*.gpu_types": "gpu_type",
 }
+# The columns of the names that follow an axis, with `:` between.
+_LABELS = {
+    "quota": ("tenant", "flavor"),
+    "pool_nodes": ("pool", "pool"),
+    "max_time": ("pool",),
+    "default_time": ("pool",),
+    "preempts": ("qos", "qos"),
+}
 _UNNAMED = "Settings of the site that are not listed, as they may hold names"
 
 
@@ -47,20 +58,28 @@ def policy_for(names: Pseudonyms | None, policy: Policy) -> Policy:
 
 
 def axes_for(
-    names: Pseudonyms | None, axes: Mapping[str, Sequence[str]], pools: Collection[str]
+    names: Pseudonyms | None, axes: Mapping[str, Sequence[str]], nodes: pl.DataFrame
 ) -> dict[str, Sequence[str]]:
-    """`pools` are the trace's, to tell a pool from a GPU type."""
+    """`nodes` are the trace's, to tell a pool from a node and a GPU type."""
     if names is None:
         return dict(axes)
     renamed: dict[str, Sequence[str]] = {}
     for axis, values in axes.items():
         kind, dot, label = axis.partition(".")
-        if kind == "quota":
-            renamed[kind + dot + names.of_typed("tenant", label)] = values
+        if kind in _LABELS:
+            parts = zip(_LABELS[kind], label.split(":", len(_LABELS[kind]) - 1), strict=False)
+            parts = zip(_LABELS[kind], [label], strict=False) if label.startswith(COHORT) else parts
+            renamed[kind + dot + ":".join(names.of_typed(*part) for part in parts)] = values
+        elif kind == "limit" and label.count(".") >= 2:
+            what, scope, name = label.split(".", 2)
+            resource, colon, gpu_type = what.partition(":")
+            column = scope.partition("_")[0]
+            name = names.of_typed(column, name) if column in ("user", "tenant", "qos", "pool") else ""
+            renamed[f"limit.{resource}{colon}{names.of_typed('gpu_type', gpu_type)}.{scope}.{name}"] = values
         elif kind == "add_nodes":
-            pool = names.of_typed("pool", label)
-            is_pool = any(pool in each.split("|") for each in pools)
-            renamed[kind + dot + (pool if is_pool else names.of_typed("gpu_type", label))] = values
+            known = {*nodes["node"], *"|".join(nodes["pool"].drop_nulls()).split("|")}
+            own = [name for column in ("pool", "node") if (name := names.of_typed(column, label)) in known]
+            renamed[kind + dot + (own[0] if own else names.of_typed("gpu_type", label))] = values
         else:
             renaming = _Renaming(names)
             for value in (*values, "0"):  # The axis may hold a name, whatever its values.

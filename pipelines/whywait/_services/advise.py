@@ -8,7 +8,6 @@ from pathlib import Path
 from whywait._model.study import Tables
 from whywait._model.trace import Trace
 from whywait._policies import Policy
-from whywait._policies.presets import preset_texts
 from whywait._pseudonyms.names import Pseudonyms
 from whywait._pseudonyms.policies import policy_for
 from whywait._pseudonyms.traces import pseudonyms_in
@@ -81,11 +80,10 @@ def _renamed(policy: Policy, names: Pseudonyms | None) -> Policy:
 
 
 def _spec_of(workspace: Workspace, stored: StoredTrace, spec: str | None, baseline: Policy) -> str:
-    """No command can name a stored configuration, and a path may give a name away. Those get a file."""
-    if spec and not stored.key_id:
-        return spec
-    is_known_by_name = not Path(spec).exists() if spec else baseline.name in preset_texts()
-    if is_known_by_name:
+    """A path may give a name away, and a name may mean something else here. Such a baseline gets a file."""
+    if spec and not (stored.key_id and Path(spec).exists()):
+        return baseline.name if stored.key_id else spec
+    if not spec and find_policy(workspace, baseline.name, trace=stored.trace) == baseline:
         return baseline.name
     settings = baseline.to_toml()
     name = f"{file_name(baseline.name)}-{hashlib.sha256(settings.encode()).hexdigest()[:4]}"

@@ -10,10 +10,11 @@ from whywait._policies import Policy
 from whywait._policies.presets import DEFAULT_POLICIES, RECORDED, preset, presets
 from whywait._pseudonyms.policies import policy_for
 from whywait._pseudonyms.traces import pseudonyms_in
+from whywait._services.defaults import advise_if_quick, default_policies
 from whywait._services.ingest.checks import require_storable
 from whywait._services.ingest.reading import NewTrace, read_source
 from whywait._services.ingest.storing import ingest, renamed_with
-from whywait._services.policies import by_name, resolve_policies
+from whywait._services.policies import baseline_name, by_name, find_policy, resolve_policies, site_names
 from whywait._services.report.pages import is_report_due
 from whywait._services.run import recompute_runs
 from whywait._services.sources import Request, is_used_as_stored, locate, name_of
@@ -23,6 +24,7 @@ from whywait._store.layout import Workspace
 from whywait._store.manifest import Source, read_manifest
 from whywait._store.ownership import is_ours, require_ours, require_own_outputs
 from whywait._store.parquet import read_table
+from whywait._systems.site import site_policy
 
 log = logging.getLogger("whywait")
 
@@ -34,13 +36,30 @@ class Plan:
     workspace: Workspace
     new_traces: dict[str, NewTrace]  # The other traces of `policies` are used as they are stored.
     policies: ToRun
+    takes_defaults: bool = False  # They depend on the stored trace, and are added once it is there.
+    settings: Sequence[str] = ()
 
     def ingest(self) -> ToRun:
         """Store what was read. The runs that this makes necessary are computed, and join the policies."""
         for trace, policies in self.policies.items():
             ingest(self.workspace, self.new_traces.pop(trace, None))  # which frees its memory for the replays
+            if self.takes_defaults:
+                self.policies[trace] = policies = self._defaults(trace) | policies
             policies |= by_name(recompute_runs(self.workspace, trace, but=policies))
         return self.policies
+
+    def _defaults(self, trace: str) -> dict[str, Policy]:
+        workspace = self.workspace
+        if not self.settings:
+            chosen = by_name(default_policies(workspace, trace))
+            advise_if_quick(workspace, trace)
+        elif (site := baseline_name(workspace, trace)) in DEFAULT_POLICIES:
+            chosen = resolve_policies(workspace, DEFAULT_POLICIES, self.settings, trace)
+        else:
+            chosen = by_name(find_policy(workspace, site, each, trace) for each in ((), self.settings))
+        _warn_of_omissions(list(chosen.values())[:1])
+        names = pseudonyms_of(workspace, read_manifest(workspace).trace(trace))
+        return by_name(policy_for(names, policy) for policy in chosen.values())
 
 
 class Ingested(NamedTuple):
@@ -81,16 +100,20 @@ def plan_run(
 ) -> Plan:
     if request.options.name and len(sources) > 1:
         raise WhywaitError("--name names one trace. Give one SOURCE at a time.")
-    manifest, specs = read_manifest(workspace), policies or DEFAULT_POLICIES
-    resolve_policies(workspace, specs, settings)  # A misspelt key should not have to wait for a large source.
+    manifest = read_manifest(workspace)
+    # A misspelt key should not have to wait for a large source. A site's own policy must.
+    resolve_policies(workspace, [spec for spec in policies or ["fifo"] if spec not in site_names()], settings)
     stored = [spec for spec in sources if is_used_as_stored(workspace, manifest, spec, request)]
     given: Sequence[str | None] = sources or [None]
     found = [locate(workspace, spec, request) for spec in given if spec not in stored]
     traces = [*stored, *(name_of(workspace, source) for source in found)]
     require_own_outputs(workspace, traces, workspace.dagster_home)
-    plan, as_given = Plan(workspace, _read(workspace, found, request.force), {}), dict[str, Policy]()
+    plan = Plan(workspace, _read(workspace, found, request.force), {}, not policies, settings)
+    as_given = dict[str, Policy]()
     for trace in traces:
-        new, chosen = plan.new_traces.get(trace), resolve_policies(workspace, specs, settings, trace)
+        new = plan.new_traces.get(trace)
+        site = new and site_policy(new.trace.site)
+        chosen = by_name(find_policy(workspace, spec, settings, trace, site) for spec in policies)
         if (new.trace if new else manifest.trace(trace)).has_history:
             chosen.setdefault(RECORDED, preset(RECORDED))
         elif any(policy.recorded for policy in chosen.values()):

@@ -11,14 +11,14 @@ from whywait._model.study import Tables
 from whywait._policies import Policy
 from whywait._progress import each
 from whywait._pseudonyms.policies import policy_for
-from whywait._services.policies import stored_policy
+from whywait._services.policies import is_derived, stored_policy
 from whywait._store.damage import find_damage
 from whywait._store.entries import get_trace, put_run
 from whywait._store.keys import pseudonyms_of
 from whywait._store.layout import Workspace
 from whywait._store.manifest import PendingRun, StoredRun, editing, read_manifest
 from whywait._store.parquet import read_table
-from whywait._systems.site import for_history, without_the_site
+from whywait._systems.site import for_history, site_policy, without_the_site
 from whywait._version import engine_hash
 
 log = logging.getLogger("whywait")
@@ -72,12 +72,21 @@ def _aside(compute: Callable[[Policy], tuple[Run, Tables]], policy: Policy) -> t
     return result.result()
 
 
+def _drop_outdated_changes(workspace: Workspace, trace: str) -> None:
+    """They were derived from the site as it was, and chosen on the jobs that it had."""
+    if outdated := list(filter(is_derived, read_manifest(workspace).all(PendingRun, trace))):
+        with editing(workspace) as manifest:
+            for run in outdated:
+                manifest.drop(run)
+
+
 def recompute_runs(workspace: Workspace, trace: str, but: Collection[str] = ()) -> list[Policy]:
     """Compute the runs that a change of the trace left pending. One that fails stays so, and stops none."""
     done = []
+    _drop_outdated_changes(workspace, trace)
     for run in (run for run in read_manifest(workspace).all(PendingRun, trace) if run.policy not in but):
         try:
-            if ensure_runs(workspace, trace, [policy := without_the_site(stored_policy(run))]):
+            if ensure_runs(workspace, trace, [policy := _as_it_is_now(workspace, run)]):
                 done.append(policy)
             else:
                 log.info("%s: it has no recorded starts now, so %s is dropped", trace, run.policy)
@@ -87,3 +96,10 @@ def recompute_runs(workspace: Workspace, trace: str, but: Collection[str] = ()) 
             message = "%s: %s could not be computed again, and is left out until it can. %s"
             log.warning(message, trace, run.policy, error)
     return done
+
+
+def _as_it_is_now(workspace: Workspace, run: PendingRun) -> Policy:
+    """The site's own policy follows its configuration."""
+    policy = without_the_site(stored_policy(run))
+    site = site_policy(read_table(workspace, read_manifest(workspace).trace(run.trace), "site"))
+    return site if site and (site.name, site.summary) == (policy.name, policy.summary) else policy

@@ -18,7 +18,7 @@ from whywait._progress import counted, doing
 from whywait._pseudonyms.names import Pseudonyms
 from whywait._pseudonyms.policies import axes_for, policy_for
 from whywait._pseudonyms.traces import pseudonyms_in
-from whywait._services.policies import resolve_policies
+from whywait._services.policies import baseline_name, resolve_policies
 from whywait._services.report.pages import Report
 from whywait._services.report.traces import show_study
 from whywait._services.study_reuse import digest, new_study, saved_tables, settings_of
@@ -62,12 +62,14 @@ def sweep_stored(
 ) -> tuple[str, Report]:
     """Returns its name too. `questions` are the other fields of `Sweep`."""
     stored = read_manifest(workspace).trace(trace)
-    chosen = list(resolve_policies(workspace, policies or ["fifo"], settings, trace).values())
+    chosen = list(
+        resolve_policies(workspace, policies or [baseline_name(workspace, trace)], settings, trace).values()
+    )
     sweep = Sweep(chosen, parse_axes(vary), **questions)
     if name is not None and not (name.strip() and name.isprintable()):
         raise WhywaitError(f"{name!r} cannot name a sweep. Give it a printable name with --name.")
     require_own_outputs(workspace, [trace])
-    sweep = _renamed(sweep, pseudonyms_of(workspace, stored), read_table(workspace, stored, "nodes", "pool"))
+    sweep = _renamed(sweep, pseudonyms_of(workspace, stored), read_table(workspace, stored, "nodes"))
     # Those of the points, since an axis may name a user's function, whose code may change.
     varied = list({id(point.policy): point.policy for point in sweep.points}.values())
     asked: tuple[object, ...] = (
@@ -158,5 +160,5 @@ def _workload(trace: Trace, beside_history: bool) -> Workload:
 
 
 def _renamed(sweep: Sweep, names: Pseudonyms | None, nodes: pl.DataFrame) -> Sweep:
-    axes = axes_for(names, sweep.axes, nodes["pool"].drop_nulls().unique().to_list())
+    axes = axes_for(names, sweep.axes, nodes)
     return replace(sweep, policies=[policy_for(names, policy) for policy in sweep.policies], axes=axes)

@@ -7,17 +7,34 @@ import numpy as np
 
 from whywait._errors import WhywaitError
 from whywait._policies import Policy
+from whywait._policies.changes import Variant
 from whywait._policies.settings import layered, parse_setting, validated
+from whywait._studies import requests
 from whywait._studies.grid import described, number_in
-from whywait._studies.hardware import added_nodes, scaled_nodes
-from whywait._studies.quotas import map_quotas, rows_of, scaled_quota, with_quota
+from whywait._studies.hardware import added_nodes, opened_nodes, scaled_nodes
+from whywait._studies.limits import Limit, with_limit
+from whywait._studies.quotas import latest_rows, map_quotas, rows_of, scaled_quota, with_quota
 from whywait_replay.compiled.records import NEVER, Ints
 from whywait_replay.policy.parts import Quota
 from whywait_replay.workload import Reservation, Workload
 
-Variant = tuple[Workload, Policy]
-
-_BOUNDS = {"size": (0.01, 100), "load": (0.01, 100), "add_nodes": (-(10**6), 10**6), "quota": (0, 10**9)}
+_SECONDS, _NODES = (1, 10**10), (-(10**6), 10**6)
+# The axes that are no settings of a policy, with the least and most that each takes.
+_BOUNDS: dict[str, tuple[float, float]] = {
+    "size": (0.01, 100),
+    "load": (0.01, 100),
+    "add_nodes": _NODES,
+    "pool_nodes": (0, _NODES[1]),
+    "quota": (0, 10**9),
+    "limit": (0, 10**10),
+    "max_time": _SECONDS,
+    "default_time": _SECONDS,
+    "preempts": (0, 1),
+    "time_limits": (1, 10**6),
+    "cpus_per_gpu": (0, 10**6),
+}
+_WHOLE = ("add_nodes", "pool_nodes", "max_time", "default_time", "preempts")
+_UNLABELLED = ("size", "load", "time_limits", "cpus_per_gpu")
 
 
 def resized(workload: Workload, policy: Policy, factor: float) -> Variant:
@@ -54,14 +71,15 @@ def loaded(workload: Workload, policy: Policy, factor: float) -> Variant:
 def _number(axis: str, value: str) -> float:
     kind = axis.partition(".")[0]
     number, (least, most) = number_in(value), _BOUNDS[kind]
-    if number is None or not least <= number <= most or (kind == "add_nodes" and number % 1):
-        whole = "whole " * (kind == "add_nodes")
+    if number is None or not least <= number <= most or (kind in _WHOLE and number % 1):
+        whole = "whole " * (kind in _WHOLE)
         raise WhywaitError(f"--vary {axis}={value}: give a {whole}number from {least:,} to {most:,}.")
     return number
 
 
 def is_setting(axis: str) -> bool:
-    return axis not in ("size", "load") and axis.partition(".")[0] not in ("add_nodes", "quota")
+    kind, _, label = axis.partition(".")
+    return kind not in _BOUNDS or (kind in _UNLABELLED and bool(label))
 
 
 def configured(policy: Policy, values: Mapping[str, str]) -> Policy:
@@ -73,8 +91,8 @@ def configured(policy: Policy, values: Mapping[str, str]) -> Policy:
     for axis, value in values.items():
         if "." not in axis:
             raise WhywaitError(
-                f"--vary {axis}: an axis is size, load, add_nodes, add_nodes.POOL_OR_TYPE, quota.TENANT, "
-                "or a policy's key such as blocking.mode."
+                f"--vary {axis}: an axis is a policy's key, such as blocking.mode, or one of "
+                f"{', '.join(_BOUNDS)}. `whywait sweep --help` describes them."
             )
         settings = layered(settings, parse_setting(f"{axis}={value}"))
     return validated(policy.name, settings, f"--vary {described(values)}")
@@ -85,13 +103,18 @@ def amounts_in(values: Mapping[str, str]) -> dict[str, float]:
     return {axis: _number(axis, value) for axis, value in values.items() if not is_setting(axis)}
 
 
-def _require_tenant(workload: Workload, policy: Policy, tenant: str) -> None:
+def _with_quota(workload: Workload, policy: Policy, label: str, gpus: float) -> Policy:
+    """`label` is `TENANT` or `TENANT:FLAVOR`."""
     tenants = sorted({owner.tenant for owner in workload.owners})
-    if tenant not in tenants and not rows_of(workload, policy, tenant):
-        raise WhywaitError(
-            f"--vary quota.{tenant}: the trace has no such tenant. It has: {', '.join(tenants[:20])}"
-            + (" and more." if len(tenants) > 20 else ".")
-        )
+    if label in tenants or rows_of(workload, policy, label):
+        return with_quota(workload, policy, label, gpus)
+    tenant, _, flavor = label.rpartition(":")
+    if flavor and any(row.flavor == flavor for row in latest_rows(workload, policy, tenant)):
+        return with_quota(workload, policy, tenant, gpus, flavor)
+    raise WhywaitError(
+        f"--vary quota.{label}: the trace has no such tenant{', or it no such flavor' * bool(tenant)}. "
+        f"It has: {', '.join(tenants[:20])}" + (" and more." if len(tenants) > 20 else ".")
+    )
 
 
 def varied(workload: Workload, policy: Policy, amounts: Mapping[str, float]) -> Variant:
@@ -101,9 +124,23 @@ def varied(workload: Workload, policy: Policy, amounts: Mapping[str, float]) -> 
             workload, policy = step(workload, policy, amounts[axis])
     for axis, number in amounts.items():
         kind, _, label = axis.partition(".")
-        if kind == "add_nodes":
-            workload = added_nodes(workload, int(number), label)
-        elif kind == "quota":
-            _require_tenant(workload, policy, label)
-            policy = with_quota(workload, policy, label, number)
+        match kind:
+            case "add_nodes":
+                workload = added_nodes(workload, int(number), label)
+            case "pool_nodes":
+                workload = opened_nodes(workload, int(number), label)
+            case "quota":
+                policy = _with_quota(workload, policy, label, number)
+            case "limit":
+                policy = with_limit(workload, policy, Limit.parse(workload, label), number)
+            case "max_time":
+                workload = requests.with_max_time(workload, label, int(number))
+            case "default_time":
+                workload = requests.with_default_time(workload, policy, label, int(number))
+            case "preempts":
+                workload = requests.with_preempting(workload, label, bool(number))
+            case "time_limits":
+                workload = requests.accurate_limits(workload, number)
+            case "cpus_per_gpu":
+                workload = requests.fewer_cpus(workload, number)
     return workload, policy

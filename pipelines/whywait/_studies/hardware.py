@@ -1,11 +1,15 @@
 """Counting a cluster's GPUs, and making it larger or smaller."""
 
+from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from whywait._errors import WhywaitError
-from whywait_replay.compiled.records import PLENTY, Ints
+from whywait._policies.changes import new_node_name
+from whywait_analytics.words import clip, count, listing
+from whywait_replay.compiled.records import GPU, PLENTY, Ints
 from whywait_replay.workload import Nodes, Service, Workload
 
 MOST_NODES = 1_000_000
@@ -76,23 +80,96 @@ def scaled_nodes(workload: Workload, factor: float) -> Workload:
     return _with_copies(workload, copies)
 
 
-def added_nodes(workload: Workload, count: int, label: str) -> Workload:
-    """Add or remove nodes of the commonest kind: in the cluster, or with the pool or GPU type `label`."""
-    nodes = workload.nodes
+class Kind(NamedTuple):
+    """Nodes that are alike, by the one that stands for them."""
+
+    node: int
+    name: str
+    machines: list[int]
+
+
+def node_kinds(workload: Workload) -> list[Kind]:
+    """Those with GPUs first, and then the commonest. Each has its usual features, and the least downtime."""
+    nodes, service = workload.nodes, workload.service
     last_form = {machine: node for node, machine in enumerate(nodes.machine.tolist())}
+    first, last = workload.jobs.eligible.min(), workload.jobs.eligible.max() + 1
+    seconds = service.end.clip(first, last) - service.start.clip(first, last)
+    served = np.bincount(service.node, seconds, len(nodes.gpus))
+    kinds = []
+    for group in _alike(nodes):
+        forms = [last_form[machine] for machine in group]
+        usual = Counter((nodes.features[node], nodes.cpus[node], nodes.memory[node]) for node in forms)
+        node = max(forms, key=lambda n: (usual[nodes.features[n], nodes.cpus[n], nodes.memory[n]], served[n]))
+        kinds.append(Kind(node, nodes.name[node], group))
+    return sorted(kinds, key=lambda kind: (not nodes.gpus[kind.node], -len(kind.machines)))
 
-    def labels(group: list[int]) -> set[str]:
-        node = last_form[group[0]]
-        return {*nodes.pools[node], *filter(None, [nodes.gpu_type[node]])}
 
-    groups = _alike(nodes)
-    matching = [group for group in groups if not label or label in labels(group)]
-    if not matching:
-        known = ", ".join(sorted(set[str]().union(*map(labels, groups)))) or "none"
-        raise WhywaitError(f"add_nodes.{label}: no node has that pool or GPU type. The trace has: {known}.")
-    group = max(matching, key=lambda group: (nodes.gpus[last_form[group[0]]] > 0, len(group)))
-    if len(group) + count < (1 if len(groups) == 1 else 0):
-        raise WhywaitError(f"add_nodes={count}: there are only {len(group):,} such nodes. Remove fewer.")
-    copies = np.ones(len(last_form), np.int64)
-    copies[group] = _spread(len(group) + count, len(group))
-    return _with_copies(workload, copies)
+def kind_in_words(nodes: Nodes, node: int, number: int = 1) -> str:
+    gpus, gpu_type, pools = int(nodes.gpus[node]), nodes.gpu_type[node], sorted(nodes.pools[node])
+    parts = [f"{gpus} {clip(gpu_type, 40) + ' ' if gpu_type else ''}GPU{'s' * (gpus > 1)}"] * bool(gpus)
+    parts += [count(nodes.cpus[node] / GPU, "CPU")] * bool(nodes.cpus[node] < PLENTY)
+    each = f" ({listing(parts)}{' each' * (number > 1)})" * bool(parts)
+    where = f" to {listing([clip(pool, 40) for pool in pools])}" * bool(pools)
+    return f"{count(number, 'node')} like {clip(nodes.name[node], 40)}{each}{where}"
+
+
+def _kind_named(workload: Workload, label: str) -> Kind:
+    nodes, kinds = workload.nodes, node_kinds(workload)
+    labels = [{*nodes.pools[kind.node], *filter(None, [nodes.gpu_type[kind.node]])} for kind in kinds]
+    for kind, own in zip(kinds, labels, strict=True):
+        if not label or label in own:
+            return kind
+    if label in nodes.name:
+        node = len(nodes.name) - 1 - nodes.name[::-1].index(label)
+        return next(
+            Kind(node, label, each.machines) for each in kinds if nodes.machine[node] in each.machines
+        )
+    known = ", ".join(sorted(set[str]().union(*labels))) or "none"
+    raise WhywaitError(f"add_nodes.{label}: no node has that name, pool or GPU type. The trace has: {known}.")
+
+
+def added_nodes(workload: Workload, number: int, label: str) -> Workload:
+    """Add or remove nodes: like the node `label`, or else the commonest with that pool or GPU type."""
+    nodes, kind = workload.nodes, _kind_named(workload, label)
+    copies, group = np.ones(nodes.machine.max() + 1, np.int64), kind.machines
+    if len(group) + number < (len(group) == len(copies)):
+        raise WhywaitError(f"add_nodes={number}: there are only {len(group):,} such nodes. Remove fewer.")
+    if number <= 0:
+        copies[group] = _spread(len(group) + number, len(group))
+        return _with_copies(workload, copies)
+    copies[nodes.machine[kind.node]] += number
+    more = _with_copies(workload, copies)
+    # A job that names a node does not mean the new ones, nor does a reservation of only some of their kind.
+    added = [new_node_name(kind.name, 1 + n) for n in range(number)]
+    forms = (len(more.nodes.name) - len(nodes.name)) // number
+    alike = {
+        name for name, machine in zip(nodes.name, nodes.machine.tolist(), strict=True) if machine in group
+    }
+    reservations = tuple(
+        each._replace(nodes=each.nodes.union(added)) if len(alike) > 1 and alike <= each.nodes else each
+        for each in workload.reservations
+    )
+    names = nodes.name + [name for name in added for _ in range(forms)]
+    return replace(more, nodes=more.nodes._replace(name=names), reservations=reservations)
+
+
+def nodes_to_open(nodes: Nodes, pool: str, other: str) -> list[str]:
+    """The last of `other` come first, since schedulers fill the first ones."""
+    last_pools = dict(zip(nodes.name, nodes.pools, strict=True))
+    return [name for name, pools in reversed(last_pools.items()) if other in pools and pool not in pools]
+
+
+def opened_nodes(workload: Workload, number: int, label: str) -> Workload:
+    """`label` is `POOL:OTHER`. The nodes stay in `OTHER` too."""
+    nodes, (pool, _, other) = workload.nodes, label.partition(":")
+    known = set[str]().union(*nodes.pools)
+    if not {pool, other} <= known:
+        pools = ", ".join(sorted(known)) or "none"
+        raise WhywaitError(f"pool_nodes.{label}: write it as pool_nodes.POOL:OTHER. The pools are: {pools}.")
+    if number > len(free := nodes_to_open(nodes, pool, other)):
+        raise WhywaitError(f"pool_nodes.{label}={number}: {other} has only {len(free):,} that {pool} lacks.")
+    opened = set(free[:number])
+    joined = [
+        own | {pool} if name in opened else own for name, own in zip(nodes.name, nodes.pools, strict=True)
+    ]
+    return replace(workload, nodes=nodes._replace(pools=joined))

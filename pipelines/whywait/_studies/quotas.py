@@ -63,9 +63,12 @@ def _with_moves(workload: Workload, policy: Policy, tenant: str, moves: dict[str
     return _with_moves(workload, policy, parent, moves) if parent and parent.startswith(COHORT) else policy
 
 
-def with_quota(workload: Workload, policy: Policy, tenant: str, gpus: float) -> Policy:
+def with_quota(
+    workload: Workload, policy: Policy, tenant: str, gpus: float, flavor: str | None = None
+) -> Policy:
     """A dated quota moves by the same amount at every date, and flavors in proportion. Other limits stand."""
     rows, latest = rows_of(workload, policy, tenant), latest_rows(workload, policy, tenant)
+    latest = [row for row in latest if flavor in (None, row.flavor)]
     if not latest:
         untyped = [row for row in rows if row.gpu_type is None] or [Quota(tenant=tenant)]
         typed = [row for row in rows if row.gpu_type is not None]

@@ -14,6 +14,7 @@ from whywait._model.study import COUNTERFACTUALS, DRAWN_OUTCOMES, Tables
 from whywait._model.tables import conform
 from whywait._model.trace import Trace
 from whywait._policies import Policy
+from whywait._policies.changes import CHANGED
 from whywait._policies.settings import changed
 from whywait._progress import counted, doing
 from whywait._studies.draws import MOST_DRAWS, cost_per_job, draws_at
@@ -150,12 +151,17 @@ def study_run(
     if run.outcomes["status"].is_in([STATUSES[status] for status in STUCK]).any():
         return run, {}  # It has failed, and is compared with nothing.
     cost, tables, notes = cost_of(problem.policy, run), {}, []
-    if cost > COSTLY:
-        draws = DRAWS_WHEN_COSTLY
+    draws = (
+        DRAWS_WHEN_COSTLY if cost > COSTLY else draws_at(cost + COST_OF_A_KIND * len(problem.cluster.kinds))
+    )
+    if problem.policy.summary.endswith(CHANGED):
+        notes.append(
+            ("counterfactuals", "Counterfactuals are computed for the site's own configuration only.")
+        )
+    elif cost > COSTLY:
         text = "since they would take many more replays of a costly run. `whywait sweep` computes any lift"
         notes.append(("counterfactuals", f"Counterfactuals were skipped, {text}, with a range."))
     else:
-        draws = draws_at(cost + COST_OF_A_KIND * len(problem.cluster.kinds))
         tables["counterfactuals"] = counterfactuals(lifter, problem.policy, run)
         if tables["counterfactuals"].is_empty():
             notes.append(("counterfactuals", "There are none, since lifting a constraint left jobs stuck."))

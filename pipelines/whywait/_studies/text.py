@@ -1,5 +1,6 @@
 """Advice and sweeps as text for a terminal."""
 
+import textwrap
 from collections.abc import Iterator
 
 import polars as pl
@@ -9,6 +10,7 @@ from whywait._studies.advice.goal import OBJECTIVES
 from whywait._studies.sweep import Row
 from whywait._studies.sweep_figures_text import figures_text
 from whywait_analytics.losers import losers_listed
+from whywait_analytics.remedy import cost_of, order_table
 from whywait_analytics.words import (
     causes_for,
     clip,
@@ -17,6 +19,7 @@ from whywait_analytics.words import (
     listing,
     number,
     percent,
+    span,
     table_text,
     wrap,
 )
@@ -32,12 +35,14 @@ def advice_text(tables: Tables, format_name: str) -> str:
         method = (
             f"Ranked on the earlier {count(advice['earlier_jobs'], 'job')}. Figures are the replayed "
             f"{OBJECTIVES[advice['objective']]} of the later {advice['later_jobs']:,}, with its range over "
-            f"{advice['draws']} draws, in which run times vary by up to a minute."
+            f"{advice['draws']} draws, in which run times vary by up to a minute. The first gain of "
+            "each leaves out the backlog of earlier jobs, and is a mean over those draws."
         )
         parts.append(_wrapped(method))
     for row in tables["recommendations"].iter_rows(named=True):
         effects = tables["effects"].filter(rank=row["rank"]).to_dicts()
-        parts.append("\n".join(_recommendation(row, effects, format_name)))
+        steps = tables["order_steps"].filter(rank=row["rank"]).to_dicts()
+        parts.append("\n".join(_recommendation(row, effects, steps, format_name)))
     parts.append("\n".join(_wrapped(text, "- ", "  ") for text in tables["advice_notes"]["text"]))
     return "\n\n".join(parts)
 
@@ -46,8 +51,8 @@ def _wrapped(text: str, first: str = "", rest: str = "") -> str:
     return wrap(clip(text, 2000), first, rest)
 
 
-def _signed(seconds: float, plus: str = "+") -> str:
-    return ("-" if seconds <= -0.5 else plus if seconds >= 0.5 else "") + duration(abs(seconds))
+def _signed(seconds: float) -> str:
+    return ("-" if seconds <= -0.5 else "+" if seconds >= 0.5 else "") + duration(abs(seconds))
 
 
 def _gain(row: Row, prefix: str) -> str:
@@ -55,12 +60,10 @@ def _gain(row: Row, prefix: str) -> str:
         row[f"{prefix}{name}_s"] for name in ("baseline_wait", "wait", "gain_low", "gain_high")
     )
     unclear = ": no clear difference" * (row[f"{prefix}verdict"] == "unclear")
-    return (
-        f"{duration(before)} -> {duration(after)} (gain {_signed(low, '')} to {_signed(high, '')}){unclear}"
-    )
+    return f"{duration(before)} -> {duration(after)} ({span(-high, -low)}){unclear}"
 
 
-def _recommendation(row: Row, effects: list[Row], format_name: str) -> Iterator[str]:
+def _recommendation(row: Row, effects: list[Row], steps: list[Row], format_name: str) -> Iterator[str]:
     yield _wrapped(row["title"], f"{row['rank']}. ", "   ")
     falls = sorted(
         ((row.get(f"{key}_gain_s", 0), cause["label"]) for key, cause in causes_for(format_name).items()),
@@ -69,9 +72,9 @@ def _recommendation(row: Row, effects: list[Row], format_name: str) -> Iterator[
     share = row["backlog_share"]
     facts = {
         "Not confirmed": row["caveat"],
-        "Whole replay": _gain(row, ""),
-        "Alone": _gain(row, "alone_")
-        + (f"; {percent(share)} of the gain is inherited backlog" if share else ""),
+        "Gain": _gain(row, "alone_"),
+        "With backlog": _gain(row, "") + (f"; {percent(share)} of this gain is inherited" if share else ""),
+        "Costs": cost_of(row),
         "Removes": listing([f"{duration(fall)} of {name}" for fall, name in falls if fall >= 0.5]),
         "Who pays": losers_listed(effects, 4) or "no tenant and no size of job",
         "Work lost": row["preemptions"]
@@ -80,9 +83,25 @@ def _recommendation(row: Row, effects: list[Row], format_name: str) -> Iterator[
     for label, text in facts.items():
         if text:
             yield _wrapped(text, f"   {label:<15}", " " * 18)
-    for label, lines in (("Reproduce", row["command"]), ("To apply", row["site_lines"] or "")):
-        for position, line in enumerate(lines.splitlines()):
-            yield f"   {'' if position else label:<15}{clip(line, 2000)}"
+    if steps:
+        table = [["nodes", "GPUs", "wait", "over the draws", "each further node", "cost"]]
+        table += [list(map(str, step.values())) for step in order_table(steps)]
+        yield textwrap.indent(
+            table_text([line if cost_of(row) else line[:-1] for line in table], 0), " " * 16
+        )
+    if row["policy"]:
+        yield f"   {'Policy':<15}{row['policy']}"
+    if row["command"]:
+        yield f"   {'Reproduce':<15}{clip(row['command'], 2000)}"
+    # Not indented, so that they can be pasted into a shell.
+    for label, script in (("To apply", row["site_lines"]), ("To undo", row["undo_lines"])):
+        if script:
+            yield from (f"   {label}:", *(_printable(line) for line in script.split("\n")))
+
+
+def _printable(line: str) -> str:
+    """Its spacing stays, since a diff must match the file."""
+    return "".join(each if each.isprintable() or each == "\t" else "?" for each in line)
 
 
 def sweep_text(tables: Tables) -> str:

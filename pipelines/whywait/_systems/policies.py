@@ -69,7 +69,10 @@ def _find(spec: str, folder: Path | None) -> Policy:
 
 def load_policy(spec: str, settings: Sequence[str] = (), folder: Path | None = None) -> Policy:
     """`spec` names a preset, a path, or a file in `folder`. Each of `settings` is `part.key=value`."""
-    policy = _find(spec, folder)
+    return with_settings(_find(spec, folder), settings)
+
+
+def with_settings(policy: Policy, settings: Sequence[str]) -> Policy:
     if not settings:
         return policy
     changed = policy.model_dump()

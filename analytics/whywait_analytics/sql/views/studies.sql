@@ -135,3 +135,4 @@ CREATE OR REPLACE VIEW recommendations AS FROM stored.recommendations JOIN inter
 CREATE OR REPLACE VIEW advice_effects AS FROM stored.effects JOIN internal.advised USING (trace);
 CREATE OR REPLACE VIEW advice_trials AS FROM stored.trials JOIN internal.advised USING (trace);
 CREATE OR REPLACE VIEW advice_notes AS FROM stored.advice_notes JOIN internal.advised USING (trace);
+CREATE OR REPLACE VIEW order_steps AS FROM stored.order_steps JOIN internal.advised USING (trace);

@@ -11,12 +11,13 @@ from zoneinfo import ZoneInfo
 from whywait._errors import WhywaitError, with_remedy
 from whywait._model.study import Tables
 from whywait._policies import Policy
-from whywait._policies.presets import DEFAULT_POLICIES, RECORDED, preset
+from whywait._policies.presets import RECORDED, preset
+from whywait._services.defaults import default_policies
 from whywait._services.ingest.reading import read_again
 from whywait._services.ingest.storing import ingest
 from whywait._services.monitoring.measuring import fetch_new
 from whywait._services.monitoring.metrics import write_metrics
-from whywait._services.policies import find_policy, stored_policy
+from whywait._services.policies import find_policy, is_derived, stored_policy
 from whywait._services.refresh.history import clusters
 from whywait._services.refresh.inbox import wait_until_settled
 from whywait._services.refresh.intake import take_in
@@ -115,13 +116,14 @@ class Refresh:
     def _policies(self, name: str) -> dict[str, Policy]:
         """The settings' policies, or else those that it has runs of, as they are defined today."""
         known, policies = read_manifest(self.workspace).known_runs(name), [preset(RECORDED), *self.chosen]
-        for run in [] if self.chosen else known:
+        is_default = not self.chosen and (not known or any(map(is_derived, known)))
+        for run in [] if self.chosen else (run for run in known if not is_derived(run)):
             with self._noting(f"{name}, {run.policy}"):
                 try:
                     policies.append(find_policy(self.workspace, run.policy, trace=name))
                 except WhywaitError:
                     policies.append(stored_policy(run))
-        policies += [] if self.chosen or known else map(preset, DEFAULT_POLICIES)
+        policies += default_policies(self.workspace, name) if is_default else []
         return {policy.name: policy for policy in policies}
 
     def _may_have_changed(self, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""The advisor: a `baseline`, a `search` among `changes` on the earlier jobs, and `scoring` on the later.
+"""The advisor: a `baseline`, a `search` of a `menu` on the earlier jobs, and `scoring` on the later.
 
-The menu of changes is the system's own, or else the `general` one.
+Where settings are not enough, it works out a `purchase`. Each recommendation comes with its `edits`.
 """

@@ -1,7 +1,8 @@
 """From a trace to the tables of its advice."""
 
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from itertools import combinations
 from typing import NamedTuple
 
 import polars as pl
@@ -15,27 +16,32 @@ from whywait._policies.changes import Change, Menu
 from whywait._progress import counted, doing, each
 from whywait._studies.advice import cautions
 from whywait._studies.advice.baseline import Baseline, default_baseline, described, fidelity, require_runnable
-from whywait._studies.advice.general import general_changes
+from whywait._studies.advice.bounds import lifts, of_users
+from whywait._studies.advice.edits import edit_of
 from whywait._studies.advice.goal import Goal
-from whywait._studies.advice.judging import Judge
-from whywait._studies.advice.quota_moves import quota_moves
+from whywait._studies.advice.judging import Comparison, Judge
+from whywait._studies.advice.menu import menu
+from whywait._studies.advice.purchase import ENOUGH, MORE_GPUS, Order, Purchase, Shop, offered_load, steps_of
+from whywait._studies.advice.sample import without_backlog
 from whywait._studies.advice.scoring import (
     recommendation,
     reproduction,
     root_seconds,
     score,
 )
-from whywait._studies.advice.search import HARMS, Search, Trial
-from whywait._studies.advice.verdict import FEWEST_JOBS, TOO_FEW, verdict_of
+from whywait._studies.advice.search import Search
+from whywait._studies.advice.trials import HARMS, Trial, Trials
+from whywait._studies.advice.verdict import FEWEST_JOBS, TOO_FEW, not_close, verdict_of
+from whywait._studies.axes import varied
 from whywait._studies.draws import cost_per_job, draws_at
-from whywait._studies.replays import Draws, require_unstuck
+from whywait._studies.replays import Draws, replay_draws, require_unstuck
 from whywait._studies.runners import Runner, runner_for
 from whywait._studies.sweep import Row
-from whywait._systems.site import menu_for
 from whywait_replay.compiled.records import Flags
 from whywait_replay.workload import Workload
 
 EARLIER_SHARE = 0.7
+NEARLY_FULL = 0.9
 
 
 def advise(
@@ -48,8 +54,8 @@ def advise(
     """The ADVICE_TABLES. With `spec_of`, which says what `-p` takes for the baseline, they have commands."""
     if given:
         require_runnable(given)
-    split = _split(trace)
-    with runner_for(dask, [split.seen, split.whole, split.later], [given] if given else []) as runner:
+    split = split_of(trace)
+    with runner_for(dask, [split.seen, split.whole], [given] if given else []) as runner:
         with doing("Choosing the baseline"):
             baseline, seen = (
                 (Baseline(given, "given"), Draws(split.seen, given))
@@ -67,18 +73,17 @@ class Split(NamedTuple):
     is_enough: bool
     seen_trace: Trace  # the earlier jobs, or all if there are too few to split
     seen: Workload
-    later: Workload
     whole: Workload
 
 
 @doing("Preparing the trace")
-def _split(trace: Trace) -> Split:
+def split_of(trace: Trace) -> Split:
     at_s = trace.jobs["submit_s"].sort()[int(EARLIER_SHARE * len(trace.jobs))]
     is_later = pl.col("submit_s") >= at_s
     earlier, later = only_jobs(trace, ~is_later), only_jobs(trace, is_later)
     is_enough = min(part.jobs["duration_s"].count() for part in (earlier, later)) >= FEWEST_JOBS
     seen = earlier if is_enough else trace
-    workloads = (encode(part).workload for part in (seen, later, trace))
+    workloads = (encode(part).workload for part in (seen, trace))
     return Split(at_s, trace.jobs.select(is_later).to_series().to_numpy(), is_enough, seen, *workloads)
 
 
@@ -95,31 +100,46 @@ def _advice(
     draws = draws_at(len(split.seen.jobs.duration) * cost_per_job(baseline.policy))
     everything = Draws(split.whole, baseline.policy)
     chooser, whole = judge_of(seen, 0), judge_of(everything, 0, split.is_later)
-    chosen: list[Trial] = []
-    others: list[Trial] = []
+    found = Found([], [], [], Menu([]), None)
     if split.is_enough and chooser.baseline_s > chooser.noticeable_s:
-        chosen, others = Search(seen, goal, draws, runner).among(menu(chooser, baseline))
+        found = _search(Trials(seen, goal, runner), menu(seen, relative_qos(trace)), draws)
+    chosen, others = found.chosen, found.others
     faithful = fidelity(trace, whole.baseline)
-    if chosen or (faithful and not faithful.is_close):  # More draws can only bring it closer.
+    if chosen or others or (faithful and not faithful.is_close):  # More draws can only bring it closer.
         whole = judge_of(everything, draws, split.is_later)
         faithful = fidelity(trace, whole.baseline)
 
     rows: dict[str, list[Row]] = {table: [] for table in ADVICE_TABLES}
     notes, scores = list(cautions.about_the_baseline(whole, baseline.policy)), []
     notes += cautions.about_the_search(split.seen, others)
+    if chosen or others:
+        later, is_later = without_backlog(split.whole, everything(0), split.is_later, split.at_s)
+        alone = judge_of(Draws(later, baseline.policy), draws, is_later)
+        for change in each("Trying what users could change", list(of_users(split.seen, baseline.policy))):
+            notes.append(
+                cautions.about_users(whole, change, _compared(alone, baseline.policy, change, runner))
+            )
     if chosen:
-        alone = judge_of(Draws(split.later, baseline.policy), draws)
         scores = [score(trial, whole, alone, runner) for trial in each("Scoring on the later jobs", chosen)]
         notes += cautions.about_the_gain(whole, scores[0])
         variants = [(split.whole, baseline.policy), *(trial.on(split.whole) for trial in chosen)]
         before, *after = counted("Finding causes", runner.map(root_seconds, variants), len(variants))
-        for rank, (found, roots) in enumerate(zip(scores, after, strict=True), 1):
-            how = reproduction(found.trial, trace.name, spec) | {"rank": rank}
-            rows["recommendations"].append(recommendation(found, whole, before - roots) | how)
-            rows["effects"] += [row | {"rank": rank} for row in found.whole.effects]
-    rows["trials"] = [_trial_row(trial) for trial in (*chosen, *others)]
+        for rank, (scored, roots) in enumerate(zip(scores, after, strict=True), 1):
+            row = recommendation(scored, whole, before - roots) | edit_of(
+                found.menu, variants[0], variants[rank]
+            )
+            if found.order and scored.trial.name == MORE_GPUS:
+                row |= Shop(seen).cost(found.order, goal)
+                rows["order_steps"] = list(_steps(Shop(seen), found.order, alone, runner, rank))
+            row |= reproduction(scored.trial, baseline.policy, trace.name, spec)
+            rows["recommendations"].append(row | {"rank": rank})
+            rows["effects"] += [effect | {"rank": rank} for effect in scored.whole.effects]
+    rows["trials"] = [_trial_row(trial) for trial in (*chosen, *others, *found.bounds)]
     rows["advice_notes"] = [{"subject": subject, "text": text} for subject, text in notes]
-    verdict, text = verdict_of(chooser, whole, scores, others) if split.is_enough else TOO_FEW
+    name = baseline.policy.name
+    verdict, text = verdict_of(chooser, whole, scores, others, name) if split.is_enough else TOO_FEW
+    if split.is_enough and faithful and not faithful.is_close:
+        verdict, text = not_close(name, scores)
     rows["advice"] = [
         {
             "verdict": verdict,
@@ -129,6 +149,7 @@ def _advice(
             "baseline_text": described(baseline, faithful),
             "mean_ratio": faithful and faithful.mean_ratio,
             "correlation": faithful and faithful.correlation,
+            "is_close": faithful and faithful.is_close,
             **asdict(goal),
             "split_s": split.at_s,
             "earlier_jobs": int((~split.is_later).sum()),
@@ -139,10 +160,52 @@ def _advice(
     return rows
 
 
-def menu(judge: Judge, baseline: Baseline) -> list[Change]:
-    workload, policy = judge.workload, baseline.policy
-    changes, quota_lines = menu_for(workload, policy) or Menu(list(general_changes(workload, policy)))
-    return [*changes, *quota_moves(workload, policy, judge.baseline[0], quota_lines)]
+class Found(NamedTuple):
+    chosen: list[Trial]
+    others: list[Trial]
+    bounds: list[Trial]
+    menu: Menu
+    order: Order | None
+
+
+def relative_qos(trace: Trace) -> list[str]:
+    return trace.qos.filter("relative")["qos"].to_list()
+
+
+def _search(trials: Trials, own: Menu, draws: int) -> Found:
+    """More nodes come first if no policy could keep up, and else only if no change halves the wait."""
+    chosen, others = Search(trials, draws).among(own)
+    lifted = trials.of("Lifting limits", combinations(lifts(trials.workload, trials.baseline.policy), 1))
+    load, order = offered_load(trials.workload), None
+    if load >= 1 or not any(trial.comparison.share >= ENOUGH for trial in chosen):
+        purchase = Purchase(Trials(trials.baseline, trials.goal, trials.runner, draws))
+        order = purchase.best()
+        bought = order and purchase.trial(order)
+        others += [trial for trial in purchase.tried.values() if trial is not bought]
+        if bought and (bought := trials.verified(bought, draws)).outcome == "recommended":
+            chosen.insert(0 if load >= NEARLY_FULL else len(chosen), bought)
+        elif bought:
+            others.append(bought)
+    return Found(chosen, others, [replace(trial, outcome="bound") for trial in lifted], own, order)
+
+
+def _compared(judge: Judge, policy: Policy, change: Change, runner: Runner) -> Comparison:
+    return judge.compare(replay_draws(*varied(judge.workload, policy, change.amounts), judge.draws, runner))
+
+
+def _steps(shop: Shop, order: Order, alone: Judge, runner: Runner, rank: int) -> Iterator[Row]:
+    for step in each("Each further node", list(steps_of(order))):
+        found = _compared(alone, shop.baseline.policy, shop.change(step), runner)
+        yield {
+            "rank": rank,
+            "nodes": sum(step.values()),
+            "added_gpus": shop.gpus(step),
+            "is_ordered": step == order,
+            "baseline_wait_s": found.mean_baseline_s,
+            "wait_s": found.mean_baseline_s - found.mean_gain_s,
+            **found.mean_gain.columns("gain"),
+            **shop.cost(step, alone.goal),
+        }
 
 
 def _trial_row(trial: Trial) -> Row:
@@ -150,6 +213,7 @@ def _trial_row(trial: Trial) -> Row:
     return {
         "changes": trial.name,
         "title": trial.title,
+        "cause": trial.cause,
         "gain_share": trial.comparison.share,
         "outcome": trial.outcome,
         "detail": harm and harm["part"],

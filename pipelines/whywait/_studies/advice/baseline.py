@@ -101,5 +101,9 @@ def described(baseline: Baseline, found: Fit | None) -> str:
     ratio = "No job waited in history" if found.mean_ratio is None else (
         f"Its mean wait is {found.mean_ratio:.2f} times history's"
     )  # fmt: skip
-    trust = "so it is close" if found.is_close else "so it is not close, and the gains may not carry over"
+    trust = (
+        "so it is close"
+        if found.is_close
+        else "so it is not close, and the figures below hold for the replay alone"
+    )
     return f"{text}{ratio}, {trust}."

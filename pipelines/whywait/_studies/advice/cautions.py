@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from whywait._policies import Policy
-from whywait._studies.advice.judging import Judge
+from whywait._policies.changes import Change
+from whywait._studies.advice.judging import Comparison, Judge
 from whywait._studies.advice.sample import sampled_jobs
 from whywait._studies.advice.scoring import Score
-from whywait._studies.advice.search import DROPPED, Trial
+from whywait._studies.advice.trials import DROPPED, Trial
+from whywait._studies.advice.verdict import gain_in_words
 from whywait_analytics.words import count, number, percent
 from whywait_replay.compiled.records import NONE
 from whywait_replay.workload import Workload
@@ -66,3 +68,7 @@ def about_the_gain(whole: Judge, first: Score) -> Iterator[Note]:
             "few jobs",
             f"Half of the time that the first recommendation saves is that of {count(few, 'job')}.",
         )
+
+
+def about_users(whole: Judge, change: Change, found: Comparison) -> Note:
+    return "users", f"If {change.title}, {gain_in_words(whole.goal, found)}."

@@ -33,7 +33,7 @@ def general_changes(workload: Workload, policy: Policy) -> Iterator[Change]:
 
 def _of_the_queue(workload: Workload, policy: Policy) -> Iterator[Change]:
     backfill = setting(blocking={"mode": "easy", "estimate": "history"})
-    if policy.blocking.mode in ("strict", "per_tenant"):
+    if policy.blocking.mode in ("strict", "per_tenant") and not policy.sharing.admission:
         yield Change("backfill", "blocking", "ordering", "backfill around the first job in line", backfill)
         careful = setting(blocking={"mode": "conservative", "estimate": "history", "depth": 50})
         yield Change("backfill", "blocking", "ordering", "backfill around the first 50 jobs in line", careful)

@@ -1,5 +1,7 @@
 """What the user wants of advice. The command line imports this, so it stays light."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from whywait._errors import WhywaitError
@@ -19,6 +21,10 @@ class Goal:
     objective: str = "mean_wait"
     tenant_limit: float = 0.05
     large_job_limit: float = 0.5  # any backfill costs large jobs a little, and that is not starving
+    price: float | None = None  # of a GPU-hour
+    node_prices: Sequence[
+        str
+    ] = ()  # each `AMOUNT`, or `LABEL=AMOUNT` for a GPU type, a pool or a node's like
 
     def __post_init__(self) -> None:
         if self.objective not in OBJECTIVES:
@@ -31,3 +37,13 @@ class Goal:
         ):
             if not limit >= 0:
                 raise WhywaitError(f"{flag} is {limit}. Give a share such as 0.1, or inf for no limit.")
+        object.__setattr__(self, "node_prices", tuple(self.node_prices))
+        if not all(0 <= amount < math.inf for amount in (self.price or 0, *self.prices.values())):
+            raise WhywaitError("Give each price as a number, 0 or more, such as --node-price a100=90000.")
+
+    @property
+    def prices(self) -> dict[str, float]:
+        try:
+            return {text.rpartition("=")[0]: float(text.rpartition("=")[2]) for text in self.node_prices}
+        except ValueError:
+            return {"": math.nan}

@@ -24,10 +24,13 @@ class Comparison(NamedTuple):
     net_gain: Range
     stranded: int  # jobs that finish under the baseline only
     effects: list[Row]  # of EFFECTS
+    share: float  # of the net objective that it removes, over all draws together
+    mean_baseline_s: float  # these two are means over the draws, which chance moves less
+    mean_gain_s: float
 
     @property
-    def share(self) -> float:
-        return self.net_gain.value / self.net_baseline_s if self.net_baseline_s else 0.0
+    def mean_gain(self) -> Range:
+        return self.gain._replace(value=self.mean_gain_s)
 
     @property
     def worst_harm(self) -> Row | None:
@@ -72,13 +75,19 @@ class Judge:
         pairs = [
             (a, b, self.judged & a.finished & b.finished) for a, b in zip(self.baseline, draws, strict=False)
         ]
+        net = np.array([[self.objective(side.delay, jobs) for side in (a, b)] for a, b, jobs in pairs])
+        plain = np.array([[self.objective(side.wait, jobs) for side in (a, b)] for a, b, jobs in pairs])
+        before, after = net.sum(axis=0).tolist()
         return Comparison(
-            self.objective(self.baseline[0].wait, pairs[0][2]),
-            Range.of(self.objective(a.wait, jobs) - self.objective(b.wait, jobs) for a, b, jobs in pairs),
-            self.objective(self.baseline[0].delay, pairs[0][2]),
-            Range.of(self.objective(a.delay, jobs) - self.objective(b.delay, jobs) for a, b, jobs in pairs),
+            float(plain[0, 0]),
+            Range.of(plain[:, 0] - plain[:, 1]),
+            float(net[0, 0]),
+            Range.of(net[:, 0] - net[:, 1]),
             max(int((self.judged & a.finished & ~b.finished).sum()) for a, b, _ in pairs),
             self._effects(pairs),
+            1 - after / before if before else 0.0,
+            float(plain[:, 0].mean()),
+            float((plain[:, 0] - plain[:, 1]).mean()),
         )
 
     def _effects(self, pairs: list[tuple[Waits, Waits, Flags]]) -> list[Row]:

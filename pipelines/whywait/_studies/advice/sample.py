@@ -1,14 +1,14 @@
-"""The part of a large trace on which sets of changes are tried first, so that poor ones cost little."""
+"""Parts of a trace: the sample on which sets of changes are tried first, and the later jobs alone."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from whywait._policies import Policy
+from whywait._studies.advice.trials import Trials
 from whywait._studies.draws import cost_per_job
 from whywait._studies.figures import gpus_asked
-from whywait._studies.replays import Waits
-from whywait_replay.compiled.records import Ints
+from whywait._studies.replays import Draws, Waits
+from whywait_replay.compiled.records import NONE, Flags, Ints
 from whywait_replay.workload import Jobs, Workload
 
 SAMPLED_SHARE, FEWEST_SAMPLED = 1 / 8, 2_500
@@ -20,9 +20,14 @@ def sampled_jobs(workload: Workload) -> int:
     return max(FEWEST_SAMPLED, int(SAMPLED_SHARE * len(workload.jobs.eligible)))
 
 
-def is_worth_sampling(workload: Workload, baseline: Policy) -> bool:
+def sample_of(full: Trials) -> Trials | None:
+    """None if it would save too little."""
+    workload, policy = full.workload, full.baseline.policy
     jobs = len(workload.jobs.eligible)
-    return sampled_jobs(workload) <= MOST_SAMPLED_SHARE * jobs and jobs * cost_per_job(baseline) >= LEAST_COST
+    if sampled_jobs(workload) > MOST_SAMPLED_SHARE * jobs or jobs * cost_per_job(policy) < LEAST_COST:
+        return None
+    stretch = busiest_stretch(workload, full.baseline(0), full.goal.objective == "gpu_weighted_wait")
+    return Trials(Draws(stretch, policy), full.goal, full.runner)
 
 
 def busiest_stretch(workload: Workload, waits: Waits, by_gpus: bool = False) -> Workload:
@@ -33,16 +38,29 @@ def busiest_stretch(workload: Workload, waits: Waits, by_gpus: bool = False) -> 
     waited = np.append(0, np.cumsum(np.where(waits.finished, delays, 0)[order]))
     first = int(np.argmax(waited[size:] - waited[:-size]))
     begins = jobs.eligible[order[first]]
-    left = waits.end - begins
-    kept = np.sort(
-        np.append(order[:first][(waits.finished & (left > 0))[order[:first]]], order[first:][:size])
-    )
-    is_running = waits.finished & (jobs.eligible < begins) & (left < jobs.duration)
+    is_there = (waits.finished & (waits.end > begins))[order[:first]]
+    kept = np.sort(np.append(order[:first][is_there], order[first:][:size]))
+    return _only(_as_left(workload, waits, begins)[0], kept)
+
+
+def without_backlog(workload: Workload, waits: Waits, is_later: Flags, begins: int) -> tuple[Workload, Flags]:
+    """The later jobs, behind only those that were running as they began; and which of these are the later."""
+    left, is_running = _as_left(workload, waits, begins)
+    kept = np.flatnonzero(is_later | is_running)
+    return _only(left, kept), is_later[kept]
+
+
+def _as_left(workload: Workload, waits: Waits, begins: int) -> tuple[Workload, Flags]:
+    """With the work that jobs had left at that moment; and which were running, who arrive a second ahead."""
+    jobs, left = workload.jobs, waits.end - begins
+    is_running = waits.finished & (jobs.eligible < begins) & (left > 0) & (left < jobs.duration)
+    has_limit = is_running & (jobs.time_limit != NONE)
     warm = jobs._replace(
         eligible=np.where(is_running, begins - 1, np.maximum(begins, jobs.eligible)),
         duration=np.where(is_running, left, jobs.duration),
+        time_limit=np.where(has_limit, (jobs.time_limit - jobs.duration + left).clip(1), jobs.time_limit),
     )
-    return _only(replace(workload, jobs=warm), kept)
+    return replace(workload, jobs=warm), is_running
 
 
 def _only(workload: Workload, kept: Ints) -> Workload:

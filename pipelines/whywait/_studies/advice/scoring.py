@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whywait._policies import Policy
+from whywait._policies.changes import Variant
 from whywait._studies.advice.judging import Comparison, Judge
-from whywait._studies.advice.search import Trial
-from whywait._studies.axes import Variant
+from whywait._studies.advice.trials import Trial
 from whywait._studies.hardware import gpus_in_service
 from whywait._studies.replays import Waits, replay_draws, replayed
 from whywait._studies.runners import Runner
@@ -35,7 +36,7 @@ class Score:
             found = "are worse off" if self.whole.net_gain.as_gain == "worse" else "show no clear difference"
             return f"The later jobs {found}."
         if self.alone.net_gain.as_gain == "worse":
-            return "Replayed alone, the later jobs are worse off."
+            return "Without the earlier jobs' backlog, the later jobs are worse off."
         if harm := self.whole.worst_harm:
             return f"Among the later jobs, the cost to {name_of(harm)} is over the limit."
         return None
@@ -54,51 +55,44 @@ def root_seconds(variant: Variant) -> Ints:
 
 def recommendation(found: Score, whole: Judge, root_falls: Ints) -> Row:
     """`root_falls` is the baseline's `root_seconds` less the trial's."""
-    trial, gain, alone_gain = found.trial, found.whole.gain, found.alone.gain
+    trial, gain, alone_gain = found.trial, found.whole.gain, found.alone.mean_gain
     workload, _ = trial.on(whole.workload)
     jobs = whole.judged & whole.baseline[0].finished & found.waits.finished
     falls = root_falls[jobs].sum(axis=0) / max(1, jobs.sum())
     return {
         "changes": trial.name,
         "title": trial.title,
-        "cause": "+".join(dict.fromkeys(change.cause for change in trial.changes)),
+        "cause": trial.cause,
         "confirmed": found.caveat is None,
         "caveat": found.caveat,
         "baseline_wait_s": found.whole.baseline_s,
         "wait_s": found.whole.baseline_s - gain.value,
         **gain.columns("gain"),
         "verdict": gain.as_gain,
-        "alone_baseline_wait_s": found.alone.baseline_s,
-        "alone_wait_s": found.alone.baseline_s - alone_gain.value,
+        "alone_baseline_wait_s": found.alone.mean_baseline_s,
+        "alone_wait_s": found.alone.mean_baseline_s - alone_gain.value,
         **alone_gain.columns("alone_gain"),
         "alone_verdict": alone_gain.as_gain,
-        "backlog_share": float(np.clip(1 - alone_gain.value / gain.value, 0, 1)) if gain.value > 0 else None,
+        "backlog_share": float(np.clip(1 - alone_gain.value / found.whole.mean_gain_s, 0, 1))
+        if gain.as_gain == "better"
+        else None,
         **{f"{cause}_gain_s": float(fall) for cause, fall in zip(CAUSES, falls, strict=True)},
         "preemptions": int(found.waits.preemptions[jobs].sum()),
         "lost_gpu_h": float(found.waits.lost_gpu_s[jobs].sum()) / 3600,
         "added_gpus": gpus_in_service(workload) - gpus_in_service(whole.workload),
-        "site_lines": _site_lines(trial),
     }
 
 
-def reproduction(trial: Trial, trace: str, spec: str | None) -> Row:
+def reproduction(trial: Trial, baseline: Policy, trace: str, spec: str | None) -> Row:
     """A file's name holds a hash of its content, so that later advice never overwrites it."""
-    if trial.size != 1:
-        sweep = ["whywait", "sweep", trace, "-p", spec or "", "--vary", f"size={trial.size:g}"]
-        return {"command": spec and shlex.join(sweep)}
-    words = {"summary": f"`{trial.policy.name}`, changed as advised. {trial.title}", "models": ()}
-    settings = trial.policy.model_copy(update=words).to_toml()
-    name = f"advice-{trial.name}-{hashlib.sha256(settings.encode()).hexdigest()[:4]}"
-    command = spec and shlex.join(["whywait", "run", trace, "-p", spec, "-p", name])
-    return {"policy": name, "settings": settings, "command": command}
-
-
-def _site_lines(trial: Trial) -> str | None:
-    places: dict[str, list[str]] = {}
-    for change in trial.changes:
-        for place, lines in change.lines.items():
-            places.setdefault(place, []).extend(lines)
-    if not places:
-        return None
-    text = [line for place, lines in places.items() for line in (f"# {place}:", *lines)]
-    return "\n".join(text + [f"# No one setting will {c.title}." for c in trial.changes if not c.lines])
+    row: Row = {}
+    if trial.policy != baseline:
+        words = {"summary": f"`{trial.policy.name}`, changed as advised. {trial.title}", "models": ()}
+        settings = trial.policy.model_copy(update=words).to_toml()
+        name = f"advice-{trial.name}-{hashlib.sha256(settings.encode()).hexdigest()[:4]}"
+        row = {"policy": name, "settings": settings}
+    policies = [word for name in (spec, row.get("policy")) if name for word in ("-p", name)]
+    axes = [word for axis, amount in trial.amounts.items() for word in ("--vary", f"{axis}={amount:.12g}")]
+    return row | {
+        "command": spec and shlex.join(["whywait", "sweep" if axes else "run", trace, *policies, *axes])
+    }

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from whywait._studies.advice.goal import OBJECTIVES
-from whywait._studies.advice.judging import Judge
+from whywait._studies.advice.goal import OBJECTIVES, Goal
+from whywait._studies.advice.judging import Comparison, Judge
+from whywait._studies.advice.purchase import MORE_GPUS
 from whywait._studies.advice.scoring import Score
-from whywait._studies.advice.search import HARMS, Trial
+from whywait._studies.advice.trials import HARMS, Trial
 from whywait_analytics.losers import name_of, who_pays
-from whywait_analytics.words import duration, percent
+from whywait_analytics.words import clip, count, duration, percent, span
 
 FEWEST_JOBS = 15  # on either side of the split
 TOO_FEW = (
@@ -17,34 +18,49 @@ TOO_FEW = (
 )
 
 
+def gain_in_words(goal: Goal, found: Comparison, whose: str = "the later jobs'") -> str:
+    before, gain = found.mean_baseline_s, found.mean_gain
+    text = f"{whose} {OBJECTIVES[goal.objective]} would go from {duration(before)} "
+    text += f"to {duration(before - gain.value)}"
+    if gain.as_gain == "unclear":
+        return f"{text}, which is no clear difference"
+    share, extent = percent(abs(gain.value) / max(before, 1e-9)), span(-gain.high, -gain.low)
+    return f"{text}, {'down' if gain.value > 0 else 'up'} by {share} ({extent} over the draws)"
+
+
+def _promise(found: Score, whole: Judge, baseline: str) -> str:
+    """The figure leaves out the backlog, since that grows with the length of the trace."""
+    later, gain = count(int(whole.judged.sum()), "job"), gain_in_words(whole.goal, found.alone, "their")
+    text = (
+        f"The last {later}, which the search did not see, were replayed under {clip(baseline)} without the "
+        f"backlog that they inherit: {gain}."
+    )
+    return text + " Its clear gain is in keeping that backlog down." * (found.alone.gain.as_gain != "better")
+
+
 def verdict_of(
-    chooser: Judge, whole: Judge, scores: Sequence[Score], others: Sequence[Trial]
+    chooser: Judge, whole: Judge, scores: Sequence[Score], others: Sequence[Trial], baseline: str
 ) -> tuple[str, str]:
     what = OBJECTIVES[chooser.goal.objective]
-    harmful = [trial for trial in others if trial.outcome in HARMS]
+    harmful = [trial for trial in others if trial.outcome in HARMS and trial.name != MORE_GPUS]
     best = max(harmful, key=lambda trial: trial.merit, default=None)
     harm = best.comparison.worst_harm if best else None
-    at_a_cost = "" if best is None or harm is None else (
-        f" Beyond the limits, {best.name} would cut the earlier jobs' {what} by "
-        f"{percent(best.comparison.share)}, at the cost of {name_of(harm)} above all."
-    )  # fmt: skip
+    at_a_cost = ""
+    if best and harm:
+        at_a_cost = f" This would help, but costs {name_of(harm)} more than is allowed: {best.title}"
     if confirmed := next((found for found in scores if found.caveat is None), None):
-        before, gain = confirmed.whole.baseline_s, confirmed.whole.gain.value
-        text = (
-            f"{confirmed.trial.title} On the later jobs, which the search did not see, this cuts the {what} "
-            f"from {duration(before)} to {duration(before - gain)}, by {percent(gain / max(before, 1e-9))}. "
-            f"{who_pays(confirmed.whole.effects)}"
-        )
+        promise = _promise(confirmed, whole, baseline)
+        text = f"{confirmed.trial.title} {promise} {who_pays(confirmed.whole.effects)}"
         if confirmed is not scores[0]:
             text += f" It is ranked {scores.index(confirmed) + 1}; those above it are not confirmed."
-        if confirmed.trial.size == 1:
+        if confirmed.trial.name != MORE_GPUS:
             return "change", text
-        is_alone = not any(found.caveat is None and found.trial.size == 1 for found in scores)
-        return "more_gpus", "Only more GPUs clearly help within the limits. " * is_alone + text + at_a_cost
+        is_alone = not any(found.caveat is None and found.trial.name != MORE_GPUS for found in scores)
+        return MORE_GPUS, text + " No change of settings is confirmed to help." * is_alone
     if scores:
         return "unconfirmed", (
-            "Nothing clearly helps: what helped the earlier jobs did not hold up, within the limits, on the "
-            "later ones."
+            "Nothing clearly helps: on the later jobs, what helped the earlier ones did not hold up, or did "
+            "too much harm."
         )
     if chooser.baseline_s > chooser.noticeable_s:
         return (
@@ -56,4 +72,13 @@ def verdict_of(
             f"The earlier jobs hardly wait, so they point to no change. The later jobs' {what} is "
             f"{duration(whole.baseline_s)}: ask again on a window of them, with `whywait run --from`."
         )
-    return "healthy", f"Change nothing. Under the baseline the {what} is under 1% of the mean run time."
+    return "healthy", f"Change nothing. Under {clip(baseline)} the {what} is under 1% of the mean run time."
+
+
+def not_close(baseline: str, scores: Sequence[Score]) -> tuple[str, str]:
+    best = next((found.trial.title for found in scores if found.caveat is None), None)
+    within = f"Within that replay, this helps most: {best}" if best else "Within it, nothing clearly helps."
+    return (
+        "not_close",
+        f"No gain is promised, as the replay under {clip(baseline)} is not close to history. {within}",
+    )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache, reduce
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -12,7 +13,7 @@ from whywait._files.source import Source
 from whywait._model.trace import SITE
 from whywait._policies import Policy
 from whywait._policies.presets import preset_settings
-from whywait._policies.settings import Settings, layered, nested, validated
+from whywait._policies.settings import WORDS, Settings, differences, layered, nested, validated
 from whywait._systems.common.draft import listed
 
 Value = TypeVar("Value", bound=Hashable)
@@ -34,7 +35,9 @@ class SitePolicy(Policy):
 
     def __eq__(self, other: object) -> bool:
         """It equals the policy file that it prints as."""
-        return isinstance(other, Policy) and (self.name, self.to_toml()) == (other.name, other.to_toml())
+        return isinstance(other, Policy) and all(
+            getattr(self, name) == getattr(other, name) for name in Policy.model_fields
+        )
 
     def row(self) -> dict[str, Any]:
         return {name: self.to_toml() if name == "settings" else getattr(self, name, None) for name in SITE}
@@ -91,3 +94,21 @@ def site_row(source: Source, translate: Callable[[], Translation | None]) -> dic
     except WhywaitError as error:
         return {"problem": str(error).replace(f"{source.path}/", "")}  # The folder may be a temporary one.
     return policy.row() if policy else None
+
+
+def reconfigured(policy: Policy, text: str, read: Callable[[str], Translation]) -> SitePolicy:
+    """The policy of an edited configuration. What the edit does not reach stays, as a moved quota does."""
+    assert isinstance(policy, SitePolicy)
+    settings = policy.model_dump()
+    for (*tables, key), value in differences(_read_back(policy.configuration, read), _read_back(text, read)):
+        table = reduce(dict.__getitem__, tables, settings)
+        if value is None and isinstance(table.get(key), dict):
+            del table[key]
+        else:
+            table[key] = value
+    return SitePolicy.of(validated(policy.name, settings, policy.name), policy.system, policy.preset, text)
+
+
+@lru_cache(64)
+def _read_back(text: str, read: Callable[[str], Translation]) -> Settings:
+    return read(text).policy("site", "", "The edited configuration").model_dump(exclude=WORDS)

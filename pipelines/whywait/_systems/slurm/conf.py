@@ -21,7 +21,7 @@ TELLING_KEY = re.compile(
 )
 # gres.conf and the output of scontrol have lines that begin in the same way.
 _LOOKALIKE = re.compile(r"(?im)^[^#\n]*(?<!\S)(Name|AutoDetect|CPUTot|TotalNodes)=")
-_PAIR = re.compile(r'(?<!\S)([A-Za-z][\w.]*)\s*[-*+/]?=(?:\s*"([^"]*)"|\s+(?![\w.]+=)(\S+)|(\S*))')
+PAIR = re.compile(r'(?<!\S)([A-Za-z][\w.]*)\s*[-*+/]?=(?:\s*"([^"]*)"|\s+(?![\w.]+=)(\S+)|(\S*))')
 _TIME = re.compile(r"(?:(\d{1,6})-)?(\d{1,10})(?::(\d{1,10}))?(?::(\d{1,10}))?")
 
 
@@ -38,6 +38,8 @@ class SlurmConf:
     files: list[tuple[str, str]] = field(default_factory=list)  # labels and texts: its own, then includes
     size: int = 0  # of all those texts
     missing_includes: list[str] = field(default_factory=list)
+    # The file's label and the line of each setting, and of each `partition NAME` and `node NAMES`.
+    places: dict[str, tuple[str, int]] = field(default_factory=dict)
 
     def line(self, pairs: dict[str, str]) -> str:
         values = (value if re.fullmatch(r"\S+", value) else f'"{value}"' for value in pairs.values())
@@ -73,13 +75,16 @@ def parse_conf(text: str, label: str, find_include: FindInclude = lambda _: None
     defaults: dict[str, dict[str, str]] = {"nodename": {}, "partitionname": {}}
     places: dict[str, str] = {}
     node_lines: list[tuple[tuple[str, str], dict[str, str]]] = []
-    for place, line in _statements(text, label, find_include, conf):
-        written = [(key, "".join(value)) for key, *value in _PAIR.findall(line)]
+    for file, number, line in _statements(text, label, find_include, conf):
+        place = f"{file}, line {number}"
+        written = [(key, "".join(value)) for key, *value in PAIR.findall(line)]
         if not written:
             raise WhywaitError(f"{place}: {line[:60]!r} is not Key=Value. Correct it, or put # in front.")
         conf.spellings |= {key.lower(): key for key, _ in written}
         pairs = {key.lower(): value for key, value in written}
         kind, name = next(iter(pairs.items()))
+        stated = [f"{kind.removesuffix('name')} {name}"] if kind in defaults else pairs
+        conf.places |= dict.fromkeys(stated, (file, number))
         if kind in defaults and name.upper() == "DEFAULT":
             defaults[kind] |= pairs
         elif kind == "nodename":
@@ -110,8 +115,8 @@ def time_setting_s(text: str) -> int | None:
 
 def _statements(
     text: str, label: str, find: FindInclude, conf: SlurmConf, depth: int = 0
-) -> Iterator[tuple[str, str]]:
-    """Each with its place. This follows `Include` lines, and records them in `conf`."""
+) -> Iterator[tuple[str, int, str]]:
+    """Each with its file and line. This follows `Include` lines, and records them in `conf`."""
     conf.files.append((label, text))
     conf.size += len(text)
     if conf.size > MOST_CONFIGURATION_BYTES:
@@ -122,7 +127,7 @@ def _statements(
     for number, line in _joined_lines(text):
         place = f"{label}, line {number}"
         if not (include := re.fullmatch(r'(?i)include\s++"?([^"=]+)"?', line)):
-            yield place, line
+            yield label, number, line
             continue
         if depth >= DEEPEST_INCLUDE or len(conf.files) > MOST_INCLUDES:
             raise WhywaitError(

@@ -51,6 +51,12 @@ def translate_dumps(
     return _translate(Manifests([*settings, *documents], waits_for_pods), str(source.path))
 
 
+def translate_stored(text: str) -> Translation:
+    site = _translate(Manifests(("stored", each) for each in load_documents(text, "stored")), "stored")
+    assert site
+    return site
+
+
 def _could_be_manifest(file: SourceFile) -> bool:
     """By its name too, so that one in another encoding is reported. A README may quote manifests."""
     name = file.name.lower()

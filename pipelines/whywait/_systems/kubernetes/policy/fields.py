@@ -36,6 +36,7 @@ class Fields:
     path: Path = ()
     # What is accounted for, and whether the policy depends on it. All parts of one manifest share this.
     taken: dict[Path, bool] = field(default_factory=dict)
+    stand_ins: dict[Path, Any] = field(default_factory=dict)
 
     def take(self, key: str, kind: Any, default: Any = None) -> Any:
         self.keep(key)
@@ -48,24 +49,32 @@ class Fields:
     def ignore(self, *keys: str) -> None:
         self.taken.update({(*self.path, key): False for key in keys})
 
+    def stand_in(self, **values: object) -> None:
+        """For an item that is not read. It keeps the place of later ones, which patches name by number."""
+        self.ignore("name")
+        self.stand_ins[self.path] = values
+
     def ignore_if(self, key: str, *neutral: object) -> None:
         if self.values.get(key) in neutral:
             self.ignore(key)
 
     def part(self, key: str) -> "Fields":
-        return Fields(self._checked(key, dict, {}), self.place, (*self.path, key), self.taken)
+        return Fields(self._checked(key, dict, {}), self.place, (*self.path, key), self.taken, self.stand_ins)
 
     def parts(self, key: str) -> list["Fields"]:
         items = enumerate(self._checked(key, list[dict], []))
-        return [Fields(item, self.place, (*self.path, key, n), self.taken) for n, item in items]
+        return [
+            Fields(item, self.place, (*self.path, key, n), self.taken, self.stand_ins) for n, item in items
+        ]
 
     def kept(self) -> dict[Any, Any]:
         """Only the values that the policy depends on."""
-        needed = {
-            path[:end] for path, is_kept in self.taken.items() if is_kept for end in range(len(path) + 1)
-        }
+        paths = [*(path for path, is_kept in self.taken.items() if is_kept), *self.stand_ins]
+        needed = {path[:end] for path in paths for end in range(len(path) + 1)}
 
         def pruned(value: Any, path: Path) -> Any:
+            if path in self.stand_ins:
+                return self.stand_ins[path]
             if self.taken.get(path) or value is None:
                 return value
             if isinstance(value, list):

@@ -87,7 +87,7 @@ def _take_quota_fields(spec: Fields) -> None:
                 elif name in ("cpu", "memory"):
                     resource.keep("nominalQuota", "borrowingLimit")
                 else:
-                    resource.ignore("name")
+                    resource.stand_in(name="other", nominalQuota=0)
 
 
 def _settings(spec: Fields) -> dict[str, Any]:

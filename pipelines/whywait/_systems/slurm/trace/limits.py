@@ -47,6 +47,7 @@ def qos_table(rows: Sequence[Row]) -> pl.DataFrame:
                 if (row[f"{of}factor"] or 0) >= 0
             },
             "over_pool_qos": not words(row["flags"]).isdisjoint(["overpartqos", "partitionqos"]),
+            "relative": "relative" in words(row["flags"]),
         }
 
     return pl.DataFrame([described(row) for row in rows if row["name"]], QOS)
