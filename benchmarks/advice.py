@@ -10,20 +10,28 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from whywait._engine.encode import encode
-from whywait._studies.advice.advising import advise
-from whywait._studies.draws import draws_for
+from whywait._engine.history import all_attempts, recorded_fates
+from whywait._model.trace import Trace
+from whywait._studies.aftermath import Period, as_in, changes_between
+from whywait._studies.draws import MOST_DRAWS, drawn, draws_for
 from whywait._studies.figures import mean
-from whywait._studies.ranges import Range
-from whywait._studies.replays import replay_draws
+from whywait._studies.replays import replay_draws, replayed
 from whywait._studies.runners.cores import Cores
 from whywait._studies.sweep import Sweep, sweep_points
 from whywait._systems.policies import load_policy
 from whywait._systems.reading import read_trace
+from whywait._systems.site import site_policy
+from whywait_analytics.aftermath import Ratio
+from whywait_replay.compiled.records import NEVER, Flags, Floats
+from whywait_replay.problem.build import prepare
+from whywait_replay.schedule import waits_until
 from whywait_replay.workload import Workload
 
 REPLAYS = 1000
@@ -59,41 +67,37 @@ def speed(source: Path) -> None:
         print(f"advise: {wall:.1f} s, {cpu:.1f} s of CPU, {used.ru_maxrss / 2**20:.2f} GB")
 
 
-def gain(before: Path, after: Path) -> None:
-    trace, words = read_trace(before), {"summary", "models", "leaves_out"}
-    old, new = (load_policy(str(folder / "slurm.conf")) for folder in (before, after))
-    advice = advise(trace, old)
-    with tempfile.TemporaryDirectory() as folder:
-        for rank, title, settings in (
-            advice["recommendations"].select("rank", "title", "settings").drop_nulls().rows()
-        ):
-            Path(folder, "advised.toml").write_text(settings)
-            if load_policy(f"{folder}/advised.toml").model_dump(exclude=words) == new.model_dump(
-                exclude=words
-            ):
-                print(f"AFTER's slurm.conf reads back as recommendation {rank}: {title}")
-                break
-        else:
-            sys.exit("AFTER's slurm.conf is none of the recommendations")
+def _recorded_waits(trace: Trace) -> pl.DataFrame:
+    """Of the jobs that started. Of several with one name, the first matches the first."""
+    waited = recorded_fates(trace, all_attempts(trace))["waited"]
+    jobs = trace.jobs.with_columns(waited=waited).sort("submit_s", maintain_order=True)
+    jobs = jobs.with_columns(nth=pl.int_range(pl.len()).over("name", "user"))
+    return jobs.filter(pl.col("start_s").is_not_null()).select("name", "user", "nth", "waited")
 
-    workload = encode(trace).workload
-    draws = list(
-        zip(*(replay_draws(workload, policy, draws_for(workload)) for policy in (old, new)), strict=True)
+
+def _replayed_waits(jobs: Period, site: Period) -> Iterator[tuple[Flags, Floats]]:
+    """For each draw: which jobs start before the export, and their waits until then."""
+    workload, exported = encode(as_in(jobs, site)).workload, jobs.trace.observed_until_s
+    for draw in range(1 + MOST_DRAWS):
+        result = replayed(prepare(drawn(workload, draw), site.policy))
+        start = result.outcomes["start"]
+        yield (start >= 0) & (start <= exported), waits_until(result.schedule, exported)
+
+
+def gain(before: Path, after: Path) -> None:
+    """The prediction has the first recording's jobs. Of the second it has the configuration, and no more."""
+    old, new = (Period(t, site_policy(t.site), 0, NEVER) for t in map(read_trace, (before, after)))
+    draws = zip(_replayed_waits(old, old), _replayed_waits(old, new), strict=True)
+    means = np.array([[mean(side[1][a[0] & b[0]]) for side in (a, b)] for a, b in draws])
+    ratios = means[:, 1] / means[:, 0]
+    predicted = Ratio(means[:, 1].sum() / means[:, 0].sum(), ratios.min(), ratios.max())
+    both = _recorded_waits(old.trace).join(_recorded_waits(new.trace), ["name", "user", "nth"])
+    was, became = both["waited"].mean(), both["waited_right"].mean()
+    print(
+        f"{', '.join(changes_between(old, new)) or 'no change'}: predicted {predicted}; "
+        f"real {became / was:.2f} ({was:.1f} s to {became:.1f} s, {len(both)} jobs), "
+        f"{became / was / predicted.value - 1:+.0%} off"
     )
-    later = (trace.jobs["submit_s"] >= advice["advice"]["split_s"].item()).to_numpy()
-    recorded = [
-        jobs.select(pl.col("start_s") - pl.col("eligible_s")).to_series()
-        for jobs in (trace.jobs, read_trace(after).jobs)
-    ]
-    for label, jobs in (("all jobs", later | ~later), ("later jobs", later)):
-        means = [[mean(side.wait[jobs & a.finished & b.finished]) for side in (a, b)] for a, b in draws]
-        gained = Range.of(a - b for a, b in means)
-        was, became = (waits.filter(jobs).mean() for waits in recorded)
-        print(
-            f"{label} ({jobs.sum()}): predicted {means[0][0]:.1f} -> {means[0][1]:.1f} s, "
-            f"a gain of {gained.value:.1f} s ({gained.low:.1f} to {gained.high:.1f}); "
-            f"real {was:.1f} -> {became:.1f} s, {was - became:.1f} s"
-        )
 
 
 def main() -> None:

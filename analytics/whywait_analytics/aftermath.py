@@ -23,7 +23,7 @@ class Aftermath(NamedTuple):
     waits_s: list[list[float]]  # replayed, by the period of the jobs and then that of the configuration
     predicted: Ratio | None  # the change, on the earlier jobs: all that could be known beforehand
     replayed: Ratio | None  # the change, on the later jobs
-    load: Ratio | None  # the later jobs over the earlier, under the same configuration
+    load: Ratio | None  # the later jobs over the earlier, had nothing changed
     is_close: list[bool | None]  # each period's own replay, to its history
     draws: int
     stranded: int
@@ -50,7 +50,7 @@ class Aftermath(NamedTuple):
         yield (
             f"Replayed on the earlier jobs, as could be done beforehand, the change was predicted to "
             f"multiply the mean wait by {self.predicted}. Replayed on the later jobs, it does so by "
-            f"{self.replayed}. The difference in load multiplies it by {self.load}."
+            f"{self.replayed}. Had nothing changed, the load would have multiplied it by {self.load}."
         )
         if recorded_s and (found := self.result(recorded_s)):
             verdict = (

@@ -73,7 +73,7 @@ def _quotas_for(jobs: Period, site: Period) -> pl.DataFrame:
     return pl.concat([rows, *more, unseen]).unique([*LIMIT, "from_s"], keep="first", maintain_order=True)
 
 
-def _as_in(jobs: Period, site: Period) -> Trace:
+def as_in(jobs: Period, site: Period) -> Trace:
     """The jobs of one period on the site of another. Their own downtime and reservations stay."""
     trace, own, nodes = jobs.trace, jobs.nodes, site.nodes
     kept = trace.nodes.join(own, "node", "semi", maintain_order="left").select("node", *DATES)
@@ -129,7 +129,7 @@ def aftermath(before: Period, after: Period) -> Aftermath | None:
     draws = min(draws_at(len(each.trace.jobs) * cost_per_job(each.policy)) for each in periods)
     means, is_close, stranded = [], [], 0
     for own, jobs in enumerate(each("Replaying both periods both ways", periods)):
-        traces = [_as_in(jobs, site) for site in periods]
+        traces = [as_in(jobs, site) for site in periods]
         sides = [
             replay_draws(encode(t).workload, site.policy, draws)
             for t, site in zip(traces, periods, strict=True)
@@ -148,16 +148,12 @@ def aftermath(before: Period, after: Period) -> Aftermath | None:
         fit = fidelity(inside, sides[own])
         is_close.append(fit.is_close if fit else None)
     (old_old, old_new), (new_old, new_new) = means
-    # The load's part is the same whichever configuration it is measured under, if their parts multiply.
-    load = _ratio(
-        *(np.sqrt(np.multiply(*side)).tolist() for side in ((new_old, new_new), (old_old, old_new)))
-    )
     return Aftermath(
         changes,
         [[float(np.mean(side)) for side in period] for period in means],
         _ratio(old_new, old_old),
         _ratio(new_new, new_old),
-        load,
+        _ratio(new_old, old_old),
         is_close,
         draws,
         stranded,
