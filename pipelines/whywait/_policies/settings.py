@@ -1,6 +1,7 @@
 """Layering settings over one another, and checking the result."""
 
 import difflib
+import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -107,3 +108,9 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator
             yield from (((key, *path), value) for path, value in differences(old, new))
         elif old != new:
             yield (key,), new
+
+
+def acts_alike(stored: str, policy: Policy) -> bool:
+    """Whether a stored policy's TOML differs from it in words alone."""
+    sides = (tomllib.loads(text) for text in (stored, policy.to_toml()))
+    return all(path[0] in WORDS for path, _ in differences(*sides))

@@ -9,7 +9,7 @@ from whywait._errors import WhywaitError
 from whywait._policies import Policy
 from whywait._policies.changes import CHANGED
 from whywait._policies.presets import DEFAULT_POLICIES, RECORDED, preset_texts
-from whywait._policies.settings import validated
+from whywait._policies.settings import acts_alike, validated
 from whywait._pseudonyms.names import PSEUDONYM
 from whywait._store.layout import Workspace
 from whywait._store.manifest import PendingRun, StoredRun, read_manifest
@@ -78,8 +78,10 @@ def find_policy(
         and site.name == spec
     ):
         # A run of that name may be of some other file, which was given with -p.
-        summaries = [tomllib.loads(run.settings).get("summary") for run in stored if run.trace == trace]
-        if summaries in ([], [site.summary]):
+        others = (run.settings for run in stored if run.trace == trace)
+        if all(
+            tomllib.loads(each).get("summary") == site.summary or acts_alike(each, site) for each in others
+        ):
             return with_settings(site, settings)
     if defined or settings or not stored:
         return load_policy(spec, settings, workspace.policies)

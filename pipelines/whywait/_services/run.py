@@ -9,6 +9,7 @@ from whywait._errors import WhywaitError
 from whywait._model.run import Run
 from whywait._model.study import Tables
 from whywait._policies import Policy
+from whywait._policies.settings import acts_alike
 from whywait._progress import each
 from whywait._pseudonyms.policies import policy_for
 from whywait._services.policies import is_derived, stored_policy
@@ -41,11 +42,13 @@ def ensure_runs(
         before = known.get(policy.name)
         own_seed = (before.seed if before else 0) if seed is None else seed
         if isinstance(before, StoredRun) and before.engine == engine:
-            if before.settings != policy.to_toml():
+            if not acts_alike(before.settings, policy):
                 log.warning(
                     "%s: %s has other settings now, so its earlier run is replaced.", trace, policy.name
                 )
-            elif before.seed == own_seed and not find_damage(workspace, before):
+            elif (before.seed, before.settings) == (own_seed, policy.to_toml()) and not find_damage(
+                workspace, before
+            ):
                 log.info("%s: %s is up to date", trace, policy.name)
                 done.append((before, True))
                 continue
