@@ -31,10 +31,10 @@ def test_a_policy_that_fails_in_a_draw_is_not_called_better():
 
 def test_a_range_is_that_of_paired_differences_on_the_draws_that_both_have():
     # The two policies' own ranges overlap, yet greedy wins every draw.
-    con = with_draws([600, 9000, 1], [540, 6000])
+    con = with_draws([600, 9000, 600, 600, 1], [540, 6000, 500, 500])
     found = one(con, "FROM comparisons WHERE policy = 'greedy' AND figure = 'mean_wait'")
     assert [found[key] for key in ("draws", "change_s", "change_low_s", "change_high_s")] == [
-        2,
+        4,
         -2400,
         -3000,
         -60,
@@ -43,6 +43,12 @@ def test_a_range_is_that_of_paired_differences_on_the_draws_that_both_have():
     text = report(con)
     assert "Changing from fifo to greedy" in text and "1 min to 50 min shorter" in text
     assert "one replay of each" not in text
+
+
+@pytest.mark.parametrize(("greedy", "verdict"), [([2000, 6600], "unclear"), ([600, 6600], "better")])
+def test_two_draws_must_be_clear_of_zero_by_twice_their_range(greedy, verdict):
+    con = with_draws([3100, 9000], greedy)
+    assert one(con, "FROM comparisons WHERE policy = 'greedy' AND figure = 'mean_wait'")["verdict"] == verdict
 
 
 def test_a_gain_inside_its_range_is_no_clear_difference():

@@ -42,6 +42,8 @@ def test_the_definitions_load_and_are_described():
     specs = defs.resolve_all_asset_specs()
     assert {spec.key.path[0] for spec in specs if spec.description} == {
         "advice",
+        "backtest",
+        "forecast",
         "source",
         "trace",
         "runs",

@@ -12,6 +12,7 @@ import click
 from pydantic import BaseModel
 
 import whywait
+from tests.pipelines.monitoring.pending import metrics_of_a_queue
 from tests.promises.frozen import FOLDER, thaw
 from whywait._cli import main
 from whywait._files.options import ReadOptions
@@ -56,7 +57,7 @@ def surface(scratch):
                 *(f"settings schedule.period = {period}" for period in PERIODS),
                 *(f"objectives {key}" for key in SHARED_KEYS),
                 *(line for kind, model in KINDS.items() for line in keys("objectives", model, f"{kind}.")),
-                *metrics(workspace),
+                *metrics(metrics_text(workspace) + metrics_of_a_queue(Path(tempfile.mkdtemp(dir=scratch)))),
                 *summaries(workspace),
             ]
         )
@@ -140,8 +141,8 @@ def within(file, key, annotation):
             yield from within(file, key + ".*" * (typing.get_origin(annotation) is dict), part)
 
 
-def metrics(workspace):
-    for name, labels in re.findall(r"(?m)^(\w+)\{(.*)\}", metrics_text(workspace)):
+def metrics(text):
+    for name, labels in re.findall(r"(?m)^(\w+)\{(.*)\}", text):
         yield f"metric {name}{{{','.join(re.findall(r'([a-z_]+)=', labels))}}}"
 
 

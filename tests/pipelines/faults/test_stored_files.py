@@ -85,6 +85,7 @@ ARGUMENTS = {
     "explain": "lab j1",
     "policies": "mine",
     "advise": "lab",
+    "backtest": "lab",
     "sweep": "lab",
     "utilisation": "lab",
     "pseudonyms": "lab",

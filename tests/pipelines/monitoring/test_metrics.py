@@ -13,6 +13,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.pipelines.launchers import services_only
+from tests.pipelines.monitoring.pending import metrics_of_a_queue
 from whywait._services.monitoring.metrics import PACKAGE
 
 HOSTILE = '<b>"a\\b"}\n{c=1'
@@ -104,8 +105,12 @@ def test_tenants_are_bounded(text):
     assert len(samples(text, "measured_tenant_idle_gpu_seconds")) == 20
 
 
-def test_each_metric_is_written_and_documented_and_the_rules_name_no_other(site, text):
-    written = {sample.name for sample in samples(text)}
+def test_each_metric_is_written_and_documented_and_the_rules_name_no_other(site, text, tmp_path):
+    of_a_queue = metrics_of_a_queue(tmp_path)
+    assert [(each.labels["cause"], each.value) for each in samples(of_a_queue, "pending_jobs")] == [
+        ("capacity", 1)
+    ]
+    written = {sample.name for sample in (*samples(text), *samples(of_a_queue))}
     assert written == {f"whywait_{name}" for name in tomllib.loads((PACKAGE / "metrics.toml").read_text())}
     docs = (Path(__file__).parents[3] / "docs" / "monitoring.md").read_text()
     assert written == set(re.findall(r"`(whywait_\w+)`", docs))

@@ -50,7 +50,7 @@ def test_retries_sum_and_wait_from_the_previous_end(philly):
     ]
     assert minutes(trace) == [(0, 1, 3), (3, 10, 15)]
     assert trace.attempts["gpus"].to_list() == [None, 1]
-    assert trace.placements.rows() == [
+    assert trace.placements.drop("inferred", "from_s", "until_s").rows() == [
         ("a", 0, "m1", 2, "0,1"),
         ("a", 0, "m2", 1, "0"),
         ("a", 1, "m2", 1, "1"),

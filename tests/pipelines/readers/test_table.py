@@ -118,7 +118,7 @@ def test_allocations_that_follow_each_other_are_attempts(files):
         ("a", 20, 50, 80, 2),
         ("b", 0, 60, None, None),
     ]
-    assert trace.placements.drop("devices").rows() == [
+    assert trace.placements.select("job_id", "attempt", "node", "gpus").rows() == [
         ("a", 0, "n1", 2),
         ("a", 0, "n2", 2),
         ("a", 1, "n3", 2),
@@ -132,7 +132,7 @@ def test_allocations_without_times_place_the_job(files):
     files.write("allocations.csv", "job_id,node,gpus\na,n1,4\n")
     trace = files.read()
     assert trace.attempts.select("job_id", "start_s", "end_s").rows() == [("a", 5, 15), ("b", 6, 7)]
-    assert trace.placements.drop("devices").rows() == [("a", 0, "n1", 4)]
+    assert trace.placements.select("job_id", "attempt", "node", "gpus").rows() == [("a", 0, "n1", 4)]
 
 
 def test_dated_quotas_extend_both_ways_but_nodes_do_not(files):

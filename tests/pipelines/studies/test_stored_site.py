@@ -11,6 +11,7 @@ import whywait as library
 from tests.pipelines.policies.sites import behaviour
 from tests.pipelines.readers.kubernetes.dumps import Kueue, listing, node
 from tests.pipelines.readers.slurm.exports import job, sacct
+from whywait._policies.settings import changed
 from whywait._systems.policies import load_policy
 from whywait._systems.site import site_policy
 
@@ -105,7 +106,11 @@ def stored_site(folder, pseudonyms=False):
     site = library.load_trace(folder, pseudonyms=pseudonyms).site
     assert site["problem"].to_list() == [None]
     (file := folder.with_name("stored")).write_text(site["configuration"].item())
-    assert behaviour(load_policy(str(file))) == behaviour(site_policy(site))
+    # Whether Kueue waits for Pods may be known from the Workloads alone.
+    read, stored = (
+        changed(p, placement={"timeout_s": None}) for p in (load_policy(str(file)), site_policy(site))
+    )
+    assert behaviour(read) == behaviour(stored)
     return site
 
 
