@@ -44,7 +44,7 @@ def remedy(facts: Facts) -> Remedy:
     text = best_change(facts)
     if facts.baseline and facts.runs[facts.baseline]["is_site"] and facts.main_cause:
         text += " `whywait advise` tries more changes and more nodes, and gives the edits."
-    title = f"Policy: {clip(change.best['policy'], 40)}" if change else "None of those tried"
+    title = f"Policy: {clip(change.best['policy'], 40)}" if change else "No change that was tried"
     return Remedy(title, text, None, _lever_by_lifting(facts), "policies")
 
 
