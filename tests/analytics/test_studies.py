@@ -96,7 +96,9 @@ def test_advice_and_sweeps_reach_the_page_the_index_and_the_terminal(studied):
     assert verdict["verdict"] == "change" and "<img src=x" not in page
     for text in (text_of(page), index_of(page), " ".join(str(studied).split())):
         assert verdict["text"] in text
-    assert all(words in text_of(page) for words in ("Without inherited backlog", "fair-share (quota)", "is worth"))
+    assert all(
+        words in text_of(page) for words in ("Without inherited backlog", "fair-share (quota)", "is worth")
+    )
     queries = queries_in(page)
     assert any("sweep_values" in sql for sql in queries)
     assert all(con.execute(sql).fetchall() for sql in queries)

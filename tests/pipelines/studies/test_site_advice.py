@@ -34,8 +34,13 @@ def plain(text):
 )
 def test_a_planted_fault_is_named(tmp_path, seed, fault, title):
     _, found = advised(busy_site(tmp_path, jobs=600, seed=seed, **fault))
-    best = next(row for row in found if row["confirmed"] and row["changes"] != "more_gpus")
-    assert title.lower() in best["title"].lower() and best["site_lines"] and best["undo_lines"]
+    best = found[0]
+    assert (
+        title.lower() in best["title"].lower()
+        and best["confirmed"]
+        and best["site_lines"]
+        and best["undo_lines"]
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -55,6 +60,7 @@ def test_users_are_told_what_fewer_cpus_would_give(tmp_path):
     assert int(re.search(r"down by (\d+)%", note)[1]) > 80
 
 
+@pytest.mark.slow
 def test_the_new_axes_move_the_wait_as_they_should(tmp_path):
     def sweep(vary, **site):
         trace = library.load_trace(busy_site(tmp_path / str(len(list(tmp_path.iterdir()))), jobs=300, **site))
@@ -116,7 +122,11 @@ def test_limits_that_only_stand_in_for_full_nodes_are_no_lever(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("qos", "verdict"), [("MaxTRESPU\nnormal|gres/gpu=16", "It helped, as predicted."), (TIGHT, None)]
+    ("qos", "verdict"),
+    [
+        ("MaxTRESPU\nnormal|gres/gpu=16", "It helped, as predicted."),
+        pytest.param(TIGHT, None, marks=pytest.mark.slow),
+    ],
 )
 def test_a_change_is_told_from_a_lighter_load(whywait, tmp_path, qos, verdict):
     """The later period waits less either way. Without the change, only its priority weights differ."""
