@@ -52,6 +52,7 @@ nav:
           - research.md
           - advice.md
       - Results:
+          - web.md
           - report.md
           - sql.md
           - python.md

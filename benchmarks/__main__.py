@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import commands, loads, overload, scaling
+from benchmarks import commands, loads, overload, scaling, web
 from benchmarks.rows import ROW_HEADINGS, head, line
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
@@ -19,6 +19,7 @@ PARTS = {
     "campus": (overload.HEADINGS, overload.campus),
     "commands": (ROW_HEADINGS, commands.commands),
     "forecasts": (ROW_HEADINGS, commands.forecasts),
+    "web": (ROW_HEADINGS, web.web),
     "jobs": (ROW_HEADINGS, scaling.jobs),
     "queue": (ROW_HEADINGS, scaling.queue),
     "plain": (ROW_HEADINGS, scaling.plain),
@@ -57,7 +58,9 @@ def main(parts: list[str]) -> None:
     # Missing data is found now, and not minutes later.
     loads.real_folder("venus-shared")
     for export in (
-        loads.CAMPUS_EXPORTS if {"campus", "commands", "forecasts", "jobs"} & set(parts or PARTS) else ()
+        loads.CAMPUS_EXPORTS
+        if {"campus", "commands", "forecasts", "web", "jobs"} & set(parts or PARTS)
+        else ()
     ):
         loads.campus_folder(export)
     tables = {part: measure(part) for part in parts or PARTS}

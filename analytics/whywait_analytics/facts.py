@@ -1,12 +1,14 @@
 """The figures about one trace that pages and summaries draw on, each queried once and only if asked for."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
 from duckdb import DuckDBPyConnection
 
 from whywait_analytics.baseline import Candidate, Fit, choose_baseline
-from whywait_analytics.queries import Row, Table, query, written_out
+from whywait_analytics.queries import Row, Table, query, run_sql, written_out
+from whywait_analytics.resources import read_text
 from whywait_analytics.timegrid import TimeGrid
 from whywait_analytics.words import causes_for, clip
 
@@ -42,9 +44,20 @@ class Facts:
         self.compared = [name for name in self.replays if not self.runs[name]["failed"]]
         self._tables: dict[tuple[object, ...], Table] = {}
 
+    @property
+    def whole(self) -> "Facts":
+        """Those of all the trace's jobs. See `Slice`."""
+        return self
+
+    def forked(self, con: DuckDBPyConnection, policy: str | None = None) -> "Facts":
+        """For another thread. It has the tables that these have, and keeps those that it adds to itself."""
+        own = copy(self)
+        own.con, own.policy, own._tables = con, policy or self.policy, dict(self._tables)
+        return own
+
     def table(self, name: str, folder: str = "report", /, **parameters: object) -> Table:
         """The rows of `sql/FOLDER/NAME.sql`, for the headline's schedule unless told otherwise."""
-        key = (folder, name, *parameters.items())
+        key = (name, written_out(f"{folder}/{name}", **self._given(parameters)))  # so any policy may share it
         if key not in self._tables:
             self._tables[key] = query(self.con, f"{folder}/{name}", **self._given(parameters))
         return self._tables[key]
@@ -52,6 +65,14 @@ class Facts:
     def sql(self, name: str, **parameters: object) -> str:
         """What `table` would run."""
         return written_out(f"report/{name}", **self._given(parameters))
+
+    def prepared(self, path: str, **parameters: object) -> tuple[str, Row]:
+        """The text of `sql/PATH.sql`, and its parameters."""
+        return read_text(f"sql/{path}.sql"), self._given(parameters)
+
+    def query(self, path: str, **parameters: object) -> Table:
+        """For rows that are not worth keeping."""
+        return run_sql(self.con, path.rpartition("/")[2], *self.prepared(path, **parameters))
 
     def _given(self, parameters: Row) -> Row:
         return self.trace | {"policy": self.policy, "gpu_jobs_only": self.trace["gpu_jobs"] > 0} | parameters

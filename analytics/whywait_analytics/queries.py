@@ -28,15 +28,22 @@ class Table:
 
 def query(con: DuckDBPyConnection, name: str, /, **parameters: object) -> Table:
     """Run `sql/NAME.sql` with those of the parameters that it names."""
-    sql = read_text(f"sql/{name}.sql")
+    return run_sql(con, name.rpartition("/")[2], read_text(f"sql/{name}.sql"), parameters)
+
+
+def run_sql(con: DuckDBPyConnection, name: str, sql: str, parameters: Row) -> Table:
     result = con.execute(sql, {key: parameters[key] for key in PARAMETER.findall(sql)})
     columns = [column[0] for column in result.description]
     rows = [dict(zip(columns, map(_steady, row), strict=True)) for row in result.fetchall()]
-    return Table(name.rpartition("/")[2], rows, written_out(name, **parameters))
+    return Table(name, rows, filled(sql, parameters))
 
 
 def written_out(name: str, /, **parameters: object) -> str:
-    return PARAMETER.sub(lambda match: sql_literal(parameters[match[1]]), read_text(f"sql/{name}.sql"))
+    return filled(read_text(f"sql/{name}.sql"), parameters)
+
+
+def filled(sql: str, parameters: Row) -> str:
+    return PARAMETER.sub(lambda match: sql_literal(parameters[match[1]]), sql)
 
 
 def _steady(value: object) -> object:

@@ -1,12 +1,14 @@
 """The package's own files: SQL, templates and reference data."""
 
 import tomllib
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 PACKAGE = files("whywait_analytics")
 
 
+@cache
 def read_text(path: str) -> str:
     return PACKAGE.joinpath(path).read_text(encoding="utf-8")
 

@@ -10,8 +10,8 @@ from markupsafe import Markup, escape
 from whywait_analytics import findings, losers, remedy, words
 from whywait_analytics.queries import Row
 
-# Only whywait's own commands and flags count as code, so a backtick in a user's name stays a backtick.
-COMMAND = re.compile(r"`((?:whywait |--|-p )[a-z_ .=-]+)`")
+# Only what stands apart like a command or a key counts as code, so a backtick within a user's name stays.
+COMMAND = re.compile(r"(?<![^\s(])`([A-Za-z0-9-][\w .,=:/+-]*)`(?![^\s.,;:)])")
 DURATION = re.compile(r"\b[\d,]+ (?:s|min|h|d)\b(?: \d+ (?:s|min|h)\b)?")
 MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&#$@]|(?<=\w):(?=\S\D)|(?<=www)\.")
 
@@ -60,8 +60,8 @@ def largest(row: Row, columns: Iterable[str]) -> str:
 
 def prose(text: str) -> Markup:
     """A sentence as HTML, with its commands set as code and its durations kept on one line."""
-    whole = DURATION.sub(r'<span class="amount">\g<0></span>', str(escape(text)))
-    return Markup(COMMAND.sub(r"<code>\1</code>", whole))
+    coded = COMMAND.sub(r"<code>\1</code>", str(escape(text)))
+    return Markup(DURATION.sub(r'<span class="amount">\g<0></span>', coded))
 
 
 def markdown(text: object) -> str:

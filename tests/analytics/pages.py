@@ -24,7 +24,8 @@ def index_of(page):
 
 
 def text_of(page):
-    """What a reader sees, with nothing unfolded."""
+    """What a reader sees, with the sections unfolded and nothing within them."""
+    page = re.sub(r'<details class="fold"[^>]*>|</details>(?=</section>)', "", page)
     visible = re.sub(r"<(script|style|details)\b.*?</\1>", "", page, flags=re.DOTALL)
     inline = re.sub(r"</?(b|code|span|a|strong)\b[^>]*>", "", visible)
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", inline)).split())
@@ -40,3 +41,11 @@ def queries_in(page):
     return [
         html.unescape(sql) for sql in re.findall(r"Data and SQL</summary><pre>(.*?)</pre>", page, re.DOTALL)
     ]
+
+
+def violations(page):
+    """Of the rules of accessibility, in a browser's page."""
+    from axe_playwright_python.sync_playwright import Axe
+
+    found = Axe().run(page).response["violations"]
+    return [(rule["id"], rule["nodes"][0]["html"][:200]) for rule in found]

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.analytics.pages import HOSTILE, render_report
+from tests.analytics.pages import HOSTILE, render_report, violations
 from tests.analytics.worlds import HOUR, cluster, job, world
 from whywait_analytics import words
 from whywait_analytics.charts.style import duration_text
@@ -26,15 +26,18 @@ def opened(program, tmp_path_factory):
     """Opens a page, and fails if it writes to the console or makes a request."""
 
     @contextmanager
-    def open_page(content, viewport=DESKTOP):
+    def open_page(content, viewport=DESKTOP, unfolded=True, **options):
         file = tmp_path_factory.mktemp("page") / "page.html"
         file.write_text(content, encoding="utf-8")
-        page, events = browser.new_page(viewport=viewport), []
+        page, events = browser.new_page(viewport=viewport, **options), []
         page.set_default_timeout(PATIENCE_MS)
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", lambda error: events.append(str(error)))
         page.on("request", lambda request: events.append(request.url))
         page.goto(file.as_uri())
+        page.eval_on_selector_all(
+            ".fold", "(folds, open) => folds.forEach(fold => fold.open = open)", unfolded
+        )
         settle(page)
         yield page
         assert events == [file.as_uri()]
@@ -103,6 +106,37 @@ def test_the_first_screen_holds_the_answer_and_every_chart_is_drawn(opened, demo
         assert_drawn(page, 9)
 
 
+def test_the_report_opens_folded_and_can_be_read_on_a_dark_phone_and_by_keyboard(opened, studied):
+    with opened(render_report(studied._con), PHONE, unfolded=False, color_scheme="dark") as page:
+        assert page.evaluate("document.body.scrollHeight") < 4 * PHONE["height"]
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 29)"
+        page.locator(".tiles a[href='#advice']").first.click()
+        for cell in page.locator(".recommendation").first.locator("td").all():
+            box = cell.bounding_box()
+            assert box["x"] + box["width"] <= PHONE["width"]
+
+        page.click("#measures summary")
+        wide = page.locator("#measures .scroll").first
+        assert wide.evaluate("box => (box.scrollLeft = 999, box.scrollLeft)") > 0
+        assert wide.locator("tbody th").first.bounding_box()["x"] == wide.bounding_box()["x"]
+
+        page.focus("#trust summary")
+        for _ in range(12):
+            page.keyboard.press("Shift+Tab")
+            bar = page.locator("#narrow").bounding_box()
+            assert page.locator(":focus").bounding_box()["y"] >= bar["y"] + bar["height"] - 1
+        assert violations(page) == []
+
+
+def test_long_names_that_differ_only_at_the_end_read_differently_on_a_phone(opened):
+    names = [f"department-of-computer-science-and-engineering-{end}" for end in ("vision", "speech")]
+    jobs = [job(f"{n}{name}", 0, 60, 4, name) for name in names for n in range(2)]
+    with opened(render_report(world(jobs, cluster(4))), PHONE) as page:
+        for chart in ("tenants", "quotas"):
+            drawn = figure(page, chart).locator(".chart").text_content()
+            assert "vision" in drawn and "speech" in drawn
+
+
 def test_every_chart_has_tooltips_and_its_rows_a_click_away(opened, demo_page):
     with opened(demo_page) as page:
         for chart in page.locator("figure:has(.chart)").all():
@@ -135,6 +169,7 @@ def test_narrowing_shows_what_sql_gives_for_a_tenant_a_size_and_both(opened, dem
 
         choose(page, "speech", "over 32 GPUs")
         assert "no job of over 32 GPUs from speech started or queued" in page.inner_text(".answer.narrowed")
+        assert page.inner_text("[data-fill=waited]") == "No such job"
         assert "None of these jobs waited" in figure(page, "arrivals").inner_text()
 
         page.get_by_role("button", name="Clear").click()

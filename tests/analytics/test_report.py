@@ -113,8 +113,9 @@ def test_the_demo_is_labelled_repeatable_and_shows_sql_that_runs(demo, demo_page
     assert page.html == demo_page
     queries = queries_in(demo_page)
     assert len(queries) == demo_page.count("<figure>") > 8
-    for sql, figure in zip(queries, page.figures, strict=True):
-        assert len(demo.execute(sql).fetchall()) == len(figure.table.rows) > 0
+    assert sorted(queries) == sorted(figure.table.sql for figure in page.figures)
+    for _, table, _ in page.figures:
+        assert len(demo.execute(table.sql).fetchall()) == len(table.rows) > 0
 
 
 @pytest.mark.slow

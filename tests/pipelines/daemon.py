@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 import dagster as dg
 import requests
 
-from whywait._cli.ui import HOST
+from whywait._store.tokens import tokens_of
+from whywait._web.server import HOST
 
 PATIENCE_S = 600
 STALLING = """
@@ -62,6 +63,13 @@ def is_listening(port):
         return probe.connect_ex((HOST, port)) == 0
 
 
+def client(token=None):
+    session = requests.Session()
+    session.trust_env = False  # No proxy.
+    session.headers.update({"Authorization": f"Bearer {token}"} if token else {})
+    return session
+
+
 @contextmanager
 def started(executable, workspace, port):
     server = subprocess.Popen(
@@ -70,6 +78,7 @@ def started(executable, workspace, port):
     try:
         wait_until(lambda: server.poll() is not None or is_listening(port))
         assert server.poll() is None
+        assert client().get(f"http://{HOST}:{port}/", timeout=PATIENCE_S).status_code == 401
         yield server
     finally:
         with suppress(ProcessLookupError):
@@ -99,12 +108,11 @@ def stalled_command(workspace, instance, *arguments):
             process.kill()
 
 
-def launch_backfill(address, keys):
+def launch_backfill(address, workspace, keys):
     """Of `runs` for these partitions, and all that is downstream, as Materialize all does."""
     params = {"assetSelection": [{"path": [name]} for name in ("runs", "catalog", "report")]}
     query = {"query": LAUNCH_BACKFILL, "variables": {"params": params | {"partitionNames": keys}}}
-    with requests.Session() as session:
-        session.trust_env = False  # No proxy.
-        answer = session.post(f"{address}/graphql", json=query, timeout=PATIENCE_S).json()
+    with client(tokens_of(workspace).owner) as session:
+        answer = session.post(f"{address}/dagster/graphql", json=query, timeout=PATIENCE_S).json()
     assert "backfillId" in answer["data"]["launchPartitionBackfill"], answer
     return answer["data"]["launchPartitionBackfill"]["backfillId"]

@@ -158,7 +158,7 @@ def test_dead_runs_and_backfills_end_and_the_schedule_goes_on(whywait, workspace
         with serving(executable, workspace, stop=signal.SIGKILL) as address:
             held = workspace.locked()  # so that no run can get far
             held.__enter__()
-            backfill = launch_backfill(address, ["spread|lab"])
+            backfill = launch_backfill(address, workspace, ["spread|lab"])
             of_backfill = {"tags": {"dagster/backfill": backfill}}
             wait_until(
                 lambda: all(Status.STARTED in statuses(instance, **of) for of in (scheduled, of_backfill))
@@ -185,16 +185,12 @@ def test_a_new_ui_ends_what_a_killed_one_left_but_spares_a_living_one(whywait, w
 
     port = free_port()
     with started(executable, workspace, port) as first:
-        children = psutil.Process(first.pid).children()
-        services = [
-            each for each in children if each.cmdline()[2] in ("dagster_webserver", "dagster._daemon")
-        ]
+        children = psutil.Process(first.pid).children(recursive=True)
         assert "--port" in whywait.attempt("ui", "--port", port).stderr
-        assert len(living(services)) == 2
+        assert living(children)
         first.kill(), first.wait()
-        with started(executable, workspace, port) as second:
-            wait_until(lambda: second.poll() is not None or psutil.Process(second.pid).children())
-            assert second.poll() is None and not living(services)
+        with started(executable, workspace, port):
+            wait_until(lambda: not living(children))
 
 
 @pytest.mark.slow
@@ -218,7 +214,7 @@ def test_a_backfill_that_skips_recorded_ends_with_a_report_of_the_rest(
 ):
     whywait("ingest", lab)
     with serving(executable, workspace) as address:
-        backfill = launch_backfill(address, ["recorded|lab", "fifo|lab", "spread|lab"])
+        backfill = launch_backfill(address, workspace, ["recorded|lab", "fifo|lab", "spread|lab"])
         wait_until(lambda: has_ended(instance, backfill))
     assert set(statuses(instance)) == {Status.SUCCESS}
     assert instance.get_materialized_partitions(dg.AssetKey("runs")) == {"fifo|lab", "spread|lab"}

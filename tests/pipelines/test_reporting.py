@@ -63,9 +63,21 @@ def test_all_three_forms_say_what_changed_and_tell_the_new_jobs_apart(grown):
     )
     assert (changes["newly_missed"], changes["newly_met"]) == ([{"objective": "quick", "tenant": None}], [])
     for text in (text_of(files[".html"]), files[".md"], changes["text"]):
-        assert "The 3 GPU jobs that arrived since waited 1 h on average, against 0 s in the last" in text
         assert "from none to capacity" in text and "Newly missed: quick." in text
+    for text in (files[".md"], changes["text"]):
+        assert "The 3 GPU jobs that arrived since waited 1 h on average, against 0 s in the last" in text
     assert "## Since 2024-03-08" in files[".md"] and "| Mean wait | 0 s | 18 min | 1 h |" in files[".md"]
+
+
+def test_a_dated_report_is_about_its_own_period_and_lists_the_ones_before(grown):
+    shell, earlier = grown
+    files = report_files(shell.workspace, "lab", earlier, [earlier["first_submit_s"]])
+    text = text_of(files[".html"])
+    assert "this period\N{RIGHT SINGLE QUOTATION MARK}s GPU jobs waited 1 h on average" in text
+    assert "The mean wait was 1 h longer than the 0 s of the 6 GPU jobs submitted" in text
+    assert text.count("no change") == 1 and "Where the GPUs went whole history" in text
+    assert "GPU jobs waited 1 h on average" in files[".md"]
+    assert json.loads(files[".json"])["waits"]["jobs"] == 10
 
 
 def test_a_report_held_against_itself_finds_no_change(grown):

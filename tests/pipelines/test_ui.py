@@ -2,18 +2,24 @@
 
 import json
 import time
+from contextlib import suppress
 from datetime import date
 
 import dagster as dg
+import psutil
 import pytest
 from dagster._core.scheduler.instigation import ScheduleInstigatorData
 from playwright.sync_api import expect, sync_playwright
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
-from tests.pipelines.daemon import serving, wait_until
+from tests.pipelines.daemon import client, serving, wait_until
 from tests.pipelines.unattended.test_inbox import FIRST, SECOND
-from whywait._cli.ui import HOST, START_PAGE
 from whywait._dagster.home import open_instance
+from whywait._dagster.serving import START_PAGE
+from whywait._store.tokens import tokens_of
 from whywait._systems.public.catalog import PUBLIC_TRACES
+from whywait._web.server import HOST
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +74,6 @@ def pick(page, names, offered=()):
         page.wait_for_timeout(2000)
         return page.get_by_placeholder("Filter partitions").is_visible()
 
-    page.get_by_text("Are you sure?").wait_for(state="detached")
     wait_until(is_open)
     for name in (*offered, *names):
         entry = page.get_by_role("menuitem").filter(has=page.get_by_title(name, exact=True))
@@ -81,13 +86,9 @@ def pick(page, names, offered=()):
 @pytest.mark.slow
 def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(served, page, tmp_path):
     whywait, address, instance = served
-    report = whywait.workspace.report("demo").as_uri()
-    page.goto(address + START_PAGE)
+    page.goto(f"{address}/dagster{START_PAGE}?token={tokens_of(whywait.workspace).owner}")
     page.get_by_role("button", name="Materialize all").click()
-    confirm = page.get_by_role("button", name="Confirm")  # that no trace is there yet
-    confirm.or_(page.get_by_text("Launch runs to materialize")).first.wait_for()
-    if confirm.is_visible():
-        confirm.click()
+    page.get_by_text("Launch runs to materialize").wait_for()  # with no warning first
     for box, (names, offered) in enumerate([(["fifo", "mine"], []), (["demo"], PUBLIC_TRACES[:1])]):
         pick(page, names, offered)
         page.screenshot(path=tmp_path / f"picked-{box}.png")
@@ -98,10 +99,46 @@ def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(served, page, t
     page.goto("about:blank")  # The page polls the server, which would slow the runs down.
     (backfill,) = instance.get_backfills()
     wait_until(lambda: has_reported(instance, "demo", tags={"dagster/backfill": backfill.backfill_id}))
-    page.goto(f"{address}/assets/report?view=partitions&partition=demo")
-    expect(page.get_by_role("link", name=report)).to_be_visible(timeout=120_000)
-    page.screenshot(path=tmp_path / "report-asset.png")
+    page.goto(f"{address}/dagster/assets/runs?view=partitions&partition=fifo|demo")
+    expect(page.get_by_text("fair-share (quota)")).to_be_in_viewport(timeout=120_000)
+    page.screenshot(path=tmp_path / "runs-asset.png")
+    page.goto(f"{address}/dagster/assets/report?view=partitions&partition=demo")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="/overview?trace=demo").click()
+    expect(opened.value.get_by_role("heading", name="Why jobs wait")).to_be_visible(timeout=120_000)
     assert whywait.rows("SELECT policy FROM runs WHERE trace = 'demo' ORDER BY 1") == [("fifo",), ("mine",)]
+
+
+def test_dagster_is_behind_the_token_and_no_other_port_is_open(served):
+    whywait, address, _ = served
+    owner, reader = tokens_of(whywait.workspace)
+    query = {"query": "{ version }"}
+    answers = [
+        client(token).post(f"{address}/dagster/graphql", json=query) for token in (None, reader, owner)
+    ]
+    assert [answer.status_code for answer in answers] == [401, 403, 200]
+    assert answers[2].json()["data"]["version"] == dg.__version__
+
+    def open_socket(**headers):
+        socket = address.replace("http", "ws") + "/dagster/graphql"
+        with connect(socket, subprotocols=["graphql-ws"], additional_headers=headers, proxy=None) as opened:
+            assert opened.subprotocol == "graphql-ws"
+
+    open_socket(Authorization=f"Bearer {owner}")
+    for headers in ({}, {"Authorization": f"Bearer {reader}"}):
+        with pytest.raises(InvalidStatus, match="403"):
+            open_socket(**headers)
+
+    (server,) = (
+        each for each in psutil.Process().children() if str(whywait.workspace.root) in each.cmdline()
+    )
+    listening = []
+    for process in (server, *server.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            listening += [
+                each.laddr for each in process.net_connections() if each.status == psutil.CONN_LISTEN
+            ]
+    assert [f"http://{host}:{port}" for host, port in listening] == [address]
 
 
 def test_the_daemon_makes_one_history_a_dated_report_and_one_clear_failure(served):
@@ -126,6 +163,7 @@ def test_the_daemon_makes_one_history_a_dated_report_and_one_clear_failure(serve
     reason = (workspace.rejected / "lab" / "broken.txt.reason.txt").read_text().strip()
     assert said == f"data/inbox/lab/broken.txt is set aside as data/rejected/lab/broken.txt. {reason}"
     assert "cut off" in reason
+    assert failure.dagster_event.step_failure_data.error.message.startswith(f"Error: {said}")
 
 
 @pytest.mark.slow

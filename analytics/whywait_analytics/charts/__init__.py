@@ -7,6 +7,7 @@ Altair is slow to read a channel from a bare string, and to copy a layered chart
 from whywait_analytics.charts.bars import gpu_states, mean_waits, wait_by_policy, wait_by_size, wait_by_tenant
 from whywait_analytics.charts.curves import axis_title, fairness, mean_against, tradeoff, wait_against
 from whywait_analytics.charts.distributions import distribution
+from whywait_analytics.charts.one_job import job_timeline
 from whywait_analytics.charts.strips import nodes_over_time, tenants_over_time
 from whywait_analytics.charts.style import Spec, with_rows
 from whywait_analytics.charts.timelines import gpus_over_time, queue_over_time, wait_by_arrival
@@ -18,6 +19,7 @@ __all__ = [
     "fairness",
     "gpu_states",
     "gpus_over_time",
+    "job_timeline",
     "mean_against",
     "mean_waits",
     "nodes_over_time",

@@ -20,7 +20,7 @@ from whywait_analytics.facts import Facts
 from whywait_analytics.queries import Table
 from whywait_analytics.words import DAY, GPU_USES, HOUR, MINUTE
 
-BAR_STEP = 26
+BAR_STEP = 28
 TICKS = alt.expr(f"{NARROW} ? 3 : 6")
 
 # Narrowing changes the rows, so the chart itself chooses between seconds, minutes, hours and days.
@@ -70,9 +70,19 @@ def gpu_states(table: Table, name: str) -> Spec:
 
 def bar_names() -> alt.Axis:
     """For a field that begins with four digits of position, which keep like names apart and in order."""
-    limit = alt.expr(f"{NARROW} ? 130 : 260")
+    name, letters = "slice(datum.value, 4)", f"({NARROW} ? 21 : 42)"
+    # A long name takes two lines, and if need be loses its middle, since names often differ only at the end.
+    parted = f"'^(.{{8,' + {letters} + '}}[ _/-]|.{{' + {letters} + '}})(.+)$'"
+    first, rest = (f"replace({name}, regexp({parted}), '${part}')" for part in (1, 2))
+    is_long = f"length({name}) > {letters} + 1"
     return alt.Axis(
-        labelExpr="slice(datum.value, 4)", labelLimit=limit, labelPadding=6, ticks=False, domain=False
+        labelExpr=f"{is_long} ? [trim({first}), truncate({rest}, {letters} + 1, 'left')] : {name}",
+        labelOffset=alt.expr(f"{is_long} ? -6 : 0"),
+        labelLineHeight=12,
+        labelLimit=0,
+        labelPadding=6,
+        ticks=False,
+        domain=False,
     )
 
 
@@ -106,7 +116,7 @@ def _bars(
         alt.Chart()
         .transform_window(position="row_number()")
         .transform_calculate(
-            name=f"truncate({name}, 80)", bar="pad(datum.position, 4, '0', 'left') + datum.name"
+            name=f"truncate({name}, 80, 'center')", bar="pad(datum.position, 4, '0', 'left') + datum.name"
         )
     )
     room = {"left": 5, "top": 5, "bottom": 5, "right": 18}  # for the longest bar's total

@@ -109,7 +109,7 @@ def tenants_over_time(table: Table, facts: Facts) -> Spec:
     )
     first = alt.Chart().transform_filter(f"datum.from_s == {grid.origin_s}")
     heading = first.transform_calculate(bottom="datum.strip - 0.76", figures=figures).encode(y=y)
-    name = heading.mark_text(align="left", fontWeight="bold", limit=alt.expr("width - 190"))
+    name = heading.mark_text(align="left", fontWeight="bold")
     scaled = (
         alt.Chart()
         .transform_window(position="row_number()")
@@ -136,7 +136,14 @@ def tenants_over_time(table: Table, facts: Facts) -> Spec:
         allocated,
         quota,
         first.mark_rule(color=INK, opacity=0.25).encode(y=y),
-        name.encode(x=alt.XValue(0), text=alt.Text("tenant:N")),
+        name.encode(
+            x=alt.XValue(0),
+            text=alt.TextValue(
+                alt.expr(
+                    "truncate(datum.tenant, max(width - 6 * length(datum.figures) - 10, 60) / 7, 'center')"
+                )
+            ),
+        ),
         heading.mark_text(align="right").encode(x=alt.XValue("width"), text=alt.Text("figures:N")),
     )
     return growing(styled(alt.layer(*layers, transform=scaled.transform)), table, TENANT_STEP / grid.steps)

@@ -8,7 +8,7 @@ from collections import Counter
 
 from duckdb import DuckDBPyConnection
 
-from whywait_analytics.queries import Row, query
+from whywait_analytics.queries import Row, query, written_out
 from whywait_analytics.words import clip, count, duration, listing, moment, number, owner_of, term
 
 MOST_NAMED = 3
@@ -56,6 +56,7 @@ STATED = {
     "ordering_check": "It had its quota, and was waiting for an admission check.",
     "ordering_binding": "It was admitted, and there was room, but its Pods were not yet bound.",
 }
+NO_JOBS_DOING = (*STATED, "ordering_cycle", "capacity_reserved", "capacity_downtime")
 
 
 class Evidence:
@@ -68,7 +69,7 @@ class Evidence:
         is_history: bool,
         opening: str = "At the start, the",
     ) -> None:
-        self._opening = opening
+        self._opening, self._known = opening, dict[str, list[Row]]()
         self.con, self.calendar, self.format, self.is_history = (
             con,
             trace["calendar"],
@@ -90,6 +91,18 @@ class Evidence:
         }
         text = STATED.get(stretch["detail"]) or tell[stretch["cause"]](stretch)
         return " ".join([text, *map(_quoted, self._rows("said", stretch) if self.is_history else ())])
+
+    def others(self, stretch: Row) -> list[Row]:
+        """The jobs in its way: those in front, those that held the limit, or those on its nodes."""
+        stretch = stretch | {"reach": stretch["reach"] if stretch["reach"] is not None else self.job["reach"]}
+        if stretch["detail"] in NO_JOBS_DOING or stretch["cause"] == "unexplained":
+            return []
+        if stretch["cause"] == "ordering":
+            return self._rows("blocker", stretch) or self._rows("blockers", stretch)
+        if stretch["cause"] != "fair_share":
+            return self._rows("node_holders", stretch)
+        column = LIMITS[stretch["limit_rule"]][1] if stretch["limit_rule"] in LIMITS else None
+        return [row for row in self._rows("limit_holders", stretch) if row[column]] if column else []
 
     def evictions(self) -> str:
         rows = self._rows("evictions", {}) if self.is_history else []
@@ -115,7 +128,9 @@ class Evidence:
         return text
 
     def _rows(self, name: str, stretch: Row) -> list[Row]:
-        return query(self.con, f"explain/{name}", **self.job | stretch).rows
+        if (sql := written_out(f"explain/{name}", **self.job | stretch)) not in self._known:
+            self._known[sql] = query(self.con, f"explain/{name}", **self.job | stretch).rows
+        return self._known[sql]
 
     def _nodes(self, stretch: Row) -> list[Row]:
         return [node for node in self._rows("usable_nodes", stretch) if not node["reserved"]]

@@ -1,7 +1,7 @@
 """One job's wait, as a short timeline in plain words."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -55,6 +55,9 @@ Causes = dict[str, dict[str, str]]
 class Story(NamedTuple):
     opening: list[str]  # paragraphs
     steps: list[tuple[str, str]]  # a heading and its evidence, which is empty for short stretches
+    job: Row | None = None  # with its outcome
+    # Given a step's place: the other jobs that its evidence is about.
+    others: Callable[[int], list[Row]] = lambda step: []
 
 
 def explain_job(con: DuckDBPyConnection, trace: str, job_id: str, policy: str | None = None) -> str:
@@ -98,7 +101,13 @@ def tell(facts: Facts, job_id: str, policy: str | None = None, most: int = MOST_
         paragraphs.append(evidence.never_fits())
     paragraphs.append(" ".join(_totals(outcome, facts.causes)))
     stretches = _stretches(query(con, "explain/stretches", **job).rows)
-    return Story(list(filter(None, paragraphs)), list(_timeline(stretches, evidence, facts, most)))
+    steps = list(_timeline(stretches, evidence, facts, most))
+    return Story(
+        list(filter(None, paragraphs)),
+        [(heading, text) for heading, text, _ in steps],
+        job | outcome,
+        lambda step: evidence.others(told) if (told := steps[step][2]) else [],
+    )
 
 
 def _id_of(con: DuckDBPyConnection, trace: str, name: str) -> str:
@@ -110,8 +119,8 @@ def _id_of(con: DuckDBPyConnection, trace: str, name: str) -> str:
         )
     if not ids:
         near = [clip(row["name"]) for row in query(con, "explain/near", trace=trace, job_id=name).rows]
-        hint = f"Did you mean {listing(near, last='or')}? " if near else ""
-        raise LookupError(f"The trace {trace!r} has no job {name!r}. {hint}Its ids are in the view `jobs`.")
+        hint = f" Did you mean {listing(near, last='or')}?" if near else ""
+        raise LookupError(f"The trace {trace!r} has no job {name!r}.{hint}")
     return str(ids[0])
 
 
@@ -241,7 +250,7 @@ def _reason(piece: Row) -> list[object]:
 
 def _timeline(
     stretches: list[Stretch], evidence: Evidence, facts: Facts, most: int
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[str, str, Row | None]]:
     """The longest stretches in full, in order of time, with those between them summed up."""
     calendar, names = facts.trace["calendar"], facts.causes
     longest = sorted(stretches, key=lambda stretch: -_length(stretch))[:most]
@@ -256,14 +265,14 @@ def _timeline(
                 if several
                 else names[pieces[0]["cause"]]["label"]
             )
-            yield _heading(pieces, calendar, several + causes), ""
+            yield _heading(pieces, calendar, several + causes), "", None
             continue
         for stretch in together:
-            text = evidence.about(stretch[0] | {"until_s": stretch[-1]["until_s"]})
+            text = evidence.about(whole := stretch[0] | {"until_s": stretch[-1]["until_s"]})
             if (roots := _seconds_by("root_cause", stretch)).keys() != {stretch[0]["cause"]}:
                 text += f" Root cause: {_shares(roots, names)}."
             heading = _heading(stretch, calendar, names[stretch[0]["cause"]]["label"])
-            yield heading, text
+            yield heading, text, whole
 
 
 def _heading(pieces: list[Row], calendar: bool, causes: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from whywait_analytics import findings
 from whywait_analytics.aftermath import Aftermath
+from whywait_analytics.links import Links
 from whywait_analytics.periods import Period
 from whywait_analytics.queries import Row, Table
 from whywait_analytics.report.page import Page
@@ -162,10 +163,11 @@ class Comparison:
     def causes(self) -> dict[str, dict[str, str]]:
         return causes_for(*(side.period.facts.trace["format"] for side in self.sides))
 
-    def page(self) -> Page:
+    def page(self, links: Links | None = None) -> Page:
         return Page(
             "comparison.html",
             subtitle="; ".join(dict.fromkeys(f"{clip(side.trace, 30)}: {side.basis}" for side in self.sides)),
+            links=links,
             comparison=self,
         )
 

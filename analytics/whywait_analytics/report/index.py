@@ -1,5 +1,6 @@
 """The index of reports. Each report carries its own card, so the index needs no query."""
 
+import html
 import json
 import re
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from whywait_analytics.remedy import remedy
 from whywait_analytics.templating import templates
 
 CARD = re.compile(r'<script type="application/json" id="card">(\{.*?\})</script>')
+TITLE = re.compile("<title>(.*?) \N{MIDDLE DOT} whywait</title>")
 OUTDATED = '<main>\n<p class="notice" id="outdated">'
 
 
@@ -44,6 +46,11 @@ def card_of(facts: Facts) -> Row:
 def card_in(page: str) -> Row | None:
     found = CARD.search(page)
     return json.loads(found[1]) if found else None
+
+
+def title_in(page: str) -> str | None:
+    found = TITLE.search(page)
+    return html.unescape(found[1]) if found else None
 
 
 def is_outdated(page: str) -> bool:

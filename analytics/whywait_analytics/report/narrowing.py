@@ -15,6 +15,7 @@ from whywait_analytics.facts import MOST_TENANTS, Facts
 from whywait_analytics.queries import Row
 from whywait_analytics.report.page import LONGEST_TEXT
 from whywait_analytics.resources import sql_literal
+from whywait_analytics.slices import Slice
 from whywait_analytics.timegrid import TimeGrid
 from whywait_analytics.words import clip
 
@@ -54,6 +55,7 @@ def narrowing_of(facts: Facts, room: int) -> Row:
         "causes": [{"key": key} | cause for key, cause in facts.causes.items()],
         "noun": facts.noun,
         "calendar": facts.trace["calendar"],
+        "where": facts.condition if isinstance(facts, Slice) else None,
         "grid": grid._asdict(),
         "quota_grid": facts.quota_grid._asdict() if quotas else None,
         "sql": _queries(facts, grid),
@@ -86,7 +88,7 @@ def _choices(facts: Facts, names: tuple[str, ...], grid: TimeGrid) -> Choices:
 
 
 def _quotas(facts: Facts) -> dict[str, list[list[float | None]]]:
-    if not facts.gpu_hours:
+    if not facts.whole.gpu_hours:
         return {}
     return {
         tenant: [[row["allocated_gpus"], row["quota_gpus"]] for row in rows]
@@ -104,7 +106,7 @@ def _queries(facts: Facts, grid: TimeGrid) -> Row:
     """Each figure's SQL for all job sizes, and for one. The script puts the choice in front of it."""
     parameters = grid._asdict() | {"most": LONGEST_WAITS}
     queries: Row = {
-        name: [facts.sql(name, **parameters), facts.sql(name, **parameters, gpu_jobs_only=False)]
+        name: [facts.whole.sql(name, **parameters), facts.whole.sql(name, **parameters, gpu_jobs_only=False)]
         for name in ("causes", "arrivals", "sizes", "tenants", "longest_waits")
     }
-    return queries | {"quotas": facts.quotas().sql if facts.gpu_hours else ""}
+    return queries | {"quotas": facts.quotas().sql if facts.whole.gpu_hours else ""}

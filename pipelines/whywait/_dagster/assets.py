@@ -163,9 +163,9 @@ def report(
 ) -> dg.MaterializeResult:
     """One self-contained page per trace: why its jobs waited, and how the policies compare."""
     with forward_messages(context.log):
-        written = write_report(workspace, to_name(context.partition_key))
+        written = write_report(workspace, name := to_name(context.partition_key))
     command.show(written)
-    return results.of_report(written)
+    return results.of_report(workspace, name, written)
 
 
 def ingest_if_new(context: Context | dg.OpExecutionContext, workspace: Workspace, name: str) -> None:
@@ -178,5 +178,5 @@ def ingest_if_new(context: Context | dg.OpExecutionContext, workspace: Workspace
 def report_events(workspace: Workspace, name: str, written: Report, **more: object) -> Events:
     """For a report that was written outside its asset."""
     yield from results.as_events("catalog", name, results.of_catalog(workspace))
-    yield from results.as_events("report", name, results.of_report(written, **more))
+    yield from results.as_events("report", name, results.of_report(workspace, name, written, **more))
     yield from results.evaluations("report", name, objectives.findings(workspace, name))

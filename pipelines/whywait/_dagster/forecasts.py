@@ -32,7 +32,13 @@ def forecast(context: assets.Context, workspace: dg.ResourceParam[Workspace]) ->
         assets.ingest_if_new(context, workspace, name)
         found = store_forecast(workspace, name)
     text = results.verbatim(answer_text(found))
-    return dg.MaterializeResult(metadata={"pending_jobs": len(found.jobs), "forecast": text})
+    return dg.MaterializeResult(
+        metadata={
+            "pending_jobs": len(found.jobs),
+            "page": results.link(workspace, "now", name),
+            "forecast": text,
+        }
+    )
 
 
 ASSETS = (backtest, forecast)

@@ -3,18 +3,20 @@
 dagster.yaml also names two classes by their private modules, as Dagster's own documentation does.
 """
 
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import dagster as dg
-import psutil
 
-PID_VARIABLE = "WHYWAIT_UI_PID"  # Tells Dagster's processes which `whywait ui` started them.
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
 RANGE_TAG = "dagster/asset_partition_range"
 BACKFILL_TAG = "dagster/backfill"
 SENSOR_TAG = "dagster/sensor_name"
 ASSET_JOB_PREFIX = "__"
-SERVICES = (["-m", "dagster_webserver"], ["-m", "dagster._daemon"])
 
 
 def is_local(context: dg.SensorEvaluationContext, run: dg.DagsterRun, home: Path) -> bool:
@@ -46,17 +48,22 @@ def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> 
     instance.report_run_failed(run, message)
 
 
-def end_orphans(home: Path) -> None:
-    """A killed UI leaves its web server on the port, and a daemon that fails every tick that it takes."""
-    orphans = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.cmdline()[1:3] in SERVICES:
-                variables, parent = process.environ(), str(process.ppid())
-                if (
-                    variables.get("DAGSTER_HOME") == str(home)
-                    and variables.get(PID_VARIABLE, parent) != parent
-                ):
-                    process.kill()
-                    orphans.append(process)
-    psutil.wait_procs(orphans, timeout=10)
+@contextmanager
+def ui_and_daemon(instance: dg.DagsterInstance, path: str) -> Iterator[tuple["ASGIApp", Callable[[], None]]]:
+    """Dagster's web app under this path, and a function that raises if its daemon has died.
+
+    Dagster's own commands would open a port with no login. Here both run in this process, and share one
+    code server, which listens on a Unix socket and ends by itself if this process is killed.
+    """
+    from dagster._core.workspace.context import WorkspaceProcessContext
+    from dagster._core.workspace.load_target import ModuleTarget
+    from dagster._daemon.controller import DagsterDaemonController, create_daemons_from_instance
+    from dagster_webserver.app import create_app_from_workspace_process_context
+
+    target = ModuleTarget("whywait.definitions", None, None, None)
+    with ExitStack() as stack:
+        context = WorkspaceProcessContext(instance, target, dg.__version__, code_server_log_level="WARNING")
+        stack.enter_context(context)
+        daemons = [stack.enter_context(daemon) for daemon in create_daemons_from_instance(instance)]
+        controller = stack.enter_context(DagsterDaemonController(context, daemons))
+        yield create_app_from_workspace_process_context(context, path), controller.check_daemon_threads

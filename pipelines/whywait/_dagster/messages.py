@@ -18,6 +18,9 @@ PROGRESS_EVERY_S = 10.0
 class StepFailure(dg.Failure, WhywaitError):
     """Dagster shows a Failure's message as it is, and the command line a WhywaitError's."""
 
+    # Dagster heads the message with these, unless the module is this one. So it reads as in the terminal.
+    __module__, __qualname__ = "builtins", "Error"
+
 
 @contextmanager
 def forward_messages(run_log: logging.Logger) -> Iterator[None]:

@@ -9,6 +9,7 @@ from whywait._dagster.partitions import run_key, to_key
 from whywait._errors import WhywaitError
 from whywait._model.run import CAUSES
 from whywait._model.study import Tables
+from whywait._services.refresh.settings import page_address
 from whywait._services.report.pages import Report
 from whywait._services.run import Ensured
 from whywait._store.catalog import connect, publish_catalog
@@ -16,6 +17,7 @@ from whywait._store.database import fetch_rows, read_sql
 from whywait._store.entries import pick
 from whywait._store.layout import Workspace
 from whywait._store.manifest import StoredRun, read_manifest
+from whywait_analytics.words import causes_for, percent
 
 ERROR, WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
 IS_CURRENT = "is_current"
@@ -68,14 +70,19 @@ def of_runs(
     for run, reused in runs:
         row = rows[run.trace, run.policy]
         shares = row["shares"] or {}
-        metadata = {
+        labels = causes_for(manifest.trace(run.trace).format)
+        largest = sorted(filter(shares.get, CAUSES), key=lambda cause: -shares[cause])
+        causes = ", ".join(f"{labels[cause]['label']} {percent(shares[cause])}" for cause in largest)
+        metadata = {  # The UI keeps this order, and shows only the first few without scrolling.
+            "causes": causes or "No job waited.",
+            "wait_job_hours": round(row["wait_job_h"] or 0.0, 1),
+            "page": link(workspace, "overview", run.trace, policy=run.policy),
+            **{f"{cause}_percent": round(100.0 * (shares.get(cause) or 0), 1) for cause in CAUSES},
             "basis": run.basis,
             "policy": run.summary,
             "reads_true_run_times": run.oracle,
             "dagster/partition_row_count": row["jobs"],
             "finished_jobs": row["finished_jobs"],
-            "wait_job_hours": round(row["wait_job_h"] or 0.0, 1),
-            **{f"{cause}_percent": round(100.0 * (shares.get(cause) or 0), 1) for cause in CAUSES},
             "kernel_seconds": run.kernel_seconds,
             "reused": reused,
         }
@@ -99,9 +106,13 @@ def of_catalog(workspace: Workspace) -> dg.MaterializeResult:
     )
 
 
-def of_report(report: Report, **more: Any) -> dg.MaterializeResult:
+def link(workspace: Workspace, page: str, trace: str, **query: str) -> dg.MetadataValue:
+    return dg.MetadataValue.url(page_address(workspace, page, trace=trace, **query))
+
+
+def of_report(workspace: Workspace, trace: str, report: Report, **more: Any) -> dg.MaterializeResult:
     metadata: dict[str, Any] = {
-        "report": dg.MetadataValue.url(report.path.as_uri()),
+        "report": link(workspace, "overview", trace),
         "path": dg.MetadataValue.path(report.path),
         "summary": verbatim(report.summary),
         "bytes": report.path.stat().st_size,
@@ -118,7 +129,7 @@ def of_advice(workspace: Workspace, trace: str, tables: Tables) -> dg.Materializ
         "baseline": found["baseline"],
         "jobs": found["earlier_jobs"] + found["later_jobs"],
         "advice": verbatim(advice_text(tables, read_manifest(workspace).trace(trace).format)),
-        "report": dg.MetadataValue.url(workspace.report(trace).as_uri()),
+        "report": link(workspace, "advice", trace),
     }
     return dg.MaterializeResult(metadata=metadata, check_results=[check(IS_CURRENT, True)])
 

@@ -81,7 +81,7 @@ def sweep_trace(
     with forward_messages(context.log):
         assets.ingest_if_new(context, workspace, config.trace)
         name, report = sweep_stored(workspace, **config.model_dump())
-    address = dg.MetadataValue.url(report.path.as_uri())
+    address = results.link(workspace, "what-if", config.trace)
     context.add_output_metadata(
         {"sweep": name, "points": results.verbatim(report.summary), "report": address}
     )

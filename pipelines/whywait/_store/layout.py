@@ -24,6 +24,8 @@ class Workspace:
         self.data = data = root / "data"
         self.ledger = data / ".whywait-files.json"
         self.key = data / "pseudonyms.key"
+        self.tokens = data / "ui-tokens.json"
+        self.tasks = data / ".tasks"  # what the web app was asked to do, until it is done
         self.parquet = data / "parquet"
         self.manifest = self.parquet / "manifest.json"
         self.catalog = data / "whywait.duckdb"
@@ -37,6 +39,8 @@ class Workspace:
         self.rejected = data / "rejected"
         self.raw = data / "raw"
         self.histories = self.raw / "history"
+        self.uploads = self.raw / "uploads"
+        self.live = self.raw / "live"  # the collector's latest export
 
         self.reports = root / "reports"
         self.index = self.reports / "index.html"

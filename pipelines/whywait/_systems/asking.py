@@ -8,9 +8,9 @@ from whywait._errors import WhywaitError
 from whywait._model.trace import Trace
 from whywait._systems.common.choices import Asked, best_of
 from whywait._systems.common.live import Live
-from whywait._systems.common.trial import TRIAL
+from whywait._systems.common.trial import TRIAL, RequestForm
 
-__all__ = ["TRIAL", "Live", "choices", "live_export", "with_trial"]
+__all__ = ["TRIAL", "Live", "choices", "live_export", "request_form", "with_trial"]
 
 _SCHEDULERS = ("slurm", "kubernetes")  # The first also speaks for formats that have no scheduler.
 
@@ -25,6 +25,11 @@ def with_trial(trace: Trace, request: str, user: str | None) -> Trace:
         raise WhywaitError(f"{trace.name} already has a job with the id '{TRIAL}'. Give that one another id.")
     tried: Trace = _part(trace.format, "submission").with_trial(trace, request, user)
     return tried
+
+
+def request_form(system: str) -> RequestForm:
+    form: RequestForm = _part(system, "submission").FORM
+    return form
 
 
 def choices(trace: Trace, job_id: str) -> list[tuple[str, Trace]]:

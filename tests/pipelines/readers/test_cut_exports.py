@@ -123,7 +123,7 @@ def test_other_signs_of_a_failed_export_are_warned_of(files, warned, tmp_path):
     files.read(tmp_path / "a.swf")
     assert warned.messages == [
         "march.txt is empty, or stops in its first line. If its export failed, run that again.",
-        "Lines of joined.txt that are cut off or fit no row, listed in `excluded`: 1.",
+        "Lines of joined.txt that are cut off or fit no row, listed as excluded: 1.",
         "The header announces 2 records, but the file has 1.",
     ]
 

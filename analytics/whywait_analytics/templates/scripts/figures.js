@@ -1,5 +1,6 @@
 // Each figure's chart, its rows, and the buttons that save them.
 
+const SUBTITLE = document.body.dataset.subtitle;
 const FOLDED_ROWS = 12, EXPORT_WIDTH = 720, PNG_SCALE = 3;
 // What a spreadsheet would run as a formula, as in spreadsheet.py.
 const FORMULA = /^(?![+-]\d+(\.\d+)?([eE][+-]?\d+)?$)[=+\-@\t\r]/;
@@ -40,12 +41,14 @@ class Figure {
   async show(shown = this.whole) {
     this.shown = shown;
     this.source.querySelector("pre").textContent = shown.sql;
-    this.frame?.querySelector(".choice").replaceChildren(shown.choice);
+    this.frame?.querySelector(".choice")?.replaceChildren(shown.choice);
     this.listRows();
     if (!this.chart) return;
+    Object.assign(this.chart, {role: "img", ariaLabel: `${this.title}. Its rows are under Data and SQL.`});
     this.drawn?.finalize();
     if (shown.nothing) this.chart.replaceChildren(element("p", {className: "hint"}, shown.nothing));
-    else this.drawn = await this.draw(this.chart, {});
+    else this.drawn = await this.draw(this.chart, {background: "transparent"});
+    this.width = this.chart.clientWidth;
   }
 
   draw(where, overrides) {
@@ -98,10 +101,25 @@ function inTurn(work) {
 }
 
 const FIGURES = [...document.querySelectorAll(".source")].map(source => new Figure(source));
-document.querySelectorAll(".scroll > table > tbody").forEach(foldLongTable);
+document.querySelectorAll(".scroll:not(.paged) > table > tbody").forEach(foldLongTable);
+document.querySelectorAll(".scroll").forEach(box => box.tabIndex = 0);  // so that keys can scroll it
 inTurn(async () => {
   for (const figure of FIGURES) {
     await figure.show();
     if (figure.chart) await new Promise(resume => setTimeout(resume));  // The first screen need not wait for the rest.
   }
 });
+
+// Some browsers give a folded chart no width.
+document.addEventListener("toggle", ({target}) => inTurn(async () => {
+  for (const figure of FIGURES.filter(({chart}) => chart && target.open && target.contains(chart))) {
+    if (figure.width !== figure.chart.clientWidth) await figure.show(figure.shown);
+  }
+}), true);
+
+function unfold(hash) {
+  const fold = document.getElementById(hash.slice(1))?.querySelector(":scope > details");
+  if (fold) fold.open = true;
+}
+unfold(location.hash);
+document.addEventListener("click", ({target}) => unfold(target.closest("a[href^='#']")?.hash ?? ""));

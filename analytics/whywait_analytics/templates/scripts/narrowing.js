@@ -61,7 +61,7 @@ const ROWS = {
 };
 
 function narrowedFigure(name, tenant, size, choice) {
-  const conditions = [tenant?.where, size && `job_size = '${size}'`].filter(Boolean).join(" AND ");
+  const conditions = [NARROWING.where, tenant?.where, size && `job_size = '${size}'`].filter(Boolean).join(" AND ");
   const rows = ROWS[name](tenant, size);
   const waited = name === "sizes" ? rows.some(row => row.mean_wait_s) : jobsOf(tenant, size).wait;
   return {
@@ -97,7 +97,7 @@ function fillFirstScreen(tenant, size) {
       ? [`${noun}s${which} waited `, element("b", {}, `${jobs.cutShort ? "at least " : ""}${mean}`), ` ${largest}`, element("b", {}, cause.label), "."]
       : `no ${noun}${which} ${jobs.jobs ? "had to wait" : "started or queued"}.`,
     mean, p50: duration(jobs.p50), p90: duration(jobs.p90),
-    waited: `${percent(jobs.waited / jobs.jobs || 0)} of ${count(jobs.jobs, noun)}`,
+    waited: jobs.jobs ? `${percent(jobs.waited / jobs.jobs)} of ${count(jobs.jobs, noun)}` : `No such ${noun}`,
     cause: cause ? swatch(cause) : "None",
     meaning: cause ? cause.meaning : "",
     share: cause ? `${percent(main.share)} of job-hours waited${sum(jobs.gpu) ? `, ${percent(main.gpu_share)} of GPU-hours` : ""}.` : "",

@@ -3,6 +3,8 @@
 import glob
 import logging
 import os
+import re
+import secrets
 import shutil
 import stat
 import time
@@ -11,11 +13,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from string import ascii_lowercase
 
 from whywait._files.file import printable
+from whywait._files.scratch import scratch_folder
 from whywait._store.atomic import write_whole
 from whywait._store.layout import Workspace
 from whywait._store.privacy import REASON, make_private, make_private_folder
+from whywait._systems.exports import source_exports
 
 log = logging.getLogger("whywait")
 
@@ -24,6 +29,37 @@ IN_TRANSIT = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tm
 NOT_IN_LINES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz", ".parquet", ".pq", ".json", ".xlsx", ".xlsm")
 # sacct may print nothing for minutes, or pause within a line.
 PATIENCE_WITH_UNFINISHED = 4
+DELIVERED = "delivered-"
+CLUSTER_NAME = "up to 60 letters, digits, dots, dashes and underscores, such as campus-2"
+
+
+def is_cluster_name(name: str) -> bool:
+    """Whether it can be a subfolder that the inbox looks into."""
+    return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,59}", name)) and not name.lower().endswith(
+        IN_TRANSIT
+    )
+
+
+def deliver(workspace: Workspace, cluster: str, folder: Path) -> list[str]:
+    """Drop private copies of the exports in a folder, all at once. Gives their names."""
+    with scratch_folder() as scratch:
+        found = source_exports(folder, scratch)
+        make_private_folder(workspace, home := workspace.inbox / cluster)
+        for earlier in home.glob(f"{DELIVERED}*"):
+            if not any(_files(earlier)):
+                shutil.rmtree(earlier, ignore_errors=True)
+        draft = home / f".{DELIVERED}{_letters()}"
+        draft.mkdir(0o700)
+        names = [export.label.removeprefix(f"{folder.as_posix()}/") for export in found]
+        for name, export in zip(names, found, strict=True):  # An archive's members may share a name.
+            write_whole(draft / _letters() / Path(name).name, export.content, mode=0o600)
+        draft.rename(draft.with_name(draft.name[1:]))
+    return names
+
+
+def _letters() -> str:
+    """A new folder's name. It has no digits, since a dump may be dated by its path."""
+    return "".join(secrets.choice(ascii_lowercase) for _ in range(12))
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,7 @@ def _blaming_the_file() -> Iterator[None]:
     except (WhywaitError, OSError, MemoryError):
         raise
     except Exception as error:
+        log.debug("A reader failed", exc_info=True)
         raise WhywaitError(
-            f"Reading it failed ({type(error).__name__}: {error}). If the file is sound, please report this."
+            f"Reading it failed ({error}). If the file is sound, please report this."
         ) from error

@@ -150,5 +150,5 @@ class Refresh:
             self.is_unfinished |= is_essential
             log.exception("%s failed", subject)
             self.problems.append(
-                f"{subject}: {type(error).__name__}: {error}. The run's log in the Dagster UI says where."
+                f"{subject}: whywait itself failed ({error}). The run's log in the Dagster UI says where."
             )

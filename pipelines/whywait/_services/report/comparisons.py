@@ -136,7 +136,7 @@ def _write(
     def render() -> list[Rendered]:
         with ExitStack() as stack:
             everything = [stack.enter_context(facts_of(workspace, trace, policy)) for trace in traces]
-            sides = [_side(facts, period, len(traces) > 1) for facts in everything for period in periods]
+            sides = [side_of(facts, period, len(traces) > 1) for facts in everything for period in periods]
             made = Comparison(
                 sides, request, None if policy else _aftermath(workspace, sides, configurations)
             )
@@ -148,7 +148,7 @@ def _write(
     return publish(workspace, traces, render)[0]
 
 
-def _side(facts: Facts, text: str, several_traces: bool) -> Side:
+def side_of(facts: Facts, text: str, several_traces: bool) -> Side:
     trace, calendar = facts.trace["trace"], facts.trace["calendar"]
     if facts.policy not in facts.runs:
         raise WhywaitError(

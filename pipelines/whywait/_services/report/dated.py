@@ -2,8 +2,9 @@
 
 import json
 import logging
+from collections.abc import Iterator
 from datetime import date
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,15 @@ log = logging.getLogger("whywait")
 
 Summary = dict[str, Any]
 
+MOST_READ = 30  # Some had no new jobs, and so end no period.
+
 
 def write_dated_report(workspace: Workspace, trace: str, today: date, only_if_changed: bool) -> Path | None:
     """The new page. There is none if it would only repeat today's, or with `only_if_changed` any day's."""
-    previous = _latest_summary(workspace, trace)  # Only a refresh writes these, and one runs at a time.
-    with rendering(workspace, [trace], lambda: report_files(workspace, trace, previous)) as texts:
+    earlier = _summaries(workspace, trace)  # Only a refresh writes these, and one runs at a time.
+    previous = next(earlier, None)
+    ends = [end for each in islice(earlier, MOST_READ) if isinstance(end := each.get("last_submit_s"), int)]
+    with rendering(workspace, [trace], lambda: report_files(workspace, trace, previous, ends)) as texts:
         summary = json.loads(texts.pop(".json"))
         is_same = previous is not None and _findings(previous) == _findings(summary)
         if previous and is_same and (only_if_changed or previous["date"].startswith(today.isoformat())):
@@ -36,13 +41,13 @@ def write_dated_report(workspace: Workspace, trace: str, today: date, only_if_ch
         return folder / f"{stem}.html"
 
 
-def _latest_summary(workspace: Workspace, trace: str) -> Summary | None:
+def _summaries(workspace: Workspace, trace: str) -> Iterator[Summary]:
+    """The latest first."""
     for page in workspace.dated_reports(trace):
         try:
-            return json.loads(page.with_suffix(".json").read_bytes()) | {"date": page.stem}
+            yield json.loads(page.with_suffix(".json").read_bytes()) | {"date": page.stem}
         except (FileNotFoundError, ValueError, TypeError):
             log.warning("The summary beside %s is missing or damaged, so it is not compared with.", page)
-    return None
 
 
 def _findings(summary: Summary) -> Summary:

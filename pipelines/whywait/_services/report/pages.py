@@ -14,7 +14,15 @@ from whywait._store.manifest import read_manifest
 from whywait._store.ownership import is_ours, require_ours, traces_of, write_files, written
 from whywait_analytics.facts import Facts
 from whywait_analytics.report import Page
-from whywait_analytics.report.index import Entry, Link, card_in, is_outdated, marked_outdated, render_index
+from whywait_analytics.report.index import (
+    Entry,
+    Link,
+    card_in,
+    is_outdated,
+    marked_outdated,
+    render_index,
+    title_in,
+)
 from whywait_analytics.summary.record import as_json
 
 log = logging.getLogger("whywait")
@@ -122,25 +130,30 @@ def is_report_due(workspace: Workspace, trace: str) -> bool:
 
 def write_index(workspace: Workspace, only_if_there: bool = False) -> None:
     """It has a lock of its own, so whoever writes last has seen every page. Do not hold the workspace's."""
+    if only_if_there and not (workspace.index.is_file() and is_ours(workspace, workspace.index)):
+        return
+    with workspace.locked(".index-lock"):
+        write_files(workspace, {workspace.index: render_index(*index_entries(workspace)).encode()})
+
+
+def index_entries(workspace: Workspace) -> tuple[list[Entry], list[Entry]]:
+    """The traces' reports, and the comparisons. Their links count from the folder of reports."""
 
     def link(page: Path) -> Link:
         return Link(page.stem, quote(page.relative_to(workspace.reports).as_posix()))
 
-    def entry(name: str, page: Path, dated: Iterable[Path] = ()) -> Entry:
+    def entry(name: str | None, page: Path, dated: Iterable[Path] = ()) -> Entry:
         text = _text(page)
-        return Entry(name, link(page).address, card_in(text), is_outdated(text), list(map(link, dated)))
+        title = name or title_in(text) or page.stem
+        return Entry(title, link(page).address, card_in(text), is_outdated(text), list(map(link, dated)))
 
-    if only_if_there and not (workspace.index.is_file() and is_ours(workspace, workspace.index)):
-        return
-    with workspace.locked(".index-lock"):
-        manifest = intact_part(workspace)
-        reports = [
-            entry(trace, page, workspace.dated_reports(trace))
-            for trace in sorted(manifest.traces)
-            if manifest.known_runs(trace) and (page := workspace.report(trace)).is_file()
-        ]
-        comparisons = [entry(page.stem, page) for page in sorted(workspace.comparisons.glob("*.html"))]
-        write_files(workspace, {workspace.index: render_index(reports, comparisons).encode()})
+    manifest = intact_part(workspace)
+    reports = [
+        entry(trace, page, workspace.dated_reports(trace))
+        for trace in sorted(manifest.traces)
+        if manifest.known_runs(trace) and (page := workspace.report(trace)).is_file()
+    ]
+    return reports, [entry(None, page) for page in sorted(workspace.comparisons.glob("*.html"))]
 
 
 def _text(page: Path) -> str:

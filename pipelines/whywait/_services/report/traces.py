@@ -18,12 +18,16 @@ from whywait._store.manifest import PendingRun, read_manifest
 from whywait._store.ownership import require_own_outputs
 from whywait_analytics.facts import Facts
 from whywait_analytics.report import report_page
+from whywait_analytics.report.series import Series
 from whywait_analytics.report.trace import SECTIONS
+from whywait_analytics.slices import Scope, Slice
 from whywait_analytics.summary import summary_of
 from whywait_analytics.summary.changes import Changes
 from whywait_analytics.summary.record import as_json, markdown_of, record_of
 
 log = logging.getLogger("whywait")
+
+MOST_PERIODS = 8
 
 
 def write_report(workspace: Workspace, trace: str) -> Report:
@@ -63,13 +67,25 @@ def _for_papers(folder: Path, facts: Facts) -> dict[Path, bytes]:
     return {folder / "paper" / name: content for name, content in paper_files(facts)}
 
 
-def report_files(workspace: Workspace, trace: str, previous: dict[str, Any] | None = None) -> dict[str, str]:
-    """The report and its summaries by suffix. Given an earlier JSON summary, all say what has changed."""
+def report_files(
+    workspace: Workspace, trace: str, previous: dict[str, Any] | None = None, ends: Sequence[int] = ()
+) -> dict[str, str]:
+    """The report and its summaries by suffix. Given an earlier JSON summary, all say what has changed.
+
+    The page and the Markdown are then about the jobs that came since. `ends` are the last submissions of
+    the reports before that one.
+    """
     with facts_of(workspace, trace) as facts:
         changes = None if previous is None else _changes(facts, previous)
+        own, series = facts, None
+        if changes and changes.recent:
+            since = changes.earlier.last_submit_s + 1
+            own = Slice(facts, Scope(from_s=since))
+            bounds = [None, *sorted({end + 1 for end in ends if end + 1 < since}), since, None]
+            series = Series(facts, bounds[-MOST_PERIODS - 1 :])
         return {
-            ".html": report_page(facts, changes).html,
-            ".md": markdown_of(facts, changes),
+            ".html": report_page(own, changes, series=series).html,
+            ".md": markdown_of(own, changes),
             ".json": as_json(record_of(facts, changes)),
         }
 

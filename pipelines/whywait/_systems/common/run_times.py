@@ -66,7 +66,7 @@ def estimate_run_times(
             "run times",
             f"Jobs that started but have no recorded end: {estimated:,}, with {share:.0%} of the GPU time. "
             "Their run times are estimated as the mean of the ended jobs most like them, in history as in "
-            "replays. The column duration_estimate of the view `jobs` marks them.",
+            "replays. Each one's explanation says so.",
         )
 
 
@@ -97,8 +97,8 @@ def with_assumed_run_times(
         withdrawn_s=pl.when(is_open & pl.col("last_start").is_null()).then("last_end"),
     )
     text = (
-        "Jobs that had not finished, whose run times in replays are estimated from similar jobs "
-        "(see assumed_s in the view `jobs`). Those cancelled while they waited leave when they did"
+        "Jobs that had not finished, whose run times in replays are estimated from similar jobs. "
+        "Those cancelled while they waited leave when they did"
     )
     draft.assume_for(jobs["assumed_s"].count(), "run times", text)
     return jobs

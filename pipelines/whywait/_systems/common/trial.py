@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -19,6 +19,14 @@ _ALIKE = {
     "with the same tenant and GPUs": ("tenant", "gpus"),
     "of the trace": (),
 }
+
+
+class RequestForm(NamedTuple):
+    """How a user states a job to this scheduler."""
+
+    label: str
+    example: str
+    is_file: bool = False
 
 
 def parts(text: str | None) -> set[str]:

@@ -12,7 +12,7 @@ from whywait._errors import WhywaitError
 from whywait._files.file import configuration_text
 from whywait._model.trace import Trace
 from whywait._systems.common.draft import listed
-from whywait._systems.common.trial import Row, added, can_fit, offered, parts, usual
+from whywait._systems.common.trial import RequestForm, Row, added, can_fit, offered, parts, usual
 from whywait._systems.kubernetes.api.core import Pod, PodSpec, Requirement
 from whywait._systems.kubernetes.api.documents import items_of, load_documents
 from whywait._systems.kubernetes.api.hardware import TYPE_LABELS, Hardware
@@ -23,6 +23,7 @@ from whywait._systems.kubernetes.trace.jobs import HOSTNAME, NAMESPACE
 from whywait._systems.kubernetes.trace.requests import CLAIMS, Requests
 
 NAMES_TO_LIST = 12
+FORM = RequestForm("A Job's or a Pod's manifest", "apiVersion: batch/v1\nkind: Job\n...", is_file=True)
 
 
 class _Manifest(Part):
@@ -74,7 +75,7 @@ def with_trial(trace: Trace, request: str, user: str | None) -> Trace:
         "exclusive": False,
         "domain": _domain(trace, manifest.topology, notes),
         "grace_s": min(pod.spec.termination_grace_period_seconds, usual(trace.jobs["grace_s"]) or 0),
-        "licences": "|".join(f"{n}:{pods * count}" for n, count in asked.slices if f"licence:{n}" in stock)
+        "licences": "|".join(f"{n}:{pods * count}" for n, count in asked.counts if f"licence:{n}" in stock)
         or None,
     }
     groups = [group | {"gpu_type": job["gpu_type"]} for group in groups]

@@ -9,14 +9,25 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._model.trace import DEFAULT_TENANT, Trace
 from whywait._systems.common.draft import Draft, listed
-from whywait._systems.common.trial import Row, added, can_fit, offered, own_jobs, parts, usable_nodes, usual
+from whywait._systems.common.trial import (
+    RequestForm,
+    Row,
+    added,
+    can_fit,
+    offered,
+    own_jobs,
+    parts,
+    usable_nodes,
+    usual,
+)
 from whywait._systems.slurm.access import Access
 from whywait._systems.slurm.conf import time_setting_s
 from whywait._systems.slurm.conf_values import INFINITE, unsigned
-from whywait._systems.slurm.sbatch import parse, time_text
+from whywait._systems.slurm.sbatch import EXAMPLE, parse, time_text
 from whywait._systems.slurm.trace.requests import RESTRICTIONS, with_requests
 
 NAMES_TO_LIST = 12
+FORM = RequestForm("Options for sbatch", EXAMPLE)
 
 
 def with_trial(trace: Trace, request: str, user: str | None) -> Trace:

@@ -68,7 +68,7 @@ def batches(file: SourceFile, options: ReadOptions, draft: Draft) -> Iterator[pl
     )
     draft.add_excluded([f"{file.name}, line {line}" for line in table.damaged], reason)
     if table.damaged:
-        text = f"Lines of {file.name} that are cut off or fit no row, listed in `excluded`"
+        text = f"Lines of {file.name} that are cut off or fit no row, listed as excluded"
         draft.warn("rows", f"{text}: {len(table.damaged):,}.")
     draft.assume_for(table.continuations, "rows", f"Lines of {file.name} taken as more of a free-text field")
 
