@@ -119,5 +119,5 @@ def _bars(
             name=f"truncate({name}, 80, 'center')", bar="pad(datum.position, 4, '0', 'left') + datum.name"
         )
     )
-    room = {"left": 5, "top": 5, "bottom": 5, "right": 18}  # for the longest bar's total
+    room = {"left": 5, "top": 5, "bottom": 5, "right": 24}  # for the longest bar's total
     return growing(styled(alt.layer(*layers, transform=named.transform, padding=room)), table, BAR_STEP)

@@ -15,6 +15,7 @@ from whywait_analytics.summary.record import FORMAT
 from whywait_analytics.templating import templates
 from whywait_analytics.words import (
     causes_for,
+    change,
     clip,
     count,
     day,
@@ -26,6 +27,8 @@ from whywait_analytics.words import (
 )
 
 MOST_TENANTS = 12
+WAITS = ("Mean wait", "Median wait", "90th percentile")
+SHARES = ("Share of jobs that waited", "GPU-hours allocated", "Unallocated while jobs waited")
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,13 @@ class Comparison:
         columns = [_figures(side) for side in self.sides]
         return {name: [column[name] for column in columns] for name in columns[0]}
 
+    def differences(self) -> dict[str, list[str]]:
+        """For those figures that are amounts: each later side against the first."""
+        first, *others = (_amounts(side) for side in self.sides)
+        return {
+            name: ["", *(_difference(name, first[name], other[name]) for other in others)] for name in first
+        }
+
     def cautions(self) -> Iterator[str]:
         if len({side.basis for side in self.sides}) > 1:
             alike = len({side.period.facts.policy for side in self.sides}) == 1
@@ -219,6 +229,36 @@ def _figures(side: Side) -> dict[str, str]:
         "GPUs in the cluster": number(gpus["gpus"] if gpus else None),
         "Covers": f"{count(waits['jobs'], period.facts.noun)}, {first} to {last}",
     }
+
+
+def _amounts(side: Side) -> dict[str, float | None]:
+    waits, gpus = side.period.waits, side.period.gpus
+    return {
+        "Mean wait": waits["mean_wait_s"],
+        "Median wait": waits["p50_wait_s"],
+        "90th percentile": waits["p90_wait_s"],
+        "Share of jobs that waited": waits["waited_jobs"] / waits["jobs"],
+        "GPU-hours allocated": gpus["allocated_gpu_h"] / gpus["cluster_gpu_h"] if gpus else None,
+        "Unallocated while jobs waited": gpus["wanted_gpu_h"] / gpus["cluster_gpu_h"] if gpus else None,
+        "Jobs a day": waits["jobs"] / side.period.days,
+        "GPUs a job": waits["mean_gpus"],
+        "GPUs in the cluster": gpus["gpus"] if gpus else None,
+    }
+
+
+def _difference(name: str, before: float | None, after: float | None) -> str:
+    if before is None or after is None:
+        return ""
+    if name in WAITS:
+        return change(after - before)
+    if name in SHARES:  # between the percentages as they are shown
+        points = round(100 * after) - round(100 * before)
+        return (
+            f"{count(abs(points), 'point')} {'higher' if points > 0 else 'lower'}" if points else "no change"
+        )
+    if number(after) == number(before):
+        return "no change"
+    return f"{number(abs(after - before))} {'more' if after > before else 'fewer'}"
 
 
 def _wait_in(side: Side) -> str:

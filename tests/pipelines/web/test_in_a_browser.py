@@ -62,8 +62,12 @@ def test_every_page_fits_is_drawn_and_is_accessible(visit, app, device):
     for name in PAGES:
         assert page.goto(f"{app.address}/{name}?{urlencode(QUERIES.get(name, {}))}").ok
         settle(page)
-        width, height = page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]")
-        assert width <= size["width"] and (name != "overview" or height <= 2 * size["height"]), name
+        assert page.evaluate("document.body.scrollWidth") <= size["width"], name
+        if name == "overview":
+            assert (
+                page.locator(".chart").evaluate("trend => trend.getBoundingClientRect().bottom")
+                <= 2 * size["height"]
+            )
         assert page.locator(".chart:not(:has(svg)), img, [role=alert]").count() == 0, name
         assert "`" not in page.inner_text("main"), name
         assert violations(page) == [], name

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.analytics.pages import text_of
 from tests.pipelines.readers.slurm.exports import T0
 from tests.pipelines.web.running import running
 from tests.pipelines.web.sites import JOBS, ODD, write_export
@@ -39,6 +40,12 @@ def test_a_period_is_set_against_the_one_before(app):
         app.json("overview", until=T0)["answer"] == "In the recorded history, no GPU job started or queued."
     )
     assert app.json("overview", policy="fifo")["basis"] == "replayed"
+
+
+def test_a_comparison_works_out_the_differences(app):
+    text = text_of(app.request("GET", f"compare?at={T0 + 600}").text)
+    assert "Mean wait 2 min 30 s 25 s 2 min 5 s shorter" in text
+    assert "Share of jobs that waited 50% 25% 25 points lower" in text
 
 
 def test_a_job_is_found_by_id_or_name_with_those_in_its_way(app):
