@@ -6,6 +6,8 @@ from tests.analytics.pages import text_of
 from tests.pipelines.readers.slurm.exports import T0
 from tests.pipelines.web.running import running
 from tests.pipelines.web.sites import JOBS, ODD, write_export
+from whywait._errors import WhywaitError
+from whywait._services.present import present
 
 
 def ids(data):
@@ -97,3 +99,5 @@ def test_pages_follow_the_trace_and_hide_its_names_as_soon_as_it_does(whywait, t
         assert app.until(lambda data: not data["is_behind"], "jobs")["total"] == 8
         whywait("ingest", "lab", "--pseudonyms")
         assert "ann" not in {row["user"] for row in app.json("jobs")["tables"]["jobs"]}
+    with pytest.raises(WhywaitError, match="has pseudonyms"):
+        present(whywait.workspace, "lab", None, trial="-t 5", user="ann")
