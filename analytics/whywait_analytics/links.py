@@ -24,7 +24,7 @@ _ELSEWHERE = {
     "gpus": ("idle", "quotas", "measured_use"),
     "what-if": ("sweeps",),
     "advice": ("advice",),
-    "policies": ("policies", "counterfactuals", "measures"),
+    "policies": ("policies", "distributions", "counterfactuals", "measures"),
     "checks": ("objectives", "trust", "checks", "philly"),
     "reports": ("changes",),
 }
