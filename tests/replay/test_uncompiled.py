@@ -14,8 +14,10 @@ from polars.testing import assert_frame_equal
 from tests.reference.uncompiled import INNER_FUNCTIONS, uncompiled
 from tests.reference.verify.common import BookkeepingError
 from tests.replay.mechanism_scenarios import scenarios
-from whywait import make_trace, now
+from whywait import load_policy, make_trace, now
 from whywait._engine import compute_run
+from whywait._studies.forecast.futures import Futures
+from whywait._studies.forecast.past import Past
 from whywait_replay.attribution import loop as attribution_loop
 from whywait_replay.attribution import trackers, update
 from whywait_replay.cluster import limits, nodes
@@ -110,3 +112,25 @@ def test_the_switch_for_debuggers_compiles_nothing(tmp_path):
     variables = os.environ | {"NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     assert subprocess.check_output([sys.executable, "-c", code], env=variables, text=True) == "[0, 5]\n"
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_a_job_that_runs_at_a_snapshot_can_lose_its_quota():
+    jobs = {
+        "job_id": ["low", "high"],
+        "submit_time": [0, 5],
+        "start_time": [0, None],
+        "duration": [9, None],
+        "gpus": [2, 2],
+        "priority": [0, 9],
+        "tenant": ["a", "a"],
+    }
+    trace = make_trace(jobs, {"node": ["n"], "gpus": [2]}, {"tenant": ["a"], "gpus": [2]})
+    unended = pl.lit(None, pl.Int64).alias("end_s")
+    trace = replace(
+        trace, attempts=trace.attempts.with_columns(unended), jobs=trace.jobs.with_columns(unended)
+    )
+    policy = load_policy("kueue", {"preemption.when": ["priority"], "preemption.grace_s": 2})
+    with uncompiled():
+        futures = Futures(past := Past(trace), policy)
+        moment = past.at(6, is_over=True)
+        assert futures.waits(moment, moment.waiting, 1).at_limits.tolist() == [2]

@@ -66,7 +66,8 @@ def now(
     else:
         found, text = ask(workspace, source, policy, Question(**asked))
     if as_csv:
-        echo("\n".join(found.notes), err=True)
+        for note in found.notes:
+            echo(note, err=True)
         write_csv(codecs.getwriter("utf-8")(sys.stdout.buffer), [found.jobs.columns, *found.jobs.rows()])
     elif as_json:
         sooner = None if found.sooner is None else found.sooner.to_dicts()

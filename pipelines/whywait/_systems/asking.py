@@ -38,7 +38,7 @@ def choices(trace: Trace, job_id: str) -> list[tuple[str, Trace]]:
     if not jobs:
         raise WhywaitError(f"{trace.name} has no job '{job_id}'. Give the id of a pending job.")
     asked = Asked(jobs[0], trace.groups.filter(job_id=job_id).to_dicts())
-    return best_of(trace, _part(trace.format, "choices").kinds(trace, asked))
+    return best_of(trace, asked, _part(trace.format, "choices").kinds(trace, asked))
 
 
 def live_export(folder: Path) -> Live:

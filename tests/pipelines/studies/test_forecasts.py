@@ -3,17 +3,22 @@
 import csv
 import io
 import json
+from dataclasses import replace
 from random import Random
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from whywait import WhywaitError, backtest, load_trace, make_trace, now, replay
-from whywait._model.forecast import STARTS
+from whywait import WhywaitError, backtest, load_policy, load_trace, make_trace, now, replay
+from whywait._model.forecast import SAMPLES, STARTS
+from whywait._model.tables import conform
 from whywait._model.window import cut_window
+from whywait._services.forecast import sources
+from whywait._services.forecast.answer import Question, answer
 from whywait._studies.forecast import backtest as backtesting
 from whywait._studies.forecast import correction
+from whywait._systems.asking import Live
 
 COLUMNS = ("job_id", "user", "submit_time", "start_time", "duration", "gpus", "time_limit")
 
@@ -165,3 +170,64 @@ def test_a_warm_window_keeps_running_jobs_on_their_nodes(tmp_path):
     window = cut_window(load_trace(slurm_export(tmp_path / "site", *jobs)), str(T0 + 100), None, True, None)
     outcomes = replay(window, "fifo", ranges=False).table("outcomes")
     assert outcomes["fragmentation_s"].to_list() == [0, 0, 300]
+
+
+def listed(job_id, user, submit, gpus):
+    """As `scontrol show job` has a pending job."""
+    return (
+        f"JobId={job_id} JobName=x\n   UserId={user}(1) GroupId=users(1)\n   Priority=5 Account=lab QOS=normal\n"
+        f"   JobState=PENDING Reason=None Dependency=(null)\n   RunTime=00:00:00 TimeLimit=01:00:00\n"
+        f"   SubmitTime={T0 + submit} EligibleTime={T0 + submit}\n   Partition=gpu\n"
+        f"   NumNodes=1 NumCPUs=1\n   TRES=cpu=1,node=1,gres/gpu={gpus}\n\n"
+    )
+
+
+def test_a_job_that_accounting_has_not_heard_of_has_a_cause(export):
+    (export / "jobs.txt").write_text(listed(34, "eve", 4000, 4))
+    job = now(load_trace(export), user="eve").jobs.row(0, named=True)
+    assert (job["job_id"], job["cause"]) == ("34", "fragmentation")
+
+
+def live_as(monkeypatch, export, user, **more):
+    monkeypatch.setattr(sources, "live_export", lambda _: Live(export, user, ["A note."], **more))
+
+
+@pytest.mark.parametrize(("user", "shown"), [("cy", ["32"]), ("ann", []), ("root", ["32", "33"])])
+def test_a_caller_who_has_had_no_job_sees_everybodys(whywait, export, monkeypatch, user, shown):
+    live_as(monkeypatch, export, user)
+    assert [job["job_id"] for job in json.loads(whywait("now", "--json").stdout)["jobs"]] == shown
+
+
+def test_an_empty_answer_keeps_its_notes(whywait, export, monkeypatch):
+    live_as(monkeypatch, export, "ann")
+    assert "Others had 2 pending jobs: see --user and --tenant.\n\nA note." in whywait("now").stdout
+
+
+def test_no_start_is_forecast_on_a_cluster_that_only_seems_empty(whywait, tmp_path, monkeypatch):
+    live_as(monkeypatch, slurm_export(tmp_path / "site", *QUEUE[2:]), "cy", has_all_jobs=False)
+    (job,) = json.loads(whywait("now", "--json").stdout)["jobs"]
+    assert (job["cause"], job["start_p50_s"]) == ("unexplained", None)
+
+
+def test_a_job_that_later_ones_keep_passing_has_no_latest_start():
+    """Small jobs overlap for ever, so the node is empty only once a replay's arrivals run out."""
+    small = [(str(n), "ann", 10 * n, 10 * n, 15, 1, 20) for n in range(30)]
+    trace = table_trace([*small, ("wide", "bo", 285, None, None, 4, 20)], 4)
+    trace = replace(trace, observed_until_s=295)
+    found = {
+        mode: answer(trace, load_policy("fifo", {"blocking.mode": mode}), Question()).jobs.row(0, named=True)
+        for mode in ("skip", "strict")
+    }
+    assert (found["skip"]["start_p90_s"], found["strict"]["start_p90_s"]) == (None, 305)
+    assert "later jobs kept passing it" in found["skip"]["why"]
+
+
+def test_jobs_that_still_wait_do_not_narrow_the_range():
+    """Each was forecast to wait for 900 s to 1,100 s, and none has had the time to."""
+    forecast = dict(zip(correction.REPLAYED, (900.0, 1000.0, 1100.0), strict=True))
+    earlier = conform(pl.DataFrame({"at_s": range(60)}).with_columns(waited_s=0.0, **forecast), SAMPLES)
+    assert correction.Correction(earlier, 100).applied(earlier.head(1)).select(STARTS).row(0) == (
+        900,
+        1000,
+        1100,
+    )

@@ -11,7 +11,14 @@ from whywait._files.options import ReadOptions
 from whywait._files.scratch import scratch_folder
 from whywait._model.trace import Trace
 from whywait._pseudonyms.policies import policy_for
-from whywait._services.forecast.answer import Answer, Question, answer, cycle_of, require_history
+from whywait._services.forecast.answer import (
+    Answer,
+    Question,
+    answer,
+    cycle_of,
+    partial_answer,
+    require_history,
+)
 from whywait._services.forecast.text import answer_text
 from whywait._services.ingest.reading import read_source
 from whywait._services.policies import find_policy
@@ -44,13 +51,16 @@ def ask(
 ) -> tuple[Answer, str]:
     """And the answer in words. Without a source it asks the scheduler, about the caller's own jobs."""
     notes: list[str] = []
-    stored = None
+    stored, has_all_jobs = None, True
     if spec is None:
         with scratch_folder() as folder:
             live = live_export(folder)
-            trace, notes = read_trace(live.path, ReadOptions()), live.notes
-        if not (question.job or question.user or question.tenant):
-            question = replace(question, user=live.user)
+            trace, notes, has_all_jobs = read_trace(live.path, ReadOptions()), live.notes, live.has_all_jobs
+        if live.user and not (question.job or question.user or question.tenant):
+            if question.trial or live.user in pl.concat([trace.jobs["user"], trace.pending_jobs["user"]]):
+                question = replace(question, user=live.user)
+            elif has_all_jobs:  # such as an operator
+                notes = [*notes, f"User {clip(live.user)} has had no job lately, so everybody's count."]
     else:
         trace, stored = _trace_of(workspace, spec)
     if stored and (names := pseudonyms_of(workspace, stored)):
@@ -65,8 +75,11 @@ def ask(
         question = Question(job, user, tenant, question.trial)
     if trace.calendar and (age := time.time() - trace.observed_until_s) > FRESH_S:
         log.warning("This snapshot is %s old, and is forecast from its own moment.", duration(age))
-    policy = _policy(workspace, trace, stored, policy_spec)
-    found = answer(trace, policy, question, _samples(workspace, stored, policy))
+    if has_all_jobs:
+        policy = _policy(workspace, trace, stored, policy_spec)
+        found = answer(trace, policy, question, _samples(workspace, stored, policy))
+    else:
+        found = partial_answer(trace, question)
     found = found._replace(notes=[*found.notes, *notes])
     owners = [
         f" of {kind} {clip(name)}"

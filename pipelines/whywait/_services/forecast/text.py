@@ -24,9 +24,9 @@ HOLDS = {
 def answer_text(answer: Answer, whose: str = "") -> str:
     at, jobs = moment(answer.at_s, answer.calendar), answer.jobs
     if jobs.is_empty():
-        return f"At {at}, no job{whose} was pending."
+        return "\n\n".join([f"At {at}, no job{whose} was pending.", *map(wrap, answer.notes)])
     labels = HOLDS | {cause: words["label"] for cause, words in causes_for().items()}
-    causes = [f"{n:,} {labels[cause]}" for cause, n in Counter(jobs["cause"].drop_nulls()).most_common()]
+    causes = [f"{n:,} {labels[cause]}" for cause, n in Counter(jobs["cause"]).most_common()]
     several = (
         f"At {at}, {count(len(jobs), 'job')}{whose} were pending. By cause: {listing(causes, len(causes))}."
     )
@@ -54,7 +54,7 @@ def _job(job: dict[str, Any], labels: dict[str, str], at_s: int) -> str:
     facts += [f"waiting for {duration(job['waited_s'])}"] if job["waited_s"] else []
     name = "The job, if submitted now" if job["job_id"] == TRIAL else f"Job {clip(job['job_id'])}"
     when = f"starts {_when(job, at_s)}" if job["start_p50_s"] is not None else "no start can be foreseen"
-    why = f"{labels[job['cause']].capitalize()}. {job['why']}" if job["cause"] else ""
+    why = f"{labels[job['cause']].capitalize()}. {job['why']}"
     heading = wrap(f"{name} ({', '.join(facts)}): {when}.", rest="  ")
     return f"{heading}\n{wrap(clip(why, 2000), '    ', '    ')}".rstrip()
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from whywait._model.forecast import FEATURES, STARTS
 from whywait._studies.forecast.features import QUANTILES
-from whywait_replay.compiled.records import Floats
+from whywait_replay.compiled.records import Flags, Floats
 
 OFFSET_S = 60  # Errors are ratios of waits, and this keeps a few seconds from counting for much.
 FEWEST_TO_LEARN, FEWEST_TO_CALIBRATE = 200, 50
@@ -35,6 +35,14 @@ def _seconds(logs: Floats) -> Floats:
     return np.maximum(0, np.exp(logs) - OFFSET_S).round()
 
 
+def _quantile(misses: Floats, is_final: Flags, share: float) -> float:
+    """By Kaplan-Meier, since the miss of a job that still waits is only a least one. 0 if they do not say."""
+    order = np.lexsort((~is_final, misses))
+    beyond = np.cumprod(1 - is_final[order] / np.arange(len(order), 0, -1))
+    reached = misses[order][beyond <= 1 - share]
+    return float(reached[0]) if len(reached) else max(0.0, misses.max()) * (share > 0.5)
+
+
 class Correction:
     """From the earlier `samples`. Jobs that have waited already go on waiting differently from new ones."""
 
@@ -42,7 +50,9 @@ class Correction:
         is_withdrawn = pl.col("start_s").is_null() & (pl.col("left_s") < time).fill_null(False)
         # One that was still waiting counts for as long as it had.
         real = pl.min_horizontal("start_s", time) - pl.col("at_s")
-        known = samples.filter(pl.col("at_s") < time, ~is_withdrawn).with_columns(real_s=real)
+        known = samples.filter(pl.col("at_s") < time, ~is_withdrawn).with_columns(
+            real_s=real, has_started=(pl.col("start_s") < time).fill_null(False)
+        )
         self._parts = [(these, _Part(known.filter(these))) for these in (IS_NEW, ~IS_NEW)]
 
     def applied(self, samples: pl.DataFrame) -> pl.DataFrame:
@@ -71,9 +81,10 @@ class _Part:
         self._has_learnt = len(tried) >= FEWEST_TO_CALIBRATE and misses[0] < misses[1]
         past = learnt if self._has_learnt else replayed
         waited = np.flatnonzero(past[:, 1] > np.log(OFFSET_S))[-MOST_CALIBRATING:]
+        has_started = known["has_started"].to_numpy()[waited]
         self._widening = np.zeros(3)
         for end in (0, 2) if len(waited) >= FEWEST_TO_CALIBRATE else ():
-            self._widening[end] = np.quantile(real[waited] - past[waited, end], QUANTILES[end])
+            self._widening[end] = _quantile(real[waited] - past[waited, end], has_started, QUANTILES[end])
 
     def applied(self, samples: pl.DataFrame) -> pl.DataFrame:
         replayed = samples.select(REPLAYED).to_numpy().reshape(-1, 3)

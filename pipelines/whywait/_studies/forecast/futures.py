@@ -12,7 +12,7 @@ from whywait._progress import counted
 from whywait._studies.forecast.past import Moment, Past
 from whywait._studies.forecast.run_times import RunTimes
 from whywait._studies.runners.cores import Cores
-from whywait_replay.compiled.records import NEVER, NONE, Floats, Ints, copied
+from whywait_replay.compiled.records import NEVER, NONE, Flags, Floats, Ints, copied
 from whywait_replay.policy.parts import Policy
 from whywait_replay.problem.build import Problem, prepare
 from whywait_replay.scheduler.initial import InitialState, initial_state
@@ -33,6 +33,7 @@ class Waits(NamedTuple):
 
     drawn: Floats  # [draw, asked row]
     at_limits: Floats  # if every job ran to its limit, and no more came
+    is_starved: Flags  # [asked row]: later jobs pass it for as long as they come
 
 
 class Futures:
@@ -50,7 +51,10 @@ class Futures:
         )
 
     def waits(self, moment: Moment, asked: Ints, draws: int, unready: dict[int, int] | None = None) -> Waits:
-        """`unready` are rows that are not eligible yet, each with the earliest time at which it could be."""
+        """`unready` are rows that are not eligible yet, each with the earliest time at which it could be.
+
+        Only a live forecast knows of those, and only it looks for jobs that starve.
+        """
         past, random, later = self.past, np.random.default_rng(abs(moment.time)), unready or {}
         problem, initial = self._known_at(moment.time)
         present = np.concatenate([moment.running, moment.waiting, np.array([*later], np.int64)])
@@ -105,14 +109,20 @@ class Futures:
             return np.where(starts < NEVER, starts - moment.time, np.inf)
 
         longest = np.maximum(lengths.max(axis=0), past.limit[present])
-        cases = [
-            *((length, *self._arrivals(moment, random)) for length in lengths),
-            (longest, ended[:0], ended[:0]),
-        ]
+        twice = [(length, *self._arrivals(moment, random)) for length in lengths]
+        cases = [(length, new[: len(new) // 2], at[: len(new) // 2]) for length, new, at in twice]
+        lasts = np.array([at.max(initial=moment.time) - moment.time for *_, at in cases])
+        cases.append((longest, ended[:0], ended[:0]))
         # Only the kernel runs without the GIL, and small replays are mostly set-up.
         apply = Cores(problem.workload).map if self.size(moment) > LARGE else map
         *drawn, at_limits = counted("replaying", apply(replayed, cases), len(cases))
-        return Waits(np.array(drawn), at_limits)
+        outlasts = (np.array(drawn) > lasts[:, None]) & np.isfinite(drawn)
+        is_starved = (outlasts.mean(axis=0) > 0.1) & (unready is not None)
+        if is_starved.any():  # Its start then moves along with the end of the arrivals.
+            worst = outlasts.sum(axis=1).argmax()
+            extra = twice[worst][2].max(initial=moment.time) - moment.time - lasts[worst]
+            is_starved &= replayed(twice[worst]) > drawn[worst] + extra / 2
+        return Waits(np.array(drawn), at_limits, is_starved)
 
     def _known_at(self, time: int) -> tuple[Problem, InitialState]:
         """Of what lay ahead, only the reservations that had been made."""
@@ -141,7 +151,10 @@ class Futures:
         return rows[past.has_ended(rows, moment) & counts]
 
     def _arrivals(self, moment: Moment, random: np.random.Generator) -> tuple[Ints, Ints]:
-        """The jobs that followed an earlier moment, at the same time of day if history is long enough."""
+        """The jobs that followed an earlier moment, at the same time of day if history is long enough.
+
+        There are twice as many as a replay takes.
+        """
         past, now = self.past, moment.time
         span = max(1, min(ARRIVALS_FROM_S, now - int(past.eligible[0]) + 1))
         step = DAY if span >= 2 * DAY else 1
@@ -149,7 +162,7 @@ class Futures:
         lag = step * int(random.integers(1, span // step + 1))
         first, middle = np.searchsorted(past.eligible, [now - span, now - lag], "right")
         count = moment.known - first
-        steps = middle - first + np.arange(FEWEST_ARRIVALS + len(moment.waiting) if count > 0 else 0)
+        steps = middle - first + np.arange(2 * (FEWEST_ARRIVALS + len(moment.waiting)) if count > 0 else 0)
         laps, rows = np.divmod(steps, max(1, count))
         rows += first
         is_there = (

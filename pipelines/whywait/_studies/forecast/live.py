@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from whywait._model.forecast import SAMPLES, STARTS
-from whywait._model.queue import STUCK, with_the_queue
+from whywait._model.forecast import FORECASTS, SAMPLES, STARTS
+from whywait._model.queue import STUCK
 from whywait._model.trace import Trace
 from whywait._policies.presets import preset
 from whywait._studies.forecast.backtest import short_backtest
@@ -26,13 +26,12 @@ def forecasting_policy(trace: Trace) -> Policy:
 
 
 class Outlook:
-    def __init__(self, trace: Trace, policy: Policy) -> None:
-        trace, self.pending = with_the_queue(trace)
-        self.jobs = trace.jobs
-        past = Past(trace, self.pending.drop_nulls("hold"))
+    def __init__(self, trace: Trace, pending: pl.DataFrame, policy: Policy) -> None:
+        """The first two are from `with_the_queue`."""
+        past = Past(trace, pending.drop_nulls("hold"))
         self._futures, self.moment = Futures(past, policy), past.at(trace.observed_until_s, is_over=True)
         later = pl.DataFrame({"job_id": past.job_id}).with_row_index("row").slice(self.moment.known)
-        later = later.join(self.pending.filter(~pl.col("hold").is_in(STUCK)), "job_id", maintain_order="left")
+        later = later.join(pending.filter(~pl.col("hold").is_in(STUCK)), "job_id", maintain_order="left")
         since = pl.max_horizontal("not_before_s", self.moment.time)
         self._unready = dict(later.select("row", since).iter_rows())
         self._size = self._futures.size(self.moment) + len(later)
@@ -49,7 +48,7 @@ class Outlook:
         asked = np.concatenate([moment.waiting, np.array([*self._unready], np.int64)])
         asked = asked[past.job_id[asked].is_in(job_ids.implode()).to_numpy()]
         if not len(asked):
-            return SAMPLES.to_frame().select("job_id", *STARTS, "method", pl.col("waited_s").cast(pl.Int64))
+            return FORECASTS.to_frame().select("job_id", *STARTS, "method", "waited_s", is_starved=False)
         waits = self._futures.waits(moment, asked, self.draws, self._unready)
         samples = pl.DataFrame(Features(past).of(moment, asked, waits)).with_columns(
             job_id=past.job_id[asked], at_s=pl.lit(moment.time, pl.Int64)
@@ -64,9 +63,11 @@ class Outlook:
             )
             for name, replayed in zip(STARTS, REPLAYED, strict=True)
         }
-        return correction.applied(samples).select(
+        found = correction.applied(samples).select(
             "job_id",
             **starts,
             method=pl.when(is_eligible).then("method").otherwise(pl.lit("replayed")),
             waited_s=pl.when(is_eligible).then(pl.col("waited_s").cast(pl.Int64)),
         )
+        found = found.with_columns(is_starved=pl.Series(waits.is_starved) & (found["method"] == "replayed"))
+        return found.with_columns(start_p90_s=pl.when(~pl.col("is_starved")).then("start_p90_s"))

@@ -59,11 +59,13 @@ def fewer_gpus(asked: Asked) -> Iterator[Choice]:
         )
 
 
-def best_of(trace: Trace, kinds: Iterable[Iterable[Choice]]) -> list[tuple[str, Trace]]:
+def best_of(trace: Trace, asked: Asked, kinds: Iterable[Iterable[Choice]]) -> list[tuple[str, Trace]]:
     """Of those that the hardware can hold, the first of each kind, then the second, and so on."""
-    fitting = [(each for each in kind if can_fit(trace, *each[1])) for kind in kinds]
+    # A job that one node can hold may have asked for just one, which accounting does not tell.
+    width = 1 if not asked.job["nodes"] and can_fit(trace, *asked, width=1) else None
+    fitting = [(each for each in kind if can_fit(trace, *each[1], width=width)) for kind in kinds]
     in_turn = filter(None, chain.from_iterable(zip_longest(*fitting)))
-    return [(label, _changed(trace, asked)) for label, asked in islice(in_turn, MOST_CHOICES)]
+    return [(label, _changed(trace, other)) for label, other in islice(in_turn, MOST_CHOICES)]
 
 
 def _changed(trace: Trace, asked: Asked) -> Trace:

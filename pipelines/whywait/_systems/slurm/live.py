@@ -14,7 +14,8 @@ from whywait._systems.slurm.trace.limits import words
 
 DAYS = 30
 _HIDDEN = {
-    "jobs": "other users' jobs, so the cluster seems emptier than it is and forecasts are too early",
+    "jobs": "other users' jobs, so who holds the nodes and who is ahead are not known, and nor is any start. "
+    "An operator can get both with --user, and `squeue --start` has Slurm's own guess",
     "usage": "other users' usage, so fair share is reckoned only from the jobs that you can see",
     "users": "other users' associations, with their shares and limits",
     "accounts": "other accounts, with their shares and limits",
@@ -56,6 +57,7 @@ def export(folder: Path) -> Live:
     warnings = re.findall(r"(?m)^Warning: (.*)", result.stderr)
     notes = [text for text in warnings if "PrivateData" not in text]
     private = words("".join(re.findall(r"(?m)^PrivateData *= *(.*)", config.stdout)))
-    if private & _HIDDEN.keys() and not _sees_all(user):
-        notes += [f"The site's PrivateData hides {what}." for key, what in _HIDDEN.items() if key in private]
-    return Live(folder, user, notes)
+    hidden = [key for key in _HIDDEN if key in private]
+    hidden = [] if hidden and _sees_all(user) else hidden
+    notes += [f"The site's PrivateData hides {_HIDDEN[key]}." for key in hidden]
+    return Live(folder, user, notes, "jobs" not in hidden)

@@ -123,8 +123,9 @@ def test_choices_are_those_that_the_user_may_make_and_change_one_job(trace):
     found = dict(choices(with_trial(trace, "--gres=gpu:a100:8 -c 16 -t 4:00:00", "ann"), TRIAL))
     assert list(found) == [
         *("-t 2:00:00", "-p short -t 2:00:00", "--qos=high", "any GPU type", "4 GPUs in place of 8"),
-        *("-t 1:00:00", "GPU type v100", "2 GPUs in place of 8"),
+        *("-t 1:00:00", "2 GPUs in place of 8"),
     ]
+    assert "GPU type v100" in dict(choices(with_trial(trace, "--gres=gpu:a100:4", "ann"), TRIAL))
     assert all(each.jobs[:-1].equals(trace.jobs) for each in found.values())
     assert trial(found["--qos=high"])["priority"] == 9
     assert [trial(found["4 GPUs in place of 8"])[name] for name in ("gpus", "cpus", "billing")] == [4, 8, 12]
@@ -144,7 +145,7 @@ def test_a_live_export_says_what_is_hidden(cluster, tmp_path, monkeypatch, level
     (cluster / "sacctmgr-user.out").write_text(f"{level}\n")
     live = live_export(tmp_path)
     assert (live.user, len(read_trace(live.path).jobs) >= 4) == ("ann", True)
-    assert any("hides other users' jobs" in note for note in live.notes) == is_told
+    assert any("hides other users' jobs" in note for note in live.notes) == is_told != live.has_all_jobs
 
 
 def test_a_controller_that_does_not_answer_gets_one_message(cluster, tmp_path):  # noqa: F811
