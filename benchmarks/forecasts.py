@@ -36,6 +36,7 @@ def cells(jobs: pl.DataFrame) -> list[str]:
     low, high = (pl.col(name) for name in STARTS[::2])
     within = (low - pl.col("cycle_s") <= START) & (high + pl.col("cycle_s") >= START).fill_null(True)
     return [
+        str(jobs["at_s"].n_unique()),
         str(len(jobs)),
         *(f"{jobs[name].count() / len(jobs):.0%}" for name in ("start_p50_s", "slurm_s")),
         *(f"{ours:.0f} s", f"{slurms:.0f} s", f"{ours / slurms:.2f}"),
@@ -46,7 +47,7 @@ def cells(jobs: pl.DataFrame) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", metavar="FOLDER", type=Path, nargs="+")
-    print("| Recording | Jobs | Forecast | By Slurm | Miss | Slurm's miss | Ratio | In range |")
+    print("| Recording | Snapshots | Jobs | Forecast | By Slurm | Miss | Slurm's miss | Ratio | In range |")
     for folder in parser.parse_args().folders:
         whole = read_trace(folder / "export")
         jobs = pl.concat(compared(each, whole) for each in sorted((folder / "snapshots").iterdir()))

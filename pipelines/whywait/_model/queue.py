@@ -8,7 +8,8 @@ from whywait._model.tables import conform
 from whywait._model.trace import DEPENDENCIES, JOBS, Text, Trace, Whole
 
 PENDING = pl.Schema(
-    {"job_id": Text, "user": Text, "tenant": Text, "hold": Text, "hold_reason": Text, "not_before_s": Whole}
+    {name: JOBS[name] for name in ("job_id", "user", "tenant", "gpus")}
+    | {"hold": Text, "hold_reason": Text, "not_before_s": Whole}
 )
 STUCK = ("held", "stopped", "never")  # the holds that last until somebody acts
 

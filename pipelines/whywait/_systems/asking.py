@@ -48,6 +48,6 @@ def live_export(folder: Path) -> Live:
             exported: Live = live.export(folder / system)
             return exported
     raise WhywaitError(
-        "There is no scheduler to ask: scontrol is not on the PATH, and there is no kubeconfig. "
+        "There is no scheduler to ask: scontrol is missing or has no slurm.conf, and there is no kubeconfig. "
         "Run this on a login node, set KUBECONFIG, or name an export or a stored trace."
     )

@@ -175,7 +175,7 @@ def test_a_warm_window_keeps_running_jobs_on_their_nodes(tmp_path):
 def listed(job_id, user, submit, gpus):
     """As `scontrol show job` has a pending job."""
     return (
-        f"JobId={job_id} JobName=x\n   UserId={user}(1) GroupId=users(1)\n   Priority=5 Account=lab QOS=normal\n"
+        f"JobId={job_id} JobName=x\n   UserId={user}(1)\n   Priority=5 Account=lab QOS=normal\n"
         f"   JobState=PENDING Reason=None Dependency=(null)\n   RunTime=00:00:00 TimeLimit=01:00:00\n"
         f"   SubmitTime={T0 + submit} EligibleTime={T0 + submit}\n   Partition=gpu\n"
         f"   NumNodes=1 NumCPUs=1\n   TRES=cpu=1,node=1,gres/gpu={gpus}\n\n"

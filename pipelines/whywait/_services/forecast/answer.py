@@ -119,7 +119,6 @@ def _posed(trace: Trace, question: Question) -> tuple[Trace, Question]:
 
 
 def _asked(trace: Trace, pending: pl.DataFrame, question: Question) -> pl.DataFrame:
-    pending = pending.join(trace.jobs.select("job_id", "gpus"), "job_id", "left", maintain_order="left")
     for column, name in (("user", question.user), ("tenant", question.tenant)):
         pending = pending if name is None else pending.filter(pl.col(column) == name)
     if (name := question.job) is None:

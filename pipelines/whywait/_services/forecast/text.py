@@ -54,7 +54,7 @@ def _job(job: dict[str, Any], labels: dict[str, str], at_s: int) -> str:
     facts += [f"waiting for {duration(job['waited_s'])}"] if job["waited_s"] else []
     name = "The job, if submitted now" if job["job_id"] == TRIAL else f"Job {clip(job['job_id'])}"
     when = f"starts {_when(job, at_s)}" if job["start_p50_s"] is not None else "no start can be foreseen"
-    why = f"{labels[job['cause']].capitalize()}. {job['why']}"
+    why = job["why"] if job["cause"] == "never" else f"{labels[job['cause']].capitalize()}. {job['why']}"
     heading = wrap(f"{name} ({', '.join(facts)}): {when}.", rest="  ")
     return f"{heading}\n{wrap(clip(why, 2000), '    ', '    ')}".rstrip()
 

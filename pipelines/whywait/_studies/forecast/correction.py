@@ -9,7 +9,7 @@ from whywait_replay.compiled.records import Flags, Floats
 
 OFFSET_S = 60  # Errors are ratios of waits, and this keeps a few seconds from counting for much.
 FEWEST_TO_LEARN, FEWEST_TO_CALIBRATE = 200, 50
-MOST_CALIBRATING = 1000  # the latest
+MOST_CALIBRATING = 400  # the latest. Older ones are the misses of models that knew far less.
 ROUNDS = 80
 SETTINGS = {
     "objective": "quantile",

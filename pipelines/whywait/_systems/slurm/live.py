@@ -5,6 +5,7 @@ import pwd
 import re
 import shutil
 import subprocess
+from itertools import islice
 from pathlib import Path
 
 from whywait._errors import WhywaitError
@@ -15,7 +16,7 @@ from whywait._systems.slurm.trace.limits import words
 DAYS = 30
 _HIDDEN = {
     "jobs": "other users' jobs, so who holds the nodes and who is ahead are not known, and nor is any start. "
-    "An operator can get both with --user, and `squeue --start` has Slurm's own guess",
+    "An operator can ask for you with --user, and `squeue --start` has Slurm's own reason and guess",
     "usage": "other users' usage, so fair share is reckoned only from the jobs that you can see",
     "users": "other users' associations, with their shares and limits",
     "accounts": "other accounts, with their shares and limits",
@@ -27,7 +28,8 @@ _HIDDEN = {
 
 
 def is_here() -> bool:
-    return shutil.which("scontrol") is not None
+    """A machine may have Slurm's commands and belong to no cluster."""
+    return bool(shutil.which("scontrol")) and "configuration source" not in _run("scontrol", "-V").stderr
 
 
 def _run(*command: str) -> subprocess.CompletedProcess[str]:
@@ -60,4 +62,10 @@ def export(folder: Path) -> Live:
     hidden = [key for key in _HIDDEN if key in private]
     hidden = [] if hidden and _sees_all(user) else hidden
     notes += [f"The site's PrivateData hides {_HIDDEN[key]}." for key in hidden]
+    with (folder / "sacct.txt").open("rb") as rows:
+        if len(list(islice(rows, 2))) < 2:
+            hint = " The site's PrivateData hides other users' jobs." * ("jobs" in hidden)
+            raise WhywaitError(
+                f"sacct shows you no job of the last {DAYS} days, so there is none to go by.{hint}"
+            )
     return Live(folder, user, notes, "jobs" not in hidden)

@@ -148,13 +148,25 @@ def test_a_live_export_says_what_is_hidden(cluster, tmp_path, monkeypatch, level
     assert any("hides other users' jobs" in note for note in live.notes) == is_told != live.has_all_jobs
 
 
+def test_a_live_export_without_jobs_gets_one_message(cluster, tmp_path):  # noqa: F811
+    (cluster / "sacct.out").write_text("JobID\x1fJobIDRaw\n")
+    with pytest.raises(WhywaitError, match="sacct shows you no job"):
+        live_export(tmp_path)
+
+
 def test_a_controller_that_does_not_answer_gets_one_message(cluster, tmp_path):  # noqa: F811
     (cluster / "scontrol-config.out").unlink()
     with pytest.raises(WhywaitError, match="Slurm does not answer"):
         live_export(tmp_path)
 
 
-def test_no_scheduler_gets_one_message(tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_commands", [False, True])
+def test_no_scheduler_gets_one_message(tmp_path, monkeypatch, has_commands):
+    if has_commands:
+        complaint = "scontrol: fatal: Could not establish a configuration source"
+        (tmp_path / "scontrol").write_text(f"#!/bin/sh\necho {complaint} >&2; exit 1\n")
+        (tmp_path / "scontrol").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(os, "environ", {"PATH": str(tmp_path), "HOME": str(tmp_path)})
     with pytest.raises(WhywaitError, match="no scheduler to ask"):
         live_export(tmp_path)
