@@ -20,7 +20,10 @@ CHARTS: dict[str, tuple[Callable[[Facts], Table], Callable[[Table, Facts], chart
     "nodes": (lambda facts: facts.nodes, charts.nodes_over_time),
     "quotas": (lambda facts: facts.quotas(12), charts.tenants_over_time),
     **{
-        name: (lambda facts: facts.table("distributions"), partial(charts.distribution, name=name))
+        name: (
+            lambda facts: facts.table("distributions", most=len(facts.runs)),
+            partial(charts.distribution, name=name),
+        )
         for name in FIGURES
     },
 }

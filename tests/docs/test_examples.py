@@ -120,7 +120,12 @@ def test_the_examples_work_as_they_stand(page, its_steps, demo, shell_at, tmp_pa
             assert " ".join(passage.split()) in " ".join(output.split())
     if page == "docs/python.md":
         require_a_policy_of_its_own(reader.names["results"])
-        assert {file.name for file in Path().iterdir()} == {"data", "reports", "mycluster", "mine.html"}
+        assert {file.name for file in Path().iterdir()} - {"paper"} == {
+            "data",
+            "reports",
+            "mycluster",
+            "mine.html",
+        }
 
 
 def require_a_policy_of_its_own(results):

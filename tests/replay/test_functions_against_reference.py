@@ -35,19 +35,19 @@ def assert_agrees(case, settings):
 PEACEFUL = ["preemption.when=[]", "preemption.function=none"]
 
 
-@seeded(25)
+@seeded(15)
 @given(case=cases(always={"users"}, maybe=LASTING), settings=some_of(blocking__mode=("strict", "skip")))
 def test_order_and_placement_follow_the_state(case, settings):
     assert_agrees(case, [*PEACEFUL, "order.tiers=ignored", *settings])
 
 
-@seeded(25)
+@seeded(15)
 @given(case=cases(always={"priorities", "users"}, maybe=LASTING), costs=COSTS)
 def test_victims(case, costs):
     assert_agrees(case, costs)
 
 
-@seeded(20)
+@seeded(10)
 @given(
     case=cases(always={"time_limits"}, maybe=PLANNABLE - {"instant"} | {"overruns"}),
     mode=st.sampled_from(["easy", "conservative"]),

@@ -16,19 +16,26 @@ DASHES = ([1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [4, 4], [12, 3])
 
 def distribution(table: Table, facts: Facts, name: str) -> Spec:
     """The cumulative distribution of one of FIGURES."""
-    figure, labels = FIGURES[name], {policy: clip(facts.label(policy), 200) for policy in facts.runs}
-    values: list[Row] = [
-        {"series": labels[row["policy"]], "x": plotted(row[name + figure.unit]), "y": row["share"]}
-        for row in table.rows
+    figure = FIGURES[name]
+    column = name + figure.unit
+    names: list[Row] = [
+        {"place": row["place"], "series": clip(facts.label(row["policy"]), 200)}
+        for row in table.where(share=0)
     ]
-    lines = alt.Chart(height=240).mark_line(strokeWidth=1.6, interpolate="step-after")
-    chart = lines.encode(
-        x=alt.X("x:Q", title=figure.title, **figure.scale((value["x"] for value in values), sparse=True)),
-        y=alt.Y("y:Q", title="share of jobs at or below", axis=alt.Axis(format="%", tickCount=5)),
-        order=alt.Order("y:Q"),
-        **_line_styles(values),
+    scale = figure.scale((plotted(row[column]) for row in table.rows), sparse=True)
+    chart = (
+        alt.Chart(height=240)
+        .mark_line(strokeWidth=1.6, interpolate="step-after")
+        .transform_calculate(x=f"max(datum.{column}, 1)")
+        .transform_lookup("place", from_=alt.LookupData(alt.InlineData(names), "place", ["series"]))
+        .encode(
+            x=alt.X("x:Q", title=figure.title, **scale),
+            y=alt.Y("share:Q", title="share of jobs at or below", axis=alt.Axis(format="%", tickCount=5)),
+            order=alt.Order("share:Q"),
+            **_line_styles(names),
+        )
     )
-    return styled(chart, values)
+    return styled(chart)
 
 
 def _line_styles(values: list[Row]) -> dict[str, Any]:

@@ -45,13 +45,16 @@ def paper_files(facts: Facts) -> Files:
 
 
 def _distributions(facts: Facts) -> Iterator[Figure]:
-    table = facts.table("distributions")
+    table = facts.table("distributions", most=len(facts.runs))
     for name in FIGURES if table.rows else ():
         yield Figure(Raw(name), name, charts.distribution(table, facts, name), table)
 
 
 def _curves(facts: Facts, sweep: Row) -> Iterator[Figure]:
-    known = [facts.label(row["policy"]) for row in facts.table("distributions").where(share=0)]
+    known = [
+        facts.label(row["policy"])
+        for row in facts.table("distributions", most=len(facts.runs)).where(share=0)
+    ]
     for axis in sweep["axes"]:
         table = facts.table("sweep_curve", sweep=sweep["sweep"], axis=axis)
         for name, figure in FIGURES.items():
