@@ -20,7 +20,7 @@ NEEDS_THE_OUTSIDE = {
     "an installation": ["make "],
     "a cluster": ["kubectl", "snapshot", "sacct ", "collect slurm mycluster", "sh collect.sh"],
 }
-TAKES_LONG = ["whywait advise", "whywait sweep", ".sweep(", ".advise("]
+TAKES_LONG = ["-p learning", "whywait advise", "whywait sweep", ".sweep(", ".advise("]
 
 SLURM_CONF = "ClusterName=lab\nNodeName=gpu1 CPUs=64 Gres=gpu:8\nPartitionName=gpu Nodes=gpu1\n"
 SACCT = "JobID|User|Account|Partition|State|Submit|Start|End|AllocTRES|NodeList\n" + "".join(

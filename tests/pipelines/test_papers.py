@@ -2,11 +2,13 @@
 
 import gzip
 import hashlib
+import html
 import re
 import shutil
 import subprocess
 
 import pytest
+import vl_convert
 
 import whywait
 from tests.pipelines.launchers import services_only
@@ -42,6 +44,11 @@ def test_each_distribution_and_curve_is_a_pdf_with_a_caption_that_names_its_sour
     assert (
         captions.count(results.table("traces")["checksum"][0][:12]) == 6 == captions.lower().count("replayed")
     )
+
+
+def test_a_distribution_has_a_line_for_each_policy(saved):
+    svg = vl_convert.vegalite_to_svg(saved[0].chart("slowdown").to_dict())
+    assert svg.count('aria-roledescription="line mark"') == 2 and html.escape(HOSTILE) in svg
 
 
 def test_the_table_has_the_views_figures_and_names_stay_text(saved):

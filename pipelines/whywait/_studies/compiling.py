@@ -14,7 +14,7 @@ class _Notice(event.Listener):
 
     def on_start(self, started: event.Event) -> None:
         self._open.append(ExitStack())
-        if started.data["dispatcher"].py_func.__module__.startswith("whywait_replay."):
+        if (started.data["dispatcher"].py_func.__module__ or "").startswith("whywait_replay."):
             self._open[-1].enter_context(doing("compiling, which is needed only once"))
 
     def on_end(self, ended: event.Event) -> None:

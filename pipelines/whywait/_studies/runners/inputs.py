@@ -79,7 +79,7 @@ class StudyInputs:
 
 def _name_its_file(function: Function, file: str) -> None:
     """cloudpickle leaves the name out, and messages about a user's function give it."""
-    if isfunction(function) and function.__module__.startswith(USERS_MODULE):
+    if isfunction(function) and (function.__module__ or "").startswith(USERS_MODULE):
         function.__code__ = function.__code__.replace(co_filename=file)
 
 
