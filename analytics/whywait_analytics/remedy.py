@@ -107,14 +107,24 @@ def best_change(facts: Facts) -> str:
             f"Changing from {baseline} to {facts.label(change.best['policy'])} cuts the replayed mean "
             f"wait of the {count(change.best['compared_jobs'], 'job')} compared "
             f"by {percent(change.saving)}, from {duration(change.baseline['mean_wait_s'])} "
-            f"to {duration(change.best['mean_wait_s'])}. {_over_the_draws(facts, change)} "
+            f"to {duration(change.best['mean_wait_s'])}. {_over_the_draws(facts, change)}"
+            f"{_for_gpu_jobs(facts, change)} "
             f"{price_of(facts, change)}"
         )
     elif unclear := facts.change(clear=False):
-        text = (
+        best = facts.runs[unclear.best["policy"]]
+        text = f"{clip(best['summary'], 600)} " * best["is_derived"] + (
             f"There is no clear difference between {baseline} and {unclear.best['policy']}, whose replayed "
-            f"mean wait is {percent(unclear.saving)} shorter. {_over_the_draws(facts, unclear)}"
+            f"mean wait over {count(unclear.best['compared_jobs'], 'job')} is "
+            f"{percent(unclear.saving)} shorter. {_over_the_draws(facts, unclear)}"
         )
+        if (
+            (ranged := facts.range_of(unclear.best["policy"]))
+            and ranged["change_high_s"] < 0
+            and ranged["same_jobs"]
+        ):
+            text += " So few draws cannot tell that from chance."
+        text += _for_gpu_jobs(facts, unclear)
     else:
         text = (
             f"No {'practical ' if oracle else ''}policy tried finishes as many jobs "
@@ -126,6 +136,21 @@ def best_change(facts: Facts) -> str:
             "but it reads true run times, which no real scheduler knows."
         )
     return text
+
+
+def _for_gpu_jobs(facts: Facts, change: Change) -> str:
+    """The first screen is about these, where policies are compared on all jobs."""
+    sizes = facts.effects(change).where(dimension="size")
+    own = [row for row in sizes if row["part"] != "no GPU"]
+    if not 0 < len(own) < len(sizes):
+        return ""
+    jobs = sum(row["jobs"] for row in own)
+    before, after = (
+        sum(row["jobs"] * row[key] for row in own) / jobs for key in ("baseline_wait_s", "wait_s")
+    )
+    return (
+        f" For the {count(jobs, 'GPU job')} among them, it goes from {duration(before)} to {duration(after)}."
+    )
 
 
 def price_of(facts: Facts, change: Change, most: int = 2) -> str:

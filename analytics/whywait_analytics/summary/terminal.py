@@ -52,7 +52,7 @@ def _comparison(facts: Facts) -> list[str]:
             line.append(VERDICTS[ranged["verdict"]] if ranged else "")
     scope = f"On the {count(rows[0]['compared_jobs'], 'job')} that finished under every policy"
     scope += " that did not fail" * rows[-1]["failed"]
-    lucky = "History's row runs low, as these are the jobs that it happened to finish before the export."
+    lucky = "History's row may run low, as these are the jobs that it happened to finish before the export."
     notes = [wrap(lucky, "  ", "  ")] * any(row["is_cut_off"] for row in facts.fidelity)
     notes += [
         wrap(f"{clip(row['policy'])}: {clip(facts.runs[row['policy']]['summary'], 600)}", "  ", "    ")

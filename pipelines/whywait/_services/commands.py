@@ -112,7 +112,7 @@ def plan_run(
     as_given = dict[str, Policy]()
     for trace in traces:
         new = plan.new_traces.get(trace)
-        site = new and site_policy(new.trace.site)
+        site = site_policy(new.trace.site) if new else None
         chosen = by_name(find_policy(workspace, spec, settings, trace, site) for spec in policies)
         if (new.trace if new else manifest.trace(trace)).has_history:
             chosen.setdefault(RECORDED, preset(RECORDED))

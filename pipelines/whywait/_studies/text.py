@@ -34,7 +34,8 @@ def advice_text(tables: Tables, format_name: str) -> str:
     if not tables["recommendations"].is_empty():
         method = (
             f"Ranked on the earlier {count(advice['earlier_jobs'], 'job')}. Figures are the replayed "
-            f"{OBJECTIVES[advice['objective']]} of the later {advice['later_jobs']:,}, with its range over "
+            f"{OBJECTIVES[advice['objective']]} of the later {advice['later_jobs']:,}, or of those with "
+            "GPUs, with its range over "
             f"{advice['draws']} draws, in which run times vary by up to a minute. The first gain of "
             "each leaves out the backlog of earlier jobs, and is a mean over those draws."
         )

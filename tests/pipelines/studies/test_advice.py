@@ -133,3 +133,13 @@ def test_advice_on_venus_cuts_the_unseen_wait(real_traces):
     for row in found["recommendations"].iter_rows(named=True):
         assert row["wait_s"] <= 0.1 * row["baseline_wait_s"]
         assert row["alone_verdict"] == "better"
+
+
+def test_the_objective_is_of_the_jobs_with_gpus():
+    tables = small_quota(jobs=1000)
+    idle = tables["jobs"].with_columns(job_id="cpu-" + pl.col("job_id"), gpus=pl.lit(0, pl.Int64))
+    alone = first(advise(trace_from_frames(**tables, name="made")))
+    tables["jobs"] = pl.concat([tables["jobs"], idle]).sort("submit_time", maintain_order=True)
+    found = advise(trace_from_frames(**tables, name="made"), load_policy("greedy"))
+    assert "The last 300 GPU jobs" in found["advice"]["text"].item()
+    assert first(found)["baseline_wait_s"] > 0.75 * alone["baseline_wait_s"]

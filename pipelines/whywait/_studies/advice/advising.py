@@ -105,7 +105,7 @@ def _advice(
         found = _search(Trials(seen, goal, runner), menu(seen, relative_qos(trace)), draws)
     chosen, others = found.chosen, found.others
     faithful = fidelity(trace, whole.baseline)
-    if chosen or others or (faithful and not faithful.is_close):  # More draws can only bring it closer.
+    if chosen or (faithful and not faithful.is_close):  # More draws can only bring it closer.
         whole = judge_of(everything, draws, split.is_later)
         faithful = fidelity(trace, whole.baseline)
 
@@ -154,7 +154,7 @@ def _advice(
             "split_s": split.at_s,
             "earlier_jobs": int((~split.is_later).sum()),
             "later_jobs": int(split.is_later.sum()),
-            "draws": whole.draws,
+            "draws": draws if others else whole.draws,
         }
     ]
     return rows

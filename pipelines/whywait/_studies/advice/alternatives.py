@@ -18,18 +18,18 @@ MOST, MOST_WHEN_COSTLY = 3, 2
 
 
 def alternatives(trace: Trace, site: Policy) -> list[Policy] | None:
-    """The best single changes of different kinds that a policy can state. None if the site's replay fails."""
+    """Single changes of different kinds that do most for jobs with GPUs. None if the site's replay fails."""
     baseline = Draws(encode(trace).workload, site)
     full = Trials(baseline, Goal(), Cores(baseline.workload))
     if baseline(0).stuck:
         return None
     trials = sample_of(full) or full
-    changes = [each for each in menu(trials.baseline, relative_qos(trace)).changes if not each.amounts]
+    changes = [each for each in menu(baseline, relative_qos(trace)).changes if not each.amounts]
     found: dict[str, Policy] = {}
-    for trial in sorted(
-        trials.of("Trying changes", combinations(changes, 1)), key=lambda trial: -trial.merit
-    ):
-        words = {"name": f"{site.name}+{trial.name}", "summary": f"{trial.title} {CHANGED}", "models": ()}
-        if not trial.comparison.stranded and words["name"] not in (each.name for each in found.values()):
+    tried = trials.of("Trying changes", combinations(changes, 1))
+    for trial in sorted(tried, key=lambda trial: -trial.merit):
+        name = f"{site.name}+{trial.name}"
+        words = {"name": name, "summary": f"{trial.title} {CHANGED}", "models": ()}
+        if not trial.comparison.stranded and name not in (each.name for each in found.values()):
             found.setdefault(trial.changes[0].kind, trial.policy.model_copy(update=words))
     return list(found.values())[: MOST if trials is full else MOST_WHEN_COSTLY]

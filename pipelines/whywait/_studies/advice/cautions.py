@@ -45,14 +45,14 @@ def about_the_baseline(whole: Judge, policy: Policy) -> Iterator[Note]:
 def about_the_search(seen: Workload, trials: Sequence[Trial]) -> Iterator[Note]:
     if dropped := sum(trial.outcome == DROPPED for trial in trials):
         yield "dropped early", (
-            f"To save time, sets of two or three changes were first tried on the {sampled_jobs(seen):,} "
+            f"To save time, sets of changes were first tried on the {sampled_jobs(seen):,} "
             f"consecutive earlier jobs that wait most. The search dropped {dropped:,} that showed no promise "
-            "there, nor by what their changes did alone."
+            "there."
         )  # fmt: skip
 
 
 def about_the_gain(whole: Judge, first: Score) -> Iterator[Note]:
-    jobs = whole.judged & whole.baseline[0].finished & first.waits.finished
+    jobs = whole.judged & whole.counted & whole.baseline[0].finished & first.waits.finished
     saved = np.maximum(0, whole.baseline[0].wait - first.waits.wait)[jobs]
     if not saved.any():
         return
@@ -71,4 +71,5 @@ def about_the_gain(whole: Judge, first: Score) -> Iterator[Note]:
 
 
 def about_users(whole: Judge, change: Change, found: Comparison) -> Note:
-    return "users", f"If {change.title}, {gain_in_words(whole.goal, found)}."
+    whose = f"the later {whole.noun}s'"
+    return "users", f"If {change.title}, {gain_in_words(whole.goal, found, whose)}."

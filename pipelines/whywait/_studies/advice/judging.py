@@ -46,6 +46,9 @@ class Judge:
         self.judged = np.full(len(duration), True) if judged is None else judged
         self.noticeable_s = NOTICEABLE * mean(duration[self.judged & (duration != NONE)].astype(float))
         self.gpus = job_gpus(workload)
+        # The objective is of the jobs with GPUs, as a report's first screen is. Harm to any job counts.
+        self.counted = self.gpus > 0 if self.gpus.any() else np.full(len(duration), True)
+        self.noun = "job" if self.counted.all() else "GPU job"
         self.parts = Parts(workload)
         self.tenants, self.of_tenant = self.parts.tenants, self.parts.of_tenant
 
@@ -59,7 +62,7 @@ class Judge:
         return self.objective(self.baseline[0].wait, self.judged & self.baseline[0].finished)
 
     def objective(self, waits: Floats, jobs: Flags) -> float:
-        if not jobs.any():
+        if not (jobs := jobs & self.counted).any():
             return 0.0
         match self.goal.objective:
             case "gpu_weighted_wait" if self.gpus[jobs].any():

@@ -32,25 +32,27 @@ def menu(baseline: Draws, relative: Collection[str] = ()) -> Menu:
     return own._replace(changes=[*own.changes, *(_openings(baseline) if own.has_partitions else ()), *quotas])
 
 
-def _holding(baseline: Draws) -> Counter[Limit]:
-    """For how many seconds each limit held jobs."""
-    problem, held = baseline.problem, Counter[Limit]()
+def _holding(baseline: Draws) -> list[Limit]:
+    """The limits that held jobs longest: those with GPUs, and then any."""
+    problem, of_gpus, of_all = baseline.problem, Counter[Limit](), Counter[Limit]()
     if baseline.policy.sharing.mode == "none" or not problem.quotas.holders:
-        return held
-    seconds = attribute(problem, replayed(problem).schedule).limit_seconds.sum(axis=1)
-    for key in np.flatnonzero(seconds).tolist():
+        return []
+    seconds = attribute(problem, replayed(problem).schedule).limit_seconds
+    for key in np.flatnonzero(seconds.sum(axis=1)).tolist():
         holder, rule = problem.quotas.holders[key // len(RULES)], RULES[key % len(RULES)]
         limit = Limit.of(holder, holder.resource or _OF_RULE.get(rule, rule))
         # A budget of minutes used is an allocation, which is not the operator's to raise.
         if limit.resource in NOUNS and limit.minutes in (None, "running") and limit.covers(holder):
-            held[limit] += int(seconds[key])
-    return held
+            of_gpus[limit] += int(seconds[key, 1])
+            of_all[limit] += int(seconds[key].sum())
+    ranked = (*(+of_gpus).most_common(MOST_LIMITS - 1), *of_all.most_common(MOST_LIMITS))
+    return list(dict.fromkeys(limit for limit, _ in ranked))[:MOST_LIMITS]
 
 
 def _raises(baseline: Draws, relative: Collection[str]) -> Iterator[Change]:
     workload, policy = baseline.workload, baseline.policy
     pools = {qos: pool for pool, qos in pool_qoses(workload).items()}
-    for limit, _ in _holding(baseline).most_common(MOST_LIMITS):
+    for limit in _holding(baseline):
         is_of_qos, amounts = (
             "qos" in limit.scope,
             {getattr(r, limit.column) for r in limit.rows(workload, policy)},
@@ -75,7 +77,8 @@ def _openings(baseline: Draws) -> Iterator[Change]:
     cpus = np.array([sum(g.number * g.cpus for g in each.groups) for each in workload.demands])[jobs.demand]
     asked = {True: gpus_asked(workload), False: cpus * jobs.duration.clip(0) / max(1, np.ptp(jobs.eligible))}
     is_in = {name: np.array([name in each.pools for each in workload.demands])[jobs.demand] for name in names}
-    waited = {name: (waits.wait * waits.finished)[is_in[name]].sum() for name in names}
+    counted = waits.finished & ((asked[True] > 0) | (not asked[True].any()))
+    waited = {name: waits.wait[counted & is_in[name]].sum() for name in names}
     for pool in sorted((name for name in names if waited[name]), key=lambda name: -waited[name])[
         :WAITING_POOLS
     ]:

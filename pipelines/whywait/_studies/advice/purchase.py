@@ -9,7 +9,7 @@ import numpy as np
 from whywait._policies.changes import Change
 from whywait._studies.advice.goal import Goal
 from whywait._studies.advice.trials import LEAST_GAIN, Trial, Trials
-from whywait._studies.figures import gpus_asked, job_tenants
+from whywait._studies.figures import gpus_asked, job_gpus, job_tenants
 from whywait._studies.hardware import gpus_in_service, kind_in_words, node_kinds
 from whywait._studies.quotas import latest_rows, leaf_quotas
 from whywait._studies.replays import Draws
@@ -87,7 +87,8 @@ class Shop:
                 for demand in workload.demands
             ]
         )
-        return waits.wait * waits.finished * suits[workload.jobs.demand]
+        gpus = job_gpus(workload)
+        return waits.wait * waits.finished * suits[workload.jobs.demand] * ((gpus > 0) | (not gpus.any()))
 
     def change(self, order: Order) -> Change:
         nodes, gpus = self.baseline.workload.nodes, self.gpus(order)
@@ -107,10 +108,9 @@ class Shop:
         workload, policy = self.baseline.workload, self.baseline.policy
         (tenants, of_job), quota, nodes = job_tenants(workload), leaf_quotas(workload, policy), workload.nodes
         asked = np.bincount(of_job, gpus_asked(workload), len(tenants))
-        if (
-            policy.sharing.mode == "none"
-            or asked[np.isin(tenants, list(quota))].sum() < NEARLY_ALL * asked.sum()
-        ):
+        covered = asked[np.isin(tenants, list(quota))].sum() >= NEARLY_ALL * asked.sum()
+        # Caps that add up to far more than there is divide nothing, and raising them is a change of its own.
+        if policy.sharing.mode == "none" or not covered or sum(quota.values()) > 1.5 * nodes.gpus.sum():
             return {}
         raised: dict[str, float] = {}
         for node, bought in order.items():

@@ -6,9 +6,8 @@ import numpy as np
 
 from whywait._studies.advice.trials import Trials
 from whywait._studies.draws import cost_per_job
-from whywait._studies.figures import gpus_asked
 from whywait._studies.replays import Draws, Waits
-from whywait_replay.compiled.records import NONE, Flags, Ints
+from whywait_replay.compiled.records import NONE, Flags, Floats, Ints
 from whywait_replay.workload import Jobs, Workload
 
 SAMPLED_SHARE, FEWEST_SAMPLED = 1 / 8, 2_500
@@ -26,15 +25,16 @@ def sample_of(full: Trials) -> Trials | None:
     jobs = len(workload.jobs.eligible)
     if sampled_jobs(workload) > MOST_SAMPLED_SHARE * jobs or jobs * cost_per_job(policy) < LEAST_COST:
         return None
-    stretch = busiest_stretch(workload, full.baseline(0), full.goal.objective == "gpu_weighted_wait")
+    weights = full.judge.gpus if full.goal.objective == "gpu_weighted_wait" else 1.0 * full.judge.counted
+    stretch = busiest_stretch(workload, full.baseline(0), weights)
     return Trials(Draws(stretch, policy), full.goal, full.runner)
 
 
-def busiest_stretch(workload: Workload, waits: Waits, by_gpus: bool = False) -> Workload:
+def busiest_stretch(workload: Workload, waits: Waits, weights: Floats) -> Workload:
     """The consecutive arrivals that wait most, behind the jobs that were running or waiting as they began."""
     jobs, size = workload.jobs, sampled_jobs(workload)
     order = np.argsort(jobs.eligible, kind="stable")
-    delays = waits.delay * gpus_asked(workload) if by_gpus else waits.delay
+    delays = waits.delay * weights
     waited = np.append(0, np.cumsum(np.where(waits.finished, delays, 0)[order]))
     first = int(np.argmax(waited[size:] - waited[:-size]))
     begins = jobs.eligible[order[first]]

@@ -58,7 +58,7 @@ def recommendation(found: Score, whole: Judge, root_falls: Ints) -> Row:
     trial, gain, alone_gain = found.trial, found.whole.gain, found.alone.mean_gain
     workload, _ = trial.on(whole.workload)
     jobs = whole.judged & whole.baseline[0].finished & found.waits.finished
-    falls = root_falls[jobs].sum(axis=0) / max(1, jobs.sum())
+    falls = root_falls[jobs & whole.counted].sum(axis=0) / max(1, (jobs & whole.counted).sum())
     return {
         "changes": trial.name,
         "title": trial.title,

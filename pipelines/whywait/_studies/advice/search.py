@@ -10,7 +10,7 @@ from whywait._studies.advice.trials import DROPPED, HARMS, PRICE_OF_A_CHANGE, Tr
 
 LEADERS = 3
 MOST_RECOMMENDED = 4
-MOST_PAIRED = 6  # of a site's own menu, which is long
+MOST_FAMILIES = 6  # that are pursued of a site's own menu, which is long
 
 
 def _leading(trials: Iterable[Trial]) -> list[Trial]:
@@ -43,11 +43,12 @@ def _is_promising(early: Trial, sampled: Sequence[Trial], full: Sequence[Trial])
     return early.outcome == "outranked" and best is not None and best.outcome in HARMS
 
 
-def _paired(menu: Sequence[Change], singles: Sequence[Trial]) -> list[Change]:
+def _best(menu: Sequence[Change], singles: Sequence[Trial]) -> list[Change]:
+    """One of each family."""
     best: dict[str, Change] = {}
     for trial in sorted(singles, key=lambda trial: -trial.merit):
         best.setdefault(trial.changes[0].family, trial.changes[0])
-    return [change for change in menu if change in list(best.values())[:MOST_PAIRED]]
+    return [change for change in menu if change in list(best.values())[:MOST_FAMILIES]]
 
 
 class Search:
@@ -58,10 +59,15 @@ class Search:
 
     def among(self, own: Menu) -> tuple[list[Trial], list[Trial]]:
         """The recommended trials in order of rank, and all the others."""
-        self.trials = self.full.of("Trying each change", combinations(own.changes, 1))
-        menu = _paired(own.changes, self.trials) if own.lines else own.changes
+        menu = own.changes
         if self.sample:
             self.sampled = self.sample.of("Trying each change on a sample", combinations(menu, 1))
+            families = {change.family for change in _best(menu, self.sampled)}
+            menu = [change for change in menu if change.family in families or not own.lines]
+        self.trials = self.full.of("Trying each change", combinations(menu, 1))
+        dropped = [replace(trial, outcome=DROPPED) for trial in self.sampled if trial.changes[0] not in menu]
+        menu = _best(menu, self.trials) if own.lines else menu
+        self.trials += dropped
         pairs = self._raced("Trying pairs of changes", combinations(menu, 2))
         self.trials += pairs
         threes = dict.fromkeys(

@@ -18,7 +18,7 @@ TOO_FEW = (
 )
 
 
-def gain_in_words(goal: Goal, found: Comparison, whose: str = "the later jobs'") -> str:
+def gain_in_words(goal: Goal, found: Comparison, whose: str) -> str:
     before, gain = found.mean_baseline_s, found.mean_gain
     text = f"{whose} {OBJECTIVES[goal.objective]} would go from {duration(before)} "
     text += f"to {duration(before - gain.value)}"
@@ -30,7 +30,10 @@ def gain_in_words(goal: Goal, found: Comparison, whose: str = "the later jobs'")
 
 def _promise(found: Score, whole: Judge, baseline: str) -> str:
     """The figure leaves out the backlog, since that grows with the length of the trace."""
-    later, gain = count(int(whole.judged.sum()), "job"), gain_in_words(whole.goal, found.alone, "their")
+    later, gain = (
+        count(int((whole.judged & whole.counted).sum()), whole.noun),
+        gain_in_words(whole.goal, found.alone, "their"),
+    )
     text = (
         f"The last {later}, which the search did not see, were replayed under {clip(baseline)} without the "
         f"backlog that they inherit: {gain}."
