@@ -1,13 +1,16 @@
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
 from tests.pipelines.studies.clusters import cluster, small_quota
 from whywait._engine import compute_run
+from whywait._engine.encode import encode
 from whywait._studies.advice import sample
 from whywait._studies.advice.advising import advise
 from whywait._studies.advice.goal import Goal
+from whywait._studies.replays import replay_draws
 from whywait._systems.policies import load_policy
 from whywait._systems.reading import read_trace
 from whywait._systems.table import trace_from_frames
@@ -138,8 +141,19 @@ def test_advice_on_venus_cuts_the_unseen_wait(real_traces):
 def test_the_objective_is_of_the_jobs_with_gpus():
     tables = small_quota(jobs=1000)
     idle = tables["jobs"].with_columns(job_id="cpu-" + pl.col("job_id"), gpus=pl.lit(0, pl.Int64))
-    alone = first(advise(trace_from_frames(**tables, name="made")))
+    alone = first(advise(trace_from_frames(**tables, name="made"), load_policy("greedy")))
     tables["jobs"] = pl.concat([tables["jobs"], idle]).sort("submit_time", maintain_order=True)
     found = advise(trace_from_frames(**tables, name="made"), load_policy("greedy"))
     assert "The last 300 GPU jobs" in found["advice"]["text"].item()
-    assert first(found)["baseline_wait_s"] > 0.75 * alone["baseline_wait_s"]
+    assert first(found)["baseline_wait_s"] == alone["baseline_wait_s"]
+
+
+def test_a_sample_keeps_an_arrays_limit():
+    trace = trace_from_frames(**small_quota(jobs=3000), name="made")
+    jobs = trace.jobs.with_columns(array=pl.lit("sweep"), array_limit=pl.lit(5, pl.Int64))
+    workload = encode(replace(trace, jobs=jobs)).workload
+    (waits,) = replay_draws(workload, load_policy("fifo"), 0)
+    stretch = sample.busiest_stretch(workload, waits, np.ones(len(jobs)))
+    (again,) = replay_draws(stretch, load_policy("fifo"), 0)
+    starts = again.end - stretch.jobs.duration
+    assert again.finished.all() and max(((starts <= at) & (at < again.end)).sum() for at in starts) == 5
