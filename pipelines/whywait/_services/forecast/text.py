@@ -63,5 +63,5 @@ def _when(row: dict[str, Any], at_s: int) -> str:
     low, middle, high = (None if row[name] is None else row[name] - at_s for name in STARTS)
     usual = f"in about {duration(middle)}" if middle else "at once"
     if high is None:
-        return f"{usual}, but it may take far longer"
+        return f"{usual}, but it may take from {duration(low)} to far longer"
     return usual if low == high else f"{usual}, likely {duration(low)} to {duration(high)}"
