@@ -191,8 +191,9 @@ def test_an_error_on_a_worker_reads_as_it_does_here(whywait, made, cluster, mine
     ids=["lock", "import"],
 )
 def test_a_function_that_cannot_travel_is_named(whywait, made, cluster, mine, monkeypatch, source, message):
-    mine.with_name("only_here.py").write_text("ONE = 1")
-    monkeypatch.syspath_prepend(mine.parent)
+    (installed := mine.with_name("installed")).mkdir()
+    (installed / "only_here.py").write_text("ONE = 1")
+    monkeypatch.syspath_prepend(installed)
     mine.with_suffix(".py").write_text(source)
     assert message in whywait.refused("sweep", "made", "-p", mine, "--dask", cluster.address)
 
