@@ -194,6 +194,16 @@ def test_a_new_ui_ends_what_a_killed_one_left_but_spares_a_living_one(whywait, w
 
 
 @pytest.mark.slow
+def test_the_inbox_is_still_watched_after_the_code_server_is_killed(workspace, instance, executable):
+    workspace.settings.write_text('inbox.settle_s = 0\nrefresh.policies = ["fifo"]')
+    with started(executable, workspace, free_port()) as server:
+        for child in psutil.Process(server.pid).children():
+            child.kill()
+        (workspace.inbox / "week.txt").write_text(FIRST)
+        wait_until(lambda: Status.SUCCESS in statuses(instance))
+
+
+@pytest.mark.slow
 def test_the_sensor_tries_again_when_its_run_fails_to_start(workspace, instance, executable, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     launcher = "run_launcher: {module: tests.pipelines.daemon, class: FailingOnce}"

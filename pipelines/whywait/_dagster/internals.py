@@ -4,7 +4,7 @@ dagster.yaml also names two classes by their private modules, as Dagster's own d
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,11 +50,12 @@ def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> 
 
 @contextmanager
 def ui_and_daemon(instance: dg.DagsterInstance, path: str) -> Iterator[tuple["ASGIApp", Callable[[], None]]]:
-    """Dagster's web app under this path, and a function that raises if its daemon has died.
+    """Dagster's web app under this path, and a function to call now and then, which keeps it working or raises.
 
     Dagster's own commands would open a port with no login. Here both run in this process, and share one
     code server, which listens on a Unix socket and ends by itself if this process is killed.
     """
+    from dagster._core.errors import DagsterUserCodeUnreachableError
     from dagster._core.workspace.context import WorkspaceProcessContext
     from dagster._core.workspace.load_target import ModuleTarget
     from dagster._daemon.controller import DagsterDaemonController, create_daemons_from_instance
@@ -66,4 +67,13 @@ def ui_and_daemon(instance: dg.DagsterInstance, path: str) -> Iterator[tuple["AS
         stack.enter_context(context)
         daemons = [stack.enter_context(daemon) for daemon in create_daemons_from_instance(instance)]
         controller = stack.enter_context(DagsterDaemonController(context, daemons))
-        yield create_app_from_workspace_process_context(context, path), controller.check_daemon_threads
+
+        def tend() -> None:
+            controller.check_daemon_threads()
+            with suppress(DagsterUserCodeUnreachableError):
+                for location in context.create_request_context().code_locations:
+                    location.client.ping("")  # type: ignore[attr-defined]
+                    return
+            context.reload_workspace()  # The code server has died, as for lack of memory.
+
+        yield create_app_from_workspace_process_context(context, path), tend

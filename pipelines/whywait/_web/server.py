@@ -6,6 +6,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+import anyio
 import uvicorn
 
 from whywait._dagster.serving import serving
@@ -44,13 +45,9 @@ def serve(workspace: Workspace, port: int, show: Callable[[str], None]) -> None:
     with (
         listener,
         suppress(KeyboardInterrupt),
-        serving(workspace, settings.ui.path + DAGSTER) as (dagster, check_daemon),
+        serving(workspace, settings.ui.path + DAGSTER) as (dagster, tend),
         Site(workspace, settings) as site,
     ):
-
-        async def check() -> None:
-            check_daemon()  # Rather stop, and be started again, than keep no schedule unnoticed.
-
         workspace.inbox.mkdir(exist_ok=True)
         tokens, address = tokens_of(workspace), settings.ui.url or f"http://{HOST}:{port}"
         show(f"Your own link:        {address}/?token={tokens.owner}")
@@ -62,6 +59,7 @@ def serve(workspace: Workspace, port: int, show: Callable[[str], None]) -> None:
             log_level="warning",  # A log of requests would hold tokens.
             server_header=False,
             timeout_graceful_shutdown=5,
-            callback_notify=check,
+            # If it raises, the server stops. That is better than keeping no schedule unnoticed.
+            callback_notify=lambda: anyio.to_thread.run_sync(tend),
         )
         uvicorn.Server(config).run([listener])
