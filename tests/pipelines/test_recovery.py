@@ -179,7 +179,7 @@ def test_dead_runs_and_backfills_end_and_the_schedule_goes_on(whywait, workspace
 
 
 @pytest.mark.slow
-def test_a_new_ui_ends_what_a_killed_one_left_but_spares_a_living_one(whywait, workspace, executable):
+def test_a_killed_ui_leaves_no_process_and_a_second_one_spares_it(whywait, workspace, executable):
     def living(processes):
         return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
 

@@ -50,7 +50,7 @@ def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> 
 
 @contextmanager
 def ui_and_daemon(instance: dg.DagsterInstance, path: str) -> Iterator[tuple["ASGIApp", Callable[[], None]]]:
-    """Dagster's web app under this path, and a function to call now and then, which keeps it working or raises.
+    """Dagster's web app under this path, and a function that keeps it working if it is called now and then.
 
     Dagster's own commands would open a port with no login. Here both run in this process, and share one
     code server, which listens on a Unix socket and ends by itself if this process is killed.
