@@ -51,7 +51,8 @@ class Series:
         )
         cut = " Waits that were cut short count as far as they went." * bool(now["cut_short_jobs"])
         return (
-            f"The mean wait was {differs if now['change_s'] else 'the same as'} the "
+            f"{'So far the' if cut else 'The'} mean wait was "
+            f"{differs if now['change_s'] else 'the same as'} the "
             f"{duration(before['mean_wait_s'])} of the {count(before['jobs'], self.facts.noun)} "
             f"submitted {before['period']}.{cut}"
         )
