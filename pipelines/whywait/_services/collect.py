@@ -8,7 +8,7 @@ from whywait._systems import systems
 from whywait._systems.common.system import System
 
 
-def _collector(name: str) -> System:
+def collector_of(name: str) -> System:
     known = {own: system for own, system in systems() if system.collect or system.watch}
     if name not in known:
         raise WhywaitError(f"whywait cannot collect from {name!r}. Choose one of: {', '.join(known)}.")
@@ -16,20 +16,20 @@ def _collector(name: str) -> System:
 
 
 def collection_script(name: str, days: int) -> str:
-    if (script := _collector(name).collect) is None:
+    if (script := collector_of(name).collect) is None:
         raise WhywaitError(f"There is no script for {name}. `--manifests` runs the collector in the cluster.")
     return script(days)
 
 
 def collector_manifests(name: str) -> str:
-    if (manifests := _collector(name).manifests) is None:
+    if (manifests := collector_of(name).manifests) is None:
         raise WhywaitError(f"There are no manifests for {name}. `--script` prints a script for it.")
     return manifests()
 
 
 def collect(name: str, folder: Path, days: int, once: bool = False) -> list[str]:
     """Gives the names of the files. A script says on standard error what goes wrong."""
-    if watch := _collector(name).watch:
+    if watch := collector_of(name).watch:
         watch(folder, once)
     else:
         command = ["sh", "-c", collection_script(name, days), "whywait", str(folder.absolute())]

@@ -10,7 +10,7 @@ from whywait._systems.common.choices import Asked, best_of
 from whywait._systems.common.live import Live
 from whywait._systems.common.trial import TRIAL, RequestForm
 
-__all__ = ["TRIAL", "Live", "choices", "live_export", "request_form", "with_trial"]
+__all__ = ["TRIAL", "Live", "choices", "export_days", "live_export", "request_form", "with_trial"]
 
 _SCHEDULERS = ("slurm", "kubernetes")  # The first also speaks for formats that have no scheduler.
 
@@ -39,6 +39,12 @@ def choices(trace: Trace, job_id: str) -> list[tuple[str, Trace]]:
         raise WhywaitError(f"{trace.name} has no job '{job_id}'. Give the id of a pending job.")
     asked = Asked(jobs[0], trace.groups.filter(job_id=job_id).to_dicts())
     return best_of(trace, asked, _part(trace.format, "choices").kinds(trace, asked))
+
+
+def export_days(system: str, folder: Path, days: int) -> Live:
+    """Of a scheduler that keeps its own history."""
+    exported: Live = _part(system, "live").export(folder, days)
+    return exported
 
 
 def live_export(folder: Path) -> Live:

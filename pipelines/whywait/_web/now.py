@@ -21,7 +21,7 @@ def now(visit: Visit) -> Shown:
             asked = site.ask(trace, trial=request, user=visit.get("user"))
         elif job := visit.get("job"):
             asked = site.ask(trace, job=job)
-    queue = done.result if done else None
+    queue = done and done.result | {"notes": done.result["notes"] + site.collector_notes * is_collected}
     jobs, total = listing.picked(queue["jobs"], ("job_id", "user", "tenant")) if queue else ([], 0)
     error = site.collector_error if is_collected else None
     data = {"trace": trace, "collector_error": error, "total": total, **state_of(task), "asked": None}

@@ -30,6 +30,7 @@ class Site:
         # Long replays hold up no forecast, and neither holds up the collector.
         self.questions, self._offering, self._collecting = (Lane(workspace) for _ in range(3))
         self.collector_error: str | None = None
+        self.collector_notes: list[str] = []  # what its exports lack
         self.closed = threading.Event()
         self._queues: dict[tuple[str, str], Task] = {}  # the last that was forecast, by trace and its key
 
@@ -87,7 +88,7 @@ class Site:
                 pass
             if task.error and task.error != self.collector_error and not self.closed.is_set():
                 log.warning("The collector failed, and goes on trying. %s", task.error)
-            self.collector_error = task.error
+            self.collector_error, self.collector_notes = task.error, list(dict.fromkeys(task.said))
             if task.state == "done":
                 self.queue(cluster)
             # One that watches spends the interval itself.

@@ -95,6 +95,7 @@ def present(workspace: Workspace, **asked: Any) -> object:
 def collect(workspace: Workspace, **settings: Any) -> bool:
     from whywait._services.refresh.collector import collect_round
 
+    log.setLevel(logging.WARNING)  # What it says is shown beside the queue.
     return collect_round(workspace, **settings)
 
 

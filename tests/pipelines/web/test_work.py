@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+import time
 
 import pytest
 
@@ -17,6 +18,7 @@ from whywait._services.refresh import collector
 from whywait._services.refresh.intake import take_in
 from whywait._services.refresh.settings import Inbox
 from whywait._store.manifest import read_manifest
+from whywait._systems.asking import Live
 
 
 def upload(app, name, files, **fields):
@@ -102,21 +104,27 @@ def test_a_new_server_finishes_what_the_last_was_asked(workspace):
         )
 
 
-def test_the_collector_keeps_the_latest_export_and_hands_over_one_a_day(workspace, monkeypatch):
-    def collect(jobs):
-        monkeypatch.setattr(
-            collector, "collect", lambda _, folder, days: (write_export(folder, jobs) / "x.txt").touch()
-        )
+def test_the_collector_keeps_the_latest_export_and_hands_over_the_new_days_daily(workspace, monkeypatch):
+    def collect(jobs, has_all_jobs=True):
+        def export(_, folder, days):
+            asked.append(days)
+            (write_export(folder, jobs) / "stray.txt").write_text("A file that is no export.\n")
+            return Live(folder, "ann", [], has_all_jobs)
+
+        monkeypatch.setattr(collector, "export_days", export)
         collector.collect_round(workspace, "slurm", "lab", 600, 30)
         assert take_in(workspace, Inbox(settle_s=0)).problems == []
         return read_manifest(workspace).trace("lab").tables["jobs"].rows
 
+    asked = []
     assert [collect(JOBS[:count]) for count in (4, 5, 7)] == [4, 4, 4]
     assert len(list(workspace.live.glob("lab/[0-9]*"))) == 2
     assert "PENDING" in (collector.latest_export(workspace, "lab") / "sacct.txt").read_text()
-    os.utime(workspace.live / "lab" / ".delivered", (0, 0))
-    assert collect(JOBS) == 8
+    os.utime(workspace.live / "lab" / ".delivered", (0, time.time() - 2.5 * 86_400))
+    assert (collect(JOBS), asked) == (8, [30, 30, 30, 30, 4])
     assert stat.S_IMODE(workspace.live.stat().st_mode) == 0o700
+    with pytest.raises(WhywaitError, match="hides other users' jobs"):
+        collect(JOBS, has_all_jobs=False)
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """The collector of whywait.toml: a new export for the present each time, and one a day for the history."""
 
+import logging
+import math
 import os
 import shutil
 import signal
@@ -7,15 +9,19 @@ import threading
 import time
 from pathlib import Path
 
-from whywait._services.collect import collect
+from whywait._errors import WhywaitError
+from whywait._services.collect import collect, collector_of
 from whywait._services.refresh.inbox import deliver
 from whywait._services.refresh.settings import Settings
 from whywait._store.layout import Workspace, file_name
 from whywait._store.privacy import make_private_folder
-from whywait._systems import systems
+from whywait._systems.asking import export_days
+from whywait_analytics.words import DAY
+
+log = logging.getLogger("whywait")
 
 # Each arrival in the inbox replays the whole history, and makes a dated report.
-DELIVER_EVERY_S = 86_400
+DELIVER_EVERY_S = DAY
 
 
 def collected_cluster(settings: Settings) -> str | None:
@@ -32,7 +38,7 @@ def collect_round(workspace: Workspace, scheduler: str, cluster: str, every_s: f
     make_private_folder(workspace, home := _home(workspace, cluster))
     draft, watched, delivered = home / ".draft", home / ".watched", home / ".delivered"
     shutil.rmtree(draft, ignore_errors=True)
-    if forgets := any(name == scheduler and system.watch for name, system in systems()):
+    if forgets := bool(collector_of(scheduler).watch):
         stop = threading.Timer(every_s, os.kill, (os.getpid(), signal.SIGTERM))
         if goes_on := any(watched.glob("[!.]*")):
             stop.start()
@@ -42,15 +48,29 @@ def collect_round(workspace: Workspace, scheduler: str, cluster: str, every_s: f
             stop.cancel()
         shutil.copytree(watched, draft, ignore=shutil.ignore_patterns(".*"))
     else:
-        collect(scheduler, draft, days)
+        _export(scheduler, draft, days)
     export = draft.rename(home / str(time.time_ns()))
     for earlier in sorted(home.glob("[0-9]*"))[:-2]:  # A forecast may still be reading the one before.
         shutil.rmtree(earlier)
-    if not delivered.exists() or time.time() - delivered.stat().st_mtime > DELIVER_EVERY_S - every_s:
+    since_s = time.time() - delivered.stat().st_mtime if delivered.exists() else None
+    if since_s is None or since_s > DELIVER_EVERY_S - every_s:
+        # Only the days since the last, or the history would hold each job once for every one of `days`.
+        if since_s is not None and not forgets:
+            _export(scheduler, export := draft, min(math.ceil(since_s / DAY) + 1, 9999))
         deliver(workspace, cluster, export)
         delivered.touch()
         shutil.rmtree(watched, ignore_errors=True)
     return forgets
+
+
+def _export(scheduler: str, folder: Path, days: int) -> None:
+    live = export_days(scheduler, folder, days)
+    if not live.has_all_jobs:
+        raise WhywaitError(
+            "The scheduler hides other users' jobs from this account. Run whywait as an operator."
+        )
+    for note in live.notes:
+        log.warning("%s", note)
 
 
 def _home(workspace: Workspace, cluster: str) -> Path:

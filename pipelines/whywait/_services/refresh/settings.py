@@ -71,9 +71,7 @@ class Collector(Table):
     scheduler: Text
     cluster: Text | None = None  # none: as under [inbox], or else the scheduler's name
     every_s: float = Field(default=600, ge=30, le=86_400)
-    days: int = Field(
-        default=30, ge=2, le=9999
-    )  # An export joins the history daily, and must overlap the last.
+    days: int = Field(default=30, ge=1, le=9999)
 
     @field_validator("cluster")
     @classmethod

@@ -49,11 +49,11 @@ def _sees_all(user: str) -> bool:
     return level.strip() in ("Operator", "Administrator")
 
 
-def export(folder: Path) -> Live:
+def export(folder: Path, days: int = DAYS) -> Live:
     # Asked first, since each of the script's commands would wait for a controller that is down.
     if (config := _run("scontrol", "show", "config")).returncode:
         raise WhywaitError(f"Slurm does not answer: {_said(config)}. Check that `squeue` works.")
-    if (result := _run("sh", "-c", script(DAYS), "whywait", str(folder.absolute()))).returncode:
+    if (result := _run("sh", "-c", script(days), "whywait", str(folder.absolute()))).returncode:
         raise WhywaitError(f"Slurm's jobs cannot be exported: {_said(result)}. Check that `sacct` works.")
     user = pwd.getpwuid(os.getuid()).pw_name
     warnings = re.findall(r"(?m)^Warning: (.*)", result.stderr)
@@ -66,6 +66,6 @@ def export(folder: Path) -> Live:
         if len(list(islice(rows, 2))) < 2:
             hint = " The site's PrivateData hides other users' jobs." * ("jobs" in hidden)
             raise WhywaitError(
-                f"sacct shows you no job of the last {DAYS} days, so there is none to go by.{hint}"
+                f"sacct shows you no job of the last {days} days, so there is none to go by.{hint}"
             )
     return Live(folder, user, notes, "jobs" not in hidden)
