@@ -32,6 +32,7 @@ nav:
   - How to:
       - how-to/explain-my-cluster.md
       - how-to/collect-from-slurm.md
+      - how-to/read-other-schedulers.md
       - how-to/try-a-change.md
       - how-to/size-a-purchase.md
       - how-to/write-a-policy.md

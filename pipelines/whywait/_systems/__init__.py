@@ -22,6 +22,10 @@ SYSTEMS = {
     "swf": "swf",
     "slurm": "slurm",
     "kubernetes": "kubernetes",
+    "htcondor": "htcondor",
+    "grid-engine": "grid_engine",
+    "pbs": "pbs",
+    "lsf": "lsf",
     "table": "table",
 }
 

@@ -86,7 +86,7 @@ def test_htcondor_packs_each_minute_and_grid_engine_spreads_every_15_s(preset, s
     assert (result.starts["b"], result.node("b")) == (start, node)
 
 
-@pytest.mark.parametrize("preset", ["pbs", "grid-engine", "htcondor"])
+@pytest.mark.parametrize("preset", ["pbs", "grid-engine", "htcondor", "lsf"])
 def test_without_reservations_a_wide_job_starves(preset):
     jobs = [*(punctual(f"small{i}", 1, at=60 * i, run=120) for i in range(5)), punctual("wide", 8, at=1)]
     scenario = Scenario(nodes(8), jobs)
@@ -99,3 +99,14 @@ def test_without_reservations_a_wide_job_starves(preset):
 def test_only_express_jobs_preempt_under_pbs_and_without_grace(preset, priority, start):
     scenario = Scenario(nodes(8), [job("running", 8, run=1000), job("urgent", 8, at=10, priority=priority)])
     assert scenario.under(preset).starts["urgent"] == start
+
+
+def test_lsf_serves_the_higher_queue_first_on_the_least_loaded_host():
+    jobs = [
+        job("a", 1, cpus=4),
+        job("b", 1, at=1, cpus=4),
+        job("low", 8, at=2),
+        job("high", 8, at=3, priority=9),
+    ]
+    result = Scenario(nodes(8, 8, cpus=32), jobs).under("lsf")
+    assert (result.node("b"), result.order("low", "high")) == ("n1", ["high", "low"])

@@ -5,7 +5,7 @@ import polars as pl
 from whywait._files.file import SourceFile
 from whywait._files.options import ReadOptions
 from whywait._systems.common.system import ExportKind
-from whywait._systems.slurm.trace.file_kinds import check_usable, clusters_named, kind_of
+from whywait._systems.slurm.trace.file_kinds import HISTORY, check_usable, clusters_named, kind_of
 
 
 def export_kind(file: SourceFile) -> ExportKind | None:
@@ -18,7 +18,7 @@ def export_kind(file: SourceFile) -> ExportKind | None:
     cluster = min(clusters) if len(clusters) == 1 else None
     if kind in ("conf", "other"):  # An included file keeps the name that it is included by.
         return ExportKind("conf", "configures", cluster, "slurm.conf" if clusters else file.name)
-    if kind in ("sacct", "json"):
+    if kind in HISTORY:
         return ExportKind("sacct", "jobs", cluster)
     return ExportKind(
         kind, "adds" if kind in ("events", "reservations", "reserved", "jobs") else "replaces", cluster

@@ -10,6 +10,7 @@ import polars as pl
 import yaml
 
 from tests.pipelines.policies.sites import GPU, config_map, manifest
+from tests.pipelines.readers.batch.logs import SOURCES
 from tests.pipelines.readers.kubernetes import dumps
 from tests.pipelines.readers.packing import as_tar, as_zip
 from tests.pipelines.readers.slurm.exports import SINFO, T0, job, pending, sacct
@@ -229,6 +230,7 @@ TRACES = {
     "slurm-nodes": {"sacct": SACCT, "sinfo": SINFO, "scontrol": SCONTROL, "events": EVENTS},
     "slurm-limits": {"sacct": sacct(job("1")), "associations": ASSOCIATIONS, "qos": QOS},
     "slurm-conf": {"sacct": sacct(job("1", **MORE)), "slurm.conf": CONF, "more.conf": MORE_CONF},
+    **SOURCES,
     "swf": {"log.swf": SWF},
     "philly": {
         "cluster_job_log.json": json.dumps(PHILLY),

@@ -11,12 +11,13 @@ from whywait._files.options import ReadOptions
 from whywait._files.source import Source
 from whywait._systems.slurm.conf import is_conf, only_includes
 from whywait._systems.slurm.policy.shown import is_config, is_partitions
-from whywait._systems.slurm.trace import downtime, inventory, quotas, sacct, sacct_json
+from whywait._systems.slurm.trace import downtime, inventory, jobcomp, quotas, sacct, sacct_json
 from whywait._systems.slurm.trace.layout import find_header, is_fixed_width, split_line
 
 Files = dict[str, list[SourceFile]]
 Read = TypeVar("Read")
 
+HISTORY = ("sacct", "json", "jobcomp")  # the kinds that hold jobs
 _CLUSTER_KEY = re.compile(r'(?im)"cluster"\s*:\s*"([\w.-]+)"|^[ \t]*ClusterName[ \t]*=[ \t]*([\w.-]+)')
 
 
@@ -32,6 +33,7 @@ def _headed(*needed: str, any_of: str) -> Callable[[SourceFile], object]:
 # The first that fits names a file's kind.
 _KINDS: dict[str, Callable[[SourceFile], object]] = {
     "json": sacct_json.recognises,
+    "jobcomp": jobcomp.recognises,
     "jobs": lambda file: re.match(r"\s*(JobId=\d+ .*JobName=|No jobs in the system)", file.head),
     "now": lambda file: re.fullmatch(r"\s*\d{10}\s*", file.head),  # date +%s
     "priorities": _headed("jobid", "priority", any_of="site age assoc fairshare jobsize"),  # sprio
@@ -93,7 +95,7 @@ def sort_files(source: Source, options: ReadOptions) -> Files:
     if options.sacct_columns and not files["sacct"] and len(files["other"]) == 1:
         files["sacct"] = files.pop("other")
     problems = []
-    for kind in sorted(files, key=lambda kind: kind not in ("sacct", "json")):
+    for kind in sorted(files, key=lambda kind: kind not in HISTORY):
         for file in list(files[kind]):
             try:
                 check_usable(file, kind, options)
@@ -101,7 +103,7 @@ def sort_files(source: Source, options: ReadOptions) -> Files:
                 problems.append(error)
                 pass_over(file, error)
                 files[kind].remove(file)
-    if problems and not files["sacct"] and not files["json"]:
+    if problems and not any(files[kind] for kind in HISTORY):
         raise problems[0]
     return files
 

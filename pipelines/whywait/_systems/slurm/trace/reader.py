@@ -7,15 +7,16 @@ import polars as pl
 from whywait._errors import WhywaitError
 from whywait._files.options import ReadOptions
 from whywait._files.source import Source
+from whywait._systems.common.batch.edges import trim_end, trim_start
 from whywait._systems.common.draft import Draft
 from whywait._systems.slurm.conf import SlurmConf, time_setting_s
 from whywait._systems.slurm.policy.preemption import requeue_hold_s
-from whywait._systems.slurm.trace import sacct, sacct_json
+from whywait._systems.slurm.trace import jobcomp, sacct, sacct_json
 from whywait._systems.slurm.trace.arrays import expand_arrays
 from whywait._systems.slurm.trace.backlog import with_requeued
 from whywait._systems.slurm.trace.barred import drop_barred
 from whywait._systems.slurm.trace.false_records import drop_filled_in_types, drop_runaways
-from whywait._systems.slurm.trace.file_kinds import Files, kind_of, sort_files
+from whywait._systems.slurm.trace.file_kinds import HISTORY, Files, kind_of, sort_files
 from whywait._systems.slurm.trace.gpu_shares import count_shares_as_gpus
 from whywait._systems.slurm.trace.heterogeneous import join_components
 from whywait._systems.slurm.trace.job_times import PARTITION_LIMIT
@@ -43,7 +44,7 @@ NO_GPU_ADVICE = (
 def recognises(source: Source) -> bool:
     """Also for a source that has only Slurm's other files, so that `read` can say what is missing."""
     kinds = {kind_of(file) for file in source}
-    return bool(kinds & {"sacct", "json"}) or "other" not in kinds
+    return bool(kinds & set(HISTORY)) or "other" not in kinds
 
 
 def read(source: Source, options: ReadOptions) -> Draft:
@@ -90,6 +91,9 @@ def read(source: Source, options: ReadOptions) -> Draft:
     add_reservations(read_reservations(files, cluster, cpus, options, draft), draft)
     drop_contradicted(draft)
     pin_misfits(draft)
+    if not files["sacct"] and not files["json"]:
+        trim_start(draft, draft.attempts["end_s"].min())  # type: ignore[arg-type]
+        trim_end(draft, jobcomp.REMEDY)
     draft.excluded = draft.excluded.unique(maintain_order=True)  # Exports may overlap.
     draft.notes = dict(sorted(draft.notes.items(), key=lambda note: note[1] is not None))  # counts last
     return draft
@@ -99,6 +103,7 @@ def _read_sacct(files: Files, source: Source, options: ReadOptions, draft: Draft
     exports = [
         *((sacct.batches(file, options, draft), f"{file.label}, line") for file in files["sacct"]),
         *((sacct_json.batches(file), f"{file.label}, job") for file in files["json"]),
+        *((jobcomp.batches(file, draft), f"{file.label}, line") for file in files["jobcomp"]),
     ]
     batches = [
         batch.with_columns(export=number)
