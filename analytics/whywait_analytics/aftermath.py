@@ -14,6 +14,10 @@ class Ratio(NamedTuple):
     low: float
     high: float
 
+    @property
+    def direction(self) -> int:
+        return (self.low > 1) - (self.high < 1)
+
     def __str__(self) -> str:
         return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
 
@@ -53,18 +57,10 @@ class Aftermath(NamedTuple):
             f"{self.replayed}. Had nothing changed, the load would have multiplied it by {self.load}."
         )
         if recorded_s and (found := self.result(recorded_s)):
-            verdict = (
-                "It helped"
-                if found.high < 1
-                else "It did harm"
-                if found.low > 1
-                else "It made no clear difference"
-            )
-            agrees = found.low <= self.predicted.high and self.predicted.low <= found.high
             moved = recorded_s[1] / recorded_s[0]
             yield f"The recorded wait was multiplied by {moved:.2f}, which leaves {found} for the change."
             if not far:
-                yield f"{verdict}, {'as' if agrees else 'which is not what was'} predicted."
+                yield _verdict(found, self.predicted)
         if self.stranded:
             yield f"The replays leave out {count(self.stranded, 'job')} that only one configuration can run."
 
@@ -73,3 +69,14 @@ class Aftermath(NamedTuple):
         return {
             name: value._asdict() if isinstance(value, Ratio) else value for name, value in fields.items()
         }
+
+
+def _verdict(found: Ratio, predicted: Ratio) -> str:
+    said = {-1: "It helped", 0: "It made no clear difference", 1: "It did harm"}[found.direction]
+    if found.direction != predicted.direction:
+        foreseen = {-1: "a gain", 0: "no clear difference", 1: "a loss"}[predicted.direction]
+        return f"{said}, where {foreseen} was predicted."
+    if not found.direction or predicted.low <= found.value <= predicted.high:
+        return f"{said}, as predicted."
+    is_more = (found.value - predicted.value) * found.direction > 0
+    return f"{said}, by {'more' if is_more else 'less'} than was predicted."

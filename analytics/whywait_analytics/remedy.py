@@ -7,7 +7,7 @@ from whywait_analytics import findings, words
 from whywait_analytics.facts import Change, Facts
 from whywait_analytics.losers import who_pays
 from whywait_analytics.queries import Row
-from whywait_analytics.words import VOCABULARY, clip, count, duration, listing, number, percent, span
+from whywait_analytics.words import VOCABULARY, clip, count, duration, listing, percent, span
 
 LEAST_LEVER = 0.1  # of the wait
 LIFTS = {"fair_share": ("quotas", "quotas_and_pools"), "fragmentation": ("locality",)}
@@ -52,23 +52,22 @@ def _has_confirmed_setting(facts: Facts) -> bool:
     return any(row["changes"] != "more_gpus" for row in facts.table("recommendations").where(confirmed=True))
 
 
-def _no_lever(facts: Facts, cause: str, evidence: str, gain: float) -> str:
-    effect = f"falls by no more than {percent(gain)}" if gain >= 0.005 else "does not fall"
+def _no_lever(facts: Facts, cause: str, gain: float) -> str:
+    lifted = "with every limit lifted" if cause == "fair_share" else "if jobs take GPUs anywhere"
+    effect = f"falls by only {percent(gain)}" if gain >= 0.005 else "does not fall"
     is_main = facts.main_cause and facts.main_cause["cause"] == cause
     which = f"The {'largest' if is_main else 'second'} cause, {facts.causes[cause]['label']},"
-    return f"{which} is not the lever: {evidence}, the replayed wait {effect}."
+    return f"{which} is not the lever: even {lifted}, the replayed wait over the whole trace {effect}."
 
 
 def _lever_by_advice(facts: Facts) -> str | None:
-    """Of the largest cause, or of one that is nearly as large. Capacity is always a lever."""
+    """Of the largest cause, or of one that is nearly as large."""
     levers, large = facts.table("levers"), [row for row in facts.table("causes").rows if row["job_h"]][:2]
     best = max((row["recommended_share"] or 0 for row in levers.rows), default=0)
     for cause in (row["cause"] for row in large if row["share"] >= 0.75 * large[0]["share"]):
-        for row in levers.where(cause=cause) if cause != "capacity" else ():
-            if row["gain_share"] < max(LEAST_LEVER, best / 2):
-                tried = f"with the best of the {count(row['tried'], 'change')} that aim at it"
-                evidence = "with limits raised, or all lifted" if row["is_bounded"] else tried
-                return _no_lever(facts, cause, evidence, row["gain_share"])
+        for row in (row for row in levers.where(cause=cause) if row["lifted_share"] is not None):
+            if row["recommended_share"] is None and row["gain_share"] < max(LEAST_LEVER, best / 2):
+                return _no_lever(facts, cause, row["lifted_share"])
     return None
 
 
@@ -79,8 +78,7 @@ def _lever_by_lifting(facts: Facts) -> str | None:
         return None
     is_of_pools = cause == "fair_share" and (facts.waits["pool_full"] or 0) > 0.5
     gain = 1 - waits[LIFTS[cause][is_of_pools]] / waits["nothing"]
-    evidence = "even with every limit lifted" if cause == "fair_share" else "even if jobs take GPUs anywhere"
-    return _no_lever(facts, cause, evidence, gain) if gain < LEAST_LEVER else None
+    return _no_lever(facts, cause, gain) if gain < LEAST_LEVER else None
 
 
 def best_change(facts: Facts) -> str:
@@ -193,16 +191,28 @@ def cost_of(row: Row) -> str:
     return listing([f"{amount:,.0f}{what}" for amount, what in amounts if amount is not None])
 
 
-def order_table(steps: Sequence[Row]) -> Iterator[dict[str, str]]:
-    had = {"nodes": 0, "gain_s": 0.0}
-    for step in steps:
-        further = (step["gain_s"] - had["gain_s"]) / (step["nodes"] - had["nodes"])
-        yield {
-            "nodes": f"{step['nodes']:,}{' (the order)' * step['is_ordered']}",
-            "gpus": number(step["added_gpus"]),
-            "wait": duration(step["wait_s"]),
-            "range": span(-step["gain_high_s"], -step["gain_low_s"]),
-            "further": words.change(-round(further)),
-            "cost": cost_of(step),
-        }
+ORDER_COLUMNS = (
+    "nodes added",
+    "later jobs, no backlog",
+    "each further node",
+    "whole trace",
+    "each further node",
+)
+
+
+def order_table(steps: Sequence[Row]) -> Iterator[list[str]]:
+    """Waits under ORDER_COLUMNS, from no node on; and then the cost, if it is known."""
+    had = {
+        "nodes": 0,
+        "wait_s": steps[0]["baseline_wait_s"],
+        "overall_wait_s": steps[0]["overall_baseline_wait_s"],
+    }
+    costs = [cost_of(step) for step in steps]
+    yield ["none", duration(had["wait_s"]), "", duration(had["overall_wait_s"]), "", *[""] * all(costs)]
+    for step, cost in zip(steps, costs, strict=True):
+        cells = [clip(step["kinds"]) + " (the order)" * step["is_ordered"]]
+        for key in ("wait_s", "overall_wait_s"):
+            further = (step[key] - had[key]) / (step["nodes"] - had["nodes"])
+            cells += [duration(step[key]), words.change(round(further))]
+        yield cells + [cost] * all(costs)
         had = step

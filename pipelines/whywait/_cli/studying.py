@@ -62,10 +62,12 @@ def advise(workspace: Workspace, trace: str, policy: str | None, dask: str | Non
 
     Changes are chosen on the earlier 70% of an ingested trace, and scored on the rest.
     """
-    from whywait._services.advise import check_advice
+    from whywait._services.advise import check_advice, goal_for
 
-    options = asdict(Goal(**goal)) | {"policy": policy, "dask": dask, "node_prices": [*goal["node_prices"]]}
+    asked = Goal(**goal)
     check_advice(workspace, trace, policy)  # A refusal leaves no run in Dagster's history.
+    asked = goal_for(workspace, trace, asked)
+    options = asdict(asked) | {"policy": policy, "dask": dask, "node_prices": [*asked.node_prices]}
 
     from whywait._dagster.launch import launching
 

@@ -172,6 +172,8 @@ ADVICE = pl.Schema(
         "objective": Text,  # mean_wait, gpu_weighted_wait, p90_wait or worst_tenant_wait
         "tenant_limit": Real,  # how much worse off a tenant may be, as a share of its time in the system
         "large_job_limit": Real,  # the same, for each size of job above one GPU
+        "price": Real,  # of a GPU-hour
+        "node_prices": Text,  # a line for each
         "split_s": Whole,  # jobs submitted before this chose the changes, and the rest score them
         "earlier_jobs": Whole,
         "later_jobs": Whole,
@@ -224,8 +226,9 @@ RECOMMENDATIONS = pl.Schema(
 
 # A purchase as it grows, and one step beyond what is ordered. Waits are those without the backlog.
 ORDER_STEPS = pl.Schema(
-    {"rank": Whole, "nodes": Whole, "added_gpus": Real, "is_ordered": Flag}
+    {"rank": Whole, "nodes": Whole, "kinds": Text, "added_gpus": Real, "is_ordered": Flag}
     | dict.fromkeys(("baseline_wait_s", "wait_s", "gain_s", "gain_low_s", "gain_high_s"), Real)
+    | {"overall_baseline_wait_s": Real, "overall_wait_s": Real}  # of all jobs, backlog and all
     | {"cost": Real, "added_cost_per_year": Real}
 )
 

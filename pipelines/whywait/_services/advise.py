@@ -2,14 +2,18 @@
 
 import hashlib
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import polars as pl
+
+from whywait._errors import WhywaitError
 from whywait._model.study import Tables
 from whywait._model.trace import Trace
 from whywait._policies import Policy
 from whywait._pseudonyms.names import Pseudonyms
-from whywait._pseudonyms.policies import policy_for
+from whywait._pseudonyms.policies import axes_for, policy_for
 from whywait._pseudonyms.traces import pseudonyms_in
 from whywait._services.policies import find_policy
 from whywait._services.report.pages import Report
@@ -27,12 +31,34 @@ from whywait._studies.advice.goal import Goal
 from whywait._studies.text import advice_text
 from whywait._systems.common.translation import SitePolicy
 from whywait._systems.site import hidden_site, site_policy
+from whywait_analytics.words import clip, listing
 
 log = logging.getLogger("whywait")
 
 
 def advise_in_memory(trace: Trace, given: Policy | None, goal: Goal, dask: str | None) -> Tables:
-    return advise(trace, given and _renamed(given, pseudonyms_in(trace)), goal, dask)
+    names = pseudonyms_in(trace)
+    return advise(trace, given and _renamed(given, names), _priced(goal, trace.nodes, names), dask)
+
+
+def goal_for(workspace: Workspace, trace: str, goal: Goal) -> Goal:
+    """With the trace's own names, so that no other is kept in Dagster's records."""
+    stored = read_manifest(workspace).trace(trace)
+    return _priced(goal, read_table(workspace, stored, "nodes"), pseudonyms_of(workspace, stored))
+
+
+def _priced(goal: Goal, nodes: pl.DataFrame, names: Pseudonyms | None) -> Goal:
+    kinds = {*nodes["gpu_type"].drop_nulls(), *"|".join(nodes["pool"].drop_nulls()).split("|")} - {""}
+    prices = []
+    for label, amount in goal.prices.items():
+        (axis,) = axes_for(names, {f"add_nodes.{label}": []}, nodes)
+        if (own := axis.partition(".")[2]) and own not in kinds and own not in nodes["node"]:
+            known = listing(sorted(map(clip, kinds)), 12) or "no pools or GPU types"
+            raise WhywaitError(
+                f"--node-price {clip(label)}: no node has that name or kind. The trace has {known}."
+            )
+        prices.append(f"{own}={amount!r}")
+    return replace(goal, node_prices=prices)
 
 
 def check_advice(workspace: Workspace, trace: str, spec: str | None) -> Policy | None:
@@ -51,6 +77,7 @@ def ensure_advice(
 ) -> Tables:
     """Recommendations go into the policies folder."""
     stored, given = read_manifest(workspace).trace(trace), check_advice(workspace, trace, spec)
+    goal = goal_for(workspace, trace, goal)
     configuration = given.configuration if isinstance(given, SitePolicy) else None
     study = new_study(stored, ADVICE, ADVICE, (goal, spec, given and settings_of([given]), configuration))
     if tables := saved_tables(workspace, study):

@@ -5,6 +5,7 @@ import logging
 from whywait._policies import Policy
 from whywait._policies.presets import DEFAULT_POLICIES, preset
 from whywait._services.policies import is_derived, stored_policy
+from whywait._store.damage import find_damage
 from whywait._store.entries import get_trace
 from whywait._store.layout import Workspace
 from whywait._store.manifest import ADVICE, StoredRun, StoredStudy, read_manifest
@@ -38,12 +39,18 @@ def default_policies(workspace: Workspace, trace: str) -> list[Policy]:
 
 
 def advise_if_quick(workspace: Workspace, trace: str) -> None:
-    """For a site with a configuration. Advice that still stands is kept, whatever it was asked."""
-    manifest = read_manifest(workspace)
+    """For a site with a configuration. Advice that stands is kept, and outdated advice keeps its goal."""
+    manifest, goal = read_manifest(workspace), Goal()
     stored = manifest.trace(trace)
-    is_advised = any(each.kind == ADVICE and not each.outdated for each in manifest.all(StoredStudy, trace))
-    is_small = stored.tables["jobs"].rows <= ADVISED_UP_TO
-    if is_small and not is_advised and site_policy(read_table(workspace, stored, "site")):
-        from whywait._services.advise import ensure_advice
+    if stored.tables["jobs"].rows > ADVISED_UP_TO or not site_policy(read_table(workspace, stored, "site")):
+        return
+    for study in (each for each in manifest.all(StoredStudy, trace) if each.kind == ADVICE):
+        if not study.outdated or find_damage(workspace, study):
+            return
+        asked = read_table(workspace, study, "advice").row(0, named=True)
+        if asked["baseline_source"] == "given":
+            return
+        goal = Goal.of(asked)
+    from whywait._services.advise import ensure_advice
 
-        ensure_advice(workspace, trace, None, Goal())
+    ensure_advice(workspace, trace, None, goal)

@@ -17,6 +17,8 @@ from whywait._studies.advice.baseline import fidelity
 from whywait._studies.draws import cost_per_job, draws_at
 from whywait._studies.figures import mean
 from whywait._studies.replays import Waits, replay_draws, require_unstuck
+from whywait._systems import system_of
+from whywait._systems.common.translation import SitePolicy
 from whywait_analytics.aftermath import Aftermath, Ratio
 from whywait_analytics.words import clip, count
 
@@ -90,13 +92,33 @@ def as_in(jobs: Period, site: Period) -> Trace:
     return only_jobs(moved, pl.col("submit_s") < jobs.until_s)
 
 
+def _caps(period: Period, other: Period) -> set[tuple[object, ...]]:
+    """Owners come and go without any change: a QOS's limit counts once, and others only if both know them."""
+    rows, is_of_qos = period.quotas.drop(DATES), pl.col("qos").is_not_null()
+    each_once = (
+        pl.when(pl.col(who).is_not_null()).then(pl.lit("each")).alias(who) for who in ("user", "tenant")
+    )
+    used = [set(each.trace.jobs["qos"]) | set(each.trace.jobs["pool_qos"]) for each in (period, other)]
+    of_qos = rows.filter(pl.col("qos").is_in(sorted(used[0] & used[1] - {None}))).with_columns(each_once)
+    shared = rows.filter(~is_of_qos).join(other.quotas, ["tenant", "user"], "semi", nulls_equal=True)
+    return {*of_qos.rows(), *shared.rows()}
+
+
+def _settings_changed(before: Policy, after: Policy) -> list[str]:
+    """In the scheduler's own words, where it has them."""
+    old, new = (each.model_dump(mode="json", exclude=WORDS) for each in (before, after))
+    keys = [".".join(path) for path, _ in differences(old, new)]
+    if keys and isinstance(before, SitePolicy) and isinstance(after, SitePolicy):
+        return system_of(after.system).changed_keys(before.configuration, after.configuration) or keys
+    return keys
+
+
 def changes_between(before: Period, after: Period) -> Iterator[str]:
-    old, new = (each.policy.model_dump(mode="json", exclude=WORDS) for each in (before, after))
-    yield from (clip(".".join(path), 60) for path, _ in differences(old, new))
-    limits = [_quotas_for(after, each).drop(DATES) for each in (before, after)]
-    if set(limits[0].rows()) != set(limits[1].rows()):
+    yield from (clip(key, 60) for key in _settings_changed(before.policy, after.policy))
+    if _caps(before, after) != _caps(after, before):
         yield "limits or quotas"
-    if set(before.trace.qos.rows()) != set(after.trace.qos.rows()):
+    old, new = ({row[0]: row for row in each.trace.qos.drop("relative").rows()} for each in (before, after))
+    if any(old[name] != new[name] for name in old.keys() & new.keys()):
         yield "the settings of a QOS"
     had, has = ({row[0]: row for row in each.nodes.rows()} for each in (before, after))
     altered = [name for name in had.keys() & has.keys() if had[name] != has[name]]

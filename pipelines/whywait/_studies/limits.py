@@ -53,6 +53,8 @@ class Limit(NamedTuple):
                 f"limit.{label}: write it as limit.RESOURCE.WHOSE.NAME, such as limit.gpus.qos_user.normal. "
                 f"RESOURCE is one of {', '.join(NOUNS)}, and WHOSE is one of {', '.join(SCOPES)}, pool."
             )
+        if gpu_type and resource.removesuffix(MINUTES) != "gpus":
+            raise WhywaitError(f"limit.{label}: only GPUs have types.")
         if scope == "pool":
             if not (qos := pool_qoses(workload).get(name)):
                 raise WhywaitError(
@@ -87,11 +89,19 @@ def pool_qoses(workload: Workload) -> dict[str, str]:
 
 def _new_holders(workload: Workload, limit: Limit) -> list[Holder]:
     whose, _, each = limit.scope.partition("_")
-    known = {getattr(owner, whose) for owner in workload.owners} | {
-        getattr(r, whose) for r in workload.quotas
-    }
-    if limit.name not in known | (workload.qos.keys() if whose == "qos" else set()):
-        raise WhywaitError(f"The trace has no {whose} {limit.name!r} whose limit could be set.")
+    known = {getattr(owner, whose) for owner in workload.owners}
+    parents = {row.tenant: row.parent for row in workload.quotas if row.parent}
+    while whose == "tenant" and (above := {parents[name] for name in known if name in parents} - known):
+        known |= above
+    if limit.name not in known | (set(pool_qoses(workload).values()) if whose == "qos" else set()):
+        raise WhywaitError(
+            f"No job of the trace is under the {whose} {limit.name!r}, so no limit would hold."
+        )
+    if limit.gpu_type not in (None, *workload.nodes.gpu_type):
+        types = ", ".join(sorted(set(filter(None, workload.nodes.gpu_type)))) or "none"
+        raise WhywaitError(f"No node has GPUs of the type {limit.gpu_type!r}. The trace has: {types}.")
+    if limit.resource == "billing" and not any(demand.charges.billing for demand in workload.demands):
+        raise WhywaitError("Billing is followed only where the site limits it already. Limit GPUs or CPUs.")
     metered = limit.resource if limit.column == "amount" else None
     holder = Holder(**{whose: limit.name}, gpu_type=limit.gpu_type, resource=metered, minutes=limit.minutes)
     names = dict.fromkeys(getattr(owner, each) for owner in workload.owners) if each else ()

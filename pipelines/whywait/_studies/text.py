@@ -10,7 +10,7 @@ from whywait._studies.advice.goal import OBJECTIVES
 from whywait._studies.sweep import Row
 from whywait._studies.sweep_figures_text import figures_text
 from whywait_analytics.losers import losers_listed
-from whywait_analytics.remedy import cost_of, order_table
+from whywait_analytics.remedy import ORDER_COLUMNS, cost_of, order_table
 from whywait_analytics.words import (
     causes_for,
     clip,
@@ -85,11 +85,8 @@ def _recommendation(row: Row, effects: list[Row], steps: list[Row], format_name:
         if text:
             yield _wrapped(text, f"   {label:<15}", " " * 18)
     if steps:
-        table = [["nodes", "GPUs", "wait", "over the draws", "each further node", "cost"]]
-        table += [list(map(str, step.values())) for step in order_table(steps)]
-        yield textwrap.indent(
-            table_text([line if cost_of(row) else line[:-1] for line in table], 0), " " * 16
-        )
+        table = list(order_table(steps))
+        yield textwrap.indent(table_text([[*ORDER_COLUMNS, "cost"][: len(table[0])], *table]), " ")
     if row["policy"]:
         yield f"   {'Policy':<15}{row['policy']}"
     if row["command"]:

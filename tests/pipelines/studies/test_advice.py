@@ -97,7 +97,8 @@ def test_the_later_jobs_cannot_alter_the_choice():
     }
     jobs = trace.jobs.with_columns(pl.when(later).then(v).otherwise(k).alias(k) for k, v in changes.items())
     before, after = advise(trace), advise(replace(trace, jobs=jobs))
-    assert before["trials"].equals(after["trials"])
+    tried = [each["trials"].filter(pl.col("outcome") != "bound") for each in (before, after)]
+    assert tried[0].equals(tried[1])
     assert before["recommendations"]["settings"].equals(after["recommendations"]["settings"])
     assert first(before)["confirmed"]
     assert first(before)["gain_s"] != first(after)["gain_s"]

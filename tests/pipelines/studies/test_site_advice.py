@@ -8,6 +8,9 @@ import pytest
 import whywait as library
 from tests.pipelines.studies.sites import PLAIN, T0, busy_site
 from whywait._services import what_if
+from whywait._studies.aftermath import Period, changes_between
+from whywait._systems.site import site_policy
+from whywait_analytics.aftermath import Aftermath, Ratio
 
 BUILTIN = PLAIN.replace("sched/backfill", "sched/builtin")
 TWO_PARTITIONS = PLAIN + "NodeName=m[0-1] CPUs=64 Gres=gpu:a100:8\nPartitionName=idle Nodes=m[0-1]\n"
@@ -95,6 +98,12 @@ def test_a_run_starts_from_the_site_and_says_one_thing_everywhere(whywait, tmp_p
 
     # The site changes, so what was derived from it goes.
     busy_site(tmp_path / "lab", BUILTIN, qos=TIGHT, jobs=600)
+    whywait("refresh")
+    strict = (
+        "SELECT DISTINCT contains(settings, 'mode = \"strict\"') FROM runs WHERE policy NOT LIKE '%+backfill'"
+    )
+    assert whywait.rows(f"{strict} AND basis = 'replayed'") == [("true",)]
+    busy_site(tmp_path / "lab", qos=TIGHT, jobs=600)
     whywait("ingest", "lab")
     assert whywait.rows("SELECT policy, is_site FROM runs WHERE basis = 'replayed'") == [
         ("site-slurm", "true")
@@ -124,7 +133,7 @@ def test_limits_that_only_stand_in_for_full_nodes_are_no_lever(tmp_path):
 @pytest.mark.parametrize(
     ("qos", "verdict"),
     [
-        ("MaxTRESPU\nnormal|gres/gpu=16", "It helped, as predicted."),
+        ("MaxTRESPU\nnormal|gres/gpu=16", "It helped"),
         pytest.param(TIGHT, None, marks=pytest.mark.slow),
     ],
 )
@@ -136,3 +145,36 @@ def test_a_change_is_told_from_a_lighter_load(whywait, tmp_path, qos, verdict):
     text = plain(whywait("compare", "before", "after").stdout)
     load = float(re.search(r"load would have multiplied it by ([\d.]+) ", text)[1])
     assert load < 0.8 and (verdict or "It made no clear difference, as predicted.") in text
+
+
+def test_a_user_who_has_left_is_no_change(tmp_path):
+    before = library.load_trace(busy_site(tmp_path, qos=TIGHT))
+    rows = (tmp_path / "sacct.txt").read_text().splitlines(keepends=True)
+    (tmp_path / "sacct.txt").write_text("".join(row for row in rows if "|bob|" not in row))
+    (tmp_path / "slurm.conf").write_text(BUILTIN)
+    periods = [
+        Period(each, site_policy(each.site), 0, 2 * T0) for each in (before, library.load_trace(tmp_path))
+    ]
+    assert list(changes_between(*periods)) == ["SchedulerType"]
+
+
+@pytest.mark.parametrize(
+    ("predicted", "verdict"),
+    [
+        (Ratio(0.5, 0.4, 0.6), "It helped, as predicted."),
+        (Ratio(0.4, 0.3, 0.49), "It helped, by less than was predicted."),
+        (Ratio(0.6, 0.3, 1.4), "It helped, where no clear difference was predicted."),
+    ],
+)
+def test_a_result_is_as_predicted_only_inside_the_range(predicted, verdict):
+    found = Aftermath(["x"], [], predicted, predicted, Ratio(1, 0.9, 1.1), [True, True], 8, 0)
+    assert list(found.sentences([100, 50]))[-1] == verdict
+
+
+def test_a_limit_or_a_price_that_would_do_nothing_is_refused(tmp_path):
+    results = library.replay(library.load_trace(busy_site(tmp_path)), "site-slurm", ranges=False)
+    for axis in ("gpus.tenant.root", "gpus:A100.user.ann", "billing.user.ann", "cpus:a100.user.ann"):
+        with pytest.raises(library.WhywaitError):
+            results.sweep({f"limit.{axis}": [2]})
+    with pytest.raises(library.WhywaitError, match="The trace has a100 and gpu"):
+        results.advise(node_prices={"A100": 1})

@@ -26,9 +26,9 @@ SchedulerType=sched/builtin
 SchedulerParameters=bf_window=60,bf_interval=-1
 SelectTypeParameters=CR_Core_Memory,CR_LLN
 AccountingStorageEnforce=limits
-NodeName=DEFAULT CPUs=64
-NodeName=n[0-1] Gres=gpu:8 Features=ib
-NodeName=m0 Gres=gpu:8
+NodeName=DEFAULT Sockets=1 ThreadsPerCore=1
+NodeName=n[0-1] CoresPerSocket=64 Gres=gpu:8 Features=ib
+NodeName=m0 CoresPerSocket=64 Gres=gpu:8
 PartitionName=gpu   Nodes=n[0-1] MaxTime=600 LLN=YES
 PartitionName=spare Nodes=m0 PriorityTier=2
 """
@@ -61,8 +61,8 @@ def behaviour(policy):
 
 def run(script, folder):
     """With Slurm's commands left out."""
-    shell = f"set -e; scontrol() {{ :; }}; SLURM_CONF={shlex.quote(str(folder))}/slurm.conf\n{script}"
-    subprocess.run(["bash", "-c", shell], check=True, capture_output=True)
+    shell = f"scontrol() {{ echo reconfigured; }}; SLURM_CONF={shlex.quote(str(folder))}/slurm.conf\n{script}"
+    return subprocess.run(["sh", "-c", shell], capture_output=True, text=True).stdout
 
 
 @pytest.mark.parametrize(
@@ -116,6 +116,7 @@ def test_a_line_with_a_comment_is_not_stored_and_is_edited_by_hand(tmp_path):
     _, apply, undo = site.edit("backfill")
     assert "# In slurm.conf, set SchedulerType=sched/backfill" in apply.splitlines()
     assert "# In slurm.conf, set SchedulerType=sched/builtin" in undo.splitlines()
+    assert all(line.startswith("#") for line in apply.splitlines()) and "bf_interval=30" in apply
     assert "hunter2" not in site.baseline.policy.configuration
 
 
@@ -152,6 +153,27 @@ def test_the_limit_that_holds_jobs_is_raised_by_its_own_command(tmp_path, limits
         f"sacctmgr -i modify {command}{amount}" for amount in (after, before)
     ]
     assert len(rows_in_force(*variant)) == len(site.baseline.workload.quotas)
+
+
+@pytest.mark.parametrize("edited", [CONF.replace("bf_window=60", "bf_window=90"), CONF.replace("\n", "\r\n")])
+def test_a_diff_that_no_longer_fits_changes_nothing(tmp_path, program, edited):
+    program("patch")
+    _, apply, _ = slurm_site(tmp_path).edit("backfill", "small_first")
+    assert "reconfigured" in run(apply, tmp_path)
+    once = (tmp_path / "slurm.conf").read_bytes()
+    for text in (once, edited.encode()):
+        (tmp_path / "slurm.conf").write_bytes(text)
+        assert "reconfigured" not in run(apply, tmp_path) and (tmp_path / "slurm.conf").read_bytes() == text
+
+
+def test_an_order_by_hand_takes_back_only_its_own_nodes(tmp_path):
+    site = slurm_site(tmp_path, CONF + "Include missing.conf\n", load=1.2)
+    _, _, undo = site.edit(Shop(site.baseline).change({0: 1}))
+    assert "# In slurm.conf, take new-n0-1 out of the Nodes of the partition gpu" in undo.splitlines()
+
+
+def test_time_slicing_is_left_alone(tmp_path):
+    assert "preemption" not in slurm_site(tmp_path, CONF + "PreemptMode=GANG\n").changes
 
 
 def test_a_limit_in_percent_is_not_advised(tmp_path):

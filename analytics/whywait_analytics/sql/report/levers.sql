@@ -1,7 +1,7 @@
--- The most that a change aimed at each cause alone gained on the earlier jobs, and the best recommendation.
+-- What lifting each cause gains on the whole trace, and the most that changes aimed at it alone gained.
 SELECT
-    cause, count(*) FILTER (outcome <> 'bound') AS tried, max(gain_share) AS gain_share,
-    bool_or(outcome = 'bound') AS is_bounded, max(gain_share) FILTER (outcome = 'recommended') AS recommended_share
+    cause, max(gain_share) FILTER (outcome = 'bound') AS lifted_share, max(gain_share) AS gain_share,
+    max(gain_share) FILTER (outcome = 'recommended') AS recommended_share
 FROM advice_trials
 WHERE trace = $trace AND outcome NOT IN ('dropped_early', 'strands_jobs')
 GROUP BY cause

@@ -90,11 +90,12 @@ class Refresh:
             raise WhywaitError("\n".join([*self.problems, "The rest of the refresh was done."]))
 
     def _refresh(self, name: str, is_read: bool, is_due: bool) -> None:
-        workspace, policies = self.workspace, self._policies(name)
+        workspace = self.workspace
         require_own_outputs(workspace, [name])
         ingest(
             workspace, None if is_read or not self._may_have_changed(name) else read_again(workspace, name)
         )
+        policies = self._policies(name)  # The site's own may have changed with the trace.
         recomputed = recompute_runs(workspace, name, but=policies)
         self.observer.ingested(name)
         self.observer.replayed(name, ensure_runs(workspace, name, [*policies.values(), *recomputed]))

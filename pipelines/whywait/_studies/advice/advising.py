@@ -1,7 +1,7 @@
 """From a trace to the tables of its advice."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -100,7 +100,7 @@ def _advice(
     draws = draws_at(len(split.seen.jobs.duration) * cost_per_job(baseline.policy))
     everything = Draws(split.whole, baseline.policy)
     chooser, whole = judge_of(seen, 0), judge_of(everything, 0, split.is_later)
-    found = Found([], [], [], Menu([]), None)
+    found = Found([], [], Menu([]), None)
     if split.is_enough and chooser.baseline_s > chooser.noticeable_s:
         found = _search(Trials(seen, goal, runner), menu(seen, relative_qos(trace)), draws)
     chosen, others = found.chosen, found.others
@@ -112,7 +112,12 @@ def _advice(
     rows: dict[str, list[Row]] = {table: [] for table in ADVICE_TABLES}
     notes, scores = list(cautions.about_the_baseline(whole, baseline.policy)), []
     notes += cautions.about_the_search(split.seen, others)
+    bounds: list[Trial] = []
     if chosen or others:
+        # These choose nothing, so they may see all the jobs, as the causes on a report's first screen do.
+        lifted = combinations(lifts(split.whole, baseline.policy), 1)
+        tried = Trials(everything, goal, runner, draws).of("Lifting constraints", lifted)
+        bounds = [replace(trial, outcome="bound") for trial in tried]
         later, is_later = without_backlog(split.whole, everything(0), split.is_later, split.at_s)
         alone = judge_of(Draws(later, baseline.policy), draws, is_later)
         for change in each("Trying what users could change", list(of_users(split.seen, baseline.policy))):
@@ -130,11 +135,13 @@ def _advice(
             )
             if found.order and scored.trial.name == MORE_GPUS:
                 row |= Shop(seen).cost(found.order, goal)
-                rows["order_steps"] = list(_steps(Shop(seen), found.order, alone, runner, rank))
+                rows["order_steps"] = list(
+                    _steps(Shop(seen), found.order, alone, Trials(everything, goal, runner, draws), rank)
+                )
             row |= reproduction(scored.trial, baseline.policy, trace.name, spec)
             rows["recommendations"].append(row | {"rank": rank})
             rows["effects"] += [effect | {"rank": rank} for effect in scored.whole.effects]
-    rows["trials"] = [_trial_row(trial) for trial in (*chosen, *others, *found.bounds)]
+    rows["trials"] = [_trial_row(trial) for trial in (*chosen, *others, *bounds)]
     rows["advice_notes"] = [{"subject": subject, "text": text} for subject, text in notes]
     name = baseline.policy.name
     verdict, text = verdict_of(chooser, whole, scores, others, name) if split.is_enough else TOO_FEW
@@ -150,7 +157,7 @@ def _advice(
             "mean_ratio": faithful and faithful.mean_ratio,
             "correlation": faithful and faithful.correlation,
             "is_close": faithful and faithful.is_close,
-            **asdict(goal),
+            **goal.row(),
             "split_s": split.at_s,
             "earlier_jobs": int((~split.is_later).sum()),
             "later_jobs": int(split.is_later.sum()),
@@ -163,7 +170,6 @@ def _advice(
 class Found(NamedTuple):
     chosen: list[Trial]
     others: list[Trial]
-    bounds: list[Trial]
     menu: Menu
     order: Order | None
 
@@ -175,7 +181,6 @@ def relative_qos(trace: Trace) -> list[str]:
 def _search(trials: Trials, own: Menu, draws: int) -> Found:
     """More nodes come first if no policy could keep up, and else only if no change halves the wait."""
     chosen, others = Search(trials, draws).among(own)
-    lifted = trials.of("Lifting limits", combinations(lifts(trials.workload, trials.baseline.policy), 1))
     load, order = offered_load(trials.workload), None
     if load >= 1 or not any(trial.comparison.share >= ENOUGH for trial in chosen):
         purchase = Purchase(Trials(trials.baseline, trials.goal, trials.runner, draws))
@@ -186,19 +191,24 @@ def _search(trials: Trials, own: Menu, draws: int) -> Found:
             chosen.insert(0 if load >= NEARLY_FULL else len(chosen), bought)
         elif bought:
             others.append(bought)
-    return Found(chosen, others, [replace(trial, outcome="bound") for trial in lifted], own, order)
+    return Found(chosen, others, own, order)
 
 
 def _compared(judge: Judge, policy: Policy, change: Change, runner: Runner) -> Comparison:
     return judge.compare(replay_draws(*varied(judge.workload, policy, change.amounts), judge.draws, runner))
 
 
-def _steps(shop: Shop, order: Order, alone: Judge, runner: Runner, rank: int) -> Iterator[Row]:
-    for step in each("Each further node", list(steps_of(order))):
-        found = _compared(alone, shop.baseline.policy, shop.change(step), runner)
+def _steps(shop: Shop, order: Order, alone: Judge, whole: Trials, rank: int) -> Iterator[Row]:
+    steps, names = list(steps_of(order)), shop.baseline.workload.nodes.name
+    overall = whole.of("Each further node", [(shop.change(step),) for step in steps])
+    for step, trial in zip(each("Each further node", steps), overall, strict=True):
+        found = _compared(alone, shop.baseline.policy, shop.change(step), whole.runner)
         yield {
             "rank": rank,
             "nodes": sum(step.values()),
+            "kinds": ", ".join(f"{bought:,} like {names[node]}" for node, bought in step.items()),
+            "overall_baseline_wait_s": trial.comparison.mean_baseline_s,
+            "overall_wait_s": trial.comparison.mean_baseline_s - trial.comparison.mean_gain_s,
             "added_gpus": shop.gpus(step),
             "is_ordered": step == order,
             "baseline_wait_s": found.mean_baseline_s,

@@ -20,6 +20,8 @@ def lifts(workload: Workload, policy: Policy) -> Iterator[Change]:
     if workload.quotas or policy.sharing.quotas:
         apply = partial(lifted, lifts=Lifts(quotas=True))
         yield Change("no_limits", "sharing", "fair_share", "lift every limit and quota", apply)
+    apply = partial(lifted, lifts=Lifts(locality=True))
+    yield Change("no_locality", "placement", "fragmentation", "let jobs take GPUs anywhere", apply)
 
 
 def of_users(workload: Workload, policy: Policy) -> Iterator[Change]:

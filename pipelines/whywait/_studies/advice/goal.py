@@ -1,8 +1,9 @@
 """What the user wants of advice. The command line imports this, so it stays light."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
 
 from whywait._errors import WhywaitError
 
@@ -47,3 +48,11 @@ class Goal:
             return {text.rpartition("=")[0]: float(text.rpartition("=")[2]) for text in self.node_prices}
         except ValueError:
             return {"": math.nan}
+
+    def row(self) -> dict[str, Any]:
+        return asdict(self) | {"node_prices": "\n".join(self.node_prices) or None}
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> Self:
+        stated = {field.name: row[field.name] for field in fields(cls)}
+        return cls(**stated | {"node_prices": (row["node_prices"] or "").splitlines()})

@@ -32,11 +32,15 @@ class Score:
     def caveat(self) -> str | None:
         if self.whole.stranded:
             return f"It leaves {self.whole.stranded:,} of the later jobs unfinished."
-        if self.whole.net_gain.as_gain != "better":
-            found = "are worse off" if self.whole.net_gain.as_gain == "worse" else "show no clear difference"
-            return f"The later jobs {found}."
-        if self.alone.net_gain.as_gain == "worse":
+        # The wait that is shown must fall, and so must the wait with the time lost to preemption.
+        verdicts = {self.whole.gain.as_gain, self.whole.net_gain.as_gain}
+        if "worse" in verdicts:
+            return "The later jobs are worse off."
+        if "worse" in (self.alone.gain.as_gain, self.alone.net_gain.as_gain):
             return "Without the earlier jobs' backlog, the later jobs are worse off."
+        if verdicts != {"better"}:
+            counting = ", once time lost to preemption counts" * (self.whole.gain.as_gain == "better")
+            return f"The later jobs show no clear difference{counting}."
         if harm := self.whole.worst_harm:
             return f"Among the later jobs, the cost to {name_of(harm)} is over the limit."
         return None
@@ -73,7 +77,7 @@ def recommendation(found: Score, whole: Judge, root_falls: Ints) -> Row:
         "alone_wait_s": found.alone.mean_baseline_s - alone_gain.value,
         **alone_gain.columns("alone_gain"),
         "alone_verdict": alone_gain.as_gain,
-        "backlog_share": float(np.clip(1 - alone_gain.value / found.whole.mean_gain_s, 0, 1))
+        "backlog_share": float(np.clip(1 - alone_gain.value / gain.value, 0, 1))
         if gain.as_gain == "better"
         else None,
         **{f"{cause}_gain_s": float(fall) for cause, fall in zip(CAUSES, falls, strict=True)},

@@ -65,3 +65,5 @@ class System:
     # It checks a request against limits, so a job that ran though it alone exceeds one was let off, and a
     # job that names no GPU type escapes the limits on types.
     checks_limits: bool = False
+    # Given two stored configurations: what differs, in its own words.
+    changed_keys: Callable[[str, str], list[str] | None] = _nothing

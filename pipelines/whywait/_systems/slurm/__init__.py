@@ -6,7 +6,7 @@ from whywait._systems.slurm.collector import script
 from whywait._systems.slurm.exports import export_kind, lost_jobs
 from whywait._systems.slurm.limit_names import limit_name
 from whywait._systems.slurm.policy import translate_path
-from whywait._systems.slurm.policy.stored import hide_names
+from whywait._systems.slurm.policy.stored import changed_keys, hide_names
 from whywait._systems.slurm.trace.reader import read, recognises
 
 EXPORTS = "slurm.conf and the output of sacct, sinfo, scontrol and sacctmgr"
@@ -22,5 +22,6 @@ SYSTEM = System(
     script,
     limit_name=limit_name,
     checks_limits=True,
+    changed_keys=changed_keys,
     presets=("slurm",),
 )

@@ -131,6 +131,9 @@ def _of_preemption(workload: Workload, policy: Policy, conf: SlurmConf) -> Itera
         apply = _editing({"PreemptType": f"preempt/{plugin}", "PreemptMode": mode}, own)
         return Change(name, "preemption", "capacity", title, apply, **more)  # type: ignore[arg-type]
 
+    modes = [keys.get("preemptmode", "").lower() for keys in (conf.settings, *conf.partitions.values())]
+    if any("gang" in mode or "suspend" in mode for mode in modes):
+        return  # An edit would end time slicing, which no replay shows.
     if policy.preemption.when:
         yield change("no_preemption", "turn off preemption", "none", "OFF")
         return

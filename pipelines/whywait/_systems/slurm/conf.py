@@ -38,7 +38,7 @@ class SlurmConf:
     files: list[tuple[str, str]] = field(default_factory=list)  # labels and texts: its own, then includes
     size: int = 0  # of all those texts
     missing_includes: list[str] = field(default_factory=list)
-    # The file's label and the line of each setting, and of each `partition NAME` and `node NAMES`.
+    # The file's label and the line of each setting, and of each `partition NAME` or `node NAMES`.
     places: dict[str, tuple[str, int]] = field(default_factory=dict)
 
     def line(self, pairs: dict[str, str]) -> str:

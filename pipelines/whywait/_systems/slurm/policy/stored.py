@@ -5,13 +5,17 @@ import re
 from pathlib import PurePath
 from typing import NamedTuple
 
+from whywait._policies.settings import differences
 from whywait._pseudonyms.names import Pseudonyms
 from whywait._systems.slurm.conf import PAIR, SlurmConf, parse_conf
 from whywait._systems.slurm.policy.keys import is_in
 
 HIDDEN = "# Names are pseudonyms, and keys that could hold others are left out."
 _ORIGIN = "# Written as "
-_OF_NODES = ("nodename", "gres", "weight", "feature", "features")  # others hold addresses and free text
+_OF_NODES = (  # Others hold addresses and free text.
+    *("nodename", "gres", "weight", "feature", "features", "realmemory", "memspeclimit"),
+    *("cpus", "procs", "boards", "sockets", "socketsperboard", "corespersocket", "threadspercore"),
+)
 # The keys that the policy reads. Their values are numbers and Slurm's own words, except in lists of TRES.
 _READ = re.compile(
     r"priority(|type|flags|tier|jobfactor|decayhalflife|calcperiod|maxage|favorsmall)"
@@ -36,23 +40,37 @@ def stored_text(conf: SlurmConf) -> str:
         lines.append({"SchedulerType": "sched/backfill"})
     for given in {given["nodename"]: given for given in conf.nodes.values()}.values():
         lines.append({key: value for key, value in given.items() if key in _OF_NODES})
+        if "socketsperboard" in given:
+            del lines[-1]["sockets"]  # Slurm takes only one of the two.
     lines += [*conf.node_sets.values(), *conf.partitions.values()]
     return "".join(f"{conf.line(pairs)}\n" for pairs in lines) + "".join(origins)
 
 
 def _origins(conf: SlurmConf, settings: list[str]) -> list[str]:
-    """Comments that say where each thing stands, for diffs. A line that holds anything more is not quoted."""
-    if not conf.files or PurePath(conf.files[0][0]).name != "slurm.conf":
+    """Comments that say where each thing stands, for diffs. A line that holds anything more is not quoted.
+
+    There are none unless the whole file is known, and none is quoted from another folder.
+    """
+    if not conf.files or PurePath(conf.files[0][0]).name != "slurm.conf" or conf.missing_includes:
         return []
-    lines = {label: text.split("\n") for label, text in conf.files}
-    found = []
+    lines, found = {label: text.split("\n") for label, text in conf.files}, []
+    beside = {"slurm.conf", *re.findall(r"(?im)^[ \t]*include[ \t]+([\w.-]+)[ \t]*$", conf.files[0][1])}
     for what, (label, number) in conf.places.items():
-        is_partition = what.startswith("partition ")
-        if what in settings or is_partition or what.startswith("node "):
-            line = lines[label][number - 1]
-            is_plain = not re.search(r"[#\\]", line) and (is_partition or what in settings)
+        if (is_partition := what.startswith("partition ")) or what in settings:
+            line, file = lines[label][number - 1], PurePath(label).name
+            is_plain = file in beside and not re.search(r"[#\\]", line)
             quoted = line if is_plain and (is_partition or len(PAIR.findall(line)) == 1) else None
-            found.append(f"{_ORIGIN}{json.dumps([what, PurePath(label).name, number, quoted])}\n")
+            found.append(f"{_ORIGIN}{json.dumps([what, file, number, quoted])}\n")
+    return found
+
+
+def changed_keys(before: str, after: str) -> list[str]:
+    old, new = (parse_conf(text, "slurm.conf") for text in (before, after))
+    names, found = old.spellings | new.spellings, []
+    for (key,), _ in differences(old.settings, new.settings):
+        found.append(names[key])
+    for (partition, *key), _ in differences(old.partitions, new.partitions):
+        found.append(f"{names[key[0]] + ' of ' if key else ''}the partition {partition}")
     return found
 
 
