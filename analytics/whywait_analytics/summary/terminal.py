@@ -18,7 +18,7 @@ def summary_of(facts: Facts) -> str:
     found = remedy(facts)
     blocks = [wrap(text) for text in (found.doubt, f"{name}: {findings.answer(facts)}", found.lever) if text]
     blocks.append(wrap(f"What would help: {found.text}"))
-    if facts.current_advice and facts.table("recommendations").rows:
+    if facts.current_advice and facts.table("recommendations").where(confirmed=True):
         blocks[-1] += "\n" + wrap("The edits are in the report, and `whywait advise` prints them.")
     if facts.main_cause:
         blocks.append(table_text(list(_causes(facts))))

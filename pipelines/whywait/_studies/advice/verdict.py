@@ -38,7 +38,10 @@ def _promise(found: Score, whole: Judge, baseline: str) -> str:
         f"The last {later}, which the search did not see, were replayed under {clip(baseline)} without the "
         f"backlog that they inherit: {gain}."
     )
-    return text + " Its clear gain is in keeping that backlog down." * (found.alone.gain.as_gain != "better")
+    if found.alone.gain.as_gain != "better":
+        return f"{text} Its clear gain is in keeping that backlog down."
+    is_mostly_backlog = found.alone.mean_gain_s < found.whole.gain.value / 2
+    return text + " It gains more than that again by keeping the backlog down." * is_mostly_backlog
 
 
 def verdict_of(
