@@ -1,4 +1,4 @@
-"""The jobs that run or wait, from `qstat -u '*' -r -ext -g d -xml`."""
+"""The jobs that run or wait, from `qstat -u '*' -r -ext -urg -g d -xml`."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,8 @@ from whywait._systems.common.batch.files import text_frames
 from whywait._systems.common.batch.values import local_times, whole
 from whywait._systems.common.draft import Draft
 
-COMMAND = "qstat -u '*' -r -ext -g d -xml"
+# -ext adds the project and takes away the times, which -urg brings back.
+COMMAND = "qstat -u '*' -r -ext -urg -g d -xml"
 _TEXTS = {
     "name": "JB_name", "user": "JB_owner", "project": "JB_project", "department": "JB_department",
     "state": "state", "slots": "slots", "submit": "JB_submission_time", "start": "JAT_start_time",
@@ -40,6 +41,8 @@ def _jobs(file: SourceFile) -> Iterator[dict[str, Any]]:
             raise WhywaitError(
                 f"{file.label} has a job without a number, or a range of tasks. Export it with `{COMMAND}`."
             )
+        if not (job.findtext("JB_submission_time") or job.findtext("JAT_start_time")):
+            raise WhywaitError(f"{file.label} has a job without any time. Export it with `{COMMAND}`.")
         queue, _, host = job.findtext("queue_name", "").partition("@")
         asked = ",".join(f"{each.get('name')}={each.text}" for each in job.iter("hard_request"))
         queues = ",".join(each.text or "" for each in job.iter("hard_req_queue"))

@@ -24,7 +24,7 @@ from whywait._systems.grid_engine.requests import with_requests
 
 KINDS = {
     "accounting": r"^[ \t]*[^:\s#]+:(?:[^:\n]*:){4}\d+:[^:\n]*:-?\d+:\d+:\d+:\d+:\d+:",
-    "json": r'\A\s*(?:#.*\s*)*\[?\s*\{(?=[^{]*"job_number")(?=[^{]*"qname")',
+    "json": r'\A(?=[\s\S]*"job_number"\s*:)(?=[\s\S]*"qname"\s*:)',
     "qacct": r"^qname +\S+ *\nhostname +\S+",
     "qstat": r"\A\s*(?:<\?xml[^>]*>\s*)?<job_info\b",
     "hosts": r"^hostname +\S+ *\nload_scaling ",

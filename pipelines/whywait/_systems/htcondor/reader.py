@@ -41,7 +41,7 @@ def read(source: Source, options: ReadOptions) -> Draft:
         )
         rows, now = rows.filter(pl.col("now").is_null()), None
     for file in empty:
-        file.used = file.is_whole = True
+        file.used, file.is_whole, file.problem = True, True, ""
     since = rows.filter(pl.col("summed").is_null(), pl.col("state").is_not_null())["end"].min()
     runs = as_runs([with_releases(jobs.merged(rows, draft), files["events"])])
     del rows

@@ -10,7 +10,9 @@ from whywait._systems.common.batch import files as batches
 from whywait._systems.site import site_policy
 
 JOBS = [(1, 0, 10, 110), (2, 5, 110, 150)]
-every_log = pytest.mark.parametrize("kind", LOGS)
+every_log = pytest.mark.parametrize(
+    "kind", [kind if kind == "slurm" else pytest.param(kind, marks=pytest.mark.slow) for kind in LOGS]
+)
 
 
 def log(kind, jobs=JOBS):
@@ -21,7 +23,7 @@ def waits(trace):
     return [start - eligible for runs in times(trace).values() for eligible, start, _ in runs if start]
 
 
-@every_log
+@pytest.mark.parametrize("kind", LOGS)
 def test_a_log_is_known_by_its_content(kind, files):
     trace = files.read(files.write("anything", log(kind)))
     assert kind.startswith(trace.format)
@@ -105,6 +107,7 @@ def test_only_the_cycle_explains_a_wait_beside_free_gpus(files):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", SOURCES)
 def test_pseudonyms_leave_no_name(source, files):
     for name, text in SOURCES[source].items():

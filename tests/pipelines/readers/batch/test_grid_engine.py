@@ -128,3 +128,9 @@ def test_the_schedulers_settings_adjust_the_preset(files):
         "arrival",
         [{"user": "ann", "jobs": 5}],
     )
+
+
+def test_a_listing_without_times_is_refused(files):
+    files.write("log", grid(1))
+    files.write("qstat", qstat_xml((2, "qw", 5)).replace("JB_submission_time", "tickets"))
+    assert "-ext -urg" in files.refusal()

@@ -131,3 +131,12 @@ def test_json_that_is_cut_off_is_refused(files):
     assert "record 2: it is cut off" in files.refusal(
         files.write("history", json.dumps([ad(1), ad(2)])[:-30])
     )
+
+
+def test_an_empty_queue_is_no_failed_export_and_an_ad_that_is_cut_off_is_left_out(files, warned):
+    files.write("history", long(ad(1), ad(2))[:-200])
+    files.write("queue.txt", "")
+    files.write("slots.txt", "")
+    trace = files.read()
+    assert list(times(trace)) == ["1.0"] and "only jobs that ended" not in files.notes(trace)
+    assert "slots.txt is empty" in warned.text and "queue.txt" not in warned.text

@@ -20,7 +20,7 @@ Files = dict[str, list[SourceFile]]
 Kinds = Mapping[str, str]  # a pattern that a file's first lines hold. The first that fits names its kind.
 
 BATCH_CHARACTERS, BATCH_OBJECTS = 24_000_000, 10_000
-_BETWEEN_OBJECTS = re.compile(r"[\s\[\],\ufeff\x1a]*")
+_BETWEEN_OBJECTS = re.compile(r"(?:[\s\[\],\ufeff\x1a]|#.*\n)*+")
 _DEEP = "is nested too deeply, or has too long a number"
 
 
@@ -46,6 +46,8 @@ def sort_files(source: Source, kinds: Kinds, of_jobs: Collection[str], wanted: s
         files[kind_of(file, kinds)].append(file)
         if file.head.strip():
             file.check()
+        else:
+            file.problem = f"{file.name} is empty. If its export failed, run that again."
     if not any(files[kind] for kind in of_jobs):
         raise WhywaitError(f"{source.path} holds no jobs. Add {wanted}.")
     return files
@@ -163,7 +165,7 @@ def blocks(
         whole = rows["ends"].arg_true().max() or 0
         rest = rows[whole:]
         yield records(rows[:whole])
-    if rest is not None:
+    if rest is not None and not file.last_row_left_out:
         yield records(rest)
 
 

@@ -12,7 +12,7 @@ def add_site(site: Translation, draft: Draft) -> None:
     """`site.models` lists the settings that were read."""
     stands_in = f"The preset `{site.base}` stands in for the site's scheduler"
     summary = f"{stands_in}{', with some of its own settings' if site.models else ''}."
-    site.omit("Any other way in which the site's own order differs from the preset")
+    site.omit("How the site really orders its jobs, for which the preset stands in")
     policy = site.policy("site", "", f"The settings of {site.title}")
     draft.site = policy.model_copy(update={"summary": summary}).row()
     draft.assume("policy", f"{summary} Check how close its replay is to history.")
