@@ -18,7 +18,7 @@ from whywait_analytics.report.comparison import Comparison, Side
 
 DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 375, "height": 667}
 PATIENCE_MS = 120_000
-MARKS = ".role-mark:is(.mark-rect, .mark-symbol)"
+MARKS = ".role-mark:is(.mark-rect, .mark-symbol, .mark-line)"
 
 
 @pytest.fixture(scope="module")
@@ -98,12 +98,12 @@ def test_the_first_screen_holds_the_answer_and_every_chart_is_drawn(opened, demo
             "Mean wait",
             "Main cause",
             "Unallocated while jobs waited",
-            "Best change tried",
+            "What would help",
             "How far to trust it",
         ]
         box = tiles.bounding_box()
         assert box["y"] + box["height"] <= viewport["height"]
-        assert_drawn(page, 9)
+        assert_drawn(page, 12)
 
 
 def test_the_report_opens_folded_and_can_be_read_on_a_dark_phone_and_by_keyboard(opened, studied):
@@ -191,7 +191,7 @@ def test_jobs_without_gpus_count_only_when_their_size_is_chosen(opened):
 
 def test_a_crowded_page_with_hostile_names_is_drawn_narrowed_and_saved(opened, crowded, crowded_page):
     with opened(crowded_page, PHONE) as page:
-        assert_drawn(page, 9)
+        assert_drawn(page, 12)
         assert "288 other tenants" in figure(page, "tenants").text_content()
         policies = figure(page, "measures")
         assert policies.locator("tbody tr:visible").count() == 12
@@ -216,7 +216,7 @@ def test_a_crowded_page_with_hostile_names_is_drawn_narrowed_and_saved(opened, c
 
 def test_sweeps_and_a_comparison_are_drawn(opened, studied, demo):
     with opened(render_report(studied._con)) as page:
-        assert_drawn(page, 13)
+        assert_drawn(page, 16)
     facts = Facts(demo, "demo")
     middle = facts.trace["first_submit_s"] + 14 * words.DAY
     sides = [Side(HOSTILE, Period.of(facts, None, middle)), Side("later", Period.of(facts, middle))]

@@ -63,7 +63,7 @@ def test_the_command_line_leaves_its_work_in_the_dagster_home(whywait, workspace
         }
         report = instance.get_latest_materialization_event(assets.report.key).asset_materialization
     assert observed == {"fifo|lab": 100, "greedy|lab": 100}
-    assert report.metadata["report"].url == workspace.report("lab").as_uri()
+    assert report.metadata["report"].url == "/overview?trace=lab"
 
 
 def test_runs_ingest_a_trace_that_is_not_stored_yet(whywait, materialize, instance):

@@ -75,7 +75,7 @@ def test_a_dated_report_is_about_its_own_period_and_lists_the_ones_before(grown)
     text = text_of(files[".html"])
     assert "this period\N{RIGHT SINGLE QUOTATION MARK}s GPU jobs waited 1 h on average" in text
     assert "The mean wait was 1 h longer than the 0 s of the 6 GPU jobs submitted" in text
-    assert text.count("no change") == 1 and "Where the GPUs went whole history" in text
+    assert text.count(" 0 s no change 0 s none 6 ") == 1 and "Where the GPUs went whole history" in text
     assert "GPU jobs waited 1 h on average" in files[".md"]
     assert json.loads(files[".json"])["waits"]["jobs"] == 10
 

@@ -45,8 +45,8 @@ def serve(workspace: Workspace, port: int, show: Callable[[str], None]) -> None:
     with (
         listener,
         suppress(KeyboardInterrupt),
+        Site(workspace, settings) as site,  # first, so that it opens the traces while Dagster starts
         serving(workspace, settings.ui.path + DAGSTER) as (dagster, tend),
-        Site(workspace, settings) as site,
     ):
         workspace.inbox.mkdir(exist_ok=True)
         tokens, address = tokens_of(workspace), settings.ui.url or f"http://{HOST}:{port}"
