@@ -72,7 +72,8 @@ def assert_drawn(page, charts):
     width = page.viewport_size["width"]
     widths = page.eval_on_selector_all(
         ".chart",
-        "(charts, marks) => charts.map(chart => chart.querySelector(marks).getBoundingClientRect().width)",
+        """(charts, marks) => charts.map(chart =>
+            Math.max(...[...chart.querySelectorAll(marks)].map(mark => mark.getBoundingClientRect().width)))""",
         MARKS,
     )
     assert len(widths) == charts and min(widths) > width / 5
