@@ -73,7 +73,7 @@ def assert_drawn(page, charts):
     widths = page.eval_on_selector_all(
         ".chart",
         """(charts, marks) => charts.map(chart =>
-            Math.max(...[...chart.querySelectorAll(marks)].map(mark => mark.getBoundingClientRect().width)))""",
+            Math.max(...[...chart.querySelectorAll(marks)].map(it => it.getBoundingClientRect().width)))""",
         MARKS,
     )
     assert len(widths) == charts and min(widths) > width / 5
