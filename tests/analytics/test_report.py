@@ -25,7 +25,7 @@ def test_the_page_the_index_and_the_terminal_open_with_the_same_answer():
 
 def test_a_comparison_says_what_it_gains_and_what_it_rests_on():
     text = report(world(QUEUE, cluster(4), policies=["fifo", "greedy", "sjf"]))
-    assert "Changing from fifo to greedy cuts the replayed mean wait by 67%, from 1 h to 20 min." in text
+    assert "to greedy cuts the replayed mean wait of the 3 jobs compared by 67%, from 1 h to 20 min." in text
     assert "green 2 h shorter" in text
     assert "one replay of each policy" in text and "starts with an empty cluster" in text
     assert "sjf oracle" in text
@@ -55,10 +55,9 @@ def test_history_leads_and_an_unfaithful_replay_is_flagged_before_the_comparison
     assert "In the recorded history, GPU jobs waited 7 h on average" in text
     assert "placements are inferred" in text and "the trace lacks something" in text
     assert (
-        text.index("No replay comes close")
-        < text.index("No replay is close")
-        < text.index("Changing from fifo")
+        text.index("No replay is close") < text.index("In the recorded") < text.index("No gain is promised")
     )
+    assert "Changing from" not in text
 
 
 def test_it_says_when_gpu_hours_point_to_another_cause():
@@ -66,7 +65,7 @@ def test_it_says_when_gpu_hours_point_to_another_cause():
     jobs = [*(job(name, 0, HOUR, 1) for name in "abcd"), job("wide", 0, HOUR, 16, "blue")]
     text = report(world(jobs, cluster(16), [{"tenant": "red", "gpus": 1}], policies=["greedy"]))
     assert "the largest cause was fair-share (quota)" in text and "60% of job-hours" in text
-    assert "capacity comes first, with 91%" in text
+    assert "the largest cause is capacity, with 91%" in text
 
 
 def test_it_says_when_a_larger_quota_alone_would_not_help():

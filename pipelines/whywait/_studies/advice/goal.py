@@ -55,4 +55,5 @@ class Goal:
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> Self:
         stated = {field.name: row[field.name] for field in fields(cls)}
-        return cls(**stated | {"node_prices": (row["node_prices"] or "").splitlines()})
+        stated["node_prices"] = (row["node_prices"] or "").splitlines()
+        return cls(**stated)

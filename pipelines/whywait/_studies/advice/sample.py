@@ -25,7 +25,9 @@ def sample_of(full: Trials) -> Trials | None:
     jobs = len(workload.jobs.eligible)
     if sampled_jobs(workload) > MOST_SAMPLED_SHARE * jobs or jobs * cost_per_job(policy) < LEAST_COST:
         return None
-    weights = full.judge.gpus if full.goal.objective == "gpu_weighted_wait" else 1.0 * full.judge.counted
+    weights = (
+        full.judge.gpus if full.goal.objective == "gpu_weighted_wait" else full.judge.counted.astype(float)
+    )
     stretch = busiest_stretch(workload, full.baseline(0), weights)
     return Trials(Draws(stretch, policy), full.goal, full.runner)
 

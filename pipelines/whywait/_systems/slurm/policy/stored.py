@@ -67,8 +67,8 @@ def _origins(conf: SlurmConf, settings: list[str]) -> list[str]:
 def changed_keys(before: str, after: str) -> list[str]:
     old, new = (parse_conf(text, "slurm.conf") for text in (before, after))
     names, found = old.spellings | new.spellings, []
-    for (key,), _ in differences(old.settings, new.settings):
-        found.append(names[key])
+    for (setting,), _ in differences(old.settings, new.settings):
+        found.append(names[setting])
     for (partition, *key), _ in differences(old.partitions, new.partitions):
         found.append(f"{names[key[0]] + ' of ' if key else ''}the partition {partition}")
     return found
