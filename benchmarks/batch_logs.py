@@ -1,6 +1,6 @@
 """Processor time and peak memory of `whywait ingest` on a million records of each batch scheduler's log.
 
-Name those to run; the default is all. Each fails above 20 s or 1.5 GB.
+Name those to run; the default is all. It fails if one takes over 20 s or 1.5 GB.
 """
 
 import sys
@@ -79,6 +79,7 @@ def jobs(first: int, random: np.random.Generator) -> pl.DataFrame:
 
 
 def main() -> None:
+    over = []
     for name in sys.argv[1:] or LAYOUTS:
         random = np.random.default_rng(0)
         with tempfile.TemporaryDirectory() as scratch:
@@ -94,7 +95,9 @@ def main() -> None:
             flush=True,
         )
         if min(seconds, processor_s) > MOST_S or peak > MOST_GB * 1e9:
-            raise SystemExit(f"That is over the limit of {MOST_S} s or {MOST_GB} GB.")
+            over.append(name)
+    if over:
+        raise SystemExit(f"Over the limit of {MOST_S} s or {MOST_GB} GB: {', '.join(over)}.")
 
 
 if __name__ == "__main__":

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from whywait._files.file import SourceFile
 from whywait._systems.common.batch.files import Damage, line_batches
 from whywait._systems.common.batch.values import moment, whole
 from whywait._systems.common.draft import Draft
 from whywait._systems.lsf.requests import with_requests
+
+Places = int | NDArray[np.int64]
 
 RECORD = '"JOB_FINISH" "'
 # Places from the record's start. Two lists of hosts follow, each after its length.
@@ -20,50 +24,51 @@ _HEAD = {
 _ASKED_HOSTS = 22
 _AFTER_HOSTS = {"status": 0, "name": 2, "project": 24, "index": 29}
 _DONE, _EXCLUSIVE = 0x40, 0x40  # bits of jStatus and of options
-_MARK = "\x1f"
 # Later fields differ between versions, so these are found by their neighbours.
 _EFFECTIVE = r' -?[0-9]+ -?[0-9]+ -?[0-9]+ "(?:select\[|[0-9]+\*\{|\{)'
 _TO_INELIGIBLE = r'(?:[0-9]+\.[0-9]+ ){5}[0-9]+ (?:"[^"]*" )*-?[0-9]+(?: |$)'
 
 
-def _fields(text: pl.Series) -> pl.Series:
-    """Each line's fields. A quote within a text is doubled, so blanks outside come after an even number."""
-    data = np.frombuffer(bytearray(text.str.join("\n").item().encode()), np.uint8)
-    inside = np.logical_xor.accumulate(data == ord('"'))
-    data -= (data == ord(" ")) > inside  # The mark comes just before the blank in ASCII.
-    return pl.Series([data.tobytes().decode()]).str.split("\n").explode().str.split(_MARK).head(len(text))
+class _Fields:
+    """Those of a batch of lines. Only the few that are asked for become text."""
 
+    def __init__(self, lines: pl.Series) -> None:
+        self._bytes = pa.py_buffer((lines + "\n").str.join("").item().encode())
+        data = np.frombuffer(self._bytes, np.uint8)
+        # A quote within a text is doubled, so the blanks between fields come after an even number.
+        inside = np.logical_xor.accumulate(data == ord('"'))
+        ends = np.flatnonzero(((data == ord(" ")) & ~inside) | (data == ord("\n")))
+        self._offsets = np.append(0, ends + 1)
+        bounds = np.append(0, np.flatnonzero(data[ends] == ord("\n")) + 1)
+        self._first, self._beyond = bounds[:-1], bounds[1:]
 
-def _field(place: int | pl.Expr) -> pl.Expr:
-    text = pl.col("fields").list.get(place, null_on_oob=True).str.strip_prefix('"').str.strip_suffix('"')
-    return pl.when(text != "").then(text)
+    def at(self, place: Places, count: Places = 1) -> pl.Series:
+        """Of each line, with the blanks between them and without the outermost quotes."""
+        sides = [np.minimum(self._first + place + more, self._beyond) for more in (0, count)]
+        offsets = np.append(self._offsets[np.column_stack(sides).ravel()], self._offsets[-1])
+        pieces = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), self._bytes)
+        texts = pl.Series(pieces.take(np.arange(0, len(pieces), 2))).str.strip_chars_end(" \n")
+        return texts.str.strip_prefix('"').str.strip_suffix('"').replace("", None)
 
-
-def _count(place: int | pl.Expr) -> pl.Expr:
-    return whole(_field(place)).clip(0, 10**6)
+    def count(self, place: Places) -> Places:
+        return self.at(place).cast(pl.UInt32, strict=False).fill_null(0).cast(pl.Int64).to_numpy()
 
 
 def _split(lines: pl.DataFrame) -> pl.DataFrame:
-    text, at, count, cut = (pl.col(name) for name in ("text", "at", "count", "cut"))
-    rows = lines.with_columns(cut=text.str.find(_EFFECTIVE))
-    rows = rows.with_columns(tail=text.str.slice(cut + 1), text=pl.coalesce(text.str.head(cut), text))
-    # Within a text, what looks like the cut would leave a quote open.
-    is_closed = rows["text"].str.count_matches('"', literal=True) % 2 == 0
-    rows = rows.with_columns(fields=_fields(rows["text"].zip_with(is_closed, lines["text"])))
-    rows = rows.with_columns(at=_ASKED_HOSTS + 1 + _count(_ASKED_HOSTS)).with_columns(count=_count(at))
-    tail = pl.col("tail").str.splitn('"', 3).struct
-    ineligible = tail[2].str.extract(_TO_INELIGIBLE, 0).str.strip_chars().str.split(" ").list.last()
-    return rows.select(
+    text, fields = lines["text"], _Fields(lines["text"])
+    at = _ASKED_HOSTS + 1 + fields.count(_ASKED_HOSTS)
+    count = fields.count(at)
+    tail = text.str.slice(text.str.find(_EFFECTIVE) + 1).str.splitn('"', 3).struct
+    return lines.select(
         "line",
-        *(_field(place).alias(name) for name, place in _HEAD.items()),
-        *(_field(at + count + 1 + place).alias(name) for name, place in _AFTER_HOSTS.items()),
-        hosts=pl.col("fields")
-        .list.slice(at.fill_null(0) + 1, count.fill_null(0))
-        .list.join(" ")
-        .str.replace_all('"', "", literal=True),
-        limit=whole(tail[0].str.splitn(" ", 2).struct[0]).replace(0, None),
+        *(fields.at(place).alias(name) for name, place in _HEAD.items()),
+        *(fields.at(at + count + 1 + place).alias(name) for name, place in _AFTER_HOSTS.items()),
+        hosts=fields.at(at + 1, count).str.replace_all('"', "", literal=True),
+        limit=whole(pl.lit(tail[0].str.splitn(" ", 2).struct[0])).replace(0, None),
         effective=tail[1],
-        ineligible=whole(ineligible),
+        ineligible=whole(
+            pl.lit(tail[2].str.extract(_TO_INELIGIBLE, 0).str.extract(r"-?[0-9]+ ?$", 0).str.strip_chars())
+        ),
     )
 
 
