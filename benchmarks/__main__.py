@@ -63,10 +63,11 @@ def main(parts: list[str]) -> None:
         else ()
     ):
         loads.campus_folder(export)
-    tables = {part: measure(part) for part in parts or PARTS}
-    if not parts:
-        for name, text in (tables | {"machine": machine()}).items():
-            publish(name, text)
+    for part in parts or PARTS:
+        table = measure(part)
+        if not parts:  # Each as it comes, so that a failure later on loses none.
+            publish(part, table)
+            publish("machine", machine())
 
 
 if __name__ == "__main__":
