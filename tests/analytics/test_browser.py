@@ -92,6 +92,7 @@ def assert_rows_are_those_of_their_sql(page, con):
 
 
 @pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
+@pytest.mark.slow
 def test_the_first_screen_holds_the_answer_and_every_chart_is_drawn(opened, demo_page, viewport):
     with opened(demo_page, viewport) as page:
         tiles = page.locator(".tiles")
@@ -107,6 +108,7 @@ def test_the_first_screen_holds_the_answer_and_every_chart_is_drawn(opened, demo
         assert_drawn(page, 12)
 
 
+@pytest.mark.slow
 def test_the_report_opens_folded_and_can_be_read_on_a_dark_phone_and_by_keyboard(opened, studied):
     with opened(render_report(studied._con), PHONE, unfolded=False, color_scheme="dark") as page:
         assert page.evaluate("document.body.scrollHeight") < 4 * PHONE["height"]
@@ -129,6 +131,7 @@ def test_the_report_opens_folded_and_can_be_read_on_a_dark_phone_and_by_keyboard
         assert violations(page) == []
 
 
+@pytest.mark.slow
 def test_long_names_that_differ_only_at_the_end_read_differently_on_a_phone(opened):
     names = [f"department-of-computer-science-and-engineering-{end}" for end in ("vision", "speech")]
     jobs = [job(f"{n}{name}", 0, 60, 4, name) for name in names for n in range(2)]
@@ -138,6 +141,7 @@ def test_long_names_that_differ_only_at_the_end_read_differently_on_a_phone(open
             assert "vision" in drawn and "speech" in drawn
 
 
+@pytest.mark.slow
 def test_every_chart_has_tooltips_and_its_rows_a_click_away(opened, demo_page):
     with opened(demo_page) as page:
         for chart in page.locator("figure:has(.chart)").all():
@@ -178,6 +182,7 @@ def test_narrowing_shows_what_sql_gives_for_a_tenant_a_size_and_both(opened, dem
         assert page.inner_text("main") == whole
 
 
+@pytest.mark.slow
 def test_jobs_without_gpus_count_only_when_their_size_is_chosen(opened):
     jobs = [job(f"c{n}", 0, HOUR, 0, cpus=8) for n in range(3)] + [
         job(f"g{n}", 4 * HOUR, 60, 4, tenant, cpus=1) for n, tenant in enumerate(["blue", "red"])
@@ -190,6 +195,7 @@ def test_jobs_without_gpus_count_only_when_their_size_is_chosen(opened):
             assert_rows_are_those_of_their_sql(page, con)
 
 
+@pytest.mark.slow
 def test_a_crowded_page_with_hostile_names_is_drawn_narrowed_and_saved(opened, crowded, crowded_page):
     with opened(crowded_page, PHONE) as page:
         assert_drawn(page, 12)
@@ -215,6 +221,7 @@ def test_a_crowded_page_with_hostile_names_is_drawn_narrowed_and_saved(opened, c
         assert saved(page, "tenants", "PNG").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_sweeps_and_a_comparison_are_drawn(opened, studied, demo):
     with opened(render_report(studied._con)) as page:
         assert_drawn(page, 16)

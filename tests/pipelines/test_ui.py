@@ -141,6 +141,7 @@ def test_dagster_is_behind_the_token_and_no_other_port_is_open(served):
     assert [f"http://{host}:{port}" for host, port in listening] == [address]
 
 
+@pytest.mark.slow
 def test_the_daemon_makes_one_history_a_dated_report_and_one_clear_failure(served):
     def has_ended():
         runs = instance.get_runs(dg.RunsFilter(job_name="refresh"))

@@ -11,12 +11,12 @@ from whywait._errors import WhywaitError
 from whywait._files.scratch import scratch_folder
 from whywait._model.trace import Trace
 from whywait._policies.presets import preset
-from whywait._pseudonyms.names import PSEUDONYM
 from whywait._services.forecast.answer import Question, answer
 from whywait._services.forecast.sources import ask
 from whywait._services.forecast.text import HOLDS
 from whywait._services.ingest.reading import read_source
 from whywait._store.entries import get_trace
+from whywait._store.keys import pseudonyms_of
 from whywait._store.layout import Workspace
 from whywait._store.manifest import Source, read_manifest
 from whywait._studies.forecast.live import forecasting_policy
@@ -27,13 +27,11 @@ from whywait_analytics.words import causes_for
 def present(workspace: Workspace, name: str, export: str | None, **asked: str | None) -> dict[str, Any]:
     """Of a newer export of the trace's cluster, or else of the trace. `asked` is a `Question`, as typed."""
     stored, question = read_manifest(workspace).traces.get(name), Question(**asked)
-    if (
-        stored
-        and stored.key_id
-        and not all(map(PSEUDONYM.search, filter(None, (question.job, question.user))))
-    ):
-        # Or whoever may ask could learn any name's pseudonym.
-        raise WhywaitError("This trace has pseudonyms. Give the job's or the user's pseudonym.")
+    names = pseudonyms_of(workspace, stored) if stored else None
+    for column, typed in (("job_id", question.job), ("user", question.user)):
+        # Or whoever may ask could learn any name's pseudonym. An id that is a number is its own.
+        if names and typed and names.of_typed(column, typed) != typed:
+            raise WhywaitError("This trace has pseudonyms. Give the job's or the user's pseudonym.")
     if export:  # It is read as the history is, and so has its pseudonyms.
         options = (stored.source.options if stored else {}) | {"name": name}
         trace = read_source(workspace, Source("path", export, options))

@@ -1,8 +1,10 @@
 """The process of `whywait ui`: one port on loopback, and all that runs behind it."""
 
 import logging
+import os
 import signal
 import socket
+import stat
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -15,7 +17,7 @@ from whywait._services.refresh.settings import Settings, read_settings
 from whywait._store.catalog import follow_move
 from whywait._store.layout import Workspace
 from whywait._store.ownership import require_ours
-from whywait._store.tokens import tokens_of
+from whywait._store.tokens import Tokens, tokens_of
 from whywait._web.access import DAGSTER
 from whywait._web.app import web_app
 from whywait._web.site import Site
@@ -50,8 +52,8 @@ def serve(workspace: Workspace, port: int, show: Callable[[str], None]) -> None:
     ):
         workspace.inbox.mkdir(exist_ok=True)
         tokens, address = tokens_of(workspace), settings.ui.url or f"http://{HOST}:{port}"
-        show(f"Your own link:        {address}/?token={tokens.owner}")
-        show(f"To share (read-only): {address}/?token={tokens.reader}")
+        for line in _links(workspace, address, tokens):
+            show(line)
         log.info("Listening on %s:%d. Ctrl+C stops it.", HOST, port)
         config = uvicorn.Config(
             web_app(site, tokens, dagster),
@@ -63,3 +65,14 @@ def serve(workspace: Workspace, port: int, show: Callable[[str], None]) -> None:
             callback_notify=lambda: anyio.to_thread.run_sync(tend),
         )
         uvicorn.Server(config).run([listener])
+
+
+def _links(workspace: Workspace, address: str, tokens: Tokens) -> list[str]:
+    """The tokens outlast the server, so they go into no log that others may read, as `> ui.log` makes."""
+    mode = os.fstat(1).st_mode
+    if stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH):
+        return [f"Open {address}/ and give a token from {workspace.tokens}. Others may read this log."]
+    return [
+        f"Your own link:        {address}/?token={tokens.owner}",
+        f"To share (read-only): {address}/?token={tokens.reader}",
+    ]

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from whywait._errors import WhywaitError, with_remedy
-from whywait._files.scratch import remove_scratch
+from whywait._files.scratch import remove_scratch, scratch_folder
 from whywait._progress import status
 from whywait._store.layout import Workspace
 from whywait._store.manifest import read_manifest
@@ -38,8 +38,10 @@ def run(workspace: Workspace, source: str | None = None, **options: Any) -> None
 def upload(workspace: Workspace, folder: str, name: str, **options: Any) -> None:
     """It becomes a new trace, or else joins that trace's history through the inbox."""
     from whywait._dagster.launch import launching
-    from whywait._services.refresh.inbox import deliver
+    from whywait._services.refresh.history import History
+    from whywait._services.refresh.inbox import deliver, refusals
     from whywait._services.refresh.refreshing import prepare_refresh
+    from whywait._systems.exports import source_exports
 
     def is_source() -> bool:
         stored = read_manifest(workspace).traces.get(name)
@@ -50,13 +52,20 @@ def upload(workspace: Workspace, folder: str, name: str, **options: Any) -> None
         if name not in read_manifest(workspace).traces or is_source():
             return run(workspace, str(path), name=name, **options)
         if path.exists():  # Else a server that was killed had delivered it.
+            # As a whole, since a list of nodes or limits names no cluster, and would replace the trace's.
+            with scratch_folder() as scratch:
+                History(workspace, name).require_same_cluster(source_exports(path, scratch))
             if not (delivered := deliver(workspace, name, path)):
                 raise WhywaitError(f"None of these files is an export that can join the history of {name!r}.")
             log.info("Adding %s", ", ".join(delivered))
             shutil.rmtree(path)
         prepare_refresh(workspace)
-        with launching(workspace, show=lambda _: None) as launcher:
-            launcher.refresh(only_new=True)
+        try:
+            with launching(workspace, show=lambda _: None) as launcher:
+                launcher.refresh(only_new=True)
+        finally:  # The daemon may have come to the files first, and then this refresh saw nothing wrong.
+            if refused := refusals(workspace, name, path):
+                raise WhywaitError("\n".join(f"{file} was not added. {why}" for file, why in refused.items()))
     except WhywaitError as error:
         if not is_source():
             shutil.rmtree(path, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import stat
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ from tests.pipelines.daemon import client
 from tests.pipelines.web.running import running
 from whywait._store.tokens import tokens_of
 from whywait._web.pages import PAGES
+from whywait._web.server import _links
 
 FORMS = ("upload", "demo", "advice", "what-if")
 PATHS = ("", *PAGES, *(f"api/{page}" for page in PAGES), "app.js", "reports/lab.html", "dagster/", "nothing")
@@ -118,3 +120,11 @@ def test_the_tokens_are_private_and_last_until_others_could_read_them(workspace)
     workspace.tokens.chmod(0o644)
     assert not set(tokens_of(workspace)) & set(first)
     assert stat.S_IMODE(workspace.tokens.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize(("mode", "is_printed"), [(0o600, True), (0o640, False), (0o644, False)])
+def test_no_token_is_printed_into_a_log_that_others_may_read(workspace, capfd, mode, is_printed):
+    tokens = tokens_of(workspace)
+    os.fchmod(1, mode)  # the file in which pytest gathers the output
+    printed = " ".join(_links(workspace, "http://127.0.0.1:3000", tokens))
+    assert [token in printed for token in tokens] == [is_printed] * 2

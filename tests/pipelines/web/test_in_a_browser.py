@@ -73,6 +73,7 @@ def test_every_page_fits_is_drawn_and_is_accessible(visit, app, device):
         assert violations(page) == [], name
 
 
+@pytest.mark.slow
 def test_a_reader_goes_from_a_tenant_to_a_job_to_its_holder_and_back(visit, app):
     page = visit(PHONE, app.tokens.reader)
     page.get_by_role("link", name="Who").click()
@@ -93,6 +94,7 @@ def test_a_reader_goes_from_a_tenant_to_a_job_to_its_holder_and_back(visit, app)
     expect(page.locator("h1")).to_have_text(f"Tenant {ODD}")
 
 
+@pytest.mark.slow
 def test_a_reader_asks_when_a_job_would_start(visit, app):
     page = visit(DESKTOP, app.tokens.reader)
     page.get_by_role("link", name="Now").click()
@@ -101,6 +103,7 @@ def test_a_reader_asks_when_a_job_would_start(visit, app):
     expect(page.locator("#asked")).to_contain_text("The limit of tenant red", timeout=PATIENCE_MS)
 
 
+@pytest.mark.slow
 def test_the_owner_adds_a_node_and_anyone_can_open_the_result(visit, app):
     page = visit(DESKTOP)
     page.get_by_role("link", name="What if").click()

@@ -101,3 +101,6 @@ def test_pages_follow_the_trace_and_hide_its_names_as_soon_as_it_does(whywait, t
         assert "ann" not in {row["user"] for row in app.json("jobs")["tables"]["jobs"]}
     with pytest.raises(WhywaitError, match="has pseudonyms"):
         present(whywait.workspace, "lab", None, trial="-t 5", user="ann")
+    assert [job["job_id"] for job in present(whywait.workspace, "lab", None, job="7")["jobs"]] == ["7"]
+    with pytest.raises(WhywaitError, match="has pseudonyms"):
+        present(whywait.workspace, "lab", None, job="train")

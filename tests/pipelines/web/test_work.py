@@ -2,23 +2,30 @@
 
 import json
 import os
+import re
 import stat
 import time
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from tests.pipelines.daemon import wait_until
 from tests.pipelines.readers.kubernetes.api_server import ApiServer
 from tests.pipelines.readers.kubernetes.dumps import node, pod
+from tests.pipelines.readers.slurm.exports import sacct
+from tests.pipelines.readers.slurm.site import CONF
 from tests.pipelines.web.running import is_over, running
 from tests.pipelines.web.sites import JOBS, write_export
 from whywait._errors import WhywaitError
 from whywait._services.present import present
 from whywait._services.refresh import collector
+from whywait._services.refresh.inbox import deliver
 from whywait._services.refresh.intake import take_in
 from whywait._services.refresh.settings import Inbox
 from whywait._store.manifest import read_manifest
 from whywait._systems.asking import Live
+from whywait._web import worker
 
 
 def upload(app, name, files, **fields):
@@ -90,6 +97,46 @@ def test_uploads_make_a_trace_and_then_grow_it_and_none_is_run(workspace, tmp_pa
         (junk / "notes.txt").write_text("Nothing of note.\n")
         assert str(workspace.root) not in uploaded(app, "junk", junk)["error"]
         assert not list(workspace.uploads.glob("junk*")) and not ran.exists()
+
+
+def test_an_upload_waits_for_nothing_and_fails_if_the_daemon_set_it_aside(workspace, tmp_path, monkeypatch):
+    @contextmanager
+    def daemon_first(*_, **__):
+        take_in(workspace, Inbox())  # with the usual time to settle
+        yield SimpleNamespace(refresh=lambda only_new: None)
+
+    def add(name, text):
+        (folder := workspace.uploads / name).mkdir(parents=True)
+        (folder / "more.txt").write_text(text)
+        worker.upload(workspace, f"data/raw/uploads/{name}", "lab")
+
+    deliver(workspace, "lab", write_export(tmp_path / "first", JOBS[:4]))
+    assert take_in(workspace, Inbox()).added.keys() == {"lab"}
+    monkeypatch.setattr("whywait._dagster.launch.launching", daemon_first)
+    with pytest.raises(WhywaitError, match=r"^more\.txt was not added\..*cut off"):
+        add("broken", sacct(*JOBS)[:-9])
+    add("sound", sacct(*JOBS))
+    assert read_manifest(workspace).trace("lab").tables["jobs"].rows == 8
+
+
+def test_another_clusters_export_does_not_take_a_traces_place(workspace, tmp_path):
+    def export(folder, cluster):
+        write_export(folder, [job | {"Cluster": cluster} for job in JOBS[: len(cluster)]])
+        conf = re.sub(r"(?m)^ClusterName=.*$", "", CONF)
+        (folder / "slurm.conf").write_text(f"ClusterName={cluster}\n{conf}")
+        return folder
+
+    deliver(workspace, "lab", export(tmp_path / "first", "campus"))
+    take_in(workspace, Inbox())
+    before, other = read_manifest(workspace).trace("lab"), export(workspace.uploads / "other", "farm")
+    with pytest.raises(WhywaitError, match=r"^\S+ is of the cluster 'farm', and the trace 'lab' of 'campus'"):
+        worker.upload(workspace, "data/raw/uploads/other", "lab")
+    assert read_manifest(workspace).trace("lab") == before
+    assert not other.exists() and not list(workspace.inbox.rglob("*.txt"))
+
+    deliver(workspace, "lab", export(tmp_path / "dropped", "farm"))  # and not through the inbox either
+    assert "is of the cluster 'farm'" in " ".join(take_in(workspace, Inbox()).problems)
+    assert read_manifest(workspace).trace("lab").tables["jobs"].rows == 6
 
 
 @pytest.mark.slow

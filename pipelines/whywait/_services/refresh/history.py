@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from whywait._errors import WhywaitError
+from whywait._files.scratch import scratch_folder
 from whywait._services.ingest.checks import lost_jobs, require_free_name
 from whywait._services.ingest.reading import NewTrace
 from whywait._services.ingest.storing import ingest
@@ -73,7 +74,25 @@ class History:
         new = self._read(files, source, exports)
         if stored and lost_jobs(self.workspace, stored, new):
             self.check()  # A later export may rightly regroup jobs, but a deleted one must not pass unseen.
+            self.require_same_cluster(exports)  # Its configuration would make all earlier jobs another's.
         self._store(files, new)
+
+    def require_same_cluster(self, exports: Sequence[Export]) -> None:
+        """As far as both these files and the trace's own name one."""
+        stored, named = self.stored(), [export for export in exports if export.kind.cluster]
+        if not (stored and named) or stored.source.kind != "path" or is_gone(self.workspace, stored.source):
+            return
+        with scratch_folder() as scratch:
+            kept = source_exports(self.workspace.root / stored.source.location, scratch)
+        configured = _clusters(each for each in kept if each.kind.effect == "configures")
+        for export in named:
+            # The configuration chooses among the clusters whose jobs the files hold.
+            own = configured if configured and export.kind.effect == "configures" else _clusters(kept)
+            if own and not _clusters([export]) <= own:
+                raise WhywaitError(
+                    f"{export.label} is of the cluster {export.kind.cluster!r}, and the trace {self.name!r} "
+                    f"of {min(own)!r}. Give another cluster a name of its own."
+                )
 
     def adopt(self, scratch: Path) -> None:
         """Start from a copy of the source of the trace that `whywait ingest` made under this name, if any."""
@@ -157,6 +176,10 @@ class History:
             for name in before.keys() - files.keys():
                 before[name].unlink()
         ingest(self.workspace, replace(new, force=True))
+
+
+def _clusters(exports: Iterable[Export]) -> set[str]:
+    return {export.kind.cluster.casefold() for export in exports if export.kind.cluster}
 
 
 def _joined(files: Files, delivery: Sequence[Export]) -> Files:

@@ -1,6 +1,7 @@
 """The files in data/inbox: which are completely written, taking them, and setting one aside."""
 
 import glob
+import hashlib
 import logging
 import os
 import re
@@ -48,18 +49,25 @@ def deliver(workspace: Workspace, cluster: str, folder: Path) -> list[str]:
         for earlier in home.glob(f"{DELIVERED}*"):
             if not any(_files(earlier)):
                 shutil.rmtree(earlier, ignore_errors=True)
-        draft = home / f".{DELIVERED}{_letters()}"
+        draft = home / f".{DELIVERED}{_letters(secrets.token_hex())}"
         draft.mkdir(0o700)
         names = [export.label.removeprefix(f"{folder.as_posix()}/") for export in found]
         for name, export in zip(names, found, strict=True):  # An archive's members may share a name.
-            write_whole(draft / _letters() / Path(name).name, export.content, mode=0o600)
+            own = f"{_letters(folder.name)}-{_letters(secrets.token_hex())}"
+            write_whole(draft / own / Path(name).name, export.content, mode=0o600)
         draft.rename(draft.with_name(draft.name[1:]))
     return names
 
 
-def _letters() -> str:
-    """A new folder's name. It has no digits, since a dump may be dated by its path."""
-    return "".join(secrets.choice(ascii_lowercase) for _ in range(12))
+def refusals(workspace: Workspace, cluster: str, folder: Path) -> dict[str, str]:
+    """Why files that were delivered from that folder are set aside, whichever refresh took them in."""
+    reasons = (workspace.rejected / cluster).glob(f"{DELIVERED}*/{_letters(folder.name)}-*/*{REASON}")
+    return {path.name.removesuffix(REASON): path.read_text("utf-8").strip() for path in sorted(reasons)}
+
+
+def _letters(seed: str) -> str:
+    """For a folder's name. It has no digits, since a dump may be dated by its path."""
+    return "".join(ascii_lowercase[byte % 26] for byte in hashlib.sha256(seed.encode()).digest()[:12])
 
 
 @dataclass(frozen=True)
@@ -82,6 +90,9 @@ def settling_times(workspace: Workspace, settle_s: float) -> dict[Path, float]:
         with suppress(FileNotFoundError):
             # Unlike the time of modification, this one cannot be set back by the program that copies.
             changed = path.lstat().st_ctime
+            if re.fullmatch(rf"{DELIVERED}[a-z]{{12}}", path.parent.parent.name):  # It appeared whole.
+                times[path] = changed
+                continue
             times[path] = changed + settle_s * (PATIENCE_WITH_UNFINISHED if _looks_unfinished(path) else 1)
     return times
 
