@@ -2,13 +2,14 @@
 
 import logging
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from whywait._store.catalog import connect
 from whywait._store.layout import Workspace
-from whywait._store.manifest import Manifest, read_manifest
+from whywait._store.manifest import Manifest, PendingRun, read_manifest
 from whywait._store.objectives import objectives_stamp
 from whywait_analytics.facts import Facts
 from whywait_analytics.report.trace import query_all
@@ -16,6 +17,7 @@ from whywait_analytics.report.trace import query_all
 log = logging.getLogger("whywait")
 
 MOST_OPEN = 4
+PATIENCE_S = 120  # with runs that are owed, while nothing more is stored
 
 
 class Version:
@@ -27,7 +29,8 @@ class Version:
         con = stack.enter_context(connect(workspace, part))
         con.execute("SET GLOBAL parquet_metadata_cache = true")  # A stored file never changes.
         self.key_id, self._facts = part.trace(trace).key_id, Facts(con, trace)
-        self.is_behind = False  # a later one is being opened
+        self.is_behind = False  # the trace has changed since
+        self.is_renewed = False  # a later one is being opened
         query_all(self._facts)
 
     @contextmanager
@@ -47,15 +50,22 @@ class Shelf:
     def version(self, trace: str) -> Version:
         """Opening takes seconds. Meanwhile the last version stands in, unless its names are hidden now."""
         with self._opening.setdefault(trace, threading.Lock()):
-            part, last = read_manifest(self.workspace).about(trace), self._open.get(trace)
+            manifest = read_manifest(self.workspace)
+            part, last = manifest.about(trace), self._open.get(trace)
             if not last or last.key_id != part.trace(trace).key_id:
                 last = Version(self.workspace, part.with_runs(trace), trace)
-            # It has no runs for a moment, after a refresh has read new data.
-            elif part.runs_of(trace) and not last.is_behind and last.stamp != _stamp(self.workspace, part):
-                last.is_behind = True
-                threading.Thread(target=self._renew, args=(trace, part, last), daemon=True).start()
+            elif not last.is_renewed:
+                last.is_behind = last.stamp != _stamp(self.workspace, part)
+                if last.is_behind and self._is_ready(manifest, trace):
+                    last.is_renewed = True
+                    threading.Thread(target=self._renew, args=(trace, part, last), daemon=True).start()
             self._put(trace, last)
             return last
+
+    def _is_ready(self, manifest: Manifest, trace: str) -> bool:
+        """A refresh stores runs one by one. Opening each step would slow pages, and show it half done."""
+        is_abandoned = time.time() > self.workspace.manifest.stat().st_mtime + PATIENCE_S
+        return bool(manifest.runs_of(trace)) and (is_abandoned or not manifest.all(PendingRun, trace))
 
     def _renew(self, trace: str, part: Manifest, last: Version) -> None:
         try:
