@@ -141,7 +141,7 @@ def fidelity_verdict(facts: Facts) -> str | None:
     if nearest["is_close"]:
         return f"The replay under {facts.label(nearest['policy'])} is close to history, with {figures}."
     if facts.runs[nearest["policy"]]["is_site"]:
-        return f"The replay of the site's own configuration is not close to history: it has {figures}."
+        return f"The replay under {facts.label(nearest['policy'])} is not close to history: it has {figures}."
     return (
         "No replay is close to history: the nearest, "
         f"{facts.label(nearest['policy'])}, has {figures}. "

@@ -13,7 +13,7 @@ from whywait_replay.workload import Workload
 
 Variant = tuple[Workload, Policy]
 
-CHANGED = "All else is as the site has it."  # ends the summary of a policy that whywait derived from a site's
+CHANGED = "All else is as in the baseline."  # ends the summary of a policy that whywait derived from a site's
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,9 +32,7 @@ def default_policies(workspace: Workspace, trace: str) -> list[Policy]:
 
     found = alternatives(get_trace(workspace, manifest.trace(trace)), site)
     if found is None:
-        log.warning(
-            "The replay of the site's own configuration leaves jobs stuck, so presets are replayed too."
-        )
+        log.warning("The replay under %s leaves jobs stuck, so presets are replayed too.", site.name)
     return [site, *(presets if found is None else found)]
 
 

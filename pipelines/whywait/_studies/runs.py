@@ -155,9 +155,7 @@ def study_run(
         DRAWS_WHEN_COSTLY if cost > COSTLY else draws_at(cost + COST_OF_A_KIND * len(problem.cluster.kinds))
     )
     if problem.policy.summary.endswith(CHANGED):
-        notes.append(
-            ("counterfactuals", "Counterfactuals are computed for the site's own configuration only.")
-        )
+        notes.append(("counterfactuals", "Counterfactuals are computed for the baseline only."))
     elif cost > COSTLY:
         text = "since they would take many more replays of a costly run. `whywait sweep` computes any lift"
         notes.append(("counterfactuals", f"Counterfactuals were skipped, {text}, with a range."))

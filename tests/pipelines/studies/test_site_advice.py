@@ -116,7 +116,7 @@ def test_a_replay_that_is_far_from_history_promises_nothing(tmp_path):
     results = library.replay(library.load_trace(tmp_path), ["recorded", "site-slurm", "greedy"])
     for _ in range(2):
         first, _, remedy = map(plain, repr(results).split("\n\n")[:3])
-        assert first.startswith("The replay of the site's own configuration is not close to history")
+        assert first.startswith("The replay under site-slurm is not close to history")
         assert remedy.startswith("What would help: No gain is promised") and "%" not in remedy
         results.advise()
     assert results.table("advice")["verdict"].item() == "not_close"

@@ -28,7 +28,7 @@ log = logging.getLogger("whywait")
 PRESETS = ("fifo", "greedy", "easy", "borrow", "spread")
 WHY = {
     "given": "as you chose",
-    "site": "the site's own configuration",
+    "site": "the model of the site's scheduler",
     "closest": "the preset whose replay of the earlier jobs is closest to history",
     "default": "since the trace has neither a configuration nor recorded starts",
 }
@@ -76,7 +76,7 @@ def default_baseline(trace: Trace, workload: Workload, runner: Runner) -> tuple[
     if site := site_policy(trace.site):
         if not (draws := Draws(workload, site)).up_to(0, runner)[0].stuck:
             return Baseline(site, "site"), draws  # It would outrank any preset, so none is replayed.
-        log.warning("The site's own configuration is not the baseline, since its replay leaves jobs stuck.")
+        log.warning("%s is not the baseline, since its replay leaves jobs stuck.", site.name)
     names = dict.fromkeys((*system_of(trace.format).presets, *PRESETS) if trace.has_history else PRESETS[:1])
     replays = counted("presets", runner.map(partial(_waits, workload), map(preset, names)), len(names))
     chosen = choose_baseline(
