@@ -15,12 +15,17 @@ from whywait._systems.grid_engine.cluster import Cluster, assignments, feature, 
 _ASKED = {
     **{name: RUNS[name] for name in ("limit", "constraint", "exclusive", "memory_gb")},
     **{"queues": pl.Categorical(), "resource": pl.Categorical(), "each": pl.Float64()},
+    "unread": pl.Boolean(),
 }
 _EXCLUSIVE = ("exclusive", "excl")
 
 
+def _may_be_gpus(name: str, value: str) -> bool:
+    return "gpu" in name.lower() and number_of(value) != 0 and value.lower() != "false"
+
+
 def _asked(category: str | None, memory: str | None) -> dict[str, Any]:
-    hard = (category or "").partition("-soft")[0]
+    hard = re.sub(r"(?:^| )-soft .*?(?= -hard |$)", "", category or "")
     values = assignments(",".join(re.findall(r"(?:^| )-l +((?:[^\s(]|\([^()]*\))+)", hard)))
     queues = ",".join([*re.findall(r"(?:^| )-q +(\S+)", hard), values.pop("qname", "")])
     names = set(re.findall(r"(?:^|,)([\w.-]+)(?=[@,])", f"{queues},"))
@@ -34,6 +39,7 @@ def _asked(category: str | None, memory: str | None) -> dict[str, Any]:
         "queues": "|".join(sorted(names)) if len(names) > 1 else None,
         "resource": resource,
         "each": each,
+        "unread": not each and any(_may_be_gpus(*pair) for pair in values.items()),
     }
 
 
@@ -61,6 +67,8 @@ def with_requests(rows: pl.DataFrame, cluster: Cluster, draft: Draft) -> pl.Data
     )
     times = pl.when(kind == "JOB").then(1).when(kind == "HOST").then(hosts.fill_null(1)).otherwise(slots)
     rows = rows.filter(~pl.col("task").fill_null(False)).with_columns(gpus=(each * times).round(3))
+    text = "Runs taken to have no GPUs, as the resource with gpu in its name is not known to count them"
+    draft.assume_for(rows["unread"].sum(), "gpus", text)
     is_spread = (pe.is_in(spread) & (slots > 1) & hosts.ne_missing(1)).fill_null(False)
     text = "Runs that may have spanned hosts, of which only the first is recorded, so that all are inferred"
     draft.assume_for(

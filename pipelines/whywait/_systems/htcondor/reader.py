@@ -19,7 +19,7 @@ from whywait._systems.htcondor.releases import EVENT, with_releases
 KINDS = {
     "events": EVENT,
     "slots": r'^[ \t]*TotalSlotCpus = |"TotalSlotCpus"\s*:',
-    "jobs": r'^[ \t]*QDate = |"QDate"\s*:',
+    "jobs": r'^[ \t]*(?:ClusterId|QDate) = |"QDate"\s*:',
     "settings": r"(?i)^[ \t]*(?:GROUP_NAMES|GROUP_ACCEPT_SURPLUS|NEGOTIATOR_INTERVAL|SLOT_WEIGHT)[ \t]*=",
 }
 _QUEUE = re.compile("queue|condor_q")

@@ -13,8 +13,9 @@ from whywait._systems.common.batch.values import DISTINCT, per_distinct
 
 _HELD = {name: RUNS[name] for name in ("gpus", "cpus", "nodes", "hosts")}
 _GPUS = re.compile(
-    r"\b(ngpus_physical|ngpus_excl_[pt]|ngpus_shared)=([0-9]{1,6}(?:\.[0-9]{0,6})?)(?:/(host|task|job))?"
+    r"\b(ngpus_physical|ngpus_excl_[pt]|ngpus_shared|n?gpus?)=(?=[0.]*[1-9])([0-9]{1,6}(?:\.[0-9]{0,6})?)(?:/(host|task|job))?"
 )
+_PER_TASK = ("ngpus_excl", "ngpus_shared")
 _ON_AN_END = r"(?:(?:done|ended|exit|post_done) *\( *[0-9]+ *\)|[0-9]+)"
 
 
@@ -29,7 +30,7 @@ def _held(requirement: str | None, tasks: int | None, hosts: str | None) -> dict
     planned = math.ceil(tasks / int(tile[1])) if tile else 1
     found = _GPUS.search(" ".join(re.findall(r"rusage\[([^\]]*)", text)))
     each, unit = (
-        (float(found[2]), found[3] or ("host" if found[1] == "ngpus_physical" else "task"))
+        (float(found[2]), found[3] or ("task" if found[1].startswith(_PER_TASK) else "host"))
         if found
         else (0, "job")
     )

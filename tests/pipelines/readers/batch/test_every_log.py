@@ -63,7 +63,7 @@ def test_history_ends_where_running_jobs_are_missing(kind, files, warned):
     trace = files.read(files.write("log", log(kind, [(n + 1, *rest) for n, *rest in jobs])))
     assert (trace.observed_until_s - T0, len(trace.excluded)) == (4000, 1)
     assert [job for job in trace.jobs["assumed_s"] if job] == [200, 300, 100]
-    assert "History ends there, without the 1 jobs that were submitted later" in warned.text
+    assert "History ends there, without the 1 job submitted later" in warned.text
 
 
 def test_a_listing_of_the_queue_keeps_history_whole(files):
@@ -121,3 +121,12 @@ def test_pseudonyms_leave_no_name(source, files):
 def test_an_unknown_log_is_told_which_formats_are_known(text, files):
     message = files.refusal(files.write("scheduler.log", text * 3))
     assert "no format that whywait knows" in message and "htcondor, grid-engine, pbs, lsf" in message
+
+
+def test_a_queue_that_drained_under_a_limit_is_kept_whole(files):
+    """Four GPUs are busy at first. Then one user's jobs run one by one, far within their time limit."""
+    runs = [(0, 100 * (n // 4), 100 * (n // 4 + 1)) for n in range(40)]
+    runs += [(0, start, start + 100) for start in range(1000, 1800, 100)]
+    text = "".join(grid(n, *run, asks="-l gpu=1,h_rt=86400") for n, run in enumerate(runs, 1))
+    trace = files.read(files.write("log", text))
+    assert (trace.observed_until_s - T0, trace.jobs["end_s"].null_count()) == (1800, 0)

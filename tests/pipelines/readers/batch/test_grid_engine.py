@@ -134,3 +134,22 @@ def test_a_listing_without_times_is_refused(files):
     files.write("log", grid(1))
     files.write("qstat", qstat_xml((2, "qw", 5)).replace("JB_submission_time", "tickets"))
     assert "-ext -urg" in files.refusal()
+
+
+@pytest.mark.parametrize(
+    ("asks", "gpus"),
+    [
+        ("-U bio-software -q all-soft -l gpu=2", 2),
+        ("-l gpu=2 -soft -q a -l gpu=4", 2),
+        ("-scope global -soft -l gpu=4 -scope global -hard -l gpu=2", 2),
+        ("-soft -l gpu=4", 0),
+    ],
+)
+def test_only_hard_requests_count(asks, gpus, files):
+    assert column(files.read(files.write("log", grid(1, asks=asks))), "gpus") == {"1": gpus}
+
+
+def test_a_resource_that_may_be_gpus_is_not_passed_over_in_silence(files):
+    asked = ["gpu=1,gpu_mem=8G", "gpu_a100=2", "gpu=TRUE", "gpu=0", "gpu=FALSE"]
+    text = "".join(grid(n, asks=f"-l {asks}") for n, asks in enumerate(asked, 1))
+    assert "is not known to count them: 2." in files.notes(files.read(files.write("log", text)))

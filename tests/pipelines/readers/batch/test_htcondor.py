@@ -140,3 +140,8 @@ def test_an_empty_queue_is_no_failed_export_and_an_ad_that_is_cut_off_is_left_ou
     trace = files.read()
     assert list(times(trace)) == ["1.0"] and "only jobs that ended" not in files.notes(trace)
     assert "slots.txt is empty" in warned.text and "queue.txt" not in warned.text
+
+
+def test_a_first_job_with_a_long_environment_is_recognised(files):
+    first = dict(sorted(ad(1, Environment="A=b " * 20_000).items()))
+    assert times(files.read(files.write("history", long(first)))) == {"1.0": [(0, 10, 110)]}

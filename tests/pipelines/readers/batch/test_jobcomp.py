@@ -1,3 +1,5 @@
+import pytest
+
 from tests.pipelines.readers.batch.logs import column, jobcomp, times
 
 
@@ -28,3 +30,14 @@ def test_requeues_arrays_gangs_and_jobs_that_never_ran(files):
     }
     assert column(trace, "name", "tenant", "time_limit_s")["6"] == ("é JobState=x Account=y", "red", 3600)
     assert (column(trace, "gpus")["3"], trace.nodes["gpus"].to_list(), len(trace.site)) == (2, [8], 1)
+
+
+@pytest.mark.parametrize("gres", ["gpu:2", "cpu=4,node=1,gres/gpu=2"])
+def test_older_logs_have_gres_in_place_of_tres(gres, files):
+    text = jobcomp(1).replace("Tres=cpu=4,mem=16G,node=1,billing=4,gres/gpu=1", f"Gres={gres}")
+    assert column(files.read(files.write("log", text)), "gpus") == {"1": 2}
+
+
+def test_a_log_without_gpus_says_that_they_need_the_database(files):
+    trace = files.read(files.write("log", jobcomp(1).replace(",gres/gpu=1", "")))
+    assert "gres/gpu, which needs slurmdbd" in files.notes(trace)

@@ -78,3 +78,9 @@ def test_hosts_need_the_list_of_gpus(files, warned):
         ("g1", 2, 16, "NVIDIAA100"),
         ("g2", 0, 8, None),
     ]
+
+
+@pytest.mark.parametrize("usage", ["ngpus_shared=0.00:ngpus_excl_p=2.00", "ngpus=2.00", "gpu=2"])
+def test_older_and_local_names_of_gpus(usage, files):
+    text = lsf(1).replace("ngpus_physical=1.00", usage)
+    assert column(files.read(files.write("log", text)), "gpus") == {"1": 2}

@@ -130,3 +130,12 @@ def test_nodes_as_json(files):
         "nodes", pbs_json("nodes", {"g1": {"resources_available": {"ngpus": 8, "ncpus": 64, "mem": "1tb"}}})
     )
     assert files.read().nodes.select("node", "gpus", "cpus", "memory_gb").rows() == [("g1", 8, 64, 1024)]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("value", ["005", ".5", "nan", r'"a\,b"', '"say "hi""'])
+def test_values_that_qstat_leaves_invalid_are_text(value, ending, files):
+    job = pbs_job("Q", 20, Variable_List={"A": "?", "B": "?"}) | {"Job_Name": "?"}
+    text = pbs_json("Jobs", {"4.head": job}).replace('"?"', value).replace("\n", ending)
+    trace = files.read(files.write("qstat.json", text.encode()))
+    assert column(trace, "name", "gpus") == {"4": (value.strip('"'), 2)}

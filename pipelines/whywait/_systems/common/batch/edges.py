@@ -7,7 +7,7 @@ to have waited for nothing. History is therefore kept to the time in which the l
 import polars as pl
 
 from whywait._systems.common.draft import Draft
-from whywait_analytics.words import moment
+from whywait_analytics.words import count, moment
 
 LONG_WAIT_S = 120  # longer than schedulers take to notice room
 SEVERAL = 3  # One odd job proves nothing.
@@ -45,10 +45,10 @@ def trim_end(draft: Draft, remedy: str) -> None:
         draft.assume("period", f"{lacks} at the end of the period. No waits show signs of that. {remedy}")
         return
     later = pl.col("submit_s") > until
+    without = f", without the {count(lost, 'job')} submitted later" if (lost := draft.count(later)) else ""
     draft.warn(
         "period",
-        f"{lacks} after {moment(until, True)}, while jobs waited. History ends there, without the "
-        f"{draft.count(later):,} jobs that were submitted later. {remedy}",
+        f"{lacks} after {moment(until, True)}, while jobs waited. History ends there{without}. {remedy}",
     )
     draft.exclude(later, "it was submitted when the log no longer has all running jobs")
     attempts = draft.attempts.join(draft.jobs, "job_id", "semi", maintain_order="left")
@@ -86,9 +86,7 @@ def _complete_until(draft: Draft) -> int | None:
 
     Jobs that are missing hold their GPUs to the end, so the load that the log shows does not recover.
     """
-    rows = draft.attempts.select(ID, ELIGIBLE, START, END).join(
-        draft.jobs.select(ID, "gpus", "time_limit_s"), "job_id"
-    )
+    rows = draft.attempts.select(ID, ELIGIBLE, START, END).join(draft.jobs.select(ID, "gpus"), "job_id")
     rows = rows.filter(pl.col("gpus") > 0).drop("job_id")
     ran = rows.filter(START <= END)
     waits = rows.select(since=ELIGIBLE + LONG_WAIT_S, until=pl.coalesce(START, END)).filter(
@@ -112,8 +110,8 @@ def _complete_until(draft: Draft) -> int | None:
         .sort("at")
         .with_columns(pl.col("load", "waiting").cum_sum(), until=at.shift(-1))
     )
-    longest = pl.max_horizontal(END - START, "time_limit_s").max()
-    # No job can be missing from longer ago than jobs may run, and half of the log is always kept.
+    longest = (END - START).max()
+    # Jobs are missing from no longer ago than jobs run, which time limits overstate. Half is always kept.
     earliest = ran.select(pl.max_horizontal(END.max() - longest, (START.min() + END.max()) // 2)).item()
     before = steps.filter(is_queue, at < earliest).sort("load")
     lasted = pl.col("until").clip(upper_bound=earliest) - at

@@ -21,6 +21,10 @@ Kinds = Mapping[str, str]  # a pattern that a file's first lines hold. The first
 
 BATCH_CHARACTERS, BATCH_OBJECTS = 24_000_000, 10_000
 _BETWEEN_OBJECTS = re.compile(r"(?:[\s\[\],\ufeff\x1a]|#.*\n)*+")
+# PBS leaves users' values as they are, such as 005 or a text with quotes. It gives each a line.
+_TEXT = r'"(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
+_VALUE = rf"(?:{_TEXT}|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|true|false|null)"
+_NO_VALUE = re.compile(rf'(?m)^([ \t]+"[^"\n]*":[ \t]*+)(?![{{\[]|{_VALUE},?[ \t]*$)(.+?)(,?)$')
 _DEEP = "is nested too deeply, or has too long a number"
 
 
@@ -95,7 +99,7 @@ def json_objects(file: SourceFile) -> Iterator[dict[str, Any]]:
 
 def json_document(file: SourceFile, key: str) -> tuple[dict[str, Any], Any]:
     """The whole, and what it has under the key. A command may have printed notices above it."""
-    text = file.text()
+    text = _NO_VALUE.sub(lambda line: line[1] + json.dumps(line[2].strip('"')) + line[3], file.text())
     try:
         whole = json.loads(text[max(0, text.find("{")) :].rstrip("\x1a"), strict=False)
     except json.JSONDecodeError as error:

@@ -19,7 +19,7 @@ _COLUMNS = {
 _AFTER_FOLDER = {
     "reservation": "ReservationName", "reqtres": "Tres", "account": "Account", "qos": "QOS",
     "cluster": "Cluster", "submit": "SubmitTime", "eligible": "EligibleTime", "array": "ArrayJobId",
-    "task": "ArrayTaskId", "gang": "HetJobId", "offset": "HetJobOffset",
+    "task": "ArrayTaskId", "gang": "HetJobId", "offset": "HetJobOffset", "reqgres": "Gres",
 }  # fmt: skip
 
 
@@ -47,6 +47,11 @@ def batches(file: SourceFile, draft: Draft) -> Iterator[pl.DataFrame]:
             number=_value("head", "JobId"),
             user=_value("head", "UserId").str.replace(r"\([0-9]*\)$", ""),
             jobname=pl.col("head").str.splitn(" Name=", 2).struct[1],
+        )
+        gres = pl.col("reqgres")
+        is_tres = gres.str.contains("=", literal=True)  # Some versions write TRES under the old name.
+        rows = rows.with_columns(
+            reqtres=pl.when(is_tres).then(gres).otherwise("reqtres"), reqgres=pl.when(~is_tres).then(gres)
         )
         needed = {"JobId": pl.col("number"), "EndTime": pl.col("end"), "SubmitTime": pl.col("submit")}
         yield (

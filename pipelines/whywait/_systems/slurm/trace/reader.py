@@ -36,7 +36,7 @@ from whywait._systems.slurm.trace.unlisted import with_unlisted_nodes
 
 NO_GPU_ADVICE = (
     "No job in this export has a GPU. Slurm records GPUs only if slurm.conf has "
-    "AccountingStorageTRES=gres/gpu, and only for jobs submitted after that is set. "
+    "AccountingStorageTRES=gres/gpu, which needs slurmdbd, and only for jobs submitted after that is set. "
     "The export also needs the columns ReqTRES and AllocTRES."
 )
 
