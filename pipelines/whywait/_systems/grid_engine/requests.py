@@ -15,8 +15,9 @@ from whywait._systems.grid_engine.cluster import Cluster, assignments, feature, 
 _ASKED = {
     **{name: RUNS[name] for name in ("limit", "constraint", "exclusive", "memory_gb")},
     **{"queues": pl.Categorical(), "resource": pl.Categorical(), "each": pl.Float64()},
-    "unread": pl.Boolean(),
+    **dict.fromkeys(("unread", "once"), pl.Boolean()),
 }
+_SCOPED = re.compile(r"-scope (\w+) -hard -l (\S+)")
 _EXCLUSIVE = ("exclusive", "excl")
 
 
@@ -39,6 +40,8 @@ def _asked(category: str | None, memory: str | None) -> dict[str, Any]:
         "queues": "|".join(sorted(names)) if len(names) > 1 else None,
         "resource": resource,
         "each": each,
+        "once": [scope for scope, text in _SCOPED.findall(hard) if gpus_in(assignments(text))[1]]
+        == ["master"],
         "unread": not each and any(_may_be_gpus(*pair) for pair in values.items()),
     }
 
@@ -65,6 +68,7 @@ def with_requests(rows: pl.DataFrame, cluster: Cluster, draft: Draft) -> pl.Data
         .ceil()
         .cast(pl.Int64, strict=False)
     )
+    kind = pl.when("once").then(pl.lit("JOB")).otherwise(kind)  # Only the master task asked.
     times = pl.when(kind == "JOB").then(1).when(kind == "HOST").then(hosts.fill_null(1)).otherwise(slots)
     rows = rows.filter(~pl.col("task").fill_null(False)).with_columns(gpus=(each * times).round(3))
     text = "Runs taken to have no GPUs, as the resource with gpu in its name is not known to count them"

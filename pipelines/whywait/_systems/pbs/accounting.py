@@ -50,6 +50,7 @@ def read_logs(files: Sequence[SourceFile], draft: Draft) -> Log:
     )
     since, until = dated.select(since=pl.col("at").min(), until=pl.col("at").max()).row(0)
     has_starts = bool((dated["type"] == "S").any())
+    runs = _with_reruns(runs, dated.filter(_TYPE == "R").drop_nulls(["job_id", "at"]))
     runs = _with_deletions(runs, dated.filter(_TYPE.is_in(_GONE)).drop_nulls("at"), draft)
     return Log(_without_runaways(runs, until, draft), since, until, has_starts)
 
@@ -63,7 +64,10 @@ def _parts(file: SourceFile, draft: Draft) -> Iterator[tuple[pl.DataFrame, pl.Da
             lines["line"], _WALL.str.to_datetime("%m/%d/%Y %H:%M:%S", strict=False, cache=False).dt.epoch("s")
         )
         # An array's own records sum up those of its subjobs. Torque's Q and R may hold no times.
-        rows = rows.filter(~pl.col("id").str.contains("[]", literal=True).fill_null(False))
+        is_array = pl.col("id").str.contains("[]", literal=True).fill_null(False)
+        if rows.select(is_array.any()).item():
+            draft.assume("arrays", "The logs lack subjobs that never started. Only qstat -t shows them.")
+        rows = rows.filter(~is_array)
         has_job = _TYPE.is_in(["S", "E"]) | (
             _TYPE.is_in(["Q", "R"]) & text.str.contains("ctime=", literal=True)
         )
@@ -73,7 +77,7 @@ def _parts(file: SourceFile, draft: Draft) -> Iterator[tuple[pl.DataFrame, pl.Da
         ends = pl.when(_TYPE == "E").then("end").otherwise(0)
         rows = damage.sound(rows, {"date": _WALL, "ctime": pl.col("ctime"), "end": ends})
         at = pl.when(_TYPE == "S").then("start").when(_TYPE != "Q").then("end")
-        gone = others.filter(_TYPE.is_in(_GONE)).select(
+        gone = others.filter(_TYPE.is_in([*_GONE, "R"])).select(
             _WALL, _TYPE.cast(Label), at=pl.lit(None, pl.Int64), job_id=job_id(pl.col("id"))
         )
         dated = rows.select(_WALL, _TYPE.cast(Label), at=at, job_id=pl.lit(None, pl.String))
@@ -116,6 +120,14 @@ def _runs(rows: pl.DataFrame) -> pl.DataFrame:
             ),
         )
     )
+
+
+def _with_reruns(runs: pl.DataFrame, bare: pl.DataFrame) -> pl.DataFrame:
+    """An R without values ends the last run that began before it."""
+    begun = runs.filter(START.is_not_null(), END.is_null()).join(bare.select(ID, "at"), "job_id")
+    cut = begun.filter(pl.col("at") > START).sort(START).unique(["job_id", "at"], keep="last")
+    cut = cut.join(runs.filter(END.is_not_null()), ["job_id", "start"], "anti").sort("at", descending=True)
+    return pl.concat([runs, cut.with_columns(end="at", again=True).select(runs.columns)])
 
 
 def _with_deletions(runs: pl.DataFrame, gone: pl.DataFrame, draft: Draft) -> pl.DataFrame:

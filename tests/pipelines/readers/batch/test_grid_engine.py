@@ -153,3 +153,10 @@ def test_a_resource_that_may_be_gpus_is_not_passed_over_in_silence(files):
     asked = ["gpu=1,gpu_mem=8G", "gpu_a100=2", "gpu=TRUE", "gpu=0", "gpu=FALSE"]
     text = "".join(grid(n, asks=f"-l {asks}") for n, asks in enumerate(asked, 1))
     assert "is not known to count them: 2." in files.notes(files.read(files.write("log", text)))
+
+
+@pytest.mark.parametrize(("scope", "gpus"), [("master", 1), ("global", 4)])
+def test_what_only_the_master_task_asks_for_counts_once(scope, gpus, files):
+    files.write("complexes", logs.COMPLEXES.format("YES"))
+    files.write("log", grid(1, asks=f"-scope {scope} -hard -l gpu=1", pe="smp", slots=4))
+    assert column(files.read(), "gpus") == {"1": gpus}

@@ -139,3 +139,14 @@ def test_values_that_qstat_leaves_invalid_are_text(value, ending, files):
     text = pbs_json("Jobs", {"4.head": job}).replace('"?"', value).replace("\n", ending)
     trace = files.read(files.write("qstat.json", text.encode()))
     assert column(trace, "name", "gpus") == {"4": (value.strip('"'), 2)}
+
+
+def test_a_rerun_without_values_ends_the_run(files):
+    rerun = pbs("R", 1, end=60).rpartition(";")[0] + ";\n"
+    text = pbs("S", 1) + rerun + pbs("S", 1, 0, 200) + pbs("E", 1, 0, 200, 300)
+    assert times(files.read(files.write("log", text))) == {"1": [(0, 10, 60), (60, 200, 300)]}
+
+
+def test_subjobs_that_never_started_are_said_to_be_missing(files):
+    trace = files.read(files.write("log", pbs("Q", "1[]") + pbs("S", "1[1]")))
+    assert "lack subjobs that never started" in files.notes(trace)
