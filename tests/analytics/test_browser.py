@@ -154,6 +154,7 @@ def test_every_chart_has_tooltips_and_its_rows_a_click_away(opened, demo_page):
         figure(page, "sizes").locator(".raw td", has_text="over 32 GPUs").wait_for()
 
 
+@pytest.mark.slow
 def test_narrowing_shows_what_sql_gives_for_a_tenant_a_size_and_both(opened, demo, demo_page):
     with opened(demo_page) as page:
         whole = page.inner_text("main")
@@ -242,6 +243,7 @@ def test_in_print_nothing_is_cut_off_or_folded(opened, crowded_page):
         assert page.locator("button:visible, select:visible").count() == 0
 
 
+@pytest.mark.slow
 def test_the_script_and_the_charts_word_figures_as_python_does(opened):
     seconds = [0, 0.3, 0.5, 1.5, 59.6, 90, 3599.5, 3600, 12_030, 172_769, 172_800, 9e6]
     amounts = [0, 0.0004, 0.0567, 0.999, 1, 1.005, 12.34, 99.96, 100.5, 1234567.8]

@@ -109,6 +109,7 @@ def test_an_analyst_picks_a_trace_and_policies_and_gets_a_report(served, page, t
     assert whywait.rows("SELECT policy FROM runs WHERE trace = 'demo' ORDER BY 1") == [("fifo",), ("mine",)]
 
 
+@pytest.mark.slow
 def test_dagster_is_behind_the_token_and_no_other_port_is_open(served):
     whywait, address, _ = served
     owner, reader = tokens_of(whywait.workspace)

@@ -7,6 +7,8 @@ import stat
 from urllib.parse import urlsplit
 
 import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from tests.pipelines.daemon import client
 from tests.pipelines.web.running import running
@@ -41,6 +43,13 @@ def test_a_request_without_the_token_gets_nothing(app, token):
     answers += [client().get(f"{app.address}/overview", params={"token": token or ""})]
     assert {answer.status_code for answer in answers} == {401}
     assert not any("lab" in answer.text.replace("label", "") or answer.cookies for answer in answers)
+
+
+def test_dagsters_websocket_is_closed_to_all_but_the_owner(app):
+    socket = app.address.replace("http", "ws") + "/dagster/graphql"
+    for headers in ({}, {"Authorization": f"Bearer {app.tokens.reader}"}):
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(socket, additional_headers=headers, proxy=None)
 
 
 def test_the_shared_token_reads_and_can_do_nothing_else(app):

@@ -11,6 +11,7 @@ from whywait._store.manifest import PendingRun, StoredRun, editing
 
 
 @pytest.mark.usefixtures("without_dagster")
+@pytest.mark.slow
 def test_a_trace_is_not_shown_half_refreshed_unless_the_refresh_is_abandoned(whywait, workspace, tmp_path):
     def runs():
         with shelf.version("lab").facts() as facts:
