@@ -18,7 +18,14 @@ from tests.docs.pages import PAGES, blocks, shell_steps, split_command
 # language, such as `console`. test_pages.py still has click parse their `whywait` commands.
 NEEDS_THE_OUTSIDE = {
     "an installation": ["make "],
-    "a cluster": ["kubectl", "snapshot", "sacct ", "collect slurm mycluster", "sh collect.sh"],
+    "a cluster": [
+        "kubectl",
+        "snapshot",
+        "sacct ",
+        "collect slurm mycluster",
+        "collect kubernetes mycluster",
+        "sh collect.sh",
+    ],
 }
 TAKES_LONG = ["-p learning", "whywait advise", "whywait sweep", ".sweep(", ".advise("]
 

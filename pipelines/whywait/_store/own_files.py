@@ -1,6 +1,7 @@
 """Knowing whywait's files by their content, where no ledger lists them."""
 
 import hashlib
+import html
 import json
 import os
 import re
@@ -109,8 +110,11 @@ def files_in_export(folder: Path) -> Iterator[Found]:
 
 
 def _compared(page: Path, traces: list[str]) -> list[str]:
-    found = re.search(rb"(?m)^const SUBTITLE = (.*);$", _content(page))
-    sides = f"; {json.loads(found[1])}" if found else ""
+    text = _content(page).decode(errors="replace")
+    if found := re.search(r'(?m)^const SUBTITLE = (".*");$', text):  # as 0.1 wrote it
+        sides = f"; {json.loads(found[1])}"
+    else:
+        sides = "; " + html.unescape("".join(re.findall(r'<body[^>]* data-subtitle="([^"]*)"', text)[:1]))
     return [trace for trace in traces if f"; {clip(trace, 30)}: " in sides]
 
 

@@ -41,6 +41,7 @@ def plain_client(shell, query):
         pytest.param("studies/*/recommendations.parquet", "recommendations", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_damaged_file_is_named_with_a_command_that_rebuilds_it(full, tmp_path, files, view):
     sizes = f"SELECT (SELECT count(*) FROM {view}), count(*) FROM runs"
     before = full.rows(sizes)
@@ -63,6 +64,7 @@ def test_a_damaged_file_is_named_with_a_command_that_rebuilds_it(full, tmp_path,
 
 @pytest.mark.parametrize("carry", [shutil.move, shutil.copytree])
 @pytest.mark.usefixtures("without_dagster")
+@pytest.mark.slow
 def test_a_workspace_works_elsewhere_and_leaves_its_original_alone(full, shell_at, tmp_path, carry):
     full("run", "log", "-p", "fifo")
     figures, there = figures_of(full.workspace), shell_at(carry(full.workspace.root, tmp_path / "it's here"))

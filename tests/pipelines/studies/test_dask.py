@@ -150,6 +150,7 @@ def test_the_sweep_job_takes_an_address(whywait, made, cluster):
 @pytest.mark.parametrize(
     "stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)], ids=["ctrl_c", "killed"]
 )
+@pytest.mark.slow
 def test_a_stopped_sweep_leaves_nothing_behind_and_carries_on(whywait, local, cluster, executable, stop):
     command = (*GRID, "--dask", cluster.address)
     gate, stalled = cluster.workers["steady"].stall_after(4 * 9)

@@ -137,6 +137,7 @@ def quick_to_learn(monkeypatch):
     monkeypatch.setattr(backtesting, "MOST_DRAWS", 3)
 
 
+@pytest.mark.slow
 def test_what_replays_cannot_know_is_learnt(quick_to_learn):
     found = backtest(table_trace(held_by_an_operator(250), 16))
     errors = dict(found.errors.select("forecast", "error").rows())
@@ -209,6 +210,7 @@ def test_no_start_is_forecast_on_a_cluster_that_only_seems_empty(whywait, tmp_pa
     assert (job["cause"], job["start_p50_s"]) == ("unexplained", None)
 
 
+@pytest.mark.slow
 def test_a_job_that_later_ones_keep_passing_has_no_latest_start():
     """Small jobs overlap for ever, so the node is empty only once a replay's arrivals run out."""
     small = [(str(n), "ann", 10 * n, 10 * n, 15, 1, 20) for n in range(30)]

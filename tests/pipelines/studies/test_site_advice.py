@@ -134,9 +134,10 @@ def test_limits_that_only_stand_in_for_full_nodes_are_no_lever(tmp_path):
     ("qos", "verdict"),
     [
         ("MaxTRESPU\nnormal|gres/gpu=16", "It helped"),
-        pytest.param(TIGHT, None, marks=pytest.mark.slow),
+        (TIGHT, None),
     ],
 )
+@pytest.mark.slow
 def test_a_change_is_told_from_a_lighter_load(whywait, tmp_path, qos, verdict):
     """The later period waits less either way. Without the change, only its priority weights differ."""
     later = {"conf": PLAIN + "PriorityWeightAge=1\n", "load": 0.5, "seed": 1, "t0": T0 + 10**6}

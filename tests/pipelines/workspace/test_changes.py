@@ -124,6 +124,7 @@ def test_a_comparison_that_cannot_be_made_again_stays_marked(ran, workspace, lab
 
 
 @pytest.mark.parametrize("way", ["run", "ingest", "inbox"])
+@pytest.mark.slow
 def test_outdated_advice_is_marked_in_the_index_and_in_dagster(ran, workspace, lab, way):
     def in_dagster():
         key = dg.AssetKey("advice")

@@ -117,6 +117,7 @@ def test_the_owner_looks_a_pseudonym_up_both_ways(whywait, site):
 
 
 @pytest.mark.usefixtures("without_dagster")
+@pytest.mark.slow
 def test_a_lost_key_is_never_replaced_in_silence(whywait, workspace, site):
     whywait("ingest", site, "--pseudonyms")
     (workspace.root / "data" / "pseudonyms.key").unlink()
@@ -126,6 +127,7 @@ def test_a_lost_key_is_never_replaced_in_silence(whywait, workspace, site):
     assert whywait.rows("SELECT count(*) FROM outcomes") == [("80",)]
 
 
+@pytest.mark.slow
 def test_turning_them_on_leaves_the_names_in_no_file_and_changes_no_figure(
     whywait, workspace, site, tmp_path
 ):
@@ -210,8 +212,8 @@ def test_a_copy_with_pseudonyms_takes_nothing_from_the_original(whywait, workspa
     whywait("run", site, "-p", "fifo")
     said = whywait("ingest", site, "--name", "shared", "--pseudonyms").stderr
     assert "whywait ingest site --pseudonyms" in said and "pi-JSmith" in workspace.report("site").read_text()
-    whywait("run", "shared", "-p", site / "slurm.conf")
-    assert "has the pseudonyms of 'shared'" in whywait.refused("run", "site", "-p", "site-slurm")
+    whywait("run", "shared", "-p", shutil.copy(site / "slurm.conf", site.with_name("edited.conf")))
+    assert "has the pseudonyms of 'shared'" in whywait.refused("run", "site", "-p", "edited")
 
 
 @pytest.mark.usefixtures("without_dagster")
@@ -280,6 +282,7 @@ def test_the_first_releases_files_are_purged_too(tmp_path, shell_at):
 
 @pytest.mark.parametrize("command", ["run lab -p fifo", "refresh"])
 @pytest.mark.usefixtures("without_dagster")
+@pytest.mark.slow
 def test_pseudonyms_without_a_key_are_replaced_and_dated_reports_put_away(tmp_path, shell_at, command):
     old = shell_at(thaw(tmp_path / "old").root)
     as_released(old.workspace)

@@ -93,6 +93,7 @@ def test_comparisons_and_metrics_replace_only_their_own(ran, workspace, tmp_path
 
 
 @pytest.mark.parametrize("own", ["TABLE mine AS SELECT 1", "VIEW mine AS SELECT 1"])
+@pytest.mark.slow
 def test_a_catalog_with_a_clients_own_table_or_view_is_not_replaced(ran, workspace, own):
     with duckdb.connect(workspace.catalog) as con:
         con.execute(f"CREATE {own}")
@@ -136,6 +137,7 @@ def test_the_first_releases_retired_folders_are_still_swept(tmp_path, shell_at, 
     assert [path for path in old.workspace.parquet.glob("*/*") if path.name not in listed] == []
 
 
+@pytest.mark.slow
 def test_an_export_refuses_a_users_file_and_drops_only_its_own_earlier_ones(ran, tmp_path):
     out = tmp_path / "out"
     mine = put(out / "lab" / "summary.md")
@@ -150,6 +152,7 @@ def test_an_export_refuses_a_users_file_and_drops_only_its_own_earlier_ones(ran,
 
 
 @pytest.mark.parametrize("fault", [Kill, lambda step: FullDisk(step, room=300)], ids=["kill", "full disk"])
+@pytest.mark.slow
 def test_exported_files_are_whole_or_absent(ran, workspace, fault):
     out = workspace.root / "out"
     arguments = ["report", "--export", str(out)]
