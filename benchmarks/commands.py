@@ -39,7 +39,7 @@ def commands() -> Iterator[list[str]]:
 
 def forecasts() -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as workspace:
-        time_command("-w", workspace, "now", loads.campus_folder("2000"), "--try", "-t 5")  # compiles
+        time_command("-w", workspace, "now", loads.campus_folder("20000"), "--csv")  # compiles
         used = time_command("-w", workspace, "now", loads.campus_folder("200000"), "--csv")
         yield row(
             "`now`, on the campus's 200,000 jobs, of which 5,877 are pending",

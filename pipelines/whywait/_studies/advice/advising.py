@@ -180,10 +180,11 @@ def relative_qos(trace: Trace) -> list[str]:
 
 def _search(trials: Trials, own: Menu, draws: int) -> Found:
     """More nodes come first if no policy could keep up, and else only if no change halves the wait."""
-    chosen, others = Search(trials, draws).among(own)
+    search = Search(trials, draws)
+    chosen, others = search.among(own)
     load, order = offered_load(trials.workload), None
     if load >= 1 or not any(trial.comparison.share >= ENOUGH for trial in chosen):
-        purchase = Purchase(Trials(trials.baseline, trials.goal, trials.runner, draws))
+        purchase = Purchase(Trials(trials.baseline, trials.goal, trials.runner, draws), search.sample)
         order = purchase.best()
         bought = order and purchase.trial(order)
         others += [trial for trial in purchase.tried.values() if trial is not bought]

@@ -138,10 +138,13 @@ class Shop:
 class Purchase:
     """The nodes that are worth most, up to the fewest that halve the objective. Other kinds may follow."""
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: Trials, sample: Trials | None = None) -> None:
+        """Where replays are costly, the `sample` narrows down the kinds."""
         self.trials, self.shop = trials, Shop(trials.baseline)
         self.kinds = self.shop.kinds()
         self.tried: dict[tuple[tuple[int, int], ...], Trial] = {}
+        if sample and (early := Purchase(sample)).kinds:
+            self.kinds = early._best_kinds({}, early.kinds)
 
     def best(self) -> Order | None:
         order, kinds = dict[int, int](), self.kinds

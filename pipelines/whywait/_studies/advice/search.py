@@ -62,7 +62,8 @@ class Search:
         menu = own.changes
         if self.sample:
             self.sampled = self.sample.of("Trying each change on a sample", combinations(menu, 1))
-            families = {change.family for change in _best(menu, self.sampled)}
+            gaining = [trial for trial in self.sampled if trial.comparison.share >= PRICE_OF_A_CHANGE / 2]
+            families = {change.family for change in _best(menu, gaining)}
             menu = [change for change in menu if change.family in families or not own.lines]
         self.trials = self.full.of("Trying each change", combinations(menu, 1))
         dropped = [replace(trial, outcome=DROPPED) for trial in self.sampled if trial.changes[0] not in menu]
