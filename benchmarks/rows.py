@@ -13,7 +13,7 @@ class Target(NamedTuple):
     aim: float
 
     def cells(self, measured: float) -> list[str]:
-        sign = 1 if self.aim < self.must else -1  # Where the aim is the higher, more is better.
+        sign = 1 if self.aim <= self.must else -1  # Where the aim is the higher, more is better.
         reached = [name for name in ("aim", "must") if sign * measured <= sign * getattr(self, name)]
         return [f"{self.must:,g}", f"{self.aim:,g}", reached[0] if reached else "**missed**"]
 
