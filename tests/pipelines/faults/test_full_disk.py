@@ -35,6 +35,7 @@ def require_one_message(status, output):
     "what",
     [pytest.param(name, marks=[] if WRITES[name][0] == "ingest" else pytest.mark.slow) for name in WRITES],
 )
+@pytest.mark.slow
 def test_each_kind_of_file_may_fail_halfway(stage, what):
     command, pattern = WRITES[what]
     step = [fnmatch(step, pattern) for step in stage.rehearsal(command).steps].index(True)

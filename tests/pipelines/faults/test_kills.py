@@ -42,6 +42,7 @@ def race(stage, *commands, looking=lambda: None):
     "command",
     [pytest.param(name, marks=[] if name == "first run" else pytest.mark.slow) for name in COMMANDS],
 )
+@pytest.mark.slow
 def test_twice_at_once_is_as_good_as_once(stage, command):
     rehearsal = stage.rehearsal(command)
     arguments = stage.reset(command)

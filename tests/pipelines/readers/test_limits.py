@@ -194,6 +194,7 @@ CASES = {
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce a cap on memory")
+@pytest.mark.slow
 def test_what_expands_is_refused_under_a_cap(tmp_path):
     for case, (_, make) in CASES.items():
         for name, content in make().items():

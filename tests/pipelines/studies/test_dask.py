@@ -120,6 +120,7 @@ def test_a_sweep_is_the_local_one_though_a_worker_is_killed_and_another_joins(wh
     eventually(lambda: not cluster.leftovers())
 
 
+@pytest.mark.slow
 def test_advice_on_a_sites_configuration_is_the_local_one(whywait, local, cluster, tmp_path):
     conf, steady = tmp_path / "slurm.conf", cluster.workers["steady"]
     conf.write_text(CONF + "AccountingStorageEnforce=limits\n")

@@ -61,6 +61,7 @@ def test_dated_reports_are_kept_and_say_what_changed(whywait, workspace, lab):
 
 
 @pytest.mark.usefixtures("without_dagster")
+@pytest.mark.slow
 def test_a_killed_refresh_is_finished_with_the_same_policies(
     whywait, workspace, drop, settings, tmp_path, monkeypatch
 ):

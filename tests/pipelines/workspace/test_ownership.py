@@ -103,6 +103,7 @@ def test_a_catalog_with_a_clients_own_table_or_view_is_not_replaced(ran, workspa
     ran("run", "lab", "-p", "greedy")
 
 
+@pytest.mark.slow
 def test_files_that_no_ledger_lists_are_known_by_their_content(ran, workspace, lab, tmp_path, monkeypatch):
     ran("compare", "lab", *PERIODS), ran("report", "--export", tmp_path / "out")
     with (lab / "jobs.csv").open("a") as file:
