@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 
 import pytest
 
@@ -179,3 +180,10 @@ def test_a_limit_or_a_price_that_would_do_nothing_is_refused(tmp_path):
             results.sweep({f"limit.{axis}": [2]})
     with pytest.raises(library.WhywaitError, match="The trace has a100 and gpu"):
         results.advise(node_prices={"A100": 1})
+
+
+@pytest.mark.slow
+def test_a_busy_site_without_backfill_is_told_to_turn_it_on_before_it_buys(real_traces, tmp_path):
+    shutil.unpack_archive(real_traces / "slurm-site/site-24-seed-3-no-backfill.tar.xz", tmp_path)
+    _, found = advised(tmp_path / "site-24-seed-3-no-backfill/export")
+    assert "backfill" in next(row["changes"] for row in found if row["confirmed"]).split("+")

@@ -179,7 +179,7 @@ def relative_qos(trace: Trace) -> list[str]:
 
 
 def _search(trials: Trials, own: Menu, draws: int) -> Found:
-    """More nodes come first if no policy could keep up, and else only if no change halves the wait."""
+    """Nodes are tried if no change halves the wait. They come first only where no setting rivals them."""
     search = Search(trials, draws)
     chosen, others = search.among(own)
     load, order = offered_load(trials.workload), None
@@ -189,7 +189,9 @@ def _search(trials: Trials, own: Menu, draws: int) -> Found:
         bought = order and purchase.trial(order)
         others += [trial for trial in purchase.tried.values() if trial is not bought]
         if bought and (bought := trials.verified(bought, draws)).outcome == "recommended":
-            chosen.insert(0 if load >= NEARLY_FULL else len(chosen), bought)
+            is_rivalled = any(each.comparison.share >= bought.comparison.share / 2 for each in chosen)
+            is_first = load >= 1 or (load >= NEARLY_FULL and not is_rivalled)
+            chosen.insert(0 if is_first else len(chosen), bought)
         elif bought:
             others.append(bought)
     return Found(chosen, others, own, order)
