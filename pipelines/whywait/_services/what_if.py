@@ -78,7 +78,7 @@ def node_kinds(workspace: Workspace, trace: str) -> list[Offer]:
 def what_if(
     workspace: Workspace, trace: str, keys: Sequence[str] = (), nodes: Mapping[str, int] | None = None
 ) -> Row:
-    """`keys` are of `offers`, and `nodes` has a number for keys of `node_kinds`. Figures are of all jobs."""
+    """`keys` are of `offers`, and `nodes` has a number for keys of `node_kinds`."""
     site = _site(workspace, trace)
     baseline, known, bought = site.baseline, site.changes, {k: n for k, n in (nodes or {}).items() if n}
     kinds = {kind.name: kind.node for kind in hardware.node_kinds(baseline.workload)}
@@ -94,7 +94,8 @@ def what_if(
         raise WhywaitError("Those changes do not go together. Choose fewer.")
     draws = draws_at(len(site.trace.jobs) * cost_per_job(policy))
     before, variant = baseline.up_to(draws), varied(baseline.workload, policy, amounts_of(changes))
-    found = Judge(baseline.workload, before, Goal()).compare(replay_draws(*variant, draws))
+    judge, after = Judge(baseline.workload, before, Goal()), replay_draws(*variant, draws)
+    found = judge.compare(after)
     fit = fidelity(site.trace, before)
     doubt = (
         f"The replay under {policy.name} is not close to history, so the figures hold for the replay alone."
@@ -102,7 +103,8 @@ def what_if(
     return {
         "title": _sentence("; ".join(change.title for change in changes)) + ".",
         "baseline": policy.name,
-        "jobs": int(before[0].finished.sum()) - found.stranded,
+        "jobs": int((judge.counted & before[0].finished & after[0].finished).sum()),
+        "noun": judge.noun,
         "draws": draws,
         "baseline_wait_s": found.baseline_s,
         "wait_s": found.baseline_s - found.gain.value,

@@ -187,3 +187,10 @@ def test_a_busy_site_without_backfill_is_told_to_turn_it_on_before_it_buys(real_
     shutil.unpack_archive(real_traces / "slurm-site/site-24-seed-3-no-backfill.tar.xz", tmp_path)
     _, found = advised(tmp_path / "site-24-seed-3-no-backfill/export")
     assert "backfill" in next(row["changes"] for row in found if row["confirmed"]).split("+")
+
+
+def test_a_what_if_counts_the_jobs_that_its_figures_are_of(whywait, tmp_path):
+    whywait("ingest", busy_site(tmp_path / "lab", sizes=(0, 1)))
+    ((gpu_jobs,),) = whywait.rows("SELECT count(*) FROM jobs WHERE gpus > 0")
+    found = what_if.what_if(whywait.workspace, "lab", nodes={"n0": 1})
+    assert (found["jobs"], found["noun"]) == (int(gpu_jobs), "GPU job") and found["jobs"] < 120
